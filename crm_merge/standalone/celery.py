@@ -1,0 +1,11 @@
+"""The project's Celery app: `celery -A crm_merge.standalone worker` (or `beat`)."""
+
+import os
+
+from celery import Celery
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "crm_merge.standalone.settings")
+
+app = Celery("crm_merge")
+app.config_from_object("django.conf:settings", namespace="CELERY")
+app.autodiscover_tasks()

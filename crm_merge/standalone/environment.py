@@ -1,0 +1,64 @@
+"""What the settings take from environment variables and the data folder."""
+
+import os
+import secrets
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import dj_database_url
+from django.core.exceptions import ImproperlyConfigured
+
+# SQLite has no row locks. With these, writers queue up instead of failing with "locked".
+SQLITE_OPTIONS = {
+    "transaction_mode": "IMMEDIATE",
+    "timeout": 20,
+    "init_command": "PRAGMA journal_mode=WAL",
+}
+
+
+def comma_separated(name: str, default: str = "") -> list[str]:
+    return [part.strip() for part in (os.environ.get(name) or default).split(",") if part.strip()]
+
+
+def database(data_folder: Path) -> dict[str, Any]:
+    """The database that DATABASE_URL names, or else a SQLite file in the data folder."""
+    config: dict[str, Any]
+    if url := os.environ.get("DATABASE_URL"):
+        try:
+            config = dict(dj_database_url.parse(url))
+        except ValueError:
+            # The library's message and the URL itself may hold a password.
+            raise ImproperlyConfigured(
+                "DATABASE_URL is not a database address. "
+                "Write it like postgres://user:password@host:5432/name."
+            ) from None
+    else:
+        config = {"ENGINE": "django.db.backends.sqlite3", "NAME": _file(data_folder, "db.sqlite3")}
+    if config["ENGINE"] == "django.db.backends.sqlite3":
+        config["OPTIONS"] = SQLITE_OPTIONS | config.get("OPTIONS", {})
+    return config
+
+
+def secret_key(data_folder: Path) -> str:
+    """SECRET_KEY, or else a key that is generated once and kept in the data folder."""
+    if key := os.environ.get("SECRET_KEY"):
+        return key
+    path = _file(data_folder, "secret_key")
+    if not path.exists():
+        # Readable by its owner alone, and renamed into place so that nobody reads half a key.
+        with tempfile.NamedTemporaryFile("w", dir=data_folder, delete=False) as draft:
+            draft.write(secrets.token_urlsafe(50))
+        os.replace(draft.name, path)
+    return path.read_text().strip()
+
+
+def _file(data_folder: Path, name: str) -> Path:
+    try:
+        data_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise ImproperlyConfigured(
+            f"Cannot create the data folder {data_folder}: {error.strerror}. "
+            "Set CRM_MERGE_DATA to a folder that you can write to."
+        ) from None
+    return data_folder / name

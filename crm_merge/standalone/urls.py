@@ -1,0 +1,26 @@
+from importlib.util import find_spec
+
+from django.contrib import admin
+from django.contrib.auth.views import LoginView, LogoutView
+from django.urls import URLPattern, URLResolver, include, path
+from django.views.generic import RedirectView
+
+SITE_NAME = "CRM Merge"
+
+admin.site.site_header = admin.site.site_title = SITE_NAME
+admin.site.site_url = "/dedupe/"
+
+# The admin's look with the ordinary login form, because reviewers need not be staff.
+login = LoginView.as_view(
+    template_name="admin/login.html",
+    extra_context={"title": "Log in", "site_header": SITE_NAME, "site_title": SITE_NAME},
+)
+
+urlpatterns: list[URLPattern | URLResolver] = [
+    path("", RedirectView.as_view(url="/dedupe/")),
+    path("accounts/login/", login, name="login"),
+    path("accounts/logout/", LogoutView.as_view(), name="logout"),
+    path("admin/", admin.site.urls),
+]
+if find_spec("crm_merge.urls"):
+    urlpatterns.append(path("dedupe/", include("crm_merge.urls")))

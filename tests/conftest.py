@@ -1,0 +1,83 @@
+"""Fixtures for the real parts that tests run on. Each skips, with a reason, when it is absent."""
+
+import os
+import shutil
+
+import hypothesis
+import pytest
+
+from tests.services import SHARED, Redis, Unavailable, Worker
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of data sets beside the checkout."""
+    if not SHARED.is_dir():
+        pytest.skip("Needs the data sets in ../shared.")
+    return SHARED
+
+
+@pytest.fixture
+def redis(monkeypatch, settings):
+    """An empty Redis, which is this process's Celery broker for the length of the test."""
+    try:
+        server = Redis()
+    except Unavailable as error:
+        pytest.skip(str(error))
+    with server:
+        monkeypatch.setenv("CELERY_BROKER_URL", server.url)
+        settings.CELERY_BROKER_URL = server.url
+        yield server
+
+
+@pytest.fixture
+def worker(redis, transactional_db):
+    """A Celery worker in its own process, on that Redis and the test database."""
+    with Worker(broker_url=redis.url) as process:
+        yield process
+        print(process.log)  # pytest shows it if the test failed.
+
+
+@pytest.fixture(scope="session")
+def browser():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    if not (program := next(filter(None, map(shutil.which, names)), None)):
+        pytest.skip("Chromium is not installed: there is no chromium on PATH.")
+    from playwright.sync_api import sync_playwright
+
+    # Playwright keeps an event loop running, which Django would take for async code.
+    os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser, live_server, transactional_db):
+    """A Chromium tab on the live server, so `page.goto("/dedupe/")` works."""
+    context = browser.new_context(
+        base_url=live_server.url, viewport={"width": 1400, "height": 1000}
+    )
+    yield context.new_page()
+    context.close()
+
+
+@pytest.fixture
+def log_in(page, client, live_server, settings):
+    """Call with a user to give `page` that user's session."""
+
+    def log_in(user):
+        client.force_login(user)
+        name = settings.SESSION_COOKIE_NAME
+        cookie = {"name": name, "value": client.cookies[name].value, "url": live_server.url}
+        page.context.add_cookies([cookie])
+
+    return log_in

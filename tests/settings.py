@@ -1,0 +1,42 @@
+"""The standalone settings, cut off from the developer's own data, database and broker.
+
+A process that should share the suite's database or broker is given CRM_MERGE_TEST_DATABASE_URL and
+CRM_MERGE_TEST_BROKER_URL: see `tests.services.django_environment`.
+"""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+if "CRM_MERGE_TEST_DATA" not in os.environ:
+    os.environ["CRM_MERGE_TEST_DATA"] = tempfile.mkdtemp(prefix="crm-merge-data-")
+    atexit.register(shutil.rmtree, os.environ["CRM_MERGE_TEST_DATA"], ignore_errors=True)
+
+# Celery reads these variables itself, ahead of any setting.
+for _name in ("CELERY_BROKER_READ_URL", "CELERY_BROKER_WRITE_URL", "CELERY_RESULT_BACKEND"):
+    os.environ.pop(_name, None)
+os.environ.update(
+    CRM_MERGE_DATA=os.environ["CRM_MERGE_TEST_DATA"],
+    DATABASE_URL=os.environ.get("CRM_MERGE_TEST_DATABASE_URL", ""),
+    CELERY_BROKER_URL=os.environ.get("CRM_MERGE_TEST_BROKER_URL", "memory://"),
+    SECRET_KEY="",
+    ALLOWED_HOSTS="",
+    TIME_ZONE="",
+)
+
+from crm_merge.standalone.settings import *  # noqa: E402, F403
+from crm_merge.standalone.settings import DATA_FOLDER, DATABASES, INSTALLED_APPS  # noqa: E402
+
+INSTALLED_APPS = [
+    *INSTALLED_APPS,
+]
+
+if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
+    # A file rather than memory, so that threads and subprocesses can open it too.
+    DATABASES["default"]["TEST"] = {"NAME": str(DATA_FOLDER / "test.sqlite3")}
+    DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
+
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+# Look static files up on demand instead of listing them all for every test client.
+WHITENOISE_AUTOREFRESH = True
