@@ -1,0 +1,138 @@
+"""Checking a document against the fields that records really have."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import date
+from typing import Any
+
+from . import wording
+from .criteria import Criterion
+from .filters import Filter
+from .result import Problem
+from .rule import Document, Rule
+from .values import Listed, is_number, read_date, read_number
+from .vocabulary import CRITERIA, DATES, KINDS, NUMBERS, STRATEGIES, TESTS, TEXTS
+
+
+def fields_named(document: Document) -> frozenset[str]:
+    named = {field for fields in document.tags.values() for field in fields}
+    for rule in document.rules:
+        named.update(rule.fields, [rule.spill_to or ""])
+    for _, criteria, where in _readers(document):
+        named.update(criterion.field for criterion in criteria)
+        named.update(leaf.field for test in where for leaf in test.leaves())
+    return frozenset(named - {""})
+
+
+def check(
+    document: Document, kinds: Mapping[str, str], read_only: Collection[str]
+) -> list[Problem]:
+    if unknown := set(kinds.values()) - KINDS:
+        raise ValueError(f"Unknown kinds of field {sorted(unknown)}; use {sorted(KINDS)}.")
+    checker = _Checker(document, {"id": "any", **dict.fromkeys(read_only, "any"), **kinds})
+    for rule in document.rules:
+        checker.check_rule(rule, read_only)
+    for place, criteria, where in _readers(document):
+        for criterion in criteria:
+            checker.check_criterion(place, criterion)
+        for test in where:
+            for leaf in test.leaves():
+                checker.check_test(place, leaf)
+    reported = {problem.field for problem in checker.problems}
+    for tag, fields in document.tags.items():
+        for field in fields:
+            if field not in reported:
+                checker.kind_of(f'The tag "{tag}"', field)
+    return list(dict.fromkeys(checker.problems))
+
+
+def _readers(document: Document) -> Iterator[tuple[str, Sequence[Criterion], Sequence[Filter]]]:
+    """Each part of the document that has criteria or tests, by name."""
+    yield wording.PLACES["survivor"], document.survivor, ()
+    yield wording.PLACES["where"], (), document.where
+    for rule in (document.default, *document.rules):
+        yield wording.rule_place(rule.index, rule.name), rule.priority, rule.where
+
+
+class _Checker:
+    def __init__(self, document: Document, kinds: Mapping[str, str]) -> None:
+        self.labels = document.labels
+        self.kinds = kinds
+        self.problems: list[Problem] = []
+
+    def kind_of(self, place: str, field: str) -> str:
+        """A field's kind. A missing field is reported once, and then fits anywhere."""
+        if field not in self.kinds:
+            message = wording.unknown_field(place, field, self.kinds)
+            self.problems.append(Problem("unknown_field", field, message))
+        return self.kinds.get(field, "any")
+
+    def refuse(self, place: str, field: str, fault: str, **details: str) -> None:
+        kind = self.kinds.get(field, "any")
+        message = wording.misfit(place, fault, self.labels.get(field, field), kind, details)
+        self.problems.append(Problem("invalid_rule", field, message))
+
+    def check_rule(self, rule: Rule, read_only: Collection[str]) -> None:
+        place = wording.rule_place(rule.index, rule.name)
+        for field in rule.fields:
+            self.kind_of(place, field)
+        for field in rule.decides:
+            kind = self.kinds.get(field, "any")
+            if field in read_only:
+                self.refuse(place, field, "read_only")
+            elif kind not in STRATEGIES[rule.strategy].kinds:
+                fitting = ", ".join(name for name, s in STRATEGIES.items() if kind in s.kinds)
+                self.refuse(place, field, "strategy", word=rule.strategy, fitting=fitting)
+        if rule.spill_to in read_only:
+            self.refuse(place, str(rule.spill_to), "read_only")
+        elif rule.spill_to:
+            self._check_spill(place, rule.fields[0], rule.spill_to)
+
+    def _check_spill(self, place: str, field: str, target: str) -> None:
+        source, kind = self.kinds.get(field, "any"), self.kind_of(place, target)
+        if source != kind and "any" not in (source, kind) and (source, kind) != ("choice", "text"):
+            self.refuse(place, target, "spill", source=wording.KIND_NAMES[source])
+
+    def check_criterion(self, place: str, criterion: Criterion) -> None:
+        if not criterion.field:
+            return
+        if self.kind_of(place, criterion.field) not in CRITERIA[criterion.by].kinds:
+            self.refuse(place, criterion.field, "reader", word=criterion.by)
+        elif criterion.listed:
+            self._check_listed(place, criterion.field, criterion.listed)
+
+    def check_test(self, place: str, test: Filter) -> None:
+        kind, spec = self.kind_of(place, test.field), TESTS[test.test]
+        if kind == "any":
+            return
+        if kind not in spec.kinds:
+            self.refuse(place, test.field, "reader", word=test.test)
+        elif spec.operand == "values":
+            self._check_listed(place, test.field, test.operand)
+        elif spec.operand == "bound" and isinstance(test.operand, date) != (kind in DATES):
+            self._refuse_operand(place, test.field, test.operand)
+        elif spec.operand == "state" and test.operand.startswith("valid_") and kind not in TEXTS:
+            self.refuse(place, test.field, "reader", word=test.operand)
+
+    def _check_listed(self, place: str, field: str, listed: Listed) -> None:
+        for value in listed.values:
+            if not _can_match(value, self.kinds.get(field, "any")):
+                self._refuse_operand(place, field, value)
+
+    def _refuse_operand(self, place: str, field: str, value: Any) -> None:
+        example = wording.EXAMPLES[self.kinds[field]]
+        self.refuse(place, field, "operand", value=wording.literal(value), example=example)
+
+
+def _can_match(value: Any, kind: str) -> bool:
+    """Whether a listed value could ever be alike a value of this kind."""
+    is_text = isinstance(value, str)
+    if kind in NUMBERS:
+        return is_number(value) or (
+            is_text and kind == "decimal" and read_number(value) is not None
+        )
+    if kind in DATES:
+        moment = read_date(value) if is_text else value
+        return isinstance(moment, date) and (type(moment) is date) == (kind == "date")
+    if kind == "boolean":
+        return isinstance(value, bool)
+    return is_text or kind != "text"

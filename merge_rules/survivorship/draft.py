@@ -1,0 +1,137 @@
+"""The working state of one merge, which the strategies read and write."""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from . import wording
+from .criteria import Ranker
+from .filters import passing
+from .result import Basis, Problem
+from .rule import Document, Rule
+from .values import alike_key, empty_like, without_empties
+from .vocabulary import PICKS
+
+
+class Draft:
+    """A merge in progress. Records are known by their position in load order."""
+
+    def __init__(
+        self,
+        document: Document,
+        records: Sequence[Mapping[str, Any]],
+        survivor_id: Any,
+        max_lengths: Mapping[str, int | None],
+        read_only: Collection[str],
+    ) -> None:
+        self.document = document
+        self.records = records
+        self.max_lengths = max_lengths
+        self.ids = _ids(records)
+        self.rows = [without_empties(record) for record in records]
+        self.everyone = range(len(records))
+        self.problems: dict[tuple[str, str | None], Problem] = {}
+        self.bases: dict[str, Basis] = {}
+        # Keys of values that live on without being the result: a formula's inputs, a spill.
+        self.kept: defaultdict[str, set[Hashable]] = defaultdict(set)
+        self.values = _blank_values(document, records, read_only)
+        self.survivor, self.survivor_reason = self._choose_survivor(survivor_id)
+        self.own = self.rows[self.survivor]
+        self._active = self._apply_document_filter()
+        self._rankers: dict[Rule, Ranker] = {}
+
+    def rule_for(self, field: str) -> Rule:
+        return self.document.deciders.get(field, self.document.default)
+
+    def report(self, code: str, field: str | None, message: str) -> None:
+        self.problems.setdefault((code, field), Problem(code, field, message))
+
+    def settle(self, field: str, value: Any, basis: Basis) -> None:
+        """Give a field its value. None empties it, leaving the survivor's own blank as it is."""
+        if value is None:
+            value = self.records[self.survivor].get(field)
+            if field in self.own:
+                value = empty_like(value)
+            basis = (basis[0], (), basis[2])
+        self.values[field] = value
+        self.bases[field] = basis
+
+    def ranker(self, rule: Rule) -> Ranker:
+        """Filter the records for a rule, and get ready to rank those that pass."""
+        if rule not in self._rankers:
+            order = self._taking_part(rule)
+            if rule.strategy in PICKS and self.survivor in order:
+                order.remove(self.survivor)
+                order.insert(0, self.survivor)
+            skipped = partial(self._skipped, rule)
+            ranker = Ranker(rule.priority, self.rows, order, self.values, rule.key, skipped)
+            self._rankers[rule] = ranker
+        return self._rankers[rule]
+
+    def _taking_part(self, rule: Rule) -> list[int]:
+        exempt = rule.strategy in ("do_not_merge", "any_true")
+        records = self.everyone if exempt else self._active
+        if not rule.where:
+            return list(records)
+        passed = passing(rule.where, self.rows, partial(self._skipped, rule))
+        return [at for at in records if at in passed]
+
+    def _apply_document_filter(self) -> Sequence[int]:
+        where = self.document.where
+        if not where:
+            return self.everyone
+        passed = passing(where, self.rows, partial(self._skipped, "where"))
+        if not passed:
+            message = wording.filtered_out(where, self.document.labels)
+            self.report("filtered_out", where[0].field, message)
+        return sorted(passed) or self.everyone
+
+    def _choose_survivor(self, survivor_id: Any) -> tuple[int, str]:
+        if survivor_id is not None:
+            if survivor_id not in self.ids:
+                raise ValueError(f"The survivor {survivor_id!r} is not one of the records.")
+            return self.ids.index(survivor_id), wording.SURVIVOR_CHOSEN
+        criteria = self.document.survivor
+        if len(self.ids) == 1:
+            return 0, wording.SURVIVOR_ALONE
+        if not criteria:
+            return 0, wording.SURVIVOR_FIRST
+        skipped = partial(self._skipped, "survivor")
+        ranker = Ranker(criteria, self.rows, self.everyone, self.values, alike_key, skipped)
+        ranking = ranker.rank(self.values)
+        decider = ranking.decider(*ranking.order[:2])
+        return ranking.order[0], wording.survivor_reason(decider, self.document.labels)
+
+    def _skipped(self, reader: Rule | str, field: str) -> None:
+        self.report("wrong_type", field, wording.unreadable(reader, field, self.document.labels))
+
+
+def _ids(records: Sequence[Mapping[str, Any]]) -> list[Any]:
+    if not records:
+        raise ValueError("There are no records to merge.")
+    ids = [record.get("id") for record in records]
+    if None in ids:
+        raise ValueError(f'Record {ids.index(None) + 1} has no "id".')
+    try:
+        distinct = len(set(ids))
+    except TypeError:
+        raise ValueError('An "id" must be hashable, such as a number, text or a tuple.') from None
+    if distinct < len(ids):
+        repeated = next(id_ for id_ in ids if ids.count(id_) > 1)
+        raise ValueError(f"The id {repeated!r} is given to more than one record.")
+    return ids
+
+
+def _blank_values(
+    document: Document, records: Sequence[Mapping[str, Any]], read_only: Collection[str]
+) -> dict[str, Any]:
+    """Every field to decide, in the records' order. One that only the rules name is empty."""
+    fields: dict[str, Any] = {}
+    for source in (*records, document.deciders):
+        fields.update(source)
+    fields.update((rule.spill_to, None) for rule in document.rules if rule.spill_to)
+    values = dict.fromkeys(fields)
+    for field in ("id", *read_only):
+        values.pop(field, None)
+    return values

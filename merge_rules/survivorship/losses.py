@@ -1,0 +1,75 @@
+"""What becomes of the values that lose: a few spill into another field, the rest are listed."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from .combining import parts
+from .draft import Draft
+from .rule import Rule
+from .values import detached, is_empty
+from .vocabulary import JOINS
+
+
+def spill(draft: Draft) -> None:
+    """Move each spilling rule's best loser into its target. The first rule to fill one keeps it."""
+    spills: dict[str, tuple[Rule, int]] = {}
+    for rule in draft.document.rules:
+        if rule.spill_to and rule.decides and rule.spill_to not in spills:
+            loser = _spilling_record(draft, rule, rule.decides[0], rule.spill_to)
+            if loser is not None:
+                spills[rule.spill_to] = rule, loser
+    for target in spills:
+        draft.kept.pop(target, None)
+    for target, (rule, loser) in spills.items():
+        field = rule.decides[0]
+        value = draft.rows[loser][field]
+        draft.settle(target, value, ("spilled", (loser,), field))
+        draft.kept[field].add(rule.key(value))
+
+
+def _spilling_record(draft: Draft, rule: Rule, field: str, target: str) -> int | None:
+    if field not in draft.values or target not in draft.values:
+        return None
+    if draft.bases[field][0] == "typed" or draft.bases[target][0] in ("typed", "chosen"):
+        return None
+    if draft.rule_for(target).strategy == "do_not_merge":
+        return None
+    winner, occupant = rule.key(draft.values[field]), draft.values[target]
+    if not is_empty(occupant):
+        is_own = target in draft.own and rule.key(draft.own[target]) == rule.key(occupant)
+        if is_own or rule.key(occupant) != winner:
+            return None
+    for at in draft.ranker(rule).rank((field,)).order:
+        if field in draft.rows[at] and rule.key(draft.rows[at][field]) != winner:
+            return at
+    return None
+
+
+def discarded(draft: Draft) -> dict[str, list[Any]]:
+    """The values that are neither alike the result nor part of it, each once, in load order."""
+    values = draft.values
+    differing: dict[str, list[Any]] = {}
+    for row in draft.rows:
+        for field, value in row.items():
+            result = values.get(field, value)
+            if result is not value and (result != value or type(result) is not type(value)):
+                differing.setdefault(field, []).append(value)
+    return {
+        field: lost for field, others in differing.items() if (lost := _lost(draft, field, others))
+    }
+
+
+def _lost(draft: Draft, field: str, others: list[Any]) -> list[Any]:
+    rule, result = draft.rule_for(field), draft.values[field]
+    key = rule.key
+    seen: set[Hashable] = {key(result), *draft.kept.get(field, ())}
+    if rule.strategy in JOINS and draft.bases[field][0] != "unusable":
+        pieces = result.split(rule.delimiter) if isinstance(result, str) else ()
+        seen.update(map(key, (*pieces, *parts(rule, result))))
+        others = [part for value in others for part in parts(rule, value)]
+    lost = []
+    for value in others:
+        if (likeness := key(value)) not in seen:
+            seen.add(likeness)
+            lost.append(detached(value))
+    return lost

@@ -1,0 +1,65 @@
+"""The steps of a merge, in order."""
+
+from collections.abc import Sequence
+
+from . import losses, wording
+from .combining import combine_each
+from .draft import Draft
+from .overrides import apply_overrides
+from .picking import keep_own, pick_each, pick_group
+from .result import Decisions, Result
+from .rule import Rule
+from .values import MUTABLE, detached
+from .vocabulary import PICKS
+
+
+def merge(draft: Draft, overrides: object) -> Result:
+    document, values = draft.document, draft.values
+    for rule in document.rules:
+        _decide(draft, rule, [field for field in rule.decides if field in values])
+    _decide(draft, document.default, [field for field in values if field not in document.deciders])
+    if overrides is not None:
+        apply_overrides(draft, overrides)
+    losses.spill(draft)
+    _check_lengths(draft)
+    discarded = losses.discarded(draft)
+    for field, value in values.items():
+        if type(value) is not str and isinstance(value, MUTABLE):
+            values[field] = detached(value)
+    return Result(
+        survivor=draft.ids[draft.survivor],
+        survivor_reason=draft.survivor_reason,
+        values=dict(values),
+        decisions=Decisions(document, draft.ids, draft.own, values, draft.bases, discarded),
+        discarded=dict(discarded),
+        problems=list(draft.problems.values()),
+    )
+
+
+def _decide(draft: Draft, rule: Rule, fields: Sequence[str]) -> None:
+    if not fields:
+        return
+    if rule.is_group:
+        pick_group(draft, rule, fields)
+    elif rule.strategy in PICKS:
+        pick_each(draft, rule, fields)
+    elif rule.strategy == "do_not_merge":
+        keep_own(draft, rule, fields)
+    else:
+        combine_each(draft, rule, fields)
+    if rule.hold_if_different:
+        _hold_if_different(draft, rule, fields)
+
+
+def _hold_if_different(draft: Draft, rule: Rule, fields: Sequence[str]) -> None:
+    rows = [draft.rows[at] for at in draft.ranker(rule).taking_part]
+    for field in fields:
+        if len({rule.key(row[field]) for row in rows if field in row}) > 1:
+            draft.report("conflict", field, wording.conflict(rule, field))
+
+
+def _check_lengths(draft: Draft) -> None:
+    for field, limit in draft.max_lengths.items():
+        value = draft.values.get(field)
+        if isinstance(value, str) and limit is not None and len(value) > limit:
+            draft.report("too_long", field, wording.too_long(draft.rule_for(field), field, limit))

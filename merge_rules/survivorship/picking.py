@@ -1,0 +1,90 @@
+"""The strategies that take a value whole from one record."""
+
+from collections.abc import Sequence
+
+from .criteria import Ranking
+from .draft import Draft
+from .result import Basis
+from .rule import Rule
+from .wording import Why
+
+
+def keep_own(draft: Draft, rule: Rule, fields: Sequence[str]) -> None:
+    """`do_not_merge`."""
+    basis: Basis = ("not_merged", (draft.survivor,), None)
+    for field in fields:
+        draft.settle(field, draft.own.get(field), basis)
+
+
+def pick_each(draft: Draft, rule: Rule, fields: Sequence[str]) -> None:
+    """`fill_if_empty` or `always_replace`, one field at a time."""
+    ranker, rows, values, bases = draft.ranker(rule), draft.rows, draft.values, draft.bases
+    stays = draft.own if _survivor_comes_first(draft, rule) else {}
+    own: Basis = ("own", (draft.survivor,), None)
+    for field in fields:
+        if field in stays:
+            values[field], bases[field] = stays[field], own
+            continue
+        ranking = ranker.rank((field,))
+        rivals = [at for at in ranking.order if rule.allow_empty or field in rows[at]]
+        if rivals:
+            basis = _best(draft, rule, ranking, rivals, field in draft.own)
+            draft.settle(field, rows[rivals[0]].get(field), basis)
+        else:
+            draft.settle(field, None, ("none_passed", (), None))
+
+
+def pick_group(draft: Draft, rule: Rule, fields: Sequence[str]) -> None:
+    """`fill_if_empty` or `always_replace`, with every value from one record."""
+    rows = draft.rows
+    ranking = draft.ranker(rule).rank(fields)
+    filled = [field for field in fields if field in draft.own]
+    if filled and _survivor_comes_first(draft, rule):
+        _complete_group(draft, rule, fields, filled, ranking)
+        return
+    rivals = [
+        at for at in ranking.order if rule.allow_empty or not rows[at].keys().isdisjoint(fields)
+    ]
+    if not rivals:
+        for field in fields:
+            draft.settle(field, None, ("none_passed", (), None))
+        return
+    basis = _best(draft, rule, ranking, rivals, bool(filled))
+    for field in fields:
+        draft.settle(field, rows[rivals[0]].get(field), basis)
+
+
+def _survivor_comes_first(draft: Draft, rule: Rule) -> bool:
+    return rule.strategy == "fill_if_empty" and draft.survivor in draft.ranker(rule).taking_part
+
+
+def _best(draft: Draft, rule: Rule, ranking: Ranking, rivals: list[int], had_value: bool) -> Basis:
+    """The basis for taking the first of these ranked records."""
+    why: Why = "best"
+    if rule.strategy == "fill_if_empty":
+        why = "filled_over" if had_value else "filled"
+    if len(rivals) == 1:
+        return why, (rivals[0],), "only"
+    tie = "survivor" if rivals[0] == draft.survivor else "first"
+    return why, (rivals[0],), ranking.decider(rivals[0], rivals[1]) or tie
+
+
+def _complete_group(
+    draft: Draft, rule: Rule, fields: Sequence[str], filled: list[str], ranking: Ranking
+) -> None:
+    own, rows, key = draft.own, draft.rows, rule.key
+    gaps = [field for field in fields if field not in own]
+    donors = [
+        at
+        for at in ranking.order
+        if not rows[at].keys().isdisjoint(gaps)
+        and all(field in rows[at] and key(rows[at][field]) == key(own[field]) for field in filled)
+    ]
+    for field in filled:
+        draft.settle(field, own[field], ("own", (draft.survivor,), None))
+    for field in gaps:
+        if donors and field in rows[donors[0]]:
+            _, source, detail = _best(draft, rule, ranking, donors, had_value=True)
+            draft.settle(field, rows[donors[0]][field], ("completed", source, detail))
+        else:
+            draft.settle(field, None, ("gap", (), None))

@@ -1,0 +1,109 @@
+"""What a merge gives back."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from . import wording
+from .criteria import Criterion
+from .rule import Document
+from .values import Row, is_empty
+from .wording import Why
+
+
+class Outcome(StrEnum):
+    """What happened to the surviving record's value."""
+
+    KEPT = "kept"
+    FILLED = "filled"
+    REPLACED = "replaced"
+    COMBINED = "combined"
+    CLEARED = "cleared"
+    CHOSEN = "chosen"
+    EMPTY = "empty"
+
+
+class Decision(NamedTuple):
+    """One field's merged value, where it came from and why, and what was lost."""
+
+    value: Any
+    sources: list[Any]
+    reason: str
+    discarded: list[Any]
+    outcome: Outcome
+    rule: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """Something that holds a merge for a person. The message quotes no record's values."""
+
+    code: str
+    field: str | None
+    message: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Result:
+    """The record that a set of duplicates becomes."""
+
+    survivor: Any
+    survivor_reason: str
+    values: dict[str, Any]
+    decisions: Mapping[str, Decision]
+    discarded: dict[str, list[Any]]
+    problems: list[Problem]
+
+
+Basis = tuple[Why, tuple[int, ...], Criterion | str | None]
+"""Why a field has its value, the positions of its sources, and what settled it: the criterion
+that ranked the source first, or the field that the value spilled from."""
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Decisions(Mapping[str, Decision]):
+    """Each field's decision, put into words only when someone reads it."""
+
+    _document: Document
+    _ids: list[Any]
+    _before: Row
+    _values: dict[str, Any]
+    _bases: dict[str, Basis]
+    _discarded: dict[str, list[Any]]
+
+    def __getitem__(self, field: str) -> Decision:
+        value = self._values[field]
+        why, sources, detail = self._bases[field]
+        rule = self._document.deciders.get(field, self._document.default)
+        discarded = list(self._discarded.get(field, ()))
+        outcome = _outcome(why, self._before.get(field), value, len(sources), bool(discarded))
+        reason = wording.reason(rule, "nobody" if outcome == "empty" else why, detail)
+        ids = [self._ids[at] for at in sources]
+        return Decision(value, ids, reason, discarded, outcome, rule.index)
+
+    def __contains__(self, field: object) -> bool:
+        return field in self._values
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+def _outcome(why: Why, before: Any, value: Any, sources: int, loses: bool) -> Outcome:
+    if why in ("typed", "chosen"):
+        return Outcome.CHOSEN
+    if is_empty(value):
+        if before is not None:
+            return Outcome.CLEARED
+        return Outcome.KEPT if loses else Outcome.EMPTY
+    if value is before or (value == before and isinstance(value, bool) == isinstance(before, bool)):
+        return Outcome.KEPT
+    if sources > 1 and why in ("append", "merge_all_values", "shortened", "sum", "average"):
+        return Outcome.COMBINED
+    return Outcome.FILLED if before is None else Outcome.REPLACED

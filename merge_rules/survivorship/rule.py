@@ -1,0 +1,51 @@
+"""A parsed rule, and the parsed document that holds it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from . import wording
+from .criteria import Criterion
+from .filters import Filter
+from .values import Key
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Rule:
+    """How some fields are decided. The default is a rule with no fields and no index."""
+
+    index: int | None
+    name: str  # Empty if the document gives none.
+    strategy: str
+    fields: tuple[str, ...]
+    decides: tuple[str, ...]  # The fields that no earlier rule names.
+    is_group: bool
+    where: tuple[Filter, ...]
+    priority: tuple[Criterion, ...]
+    spill_to: str | None
+    allow_empty: bool
+    hold_if_different: bool
+    compare: str
+    condition: str
+    delimiter: str
+    split: bool
+    ignore_case: bool
+    overflow: str
+    key: Key = field(repr=False)
+    labels: Mapping[str, str] = field(repr=False)
+
+    def describe(self) -> str:
+        """The rule read back as one plain sentence."""
+        return wording.describe(self)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Document:
+    """A whole rule document, known to be well formed."""
+
+    survivor: tuple[Criterion, ...]
+    tags: Mapping[str, tuple[str, ...]]
+    where: tuple[Filter, ...]
+    default: Rule
+    rules: tuple[Rule, ...]
+    deciders: Mapping[str, Rule]  # The rule for each field that is not left to the default.
+    labels: Mapping[str, str]

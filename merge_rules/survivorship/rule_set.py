@@ -1,0 +1,62 @@
+"""A rule document, parsed once and used for any number of merges."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from . import checks, merging
+from .document import parse
+from .draft import Draft
+from .result import Problem, Result
+from .rule import Document, Rule
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class RuleSet:
+    """The rules that turn a set of duplicates into one record. Make one with `from_dict`."""
+
+    _document: Document
+
+    @classmethod
+    def from_dict(cls, document: object, *, labels: Mapping[str, str] | None = None) -> Self:
+        """Parse a document, or raise `InvalidRules`. `labels` name fields in sentences."""
+        return cls(parse(document, labels or {}))
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return self._document.rules
+
+    @property
+    def default(self) -> Rule:
+        return self._document.default
+
+    @property
+    def fields_named(self) -> frozenset[str]:
+        """Every field that the document mentions anywhere."""
+        return checks.fields_named(self._document)
+
+    def rule_for(self, field: str) -> Rule:
+        """The first rule that names this field, or else the default."""
+        return self._document.deciders.get(field, self._document.default)
+
+    def check(
+        self, kinds: Mapping[str, str], *, read_only: Collection[str] = frozenset()
+    ) -> list[Problem]:
+        """What is wrong with these rules for records whose fields are of the given kinds."""
+        return checks.check(self._document, kinds, read_only)
+
+    def merge(
+        self,
+        records: Iterable[Mapping[str, Any]],
+        survivor_id: Any = None,
+        max_lengths: Mapping[str, int | None] | None = None,
+        overrides: Mapping[str, Any] | None = None,
+        *,
+        read_only: Collection[str] = frozenset(),
+    ) -> Result:
+        """Merge records, each with an "id", given in load order. They are not changed.
+
+        Filters and criteria can read the `read_only` fields, but nothing decides them.
+        """
+        draft = Draft(self._document, list(records), survivor_id, max_lengths or {}, read_only)
+        return merging.merge(draft, overrides)
