@@ -15,6 +15,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 INSTALLED_APPS = [
     "crm_merge.standalone",
+    "crm_merge.contacts",
     "crm_merge",
     "django_celery_beat",
     "django.contrib.admin",

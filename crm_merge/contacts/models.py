@@ -1,0 +1,255 @@
+"""Contacts, what hangs from them, and where they were imported from.
+
+No model here overrides `save()` or `delete()`, which lets merges write them in bulk.
+"""
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from crm_merge.contacts.fields import ModifiedField
+
+
+class Contact(models.Model):
+    """A person. Emails and phones are plain text: invalid ones are kept as they were typed."""
+
+    external_id = models.CharField(_("external id"), max_length=255, blank=True)
+    first_name = models.CharField(_("first name"), max_length=255, blank=True)
+    middle_name = models.CharField(_("middle name"), max_length=255, blank=True)
+    last_name = models.CharField(_("last name"), max_length=255, blank=True)
+    suffix = models.CharField(_("suffix"), max_length=255, blank=True)
+    email = models.CharField(_("email"), max_length=500, blank=True)
+    other_email = models.CharField(_("other email"), max_length=500, blank=True)
+    phone = models.CharField(_("phone"), max_length=255, blank=True)
+    mobile = models.CharField(_("mobile"), max_length=255, blank=True)
+    company = models.CharField(_("company"), max_length=500, blank=True)
+    title = models.CharField(_("job title"), max_length=500, blank=True)
+    street = models.TextField(_("street"), blank=True)
+    street2 = models.CharField(_("street, line 2"), max_length=500, blank=True)
+    city = models.CharField(_("city"), max_length=255, blank=True)
+    state = models.CharField(_("state"), max_length=255, blank=True)
+    postal_code = models.CharField(_("postal code"), max_length=255, blank=True)
+    country = models.CharField(_("country"), max_length=255, blank=True)
+    latitude = models.FloatField(
+        _("latitude"),
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(-90), MaxValueValidator(90)],
+    )
+    longitude = models.FloatField(
+        _("longitude"),
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(-180), MaxValueValidator(180)],
+    )
+    birthdate = models.DateField(_("birthdate"), null=True, blank=True)
+    source = models.CharField(
+        _("source"), max_length=255, blank=True, help_text=_("The system that it came from.")
+    )
+    lead_source = models.CharField(_("lead source"), max_length=255, blank=True)
+    behavior_score = models.IntegerField(_("behavior score"), null=True, blank=True)
+    demographic_score = models.IntegerField(_("demographic score"), null=True, blank=True)
+    email_opt_out = models.BooleanField(_("email opt-out"), default=False)
+    do_not_call = models.BooleanField(_("do not call"), default=False)
+    is_active = models.BooleanField(_("active"), default=True)
+    tags = models.TextField(_("tags"), blank=True, help_text=_("Separated by |, as in vip|press."))
+    notes = models.TextField(_("notes"), blank=True)
+    owner = models.CharField(_("owner"), max_length=255, blank=True)
+    reports_to = models.ForeignKey(
+        "self",
+        models.SET_NULL,
+        verbose_name=_("reports to"),
+        related_name="reports",
+        null=True,
+        blank=True,
+    )
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
+    updated_at = ModifiedField(_("last modified"), auto_now=True)
+    custom = models.JSONField(_("custom fields"), default=dict, blank=True)
+
+    class Meta:
+        verbose_name = _("contact")
+        verbose_name_plural = _("contacts")
+        indexes = [models.Index(fields=["external_id"], name="contact_external_id")]
+
+    def __str__(self) -> str:
+        parts = (self.first_name, self.middle_name, self.last_name, self.suffix)
+        name = " ".join(part for part in parts if part)
+        return name or self.email or self.company or self.external_id or f"#{self.pk}"
+
+
+class CustomField(models.Model):
+    """Describes one key of `Contact.custom`, where decimals are strings and dates are ISO."""
+
+    class Type(models.TextChoices):
+        TEXT = "text", _("Text")
+        INTEGER = "integer", _("Whole number")
+        DECIMAL = "decimal", _("Decimal number")
+        BOOLEAN = "boolean", _("Yes or no")
+        DATE = "date", _("Date")
+        DATETIME = "datetime", _("Date and time")
+        LIST = "list", _("List")
+
+    name = models.CharField(
+        _("name"),
+        max_length=100,
+        unique=True,
+        validators=[
+            RegexValidator(
+                r"\A[a-z][a-z0-9_]*\Z",
+                _("Use small letters, digits and underscores, starting with a letter."),
+            )
+        ],
+        help_text=_("What rules and files call this field. It cannot be changed later."),
+    )
+    label = models.CharField(_("label"), max_length=255)
+    type = models.CharField(_("type"), max_length=10, choices=Type, default=Type.TEXT)
+
+    class Meta:
+        verbose_name = _("custom field")
+        verbose_name_plural = _("custom fields")
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        return self.label
+
+    def clean(self) -> None:
+        if self.name in reserved_names():
+            raise ValidationError({"name": _("Contacts already use this name. Choose another.")})
+
+
+def reserved_names() -> set[str]:
+    """The names that a custom field cannot have, because rules or files mean something else."""
+    fields = Contact._meta.get_fields()
+    return {
+        *(field.name for field in fields),
+        *(f"{field.name}_count" for field in fields if field.one_to_many),
+        *("pk", "reports_to_id", "set_id", "name_fullness"),
+    }
+
+
+class Activity(models.Model):
+    class Kind(models.TextChoices):
+        CALL = "call", _("Call")
+        EMAIL = "email", _("Email")
+        MEETING = "meeting", _("Meeting")
+        TASK = "task", _("Task")
+        NOTE = "note", _("Note")
+
+    contact = models.ForeignKey(
+        Contact, models.CASCADE, verbose_name=_("contact"), related_name="activities"
+    )
+    kind = models.CharField(_("kind"), max_length=10, choices=Kind, default=Kind.NOTE)
+    subject = models.CharField(_("subject"), max_length=500, blank=True)
+    author = models.CharField(_("author"), max_length=255, blank=True)
+    occurred_at = models.DateTimeField(_("when"), default=timezone.now)
+
+    class Meta:
+        verbose_name = _("activity")
+        verbose_name_plural = _("activities")
+
+    def __str__(self) -> str:
+        return self.subject or self.get_kind_display()
+
+
+class Opportunity(models.Model):
+    contact = models.ForeignKey(
+        Contact, models.CASCADE, verbose_name=_("contact"), related_name="opportunities"
+    )
+    name = models.CharField(_("name"), max_length=500)
+    stage = models.CharField(_("stage"), max_length=255, blank=True)
+    amount = models.DecimalField(
+        _("amount"), max_digits=14, decimal_places=2, null=True, blank=True
+    )
+    close_date = models.DateField(_("close date"), null=True, blank=True)
+
+    class Meta:
+        verbose_name = _("opportunity")
+        verbose_name_plural = _("opportunities")
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Campaign(models.Model):
+    name = models.CharField(_("name"), max_length=255, unique=True)
+
+    class Meta:
+        verbose_name = _("campaign")
+        verbose_name_plural = _("campaigns")
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class CampaignMembership(models.Model):
+    campaign = models.ForeignKey(
+        Campaign, models.CASCADE, verbose_name=_("campaign"), related_name="memberships"
+    )
+    contact = models.ForeignKey(
+        Contact, models.CASCADE, verbose_name=_("contact"), related_name="campaign_memberships"
+    )
+    status = models.CharField(_("status"), max_length=255, blank=True)
+
+    class Meta:
+        verbose_name = _("campaign membership")
+        verbose_name_plural = _("campaign memberships")
+        constraints = [
+            models.UniqueConstraint(fields=["campaign", "contact"], name="one_membership_each")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.campaign} ({self.status})" if self.status else str(self.campaign)
+
+
+class ImportedFile(models.Model):
+    """One import that added contacts."""
+
+    name = models.CharField(_("file"), max_length=255)
+    source = models.CharField(_("source"), max_length=255)
+    # The SHA-256 of its content, by which a renamed copy is recognised.
+    digest = models.CharField(max_length=64, editable=False)
+    # [[header, field name], ...] in the file's order.
+    columns = models.JSONField(editable=False)
+    imported_at = models.DateTimeField(_("imported"), default=timezone.now)
+
+    class Meta:
+        verbose_name = _("imported file")
+        verbose_name_plural = _("imported files")
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class ImportedRow(models.Model):
+    """The row of a file that a contact came from.
+
+    It is a child of the contact, so it moves to the survivor in a merge, goes back in an undo,
+    and is erased with the person. `contact` is therefore always the living contact for this row.
+    """
+
+    contact = models.ForeignKey(
+        Contact, models.CASCADE, verbose_name=_("contact"), related_name="imported_rows"
+    )
+    # The contact that the row created: it differs from `contact` while that one is merged away.
+    original_contact_id = models.BigIntegerField(editable=False)
+    file = models.ForeignKey(
+        ImportedFile, models.PROTECT, verbose_name=_("file"), related_name="rows"
+    )
+    line = models.PositiveIntegerField(_("line"))
+    source = models.CharField(_("source"), max_length=255)
+    # The external id, or for a row without one a digest of its values.
+    key = models.CharField(_("external id"), max_length=255)
+    # The row's filled cells as they were understood, by field name.
+    values = models.JSONField(editable=False)
+
+    class Meta:
+        verbose_name = _("imported row")
+        verbose_name_plural = _("imported rows")
+        constraints = [models.UniqueConstraint(fields=["key", "source"], name="one_row_per_id")]
+
+    def __str__(self) -> str:
+        return f"{self.source}: {self.key}"

@@ -1,0 +1,97 @@
+"""The rules that merge contacts while no stored rule set is active."""
+
+import re
+from typing import Any
+
+from crm_merge.contacts.models import Contact
+
+LATEST_FIRST = [{"by": "highest", "field": "updated_at"}]
+EARLIEST_FIRST = [{"by": "lowest", "field": "created_at"}]
+
+DEFAULT_RULES: dict[str, Any] = {
+    "survivor": EARLIEST_FIRST,
+    "default": {"strategy": "fill_if_empty", "priority": LATEST_FIRST},
+    "rules": [
+        {
+            "name": "Name",
+            "fields": ["first_name", "middle_name", "last_name", "suffix"],
+            "strategy": "always_replace",
+            "priority": [{"by": "highest", "field": "name_fullness"}],
+        },
+        {
+            "name": "Address",
+            "fields": [
+                *("street", "street2", "city", "state", "postal_code", "country"),
+                *("latitude", "longitude"),
+            ],
+            "strategy": "always_replace",
+            "priority": [
+                {"by": "filled", "field": "street"},
+                {"by": "filled", "field": "city"},
+                {"by": "filled", "field": "postal_code"},
+                {"by": "most_populated"},
+            ],
+        },
+        {
+            "name": "Email",
+            "fields": ["email"],
+            "strategy": "fill_if_empty",
+            "priority": LATEST_FIRST,
+            "spill_to": "other_email",
+        },
+        {
+            "name": "Phone",
+            "fields": ["phone"],
+            "strategy": "fill_if_empty",
+            "priority": LATEST_FIRST,
+            "compare": "phone",
+            "spill_to": "mobile",
+        },
+        {
+            "name": "Mobile",
+            "fields": ["mobile"],
+            "strategy": "fill_if_empty",
+            "priority": LATEST_FIRST,
+            "compare": "phone",
+        },
+        {
+            "name": "Tags",
+            "fields": ["tags"],
+            "strategy": "merge_all_values",
+            "priority": EARLIEST_FIRST,
+        },
+        {
+            "name": "Notes",
+            "fields": ["notes"],
+            "strategy": "merge_all_values",
+            "priority": EARLIEST_FIRST,
+            "delimiter": "\n\n",
+            "split": False,
+        },
+        {"name": "Opt-outs", "fields": ["email_opt_out", "do_not_call"], "strategy": "any_true"},
+        {"name": "Active", "fields": ["is_active"], "strategy": "any_true"},
+        {"name": "Scores", "fields": ["behavior_score", "demographic_score"], "strategy": "max"},
+        {"name": "First seen", "fields": ["created_at"], "strategy": "min"},
+        {
+            "name": "Origin",
+            "fields": ["external_id", "source"],
+            "strategy": "do_not_merge",
+            "compare": "exact",
+        },
+    ],
+}
+
+
+def name_fullness(contact: Contact) -> int:
+    """Rank names: first and last name count most, and a whole name more than an initial."""
+    main = _fullness(contact.first_name) + _fullness(contact.last_name)
+    return 10 * main + _fullness(contact.middle_name) + bool(contact.suffix)
+
+
+def _fullness(name: str) -> int:
+    words = re.findall(r"\w+", name)
+    if not words:
+        return 0
+    # In a script without capitals, such as Chinese, one character can be a whole name.
+    only_initials = all(len(word) == 1 and word.lower() != word.upper() for word in words)
+    return 1 if only_initials else 3
