@@ -30,7 +30,7 @@ def combine_each(draft: Draft, rule: Rule, fields: Sequence[str]) -> None:
             continue
         try:
             combine(draft, rule, field, held)
-        except Unusable:
+        except (Unusable, ArithmeticError):
             draft.report("wrong_type", field, wording.unusable(rule, field))
             draft.settle(field, draft.own.get(field), ("unusable", (draft.survivor,), None))
 
@@ -113,10 +113,7 @@ def _total(values: list[Any]) -> Any:
         return reduce(Context(prec=MAX_PREC).add, map(as_decimal, values))
     if all(isinstance(value, int) for value in values):
         return sum(values)
-    try:
-        return math.fsum(values)
-    except OverflowError:
-        raise Unusable from None
+    return math.fsum(values)
 
 
 def _mean(values: list[Any]) -> Any:

@@ -1,7 +1,7 @@
 """The criteria of `priority` and `survivor`, which put records in order."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Sequence, Set
 from dataclasses import dataclass
 from math import inf
 from typing import Any
@@ -24,7 +24,7 @@ class Criterion:
     listed: Listed | None = None
 
     def scores(self, rows: Sequence[Row], fields: Collection[str], key: Key) -> Scores:
-        """Score the rows; `fields` are the ones to look at, for a criterion that names none."""
+        """Score the rows; `fields` are the ones being decided."""
         if self.by in ("highest", "lowest"):
             return _by_size(rows, self.field, -1 if self.by == "highest" else 1)
         if self.listed is not None:
@@ -67,7 +67,7 @@ class Ranker:
         criteria: Sequence[Criterion],
         rows: Sequence[Row],
         tie_order: Sequence[int],
-        all_fields: Collection[str],
+        unmerged: Set[str],
         key: Key,
         skipped: Callable[[str], None],
     ) -> None:
@@ -78,11 +78,13 @@ class Ranker:
         for criterion in criteria:
             if criterion.by in _READ_DECIDED_FIELDS:
                 self._columns[criterion] = None
-                continue
-            try:
-                self._columns[criterion] = criterion.scores(self._rows, all_fields, key)
-            except Unusable:
-                skipped(criterion.field)
+            elif criterion.by == "most_complete":
+                self._columns[criterion] = [_by_completeness(row, unmerged) for row in self._rows]
+            else:
+                try:
+                    self._columns[criterion] = criterion.scores(self._rows, (), key)
+                except Unusable:
+                    skipped(criterion.field)
         self._criteria = tuple(self._columns)
         self._fixed = None if None in self._columns.values() else self._rank(())
 
@@ -113,6 +115,10 @@ def _by_place(value: Any, listed: Listed) -> float:
         return LAST
     place = listed.place(value)
     return len(listed.values) if place is None else place
+
+
+def _by_completeness(row: Row, unmerged: Set[str]) -> float:
+    return len(row.keys() & unmerged) - len(row)
 
 
 def _by_votes(rows: Sequence[Row], fields: Collection[str], key: Key) -> Scores:

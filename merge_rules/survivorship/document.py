@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from datetime import date
-from types import MappingProxyType
 from typing import Any
 
 from .criteria import Criterion
@@ -26,11 +25,11 @@ def parse(source: object, labels: Mapping[str, str]) -> Document:
     place = Place("The rule document")
     source = place.mapping(source, "it", '{"rules": []}')
     place.keys(source, ("survivor", "tags", "where", "default", "rules"))
-    parser = _RuleParser(_tags(source.get("tags", {})), MappingProxyType(dict(labels)))
+    parser = _RuleParser(_tags(source.get("tags", {})), dict(labels))
     rules = place.sequence(source.get("rules", ()), '"rules"')
     return Document(
         survivor=_criteria(source, "survivor", place, lambda _: alike_key),
-        tags=MappingProxyType(parser.tags),
+        tags=parser.tags,
         where=_filters(source.get("where", ()), place, lambda _: alike_key),
         default=parser.default(source.get("default", {})),
         rules=tuple(parser.rule(rule, index) for index, rule in enumerate(rules)),

@@ -35,7 +35,8 @@ class Draft:
         self.bases: dict[str, Basis] = {}
         # Keys of values that live on without being the result: a formula's inputs, a spill.
         self.kept: defaultdict[str, set[Hashable]] = defaultdict(set)
-        self.values = _blank_values(document, records, read_only)
+        self._unmerged = {"id", *read_only}
+        self.values = _blank_values(document, records, self._unmerged)
         self.survivor, self.survivor_reason = self._choose_survivor(survivor_id)
         self.own = self.rows[self.survivor]
         self._active = self._apply_document_filter()
@@ -53,7 +54,8 @@ class Draft:
             value = self.records[self.survivor].get(field)
             if field in self.own:
                 value = empty_like(value)
-            basis = (basis[0], (), basis[2])
+            elif basis[0] != "chosen":
+                basis = (basis[0], (), basis[2])
         self.values[field] = value
         self.bases[field] = basis
 
@@ -65,7 +67,7 @@ class Draft:
                 order.remove(self.survivor)
                 order.insert(0, self.survivor)
             skipped = partial(self._skipped, rule)
-            ranker = Ranker(rule.priority, self.rows, order, self.values, rule.key, skipped)
+            ranker = Ranker(rule.priority, self.rows, order, self._unmerged, rule.key, skipped)
             self._rankers[rule] = ranker
         return self._rankers[rule]
 
@@ -98,7 +100,7 @@ class Draft:
         if not criteria:
             return 0, wording.SURVIVOR_FIRST
         skipped = partial(self._skipped, "survivor")
-        ranker = Ranker(criteria, self.rows, self.everyone, self.values, alike_key, skipped)
+        ranker = Ranker(criteria, self.rows, self.everyone, self._unmerged, alike_key, skipped)
         ranking = ranker.rank(self.values)
         decider = ranking.decider(*ranking.order[:2])
         return ranking.order[0], wording.survivor_reason(decider, self.document.labels)
@@ -124,7 +126,7 @@ def _ids(records: Sequence[Mapping[str, Any]]) -> list[Any]:
 
 
 def _blank_values(
-    document: Document, records: Sequence[Mapping[str, Any]], read_only: Collection[str]
+    document: Document, records: Sequence[Mapping[str, Any]], unmerged: Collection[str]
 ) -> dict[str, Any]:
     """Every field to decide, in the records' order. One that only the rules name is empty."""
     fields: dict[str, Any] = {}
@@ -132,6 +134,6 @@ def _blank_values(
         fields.update(source)
     fields.update((rule.spill_to, None) for rule in document.rules if rule.spill_to)
     values = dict.fromkeys(fields)
-    for field in ("id", *read_only):
+    for field in unmerged:
         values.pop(field, None)
     return values

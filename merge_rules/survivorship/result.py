@@ -78,7 +78,11 @@ class Decisions(Mapping[str, Decision]):
         rule = self._document.deciders.get(field, self._document.default)
         discarded = list(self._discarded.get(field, ()))
         outcome = _outcome(why, self._before.get(field), value, len(sources), bool(discarded))
-        reason = wording.reason(rule, "nobody" if outcome == "empty" else why, detail)
+        if outcome == "empty":
+            why = "nobody"
+        elif why in ("best", "filled", "filled_over") and is_empty(value):
+            why = "best_is_empty"
+        reason = wording.reason(rule, why, detail)
         ids = [self._ids[at] for at in sources]
         return Decision(value, ids, reason, discarded, outcome, rule.index)
 

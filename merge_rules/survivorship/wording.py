@@ -21,7 +21,7 @@ Labels = Mapping[str, str]
 Why = Literal[
     "own", "filled", "filled_over", "best", "completed", "gap", "not_merged", "not_needed",
     "nobody", "none_passed", "unusable", "append", "merge_all_values", "shortened", "max", "min",
-    "sum", "average", "all_true", "any_true", "spilled", "chosen", "typed",
+    "sum", "average", "all_true", "any_true", "spilled", "chosen", "typed", "best_is_empty",
 ]  # fmt: skip
 
 _REASONS: dict[Why, str] = {
@@ -29,6 +29,7 @@ _REASONS: dict[Why, str] = {
     "filled": "The surviving record had none, so it comes from {}",
     "filled_over": "The surviving record did not pass the filter, so it comes from {}",
     "best": "It comes from {}",
+    "best_is_empty": "It is empty in the record that wins: {}",
     "completed": "The surviving record had a gap here, filled from a record that agrees with it{}",
     "gap": "It stays empty, so that values from records that disagree are not mixed",
     "not_merged": "This field is not merged, so it stays as the surviving record has it",
@@ -50,9 +51,9 @@ _REASONS: dict[Why, str] = {
     "typed": "A person typed this value",
 }
 _UNRANKED = {
-    "only": "the only record with a value to offer",
+    "only": "the only record with something to offer",
     "survivor": "the surviving record, as no other ranks higher",
-    "first": "the first record with a value to offer, as no other ranks higher",
+    "first": "the first of the records that rank equally",
 }
 _CRITERIA = {
     "highest": "the highest {}",

@@ -1,0 +1,28 @@
+import doctest
+from pathlib import Path
+
+import pytest
+
+from merge_rules.survivorship import CRITERIA, STRATEGIES, TESTS
+
+MANUAL = Path(__file__).parents[3] / "docs" / "rules.md"
+OPTIONS = sorted({option for spec in STRATEGIES.values() for option in spec.options})
+
+
+def test_the_manuals_examples_give_what_it_shows():
+    text = MANUAL.read_text(encoding="utf-8").replace("```", "")
+    examples = doctest.DocTestParser().get_doctest(text, {}, MANUAL.name, str(MANUAL), 0)
+
+    failed, attempted = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(
+        examples
+    )
+
+    assert attempted
+    assert not failed
+
+
+@pytest.mark.parametrize("words", [STRATEGIES, CRITERIA, TESTS, OPTIONS])
+def test_the_manual_covers_every_word_of_a_document(words):
+    text = MANUAL.read_text(encoding="utf-8")
+
+    assert [word for word in words if f"`{word}`" not in text] == []
