@@ -1,8 +1,9 @@
-import crm_merge.contacts.fields
 import django.core.validators
 import django.db.models.deletion
 import django.utils.timezone
 from django.db import migrations, models
+
+import crm_merge.contacts.fields
 
 
 class Migration(migrations.Migration):
