@@ -1,7 +1,6 @@
 """The criteria of `priority` and `survivor`, which put records in order."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Sequence, Set
+from collections.abc import Callable, Collection, Hashable, Sequence, Set
 from dataclasses import dataclass
 from math import inf
 from typing import Any
@@ -35,7 +34,7 @@ class Criterion:
             return _by_votes(rows, fields, key)
         if self.by in ("longest", "shortest"):
             sign = -1 if self.by == "longest" else 1
-            return [_by_length(row, fields, sign) for row in rows]
+            return _by_length(rows, fields, sign)
         return [-sum(map(row.__contains__, fields)) for row in rows]
 
 
@@ -122,14 +121,21 @@ def _by_completeness(row: Row, unmerged: Set[str]) -> float:
 
 
 def _by_votes(rows: Sequence[Row], fields: Collection[str], key: Key) -> Scores:
-    held = [tuple([(field, key(row[field])) for field in fields if field in row]) for row in rows]
-    votes = Counter(held)
-    return [-votes[values] if values else LAST for values in held]
+    columns = [[key(row[field]) if field in row else None for row in rows] for field in fields]
+    held = list(zip(*columns, strict=True)) or [()] * len(rows)
+    votes: dict[Hashable, float] = {(None,) * len(fields): LAST}
+    for values in held:
+        votes[values] = votes.get(values, 0) - 1
+    return [votes[values] for values in held]
 
 
-def _by_length(row: Row, fields: Collection[str], sign: int) -> float:
-    lengths = [_text_length(row[field]) for field in fields if field in row]
-    return sign * sum(lengths) if lengths else LAST
+def _by_length(rows: Sequence[Row], fields: Collection[str], sign: int) -> Scores:
+    totals: dict[int, int] = {}
+    for field in fields:
+        for at, row in enumerate(rows):
+            if field in row:
+                totals[at] = totals.get(at, 0) + sign * _text_length(row[field])
+    return [totals.get(at, LAST) for at in range(len(rows))]
 
 
 def _text_length(value: Any) -> int:
