@@ -1,0 +1,8 @@
+"""The subcommands of `dedupe`. One of ours is a line here; another app calls `add_subcommand`."""
+
+#: The dotted path of each one's `Subcommand` class, loaded only when `dedupe` runs.
+SUBCOMMANDS: dict[str, str] = {}
+
+
+def add_subcommand(name: str, class_path: str) -> None:
+    SUBCOMMANDS[name] = class_path

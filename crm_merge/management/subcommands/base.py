@@ -1,0 +1,74 @@
+"""What a subcommand of `dedupe` is, and what it is given."""
+
+import re
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+from django.core.management.base import CommandError, OutputWrapper
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from crm_merge.registry import schemas
+from crm_merge.schema.schema import Schema
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class Subcommand:
+    """Parses arguments, calls an action and prints the outcome.
+
+    To fail with a sentence, raise CommandError or let an action's refusal through.
+    """
+
+    help = ""
+
+    def __init__(self, options: Namespace, stdout: OutputWrapper) -> None:
+        self.options = options
+        self.stdout = stdout
+
+    @classmethod
+    def add_arguments(cls, parser: ArgumentParser) -> None:
+        pass
+
+    def run(self) -> None:
+        raise NotImplementedError
+
+    @cached_property
+    def schema(self) -> Schema:
+        """The model that `--model` names, or else the only one that is registered."""
+        label = self.options.model
+        found = [s for s in schemas() if not label or s.label.lower() == label.lower()]
+        if len(found) == 1:
+            return found[0]
+        if not schemas():
+            raise CommandError("No model is registered: call crm_merge.register() in ready().")
+        cause = f"{label} is not registered" if label else "Several models are registered"
+        labels = ", ".join(sorted(schema.label for schema in schemas()))
+        raise CommandError(f"{cause}. Give --model one of: {labels}.")
+
+    def say(self, text: str) -> None:
+        """Print a line. Control characters from users' data are not passed to the terminal."""
+        if self.options.verbosity:
+            self.stdout.write(_CONTROL.sub("?", text))
+
+    @contextmanager
+    def progress(self, label: str) -> Iterator[Callable[[int, int], None]]:
+        """Show a bar on a terminal. Yields a function to call with (done, total)."""
+        with Progress(
+            *Progress.get_default_columns(),
+            MofNCompleteColumn(),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+            disable=not (self.options.verbosity and sys.stderr.isatty()),
+        ) as bar:
+            task = bar.add_task(label, total=None)
+            yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 set`, `1,200 sets`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
