@@ -1,0 +1,60 @@
+"""Find the records that are one person: block to choose pairs, compare them, cluster the matches.
+
+`find_duplicates` does it all for a list of records. The other names are the stages, for a caller
+that stores keys and statistics between runs.
+"""
+
+from merge_rules.matching.block import MAX_BLOCK, candidate_pairs
+from merge_rules.matching.cluster import MAX_SET_SIZE, Apart, Cluster
+from merge_rules.matching.explain import Evidence, Explanation
+from merge_rules.matching.keys import stored_keys
+from merge_rules.matching.learn import learn
+from merge_rules.matching.propose import propose
+from merge_rules.matching.rules import (
+    KINDS,
+    MUSTS,
+    Confidence,
+    ExactRule,
+    FieldRule,
+    InvalidMatchRules,
+    MatchRules,
+    Thresholds,
+)
+from merge_rules.matching.search import (
+    divide,
+    explain_pair,
+    explain_pairs,
+    find_clusters,
+    find_duplicates,
+)
+from merge_rules.matching.statistics import Statistics
+from merge_rules.matching.table import Row, Table
+
+__all__ = [
+    "KINDS",
+    "MAX_BLOCK",
+    "MAX_SET_SIZE",
+    "MUSTS",
+    "Apart",
+    "Cluster",
+    "Confidence",
+    "Evidence",
+    "ExactRule",
+    "Explanation",
+    "FieldRule",
+    "InvalidMatchRules",
+    "MatchRules",
+    "Row",
+    "Statistics",
+    "Table",
+    "Thresholds",
+    "candidate_pairs",
+    "divide",
+    "explain_pair",
+    "explain_pairs",
+    "find_clusters",
+    "find_duplicates",
+    "learn",
+    "propose",
+    "stored_keys",
+]

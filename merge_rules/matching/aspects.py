@@ -1,0 +1,157 @@
+"""What is compared, the grades that a comparison can give, and what each is worth at first.
+
+An *aspect* is one thing known about a record, such as its email addresses, whichever fields hold
+them. The numbers here are starting points: a scan adapts them to the table.
+"""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+from merge_rules.matching.rules import FieldRule, MatchRules
+
+
+class Grade(IntEnum):
+    """How alike two values are, from best to worst."""
+
+    SAME = 0
+    SHARED = 1  # the same, but by its nature not one person's: info@, an office line
+    VARIANT = 2  # a nickname, part of a double name, a number without its area code
+    TYPO = 3
+    INITIAL = 4
+    SIMILAR = 5
+    DIFFERENT = 6
+    MISSING = 7
+
+
+Chances = dict[Grade, tuple[float, float]]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Aspect:
+    name: str
+    kind: str
+    #: Per grade: its chance between two records of one person, and between two strangers.
+    chances: Chances
+    #: The least chance that strangers share a value, however rare it is in the table.
+    floor: float = 0
+    #: The chance that two people of one household, or of one workplace, share the value.
+    household: float = 0
+    workplace: float = 0
+    #: Aspects of one group rise and fall together, so the group counts once.
+    group: str = ""
+    rules: tuple[FieldRule, ...] = ()
+
+    @property
+    def pool(self) -> str:
+        """First and last names are counted together, because they get swapped."""
+        return "name" if self.kind in ("first_name", "last_name") else self.name
+
+    @property
+    def weight(self) -> float:
+        return max(rule.weight for rule in self.rules)
+
+
+def _kind(
+    kind: str,
+    *,
+    floor: float = 0,
+    household: float = 0,
+    workplace: float = 0,
+    group: str = "",
+    **grades: tuple[float, float],
+) -> Aspect:
+    chances = {Grade[name.upper()]: pair for name, pair in grades.items()}
+    one, strangers = (1 - sum(side) for side in zip(*chances.values(), strict=True))
+    chances[Grade.DIFFERENT] = (one, strangers)
+    return Aspect(
+        name=kind,
+        kind=kind,
+        chances=chances,
+        floor=floor,
+        household=household,
+        workplace=workplace,
+        group=group,
+    )
+
+
+# fmt: off
+_DEFAULTS = {aspect.kind: aspect for aspect in (
+    _kind("first_name", household=0.01, floor=2e-4,
+          same=(0.787, 5e-3), variant=(0.08, 2e-3), typo=(0.06, 5e-4), initial=(0.04, 0.06),
+          similar=(0.025, 0.01)),
+    _kind("last_name", household=0.85, floor=2e-5,
+          same=(0.875, 1e-3), variant=(0.025, 3e-4), typo=(0.065, 3e-4), initial=(0.005, 0.06),
+          similar=(0.015, 3e-3)),
+    _kind("middle_name", household=0.02, floor=2e-3,
+          same=(0.4, 0.01), typo=(0.03, 2e-3), initial=(0.53, 0.07)),
+    _kind("suffix", floor=0.3, same=(0.99, 0.4)),
+    _kind("birthdate", household=0.03, floor=3e-5,
+          same=(0.9, 6e-5), typo=(0.06, 2e-3), similar=(0.02, 0.01)),
+    _kind("email", household=0.1, workplace=0.002,
+          same=(0.65, 1e-6), shared=(0.03, 1e-5), variant=(0.002, 1e-5), typo=(0.04, 1e-5),
+          similar=(0.01, 1e-3)),
+    _kind("email_domain", household=0.3, workplace=1, group="employer", same=(0.8, 2e-3)),
+    _kind("phone", household=0.7, workplace=0.6,
+          same=(0.3, 1e-6), shared=(0.4, 1e-5), variant=(0.02, 1e-6), typo=(0.03, 2e-5)),
+    _kind("company", household=0.3, workplace=1, group="employer",
+          same=(0.72, 1e-3), variant=(0.04, 5e-4), typo=(0.06, 1e-4)),
+    _kind("website", household=0.3, workplace=1, group="employer", same=(0.85, 1e-4)),
+    _kind("job_title", household=0.05, workplace=0.05, floor=2e-3,
+          same=(0.6, 0.02), typo=(0.03, 1e-3)),
+    _kind("street", household=1, workplace=1, group="address",
+          same=(0.6, 1e-4), variant=(0.05, 2e-5), typo=(0.08, 2e-5), similar=(0.04, 5e-4)),
+    _kind("unit", household=1, workplace=1, group="address", floor=2e-3,
+          same=(0.7, 0.02), typo=(0.08, 2e-3)),
+    _kind("postal_code", household=1, workplace=1, group="address",
+          same=(0.75, 4e-3), typo=(0.05, 0.01), similar=(0.03, 0.02)),
+    _kind("city", household=1, workplace=1, group="address",
+          same=(0.76, 0.03), typo=(0.06, 1e-3)),
+    _kind("region", household=1, workplace=1, group="address", floor=0.02, same=(0.88, 0.2)),
+    _kind("identifier", household=0.002, workplace=0.002, same=(0.96, 1e-7), typo=(0.02, 1e-4)),
+    _kind("text", same=(0.8, 1e-3), variant=(0.03, 1e-3), typo=(0.08, 2e-4)),
+    _kind("value", household=0.5, workplace=0.5, floor=1e-3, same=(0.9, 0.1)),
+)}
+# fmt: on
+
+NAME_PARTS = ("first_name", "middle_name", "last_name", "suffix")
+_PER_FIELD = ("identifier", "text", "value")
+
+
+def aspects_of(rules: MatchRules) -> dict[str, Aspect]:
+    """The aspects that these rules compare, by name."""
+    found: dict[str, Aspect] = {}
+    for rule in rules.fields:
+        for kind in _kinds_fed_by(rule):
+            name = f"{kind}:{rule.field}" if kind in _PER_FIELD else kind
+            aspect = found.get(name) or replace(_DEFAULTS[kind], name=name)
+            found[name] = replace(aspect, rules=(*aspect.rules, rule))
+    named = [rule for rule in rules.fields if rule.kind in ("first_name", "last_name")]
+    if not named and "first_name" not in found:
+        return {name: _of_organisation(aspect) for name, aspect in found.items()}
+    # Any part of a name can turn up in any name field: "Smith Jr", "John Q. Smith".
+    for kind in NAME_PARTS:
+        if kind not in found:
+            implied = tuple(FieldRule(field=r.field, kind=kind, weight=r.weight) for r in named)
+            found[kind] = replace(_DEFAULTS[kind], rules=implied)
+    return found
+
+
+def _kinds_fed_by(rule: FieldRule) -> tuple[str, ...]:
+    if rule.kind == "full_name":
+        return NAME_PARTS
+    return {"mobile": ("phone",), "email": ("email", "email_domain")}.get(rule.kind, (rule.kind,))
+
+
+def _of_organisation(aspect: Aspect) -> Aspect:
+    """Where records are not people, the company name says who they are, not where they work."""
+    if aspect.kind == "company":
+        chances = {
+            Grade.SAME: (0.8, 2e-5),
+            Grade.VARIANT: (0.08, 2e-4),
+            Grade.TYPO: (0.08, 2e-5),
+            Grade.DIFFERENT: (0.04, 1.0),
+        }
+        return replace(aspect, chances=chances, household=0, workplace=0, group="")
+    if aspect.kind in ("website", "phone"):
+        return replace(aspect, household=0.02, workplace=0.02)
+    return aspect

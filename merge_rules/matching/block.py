@@ -1,0 +1,73 @@
+"""Choose the pairs worth comparing, in time that grows in step with the table."""
+
+import numpy as np
+
+from merge_rules.matching import hashing
+from merge_rules.matching.hashing import Hashes, Indexes
+from merge_rules.matching.keys import exact_keys_of, keys_of
+from merge_rules.matching.table import Table
+
+#: A key held by more records than this says little, and its records are not all compared.
+MAX_BLOCK = 30
+
+
+def candidate_pairs(table: Table) -> tuple[Indexes, Indexes]:
+    """Each pair of positions that shares a key, once, the lower position first."""
+    pairs: Indexes = np.zeros(0, np.int64)
+    likeness = _likeness(table)
+    for family in keys_of(table):
+        pairs = _union(pairs, _pairs_in(family, *likeness))
+    alike = np.zeros(len(table), np.uint64)
+    for family in exact_keys_of(table):
+        pairs = _union(pairs, _pairs_in(family, alike, alike))
+    halves = pairs.astype("<i8", copy=False).view("<i4")
+    return halves[1::2], halves[::2]
+
+
+def _likeness(table: Table) -> tuple[Hashes, Hashes]:
+    """Hashes of each record's name, and of the whole record."""
+    name = whole = table.scopes
+    for aspect, columns in table.columns.items():
+        whole = hashing.mix(whole, *(column.hashes for column in columns))
+        if aspect in ("first_name", "last_name"):
+            name = name + columns[0].hashes
+    return (name if "last_name" in table.columns else whole), whole
+
+
+def _pairs_in(family: list[Hashes], name: Hashes, whole: Hashes) -> list[Indexes]:
+    records = np.concatenate([np.flatnonzero(keys) for keys in family])
+    keys = np.concatenate([keys[keys != 0] for keys in family])
+    order = np.argsort(keys)
+    records, keys = records[order], keys[order]
+    sizes = np.unique(keys, return_counts=True)[1]
+    crowded = np.repeat(sizes > MAX_BLOCK, sizes)
+    found = _all_pairs(records[~crowded], keys[~crowded])
+    # In a crowded block, namesakes are chained: fifty copies of one person are still found.
+    records, keys = records[crowded], hashing.mix(keys[crowded], name[records[crowded]])
+    order = np.lexsort((records, whole[records], keys))
+    records, keys = records[order], keys[order]
+    chained = np.flatnonzero(keys[1:] == keys[:-1])
+    return [*found, _packed(records[chained], records[chained + 1])]
+
+
+def _all_pairs(records: Indexes, keys: Hashes) -> list[Indexes]:
+    found = []
+    starts = np.arange(len(keys))
+    for gap in range(1, MAX_BLOCK):
+        starts = starts[starts + gap < len(keys)]
+        starts = starts[keys[starts] == keys[starts + gap]]
+        found.append(_packed(records[starts], records[starts + gap]))
+    return found
+
+
+def _packed(one: Indexes, two: Indexes) -> Indexes:
+    packed: Indexes = np.minimum(one, two).astype(np.int64) << 32 | np.maximum(one, two)
+    return np.compress(one != two, packed)
+
+
+def _union(pairs: Indexes, more: list[Indexes]) -> Indexes:
+    joined = np.concatenate([pairs, *more])
+    joined.sort()
+    fresh = np.ones(len(joined), bool)
+    fresh[1:] = joined[1:] != joined[:-1]
+    return joined[fresh]

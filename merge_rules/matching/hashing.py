@@ -1,0 +1,38 @@
+"""64-bit hashes that are the same in every process, so that they can be stored."""
+
+from collections.abc import Iterable
+from hashlib import blake2b
+
+import numpy as np
+from numpy.typing import NDArray
+
+Hashes = NDArray[np.uint64]
+Indexes = NDArray[np.integer]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_NOTHING = bytes(8)
+
+
+def of_texts(texts: Iterable[str]) -> Hashes:
+    """One hash per text. Empty text hashes to 0."""
+    digests = bytearray()
+    for text in texts:
+        data = text.encode("utf-8", "surrogatepass")
+        digests += blake2b(data, digest_size=8).digest() if data else _NOTHING
+    return np.frombuffer(digests, dtype="<u8")
+
+
+def mix(first: Hashes, *others: Hashes) -> Hashes:
+    """Combine hashes position by position. The order of the arguments matters."""
+    mixed = first
+    for other in others:
+        mixed = mixed * _ODD
+        mixed = (mixed ^ (mixed >> np.uint64(29))) + other
+    return mixed
+
+
+def label(name: str) -> Hashes:
+    """A hash to mix in, so that equal values of different meaning stay apart."""
+    return of_texts([name])

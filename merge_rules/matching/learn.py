@@ -1,0 +1,89 @@
+"""Adapt the weights to a table, without labels.
+
+Some tables are typed with care and some are full of slips; some hold whole households and some
+hold none. Expectation maximisation finds out which, from the pairs themselves. The starting
+weights count as a few dozen pairs, so a small table stays close to them.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from merge_rules.matching.aspects import Aspect, Grade
+from merge_rules.matching.compare import compare
+from merge_rules.matching.hashing import Floats, Indexes
+from merge_rules.matching.score import Scorer, chances_of
+from merge_rules.matching.statistics import Statistics, count_values
+from merge_rules.matching.table import Table
+
+_ROUNDS = 8
+_CANDIDATES = 100_000
+_STRANGERS = 40_000
+#: What the starting values count as: pairs of one person, pairs of strangers, and records.
+_PRIOR_PAIRS, _PRIOR_STRANGERS, _PRIOR_RECORDS = 50, 2000, 200
+_LEAST_RELATIVES = 0.005
+_FIXED = ("suffix", "email_domain")
+
+
+def learn(table: Table, left: Indexes, right: Indexes) -> Statistics:
+    """Learn from a table and its candidate pairs. The same table gives the same result."""
+    start = count_values(table)
+    if not len(left):
+        return start
+    random = np.random.default_rng(0)
+    step = -(-len(left) // _CANDIDATES)
+    scorer = Scorer(table, compare(table, left[::step], right[::step]), start)
+    strangers = _stranger_chances(table, start, random)
+    learnt = start
+    for _ in range(_ROUNDS):
+        weighed = scorer.weigh(learnt)
+        chances = {}
+        for name, aspect in table.aspects.items():
+            if name in _FIXED:
+                continue
+            grades = scorer.comparison.aspects[name].grades
+            prior = chances_of(aspect, start)[0]
+            person = _blend(aspect, prior, _PRIOR_PAIRS, grades, weighed.same_person)
+            chances[name] = [person.tolist(), strangers[name].tolist()]
+        relatives = _rate(start.relatives, weighed.same_household.sum() * step, len(table))
+        learnt = replace(
+            start,
+            chances=chances,
+            duplicates=_rate(start.duplicates, weighed.same_person.sum() * step, len(table)),
+            relatives=max(relatives, _LEAST_RELATIVES),
+        )
+    return learnt
+
+
+def _stranger_chances(
+    table: Table, start: Statistics, random: np.random.Generator
+) -> dict[str, Floats]:
+    left, right = random.integers(len(table), size=(2, min(_STRANGERS, 20 * len(table))))
+    left, right = left[left != right], right[left != right]
+    comparison = compare(table, left, right)
+    apart = 1 - Scorer(table, comparison, start).weigh(start).same_person
+    return {
+        name: _blend(
+            aspect,
+            chances_of(aspect, start)[1],
+            _PRIOR_STRANGERS,
+            comparison.aspects[name].grades,
+            apart,
+        )
+        for name, aspect in table.aspects.items()
+    }
+
+
+def _blend(aspect: Aspect, prior: Floats, worth: int, grades: Indexes, weights: Floats) -> Floats:
+    """The share of each grade among the weighted pairs, drawn towards the prior."""
+    used = np.array([grade in aspect.chances for grade in Grade])
+    seen = np.bincount(grades, weights, minlength=len(Grade))
+    shares = (seen + prior * worth) / (seen[used].sum() + worth)
+    if Grade.INITIAL in aspect.chances:
+        # Among strangers an initial fits as often as ever, however seldom initials are typed.
+        shares[Grade.INITIAL] = max(shares[Grade.INITIAL], prior[Grade.INITIAL])
+    return np.where(used, shares, 1.0)
+
+
+def _rate(prior: float, pairs: float, records: int) -> float:
+    return float((pairs + prior * _PRIOR_RECORDS) / (records + _PRIOR_RECORDS))

@@ -1,0 +1,94 @@
+"""What a scan learns about a table. Stored, it lets any later check score as the scan did."""
+
+import io
+import json
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from merge_rules.matching import hashing
+from merge_rules.matching.hashing import Hashes, Indexes
+from merge_rules.matching.table import Table
+
+#: Two holders of a value are the pair itself, so only commoner values need to be remembered.
+LEAST_COUNT = 3
+_DETAILS = ("email", "phone", "birthdate", "street")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Statistics:
+    """The default is to know nothing. No value is kept, only hashes of the common ones."""
+
+    hashes: Hashes = field(default_factory=lambda: np.zeros(0, np.uint64))
+    counts: Indexes = field(default_factory=lambda: np.zeros(0, np.uint32))
+    #: Per aspect and grade: the chance between records of one person, and between strangers.
+    chances: dict[str, list[list[float]]] = field(default_factory=dict)
+    #: Per record: pairs of duplicates, and pairs of different people in one household.
+    duplicates: float = 0.1
+    relatives: float = 0.05
+
+    def count(self, hashes: Hashes) -> Indexes:
+        """How many records hold each value; 0 for the rare ones."""
+        if not len(self.hashes):
+            return np.zeros(len(hashes), np.int64)
+        at = np.minimum(np.searchsorted(self.hashes, hashes), len(self.hashes) - 1)
+        return np.where(self.hashes[at] == hashes, self.counts[at], 0).astype(np.int64)
+
+    def to_bytes(self) -> bytes:
+        learnt = {name: getattr(self, name) for name in ("chances", "duplicates", "relatives")}
+        buffer = io.BytesIO()
+        np.savez(buffer, hashes=self.hashes, counts=self.counts, learnt=json.dumps(learnt))
+        return buffer.getvalue()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        with np.load(io.BytesIO(data), allow_pickle=False) as stored:
+            learnt = json.loads(str(stored["learnt"]))
+            return cls(hashes=stored["hashes"], counts=stored["counts"], **learnt)
+
+
+def value_hashes(pool: str, scopes: Hashes, values: Hashes) -> Hashes:
+    """Each scope has counts of its own."""
+    return hashing.mix(hashing.label(pool), scopes, values)
+
+
+def total_hashes(aspect: str, scopes: Hashes) -> Hashes:
+    """Under these are counted the records that have the aspect at all; under "", all records."""
+    return hashing.mix(hashing.label(f"total {aspect}"), scopes)
+
+
+def count_values(table: Table) -> Statistics:
+    once = _without_copies(table)
+    scopes = table.scopes[once]
+    tallies = [_tally([total_hashes("", scopes)])]
+    tallies += [_tally([hashes[hashes != 0]]) for hashes in table.exact]
+    for pool in {aspect.pool for aspect in table.aspects.values()}:
+        values = []
+        for name in (name for name, aspect in table.aspects.items() if aspect.pool == pool):
+            held = [column.hashes[once] for column in table.columns[name]]
+            values += [value_hashes(pool, scopes, hashes)[hashes != 0] for hashes in held]
+            tallies.append(_tally([total_hashes(name, scopes[np.any(held, axis=0)])]))
+        tallies.append(_tally(values))
+    hashes, counts = (np.concatenate(part) for part in zip(*tallies, strict=True))
+    order = np.argsort(hashes)
+    return Statistics(hashes=hashes[order], counts=counts[order].astype(np.uint32))
+
+
+def _tally(hashes: list[Hashes]) -> tuple[Hashes, Indexes]:
+    distinct, counts = np.unique(np.concatenate(hashes), return_counts=True)
+    return distinct[counts >= LEAST_COUNT], counts[counts >= LEAST_COUNT]
+
+
+def _without_copies(table: Table) -> Indexes:
+    """A person who was entered twenty times does not have a common name."""
+    who = table.columns.get("last_name") or table.columns.get("company")
+    details = [column for name in _DETAILS for column in table.columns.get(name, ())]
+    if not who or not details:
+        return np.arange(len(table))
+    columns = [*who, *table.columns.get("first_name", ()), *details]
+    known = who[0].filled & np.any([column.filled for column in details], axis=0)
+    signatures = hashing.mix(table.scopes, *(column.hashes for column in columns))
+    first = np.zeros(len(table), bool)
+    first[np.unique(signatures, return_index=True)[1]] = True
+    return np.flatnonzero(first | ~known)

@@ -1,0 +1,166 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from merge_rules.matching import (
+    MAX_SET_SIZE,
+    Apart,
+    MatchRules,
+    Statistics,
+    Table,
+    candidate_pairs,
+    divide,
+    explain_pair,
+    explain_pairs,
+    find_duplicates,
+    learn,
+    stored_keys,
+)
+from tests.merge_rules.matching.people import HOME, RULES, person, rules_with, sets, strangers
+
+MIRA = person("Mira Voss", email="mira@a.example")
+
+
+def table_of(records, scopes=None):
+    scopes = scopes or [None] * len(records)
+    rows = [(s, *map(r.get, RULES.field_names)) for s, r in zip(scopes, records, strict=True)]
+    return Table(RULES, rows)
+
+
+def learnt_from(records):
+    table = table_of(records)
+    return learn(table, *candidate_pairs(table))
+
+
+@pytest.mark.parametrize("records", [[], [MIRA], [{}, {}, {}]])
+def test_too_little_to_compare_gives_no_sets(records):
+    assert sets(records) == []
+
+
+def test_rules_without_fields_give_no_sets():
+    assert sets([MIRA, MIRA], MatchRules()) == []
+
+
+def test_a_chain_does_not_join_two_people():
+    records = [person(name, **HOME) for name in ("John Voss", "J. Voss", "Julia Voss")]
+
+    assert [len(members) for members in sets(records)] == [2]
+
+
+def test_a_chain_does_not_join_junior_and_senior():
+    records = [person("Tom Voss", suffix=suffix, **HOME) for suffix in ("Jr", "", "Sr")]
+
+    assert [len(members) for members in sets(records)] == [2]
+
+
+def test_a_chain_joins_records_that_only_lack_each_others_fields():
+    mobile = {"mobile": "202-555-0102"}
+
+    assert sets([MIRA, MIRA | mobile, person("M. Voss", **mobile)]) == [(0, 1, 2)]
+
+
+def test_a_set_is_as_sure_as_its_weakest_link():
+    (found,) = find_duplicates(RULES, [MIRA, MIRA, person("Mira Voss")])
+
+    assert (found.members, found.confidence) == ((0, 1, 2), "likely")
+
+
+def test_records_kept_apart_are_not_joined_through_a_third():
+    (found,) = divide(table_of([MIRA] * 3), Statistics(), [[0, 1, 2]], Apart([([0], [2])]))
+
+    assert [cluster.members for cluster in found] == [(0, 1)]
+
+
+def test_scopes_share_no_key_and_no_set():
+    table = table_of([MIRA, MIRA], scopes=[1, 2])
+    one, two = (set(keys) - {0} for keys in stored_keys(table).tolist())
+
+    assert one.isdisjoint(two)
+    assert list(divide(table, Statistics(), [[0, 1]])) == [[]]
+
+
+@pytest.mark.parametrize(
+    "shared", [HOME, {"email": "agent@a.example"}, {"first_name": "Web", "last_name": "Lead"}]
+)
+def test_a_value_shared_by_thousands_makes_no_set_and_few_pairs(shared):
+    records = strangers(3000, **shared)
+
+    assert len(candidate_pairs(table_of(records))[0]) < 10 * len(records)
+    assert sets(records) == []
+
+
+def test_a_duplicate_is_found_among_thousands_who_share_its_phone():
+    records = strangers(3000, **HOME)
+
+    assert sets([*records, {**records[7], "email": ""}]) == [(7, 3000)]
+
+
+def test_an_exact_rule_passes_over_a_value_shared_by_thousands():
+    assert sets(strangers(2000, tax="12345"), rules_with(exact=[{"fields": ["tax"]}])) == []
+
+
+def test_many_copies_of_one_person_are_one_certain_set():
+    (found,) = find_duplicates(RULES, [MIRA] * 60 + strangers(20))
+
+    assert (found.members, found.confidence) == (tuple(range(60)), "certain")
+
+
+def test_no_set_outgrows_the_limit():
+    sizes = [len(members) for members in sets([MIRA] * 250)]
+
+    assert (max(sizes), sum(sizes)) == (MAX_SET_SIZE, 250)
+
+
+def points(statistics, one, two, kind):
+    explanation = explain_pairs(table_of([one, two]), statistics, [(0, 1)])[0]
+    return next(item.points for item in explanation.evidence if item.kind == kind)
+
+
+def test_a_common_value_counts_for_less_than_a_rare_one():
+    statistics = learnt_from(strangers(500) + strangers(200, seed=1, last_name="Voss"))
+    rare = person("Mira Quennell")
+
+    assert points(statistics, MIRA, MIRA, "last_name") < points(statistics, rare, rare, "last_name")
+
+
+def test_a_field_that_often_differs_between_duplicates_counts_less_against_them():
+    people = strangers(300, birthdate="1950-02-11")
+    careless = learnt_from(people + [{**p, "birthdate": "1987-09-23"} for p in people])
+    careful = learnt_from(people + people)
+    pair = (MIRA | {"birthdate": "1961-01-05"}, MIRA | {"birthdate": "1999-12-30"})
+
+    assert points(careful, *pair, "birthdate") < points(careless, *pair, "birthdate") - 3
+
+
+def test_stored_statistics_score_a_set_alone_as_the_scan_did():
+    people = strangers(300, city="Dunmore")
+    records = people + [{**p, "email": ""} for p in people[:40]]
+    stored = Statistics.from_bytes(learnt_from(records).to_bytes())
+    scanned = find_duplicates(RULES, records)
+
+    for found in scanned:
+        ((alone,),) = divide(table_of([records[i] for i in found.members]), stored, [[0, 1]])
+        assert (alone.score, alone.confidence) == (pytest.approx(found.score), found.confidence)
+    assert len(scanned) == 40
+
+
+def test_a_records_keys_do_not_depend_on_the_table():
+    assert np.array_equal(
+        stored_keys(table_of([MIRA]))[0], stored_keys(table_of([*strangers(50), MIRA]))[-1]
+    )
+
+
+values = st.one_of(
+    st.none(), st.text(max_size=12), st.sampled_from(["Mira", "Voss", "m@a.example"])
+)
+records = st.dictionaries(st.sampled_from(RULES.field_names), values)
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(records, records)
+def test_any_two_records_score_the_same_in_either_order(one, two):
+    forth, back = explain_pair(RULES, one, two), explain_pair(RULES, two, one)
+
+    assert 0 <= forth.score <= 100
+    assert (forth.score, forth.confidence) == (pytest.approx(back.score), back.confidence)
