@@ -9,3 +9,5 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "crm_merge.standalone.settings")
 app = Celery("crm_merge")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks()
+# Otherwise any other thread, such as a web request's, would send through an unconfigured app.
+app.set_default()
