@@ -1,0 +1,42 @@
+"""Refusals: each has a stable code and a sentence, and means that nothing was changed."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Self
+
+from django.db import IntegrityError
+
+from merge_rules import Problem
+
+if TYPE_CHECKING:
+    from crm_merge.planning.plan import Plan
+
+
+class Refused(Exception):
+    """An action declined to act."""
+
+    def __init__(
+        self, message: str, *, code: str = "refused", problems: Sequence[Problem] = ()
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.problems = list(problems) or [Problem(code=code, field=None, message=str(message))]
+
+    @classmethod
+    def because(cls, problems: Sequence[Problem]) -> Self:
+        """Refuse under the first problem's code, with every problem's sentence."""
+        message = " ".join(dict.fromkeys(problem.message for problem in problems))
+        return cls(message, code=problems[0].code, problems=problems)
+
+
+class MergeRefused(Refused):
+    """The records were not merged. `plan` is the current plan, where one could be made."""
+
+    plan: "Plan | None" = None
+
+
+class UndoRefused(Refused):
+    """The merge stands."""
+
+
+class RecordMergedAway(IntegrityError):
+    """A save would have brought back a record that a merge removed."""

@@ -1,0 +1,70 @@
+"""Which models can be merged."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from django.core.exceptions import ImproperlyConfigured
+from django.db.models import Model, QuerySet
+from django.dispatch import Signal
+
+from crm_merge.schema.columns import CustomField
+from crm_merge.schema.schema import Schema
+
+M = TypeVar("M", bound=Model)
+
+#: sender (the model), schema.
+registered = Signal()
+
+_schemas: dict[type[Model] | None, Schema] = {}
+
+
+class NotRegistered(LookupError):
+    pass
+
+
+def register(
+    model: type[M],
+    *,
+    scope: str | None = None,
+    visible_to: Callable[[Any], QuerySet[M]] | None = None,
+    exclude: Iterable[str] = (),
+    computed: Mapping[str, Any] | None = None,
+    protected: Callable[[M], bool] | None = None,
+    relations: Mapping[str, str] | None = None,
+    custom_fields: tuple[str, Callable[[], Iterable[CustomField]]] | None = None,
+    default_rules: Mapping[str, Any] | None = None,
+) -> type[M]:
+    """Make a model mergeable. System checks report any option that does not fit it."""
+    if not (isinstance(model, type) and issubclass(model, Model)) or model._meta.abstract:
+        raise ImproperlyConfigured(f"crm_merge.register() needs a model with a table: {model!r}.")
+    if earlier := _schemas.get(model._meta.concrete_model):
+        raise ImproperlyConfigured(f"{earlier.label} is already registered with crm_merge.")
+    schema = _schemas[model._meta.concrete_model] = Schema(
+        model=model,
+        scope=scope,
+        visible_to=visible_to,
+        exclude=frozenset([exclude] if isinstance(exclude, str) else exclude),
+        computed=dict(computed or {}),
+        protected=protected,
+        policies=dict(relations or {}),
+        custom_fields=custom_fields,
+        default_rules={} if default_rules is None else default_rules,
+    )
+    registered.send(model, schema=schema)
+    return model
+
+
+def find_schema(model: type[Model] | None) -> Schema | None:
+    """The schema of a model, or of any proxy for the same table."""
+    return _schemas.get(model._meta.concrete_model) if model else None
+
+
+def get_schema(model: type[Model] | None) -> Schema:
+    if schema := find_schema(model):
+        return schema
+    name = model._meta.label if model else "That model"
+    raise NotRegistered(f"{name} is not registered: call crm_merge.register() in ready().")
+
+
+def schemas() -> list[Schema]:
+    return list(_schemas.values())

@@ -1,0 +1,1 @@
+"""What Django's metadata says about a registered model."""

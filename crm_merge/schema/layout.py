@@ -1,0 +1,101 @@
+"""Turning stored rows into the records that rules read, and merged values back into rows."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from django.db import models
+
+from crm_merge.schema.columns import Column, CustomField, label_for
+from crm_merge.schema.tables import JSON_NULL, Row, Table
+from merge_rules import is_empty
+
+#: Values by column name, with the primary key under "id".
+Record: TypeAlias = dict[str, Any]
+
+
+class Layout:
+    """A model's columns at one moment. Custom fields change, so make one for each piece of work."""
+
+    def __init__(
+        self, table: Table, columns: Iterable[Column], json_name: str | None, hidden: frozenset[str]
+    ) -> None:
+        self.table = table
+        self.columns = {column.name: column for column in columns}
+        self.json_name = json_name
+        self._hidden = hidden
+        fields = [column for column in self.columns.values() if column.origin == "field"]
+        self._fields = [(column.name, column.source) for column in fields]
+        self._odd_blanks = [
+            column.name
+            for column in fields
+            if isinstance(column.field, models.JSONField | models.BinaryField)
+        ]
+        self._custom = {c.source: c for c in self.columns.values() if c.origin == "custom"}
+
+    @cached_property
+    def kinds(self) -> dict[str, str]:
+        return {name: column.kind for name, column in self.columns.items()}
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        return {name: column.label for name, column in self.columns.items()}
+
+    @cached_property
+    def read_only(self) -> frozenset[str]:
+        return frozenset(name for name, column in self.columns.items() if column.read_only)
+
+    def with_custom(self, described: Iterable[CustomField]) -> "Layout":
+        """This layout and more custom fields. One named like a field becomes `column.name`."""
+        columns = dict(self.columns)
+        for custom in described:
+            taken = custom.name == "id" or custom.name in self.columns
+            name = f"{self.json_name}.{custom.name}" if taken else custom.name
+            if custom.name not in self._hidden and custom.name not in self._custom:
+                label = custom.label or label_for(custom.name)
+                columns[name] = Column(
+                    name=name, label=label, kind=custom.type, origin="custom", source=custom.name
+                )
+        return Layout(self.table, columns.values(), self.json_name, self._hidden)
+
+    def covering(self, rows: Iterable[Row]) -> "Layout":
+        """This layout and any JSON key of the rows that nothing describes, so none is lost."""
+        if self.json_name is None:
+            return self
+        found = {key for row in rows for key in self.custom_values(row)}
+        unknown = sorted(found - self._custom.keys() - self._hidden)
+        if not unknown:
+            return self
+        return self.with_custom(CustomField(name=key, type="any") for key in unknown)
+
+    def custom_values(self, row: Row) -> dict[str, Any]:
+        stored = row[self.json_name] if self.json_name else None
+        return stored if isinstance(stored, dict) else {}
+
+    def record(self, row: Row) -> Record:
+        """The row's fields, and those custom fields that it has."""
+        record = {name: row[source] for name, source in self._fields}
+        record["id"] = self.table.pk_of(row)
+        for name in self._odd_blanks:
+            if record[name] is JSON_NULL or record[name] == b"":
+                record[name] = None
+        if self.json_name:
+            for key, stored in self.custom_values(row).items():
+                if column := self._custom.get(key):
+                    record[column.name] = column.from_json(stored)
+        return record
+
+    def changes(self, row: Row, values: Mapping[str, Any]) -> Row:
+        """What to write to the row so that these columns have these values."""
+        changes: Row = {}
+        for name, value in values.items():
+            column = self.columns[name]
+            if column.origin == "field":
+                changes[column.source] = value
+            elif self.json_name:
+                custom = changes.setdefault(self.json_name, dict(self.custom_values(row)))
+                if is_empty(value):
+                    custom.pop(column.source, None)
+                else:
+                    custom[column.source] = column.to_json(value)
+        return changes

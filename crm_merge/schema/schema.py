@@ -1,0 +1,129 @@
+"""All that `register()` was told about a model, joined to what Django knows."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from django.apps import apps
+from django.db.models import Model, QuerySet
+
+from crm_merge.schema.columns import Column, CustomField, field_column, kind_of, label_for
+from crm_merge.schema.layout import Layout
+from crm_merge.schema.relations import STAY, Relation, relations_of
+from crm_merge.schema.tables import Table, is_modified_time, table_of
+
+if TYPE_CHECKING:
+    from django.contrib.contenttypes.models import ContentType
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Schema:
+    model: type[Model]
+    scope: str | None
+    visible_to: Callable[[Any], QuerySet[Any]] | None
+    exclude: frozenset[str]
+    computed: Mapping[str, Any]
+    protected: Callable[[Any], bool] | None
+    policies: Mapping[str, str]
+    custom_fields: tuple[str, Callable[[], Iterable[CustomField]]] | None
+    default_rules: Mapping[str, Any]
+
+    @property
+    def label(self) -> str:
+        return self.model._meta.label
+
+    @cached_property
+    def table(self) -> Table:
+        return table_of(self.model)
+
+    @property
+    def content_type(self) -> "ContentType":
+        manager = apps.get_model("contenttypes.ContentType")._default_manager
+        content_type: ContentType = manager.get_for_model(self.model)
+        return content_type
+
+    @cached_property
+    def relations(self) -> list[Relation]:
+        return relations_of(self.table)
+
+    @cached_property
+    def own_relations(self) -> list[Relation]:
+        """The links from one record of this model to another, held on the records themselves."""
+        return [r for r in self.relations if r.table in self.table.lineage and not self.stays(r)]
+
+    @cached_property
+    def collision_names(self) -> frozenset[str]:
+        """All that a collision policy can name: relations at any depth, and one-to-one fields."""
+        names = {f.name for f in self.table.fields.values() if f.one_to_one}
+        waiting, seen = [self.table], {self.table}
+        while waiting:
+            for relation in relations_of(waiting.pop()):
+                names.update(relation.names)
+                if relation.table not in seen:
+                    seen.add(relation.table)
+                    waiting.append(relation.table)
+        return frozenset(names)
+
+    def policy(self, relation: Relation) -> str | None:
+        return next((self.policies[n] for n in relation.names if n in self.policies), None)
+
+    def stays(self, relation: Relation) -> bool:
+        return self.policy(relation) == STAY
+
+    @property
+    def json_name(self) -> str | None:
+        return self.custom_fields[0] if self.custom_fields else None
+
+    def computed_kind(self, name: str) -> str:
+        """An expression knows its type; a function's is found out when it is used."""
+        if callable(source := self.computed[name]):
+            return "any"
+        query = self.table.query().annotate(_value=source).query
+        return kind_of(query.annotations["_value"].output_field)
+
+    def layout(self) -> Layout:
+        """The model's columns as they are now. Asks the host for its custom fields."""
+        described = self.custom_fields[1]() if self.custom_fields else ()
+        return self.fixed_layout.with_custom(described)
+
+    @cached_property
+    def fixed_layout(self) -> Layout:
+        derived = {column.name: column for column in self._derived_columns()}
+        fields = self._field_columns()
+        for column in fields:
+            derived.pop(column.name, None)
+        return Layout(self.table, [*fields, *derived.values()], self.json_name, self.exclude)
+
+    def _field_columns(self) -> list[Column]:
+        lineage = self.table.lineage
+        keys: set[Any] = {field for part in lineage for field in part.pk_fields}
+        keys.update(
+            link for part in lineage for link in part.concrete._meta.parents.values() if link
+        )
+        columns = []
+        for field in self.table.fields.values():
+            hidden = {field.name, field.attname} & self.exclude or field.name == self.json_name
+            if hidden or (field in keys and (field.name == "id" or field.auto_created)):
+                continue
+            in_scope = self.scope in (field.name, field.attname)
+            fixed = field in keys or in_scope or is_modified_time(field)
+            columns.append(field_column(field, read_only=fixed))
+        return columns
+
+    def _derived_columns(self) -> Iterable[Column]:
+        for relation in self.relations:
+            if not (relation.mirror or relation.subclass):
+                yield Column(
+                    name=relation.count_name,
+                    label=f"Number of {relation.label.lower()}",
+                    kind="integer",
+                    origin="count",
+                    source=relation.name,
+                    read_only=True,
+                )
+        for name in self.computed:
+            kind = self.computed_kind(name)
+            yield Column(
+                name=name, label=label_for(name), kind=kind, origin="computed", read_only=True
+            )

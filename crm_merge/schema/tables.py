@@ -1,0 +1,113 @@
+"""The rows of any model as plain dicts, and their keys as text."""
+
+import json
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from django.db import DEFAULT_DB_ALIAS, models
+from django.db.models import Model, QuerySet
+from django.utils import timezone
+
+if TYPE_CHECKING:
+    Field: TypeAlias = models.Field[Any, Any]
+else:
+    Field = models.Field
+
+#: Column values by attribute name (`owner_id`), exactly as stored.
+Row: TypeAlias = dict[str, Any]
+
+
+class JsonNull:
+    """JSON's null, which Django reads as None just as it reads SQL's NULL."""
+
+
+JSON_NULL = JsonNull()
+
+
+def is_generated(field: Field) -> bool:
+    return getattr(field, "generated", False)
+
+
+def is_modified_time(field: Field) -> bool:
+    return getattr(field, "auto_now", False)
+
+
+def is_automatic_time(field: Field) -> bool:
+    """Whether the field is a timestamp that nobody types."""
+    stamped = field.default is timezone.now and not field.editable
+    return stamped or is_modified_time(field) or getattr(field, "auto_now_add", False)
+
+
+def stored_as(field: Field) -> Field:
+    """The field that gives this one its type, behind any foreign key or generated column."""
+    while isinstance(field, models.ForeignKey):
+        field = field.target_field
+    return field.output_field if isinstance(field, models.GeneratedField) else field  # type: ignore[return-value]
+
+
+class Table:
+    """A model's columns, across all the tables that it inherits."""
+
+    def __init__(self, model: type[Model]) -> None:
+        self.model = model
+        self.concrete: type[Model] = model._meta.concrete_model or model
+        meta = self.concrete._meta
+        self.label = meta.label_lower
+        self.fields: dict[str, Field] = {field.attname: field for field in meta.concrete_fields}
+        self.pk_fields: list[Field] = list(meta.pk_fields)
+        self.pk_names = [field.attname for field in self.pk_fields]
+        self.composite = len(self.pk_fields) > 1
+        self.pk_of: Callable[[Row], Any] = itemgetter(*self.pk_names)
+        self.json_names = [n for n, f in self.fields.items() if isinstance(f, models.JSONField)]
+
+    @cached_property
+    def lineage(self) -> list["Table"]:
+        """The tables that hold a part of each row, parents first."""
+        parents = [parent for parent in self.concrete._meta.all_parents if not parent._meta.proxy]
+        parents.sort(key=lambda parent: len(parent._meta.all_parents))
+        return [table_of(model) for model in (*parents, self.concrete)]
+
+    @cached_property
+    def own_fields(self) -> list[Field]:
+        """The writable columns of this model's own table."""
+        return [f for f in self.concrete._meta.local_concrete_fields if not is_generated(f)]
+
+    @cached_property
+    def modified_times(self) -> list[str]:
+        return [name for name, field in self.fields.items() if is_modified_time(field)]
+
+    def query(self) -> QuerySet[Any]:
+        """Every row, whatever the model's managers hide, and never from a replica."""
+        return QuerySet(self.model, using=DEFAULT_DB_ALIAS).order_by()
+
+    def instance(self, row: Row) -> Any:
+        values = [None if row[name] is JSON_NULL else row[name] for name in self.fields]
+        return self.model.from_db(DEFAULT_DB_ALIAS, list(self.fields), values)
+
+    def key(self, pk: Any) -> str:
+        """The text by which our tables name a row."""
+        return json.dumps([str(part) for part in pk]) if self.composite else str(pk)
+
+    def keys(self, pks: Iterable[Any]) -> list[str]:
+        return [self.key(pk) for pk in pks]
+
+    def pk(self, value: Any) -> Any:
+        """The primary key that an instance, a text key or a key stands for.
+
+        Raises ValidationError if it cannot be one.
+        """
+        if isinstance(value, Model):
+            value = value.pk
+        if not self.composite:
+            return self.pk_fields[0].to_python(value)
+        parts = json.loads(value) if isinstance(value, str) else value
+        return tuple(f.to_python(part) for f, part in zip(self.pk_fields, parts, strict=True))
+
+    def identities(self, row: Row) -> list[tuple[str, Any]]:
+        """Names for the row that are unique across models, one for each of its tables."""
+        return [(part.label, part.pk_of(row)) for part in self.lineage]
+
+
+table_of: Callable[[type[Model]], Table] = cache(Table)

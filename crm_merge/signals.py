@@ -1,0 +1,32 @@
+"""How a host's code takes part in a merge. Each signal is sent inside the transaction."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from django.dispatch import Signal
+
+#: sender (the model), plan, user. A receiver may raise MergeRefused.
+pre_merge = Signal()
+#: sender, plan, merge, user.
+post_merge = Signal()
+#: sender, merge, user.
+post_undo = Signal()
+#: sender, keys (the text keys of every record in the person's chain of merges).
+post_erase = Signal()
+
+_in_progress: ContextVar[bool] = ContextVar("crm_merge_in_progress", default=False)
+
+
+def merge_in_progress() -> bool:
+    """Whether the calling code was reached from a merge or an undo."""
+    return _in_progress.get()
+
+
+@contextmanager
+def _merging() -> Iterator[None]:
+    token = _in_progress.set(True)
+    try:
+        yield
+    finally:
+        _in_progress.reset(token)
