@@ -1,0 +1,155 @@
+"""Who may do what, and to which records. A user of `None` is trusted code."""
+
+from collections.abc import Collection
+from typing import Any
+
+from django.core.exceptions import PermissionDenied
+from django.db import connection, models
+from django.db.models import Case, Exists, OuterRef, Q, QuerySet, Value, When
+from django.db.models.functions import Cast, Replace
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from crm_merge.models import DuplicateSet, Member, Merge, MergedRecord, Run, RunEntry
+from crm_merge.registry import schemas
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import stored_as
+from crm_merge.storage import journal, reads
+
+#: The host's user model, or None.
+User = Any
+
+_ACTIVITIES = {
+    "review": gettext_lazy("review duplicates"),
+    "merge": gettext_lazy("merge duplicates"),
+    "merge_in_bulk": gettext_lazy("merge duplicates in bulk"),
+    "undo": gettext_lazy("undo merges"),
+    "import": gettext_lazy("import records"),
+    "export": gettext_lazy("export records"),
+    "configure": gettext_lazy("configure duplicate management"),
+}
+
+
+def allowed(user: User, permission: str) -> bool:
+    return user is None or bool(user.has_perm(f"crm_merge.{permission}"))
+
+
+def require(user: User, *any_of: str) -> None:
+    if not any(allowed(user, permission) for permission in any_of):
+        sentence = _("Ask an administrator for permission to %(activity)s.")
+        raise PermissionDenied(sentence % {"activity": _ACTIVITIES[any_of[0]]})
+
+
+def is_limited(schema: Schema, user: User) -> bool:
+    return user is not None and schema.visible_to is not None
+
+
+def visible_records(schema: Schema, user: User) -> QuerySet[Any]:
+    if user is None or schema.visible_to is None:
+        return schema.model._default_manager.all()
+    return schema.visible_to(user)
+
+
+def unseen(schema: Schema, user: User, pks: Collection[Any]) -> set[Any]:
+    """Those of these keys that name no record which the user may see."""
+    if not is_limited(schema, user):
+        return set()
+    return set(pks) - reads.present(visible_records(schema, user), pks)
+
+
+def require_visible(schema: Schema, user: User, pks: Collection[Any]) -> None:
+    """A merged-away record counts as the one it became, so a repeated request is not denied."""
+    hidden = unseen(schema, user, pks)
+    forwards = journal.forwards(schema, hidden) if hidden else {}
+    if hidden - forwards.keys() or unseen(schema, user, set(forwards.values())):
+        raise PermissionDenied(_("Some of these records do not exist, or you may not see them."))
+
+
+def require_set(user: User, duplicate_set: DuplicateSet) -> None:
+    limited = is_limited(duplicate_set.schema, user)
+    if limited and not visible_sets(user).filter(pk=duplicate_set.pk).exists():
+        raise PermissionDenied(_("You may not see all the records of this set."))
+
+
+def require_run(user: User, run: Run) -> None:
+    if is_limited(run.schema, user) and not visible_runs(user).filter(pk=run.pk).exists():
+        raise PermissionDenied(_("You may not see all the records of this run."))
+
+
+def visible_sets(user: User) -> QuerySet[DuplicateSet]:
+    """A live or dismissed set is visible if all its members are; a merged one if its merge is."""
+
+    def condition(schema: Schema) -> Q:
+        members = Member.objects.filter(duplicate_set=OuterRef("pk"))
+        all_seen = ~Exists(members.exclude(_sees(schema, user, "key")))
+        merged = Q(state=DuplicateSet.State.MERGED)
+        return (~merged & Q(all_seen)) | (merged & Q(merge__in=visible_merges(user)))
+
+    return DuplicateSet.objects.filter(_for_each_model(user, condition))
+
+
+def visible_merges(user: User) -> QuerySet[Merge]:
+    """A merge is visible if the record that it led to is; once undone, if all its records are."""
+
+    def condition(schema: Schema) -> Q:
+        records = MergedRecord.objects.filter(merge=OuterRef("pk"))
+        all_seen = ~Exists(records.exclude(_sees(schema, user, "key")))
+        return _sees(schema, user, "living_key") & (Q(undone_at=None) | Q(all_seen))
+
+    return Merge.objects.filter(_for_each_model(user, condition))
+
+
+def visible_runs(user: User) -> QuerySet[Run]:
+    """A run is visible to who started it, and to anyone who may see all that it touched."""
+
+    def condition(schema: Schema) -> Q:
+        merges = Merge.objects.filter(run=OuterRef("pk")).exclude(pk__in=visible_merges(user))
+        sets = DuplicateSet.objects.filter(run=OuterRef("pk")).exclude(pk__in=visible_sets(user))
+        entries = RunEntry.objects.filter(run=OuterRef("pk")).exclude(pk__in=visible_entries(user))
+        return Q(user=user.pk, user__isnull=False) | Q(
+            ~Exists(merges), ~Exists(sets), ~Exists(entries)
+        )
+
+    return Run.objects.filter(_for_each_model(user, condition))
+
+
+def visible_entries(user: User) -> QuerySet[RunEntry]:
+    """An entry without a set holds nothing but the keys that its run was given."""
+
+    def condition(schema: Schema) -> Q:
+        given = Q(duplicate_set=None, run__user=user.pk, run__user__isnull=False)
+        return given | Q(duplicate_set__in=visible_sets(user))
+
+    return RunEntry.objects.filter(_for_each_model(user, condition, "run__content_type"))
+
+
+def _for_each_model(user: User, condition: Any, type_field: str = "content_type") -> Q:
+    """Rows about a registered model, under `condition(schema)` where the user's view is limited."""
+    either = Q(pk__in=[])
+    for schema in schemas():
+        about = Q(**{type_field: schema.content_type})
+        either |= about & condition(schema) if is_limited(schema, user) else about
+    return either
+
+
+def _sees(schema: Schema, user: User, column: str) -> Q:
+    """Whether the text key in a column of one of our tables names a record that the user sees."""
+    records = visible_records(schema, user).order_by()
+    pk = stored_as(schema.table.pk_fields[0])
+    text: Any = models.F(column)
+    kind: Any
+    if schema.table.composite or not isinstance(
+        pk, models.IntegerField | models.UUIDField | models.CharField | models.TextField
+    ):
+        return Q(**{f"{column}__in": schema.table.keys(records.values_list("pk", flat=True))})
+    if isinstance(pk, models.UUIDField):
+        kind = models.UUIDField()
+        if not connection.features.has_native_uuid_field:
+            text = Replace(text, Value("-"), Value(""), output_field=models.TextField())
+    else:
+        kind = (
+            models.BigIntegerField() if isinstance(pk, models.IntegerField) else models.TextField()
+        )
+    # The CASE keeps PostgreSQL from casting another model's keys, which would be an error.
+    typed = Case(When(content_type=schema.content_type, then=Cast(text, kind)), output_field=kind)
+    return Q(models.lookups.In(typed, records.values("pk").query))

@@ -1,0 +1,21 @@
+"""Our tables. They name a host's rows by content type and text key, never by foreign key."""
+
+from crm_merge.models.journal import Merge, MergedRecord
+from crm_merge.models.rules import FieldTag, Rule, RuleSet, RuleVersion
+from crm_merge.models.runs import Run, RunEntry
+from crm_merge.models.sets import Confidence, DuplicateSet, Member, Separation
+
+__all__ = [
+    "Confidence",
+    "DuplicateSet",
+    "FieldTag",
+    "Member",
+    "Merge",
+    "MergedRecord",
+    "Rule",
+    "RuleSet",
+    "RuleVersion",
+    "Run",
+    "RunEntry",
+    "Separation",
+]

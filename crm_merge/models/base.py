@@ -1,0 +1,38 @@
+from typing import Any
+
+from django.conf import settings
+from django.contrib.contenttypes.models import ContentType
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from crm_merge.registry import get_schema
+from crm_merge.schema.schema import Schema
+
+
+class AboutModel(models.Model):
+    """A row about one registered model."""
+
+    # Protected, so that removing stale content types cannot take the journal with it.
+    content_type = models.ForeignKey(
+        ContentType, models.PROTECT, related_name="+", db_index=False, verbose_name=_("model")
+    )
+
+    class Meta:
+        abstract = True
+
+    @property
+    def schema(self) -> Schema:
+        return get_schema(ContentType.objects.get_for_id(self.content_type_id).model_class())
+
+
+def user_key(verbose_name: Any) -> Any:
+    """Who did something; empty for trusted code, and once that user is deleted."""
+    return models.ForeignKey(
+        settings.AUTH_USER_MODEL,
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        related_name="+",
+        db_index=False,
+        verbose_name=verbose_name,
+    )

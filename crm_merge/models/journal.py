@@ -1,0 +1,84 @@
+"""What each merge did: enough to explain it, to follow old keys, and to undo it."""
+
+from typing import Any
+
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from crm_merge.models.base import AboutModel, user_key
+
+
+class Merge(AboutModel):
+    scope = models.TextField(_("scope"), blank=True)
+    survivor_key = models.TextField(_("survivor"))
+    #: The record that the survivor is part of today; later merges move it on. None once deleted.
+    living_key = models.TextField(null=True)  # noqa: DJ001
+    fingerprint = models.CharField(max_length=64)
+    rule_version = models.ForeignKey(
+        "crm_merge.RuleVersion",
+        models.PROTECT,
+        related_name="merges",
+        db_index=False,
+        verbose_name=_("rules"),
+    )
+    run = models.ForeignKey("crm_merge.Run", models.PROTECT, null=True, related_name="merges")
+    user = user_key(_("merged by"))
+    #: Outlives the user's account.
+    user_name = models.TextField(blank=True)
+    merged_at = models.DateTimeField(_("merged"))
+    undone_at = models.DateTimeField(_("undone"), null=True, blank=True)
+    undone_by = user_key(_("undone by"))
+    #: The records' data, in the format of `storage.snapshots`. Empty once expired or erased.
+    snapshot = models.TextField(blank=True)
+    erased_at = models.DateTimeField(null=True, blank=True)
+    #: For each modified-time column: the time that the merge left there, and the time to rank by.
+    stamps = models.TextField(blank=True)
+    #: When to look for rows that were attached to a loser too late for the merge to see.
+    sweep_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        verbose_name = _("merge")
+        default_permissions = ()
+        indexes = [
+            models.Index(fields=["content_type", "living_key"], name="crm_merge_merge_living"),
+            models.Index(
+                fields=["merged_at"],
+                condition=~models.Q(snapshot=""),
+                name="crm_merge_merge_expiry",
+            ),
+            models.Index(
+                fields=["sweep_at"],
+                condition=models.Q(sweep_at__isnull=False),
+                name="crm_merge_merge_sweep",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return _("Merge %(number)s") % {"number": self.pk}
+
+    @property
+    def survivor(self) -> Any:
+        """The primary key of the record that survived."""
+        return self.schema.table.pk(self.survivor_key)
+
+    @property
+    def losers(self) -> list[Any]:
+        """The primary keys of the records that were merged away."""
+        table = self.schema.table
+        return sorted(table.pk(record.key) for record in self.records.all())
+
+
+class MergedRecord(AboutModel):
+    """An old key. It leads to its merge's living record for good, unless that merge is undone."""
+
+    merge = models.ForeignKey(Merge, models.CASCADE, related_name="records")
+    key = models.TextField()
+    #: The model's `delete()` only flagged the row, so it is still in the host's table.
+    lingers = models.BooleanField(default=False)
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["content_type", "key"], name="crm_merge_merged_key")]
+
+    def __str__(self) -> str:
+        return self.key

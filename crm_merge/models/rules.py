@@ -1,0 +1,108 @@
+"""Merge rules as admins edit them, and the immutable versions that merges use."""
+
+from typing import Any
+
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from crm_merge.models.base import AboutModel, user_key
+
+
+class RuleSet(AboutModel):
+    """The editable form of a rule document. Merges read its latest version."""
+
+    name = models.CharField(_("name"), max_length=200)
+    is_active = models.BooleanField(_("active"), default=False)
+    survivor = models.JSONField(default=list, blank=True)
+    where = models.JSONField(default=list, blank=True)
+    default_strategy = models.CharField(max_length=30, default="fill_if_empty")
+    default_priority = models.JSONField(default=list, blank=True)
+
+    class Meta:
+        verbose_name = _("rule set")
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(fields=["content_type", "name"], name="crm_merge_rules_name"),
+            models.UniqueConstraint(
+                fields=["content_type"],
+                condition=models.Q(is_active=True),
+                name="crm_merge_rules_one_active",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class FieldTag(models.Model):
+    """A name for several fields."""
+
+    rule_set = models.ForeignKey(RuleSet, models.CASCADE, related_name="tags")
+    name = models.CharField(_("name"), max_length=100)
+    fields = models.JSONField(default=list)
+
+    class Meta:
+        verbose_name = _("field tag")
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(fields=["rule_set", "name"], name="crm_merge_tag_name")
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Rule(models.Model):
+    """One exception to a rule set's default."""
+
+    rule_set = models.ForeignKey(RuleSet, models.CASCADE, related_name="rules")
+    position = models.PositiveIntegerField(default=0)
+    name = models.CharField(_("name"), max_length=200, blank=True)
+    fields = models.JSONField(default=list, blank=True)
+    tag = models.CharField(max_length=100, blank=True)
+    strategy = models.CharField(max_length=30)
+    priority = models.JSONField(default=list, blank=True)
+    where = models.JSONField(default=list, blank=True)
+    options = models.JSONField(default=dict, blank=True)
+
+    class Meta:
+        verbose_name = _("rule")
+        default_permissions = ()
+        ordering = ["position", "pk"]
+
+    def __str__(self) -> str:
+        return self.name or self.strategy
+
+
+class RuleVersion(AboutModel):
+    """A rule document that never changes: a saved rule set, or rules that came from code."""
+
+    rule_set = models.ForeignKey(RuleSet, models.SET_NULL, null=True, related_name="versions")
+    name = models.CharField(_("name"), max_length=200)
+    #: Counts from 1 within a rule set; 0 for rules from code.
+    number = models.PositiveIntegerField(default=0)
+    document = models.JSONField()
+    digest = models.CharField(max_length=64)
+    created_at = models.DateTimeField(default=timezone.now)
+    created_by = user_key(_("saved by"))
+
+    class Meta:
+        verbose_name = _("rule version")
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(fields=["rule_set", "number"], name="crm_merge_version_number"),
+            models.UniqueConstraint(
+                fields=["content_type", "digest"],
+                condition=models.Q(number=0),
+                name="crm_merge_version_from_code",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.name}, version {self.number}" if self.number else self.name
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        if not self._state.adding:
+            raise ValueError("A rule version cannot be changed: save the rule set to make another.")
+        super().save(*args, **kwargs)

@@ -1,0 +1,147 @@
+"""Groups of records that may be one, and people's decisions that they are not."""
+
+from typing import Any
+
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from crm_merge.models.base import AboutModel, user_key
+
+
+class Confidence(models.TextChoices):
+    CERTAIN = "certain", _("Certain")
+    LIKELY = "likely", _("Likely")
+    POSSIBLE = "possible", _("Possible")
+
+    @classmethod
+    def at_least(cls, lowest: str) -> list[str]:
+        return cls.values[: cls.values.index(cls(lowest)) + 1]
+
+
+class DuplicateSet(AboutModel):
+    class State(models.TextChoices):
+        OPEN = "open", _("Open")
+        QUEUED = "queued", _("Queued")
+        MERGING = "merging", _("Merging")
+        HELD = "held", _("Held")
+        MERGED = "merged", _("Merged")
+        DISMISSED = "dismissed", _("Not duplicates")
+        UNDONE = "undone", _("Undone")
+        CLOSED = "closed", _("Closed")
+
+    class Origin(models.TextChoices):
+        SCAN = "scan", _("Scan")
+        SAVE = "save", _("Check on save")
+        IMPORT = "import", _("Imported file")
+        MANUAL = "manual", _("Chosen by a person")
+        CODE = "code", _("Chosen by a program")
+
+    #: A record is in at most one set of these states.
+    LIVE = (State.OPEN, State.QUEUED, State.MERGING, State.HELD)
+
+    scope = models.TextField(_("scope"), blank=True)
+    state = models.CharField(_("state"), max_length=10, choices=State, default=State.OPEN)
+    origin = models.CharField(_("origin"), max_length=10, choices=Origin)
+    confidence = models.CharField(_("confidence"), max_length=10, choices=Confidence)
+    score = models.FloatField(_("score"), null=True, blank=True)
+    size = models.PositiveIntegerField(_("records"))
+    created_at = models.DateTimeField(_("found"), default=timezone.now)
+    changed_at = models.DateTimeField(_("changed"), default=timezone.now)
+
+    #: A person's survivor, overrides and collision choices, and the plan that they approved.
+    choices = models.TextField(blank=True)
+    fingerprint = models.CharField(max_length=64, blank=True)
+    outline = models.TextField(blank=True)
+    decided_by = user_key(_("decided by"))
+
+    #: Why it is held: a code, a field and a message for each problem.
+    problems = models.JSONField(default=list, blank=True)
+    #: When the sweep last saw those problems; empty if only a person can release the set.
+    checked_at = models.DateTimeField(null=True, blank=True)
+
+    run = models.ForeignKey(
+        "crm_merge.Run", models.SET_NULL, null=True, blank=True, related_name="sets", db_index=False
+    )
+    lease = models.CharField(max_length=32, blank=True)
+    lease_until = models.DateTimeField(null=True, blank=True)
+    expired_leases = models.PositiveSmallIntegerField(default=0)
+    merge = models.ForeignKey(
+        "crm_merge.Merge", models.SET_NULL, null=True, blank=True, related_name="sets"
+    )
+
+    class Meta:
+        verbose_name = _("duplicate set")
+        default_permissions = ()
+        permissions = [
+            ("review", "Can review duplicates"),
+            ("merge", "Can merge duplicates"),
+            ("merge_in_bulk", "Can merge duplicates in bulk"),
+            ("undo", "Can undo merges"),
+            ("import", "Can import records"),
+            ("export", "Can export records"),
+            ("configure", "Can configure duplicate management"),
+        ]
+        indexes = [
+            models.Index(fields=["content_type", "state", "id"], name="crm_merge_set_state"),
+            models.Index(fields=["run", "state", "id"], name="crm_merge_set_run"),
+        ]
+
+    def __str__(self) -> str:
+        return _("Set %(number)s") % {"number": self.pk}
+
+    @property
+    def is_live(self) -> bool:
+        return self.state in self.LIVE
+
+    @property
+    def is_approved(self) -> bool:
+        return bool(self.fingerprint)
+
+    def member_pks(self) -> list[Any]:
+        table = self.schema.table
+        return sorted(table.pk(member.key) for member in self.members.all())
+
+
+class Member(AboutModel):
+    duplicate_set = models.ForeignKey(DuplicateSet, models.CASCADE, related_name="members")
+    key = models.TextField()
+    #: Mirrors the set's state, so that the database can keep a record in one live set.
+    live = models.BooleanField(default=True)
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["content_type", "key"], name="crm_merge_member_key")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["content_type", "key"],
+                condition=models.Q(live=True),
+                name="crm_merge_member_one_live_set",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class Separation(AboutModel):
+    """Two records were told apart if they share a verdict and are on different sides of it.
+
+    A verdict on n records so takes n rows, where its pairs would take n squared.
+    """
+
+    class Kind(models.TextChoices):
+        DISMISSED = "dismissed", _("Not duplicates")
+        UNDONE = "undone", _("Merged and undone")
+
+    kind = models.CharField(max_length=10, choices=Kind)
+    verdict = models.CharField(max_length=32)
+    side = models.PositiveIntegerField()
+    key = models.TextField()
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["content_type", "key"], name="crm_merge_separation_key")]
+
+    def __str__(self) -> str:
+        return self.key

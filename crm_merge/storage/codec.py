@@ -1,0 +1,130 @@
+"""Column values as JSON and back, exactly: to the microsecond, the last digit and the byte."""
+
+import json
+from base64 import b64decode, b64encode
+from collections.abc import Callable
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from functools import cache
+from types import SimpleNamespace
+from typing import Any
+from uuid import UUID
+
+from django.db import DEFAULT_DB_ALIAS, connections, models
+from django.utils.dateparse import parse_duration
+from django.utils.duration import duration_iso_string
+
+from crm_merge.schema.tables import JSON_NULL, Field, Row, Table, stored_as
+
+Convert = Callable[[Any], Any]
+
+
+def _moment(value: datetime) -> str:
+    return (value if value.tzinfo is None else value.astimezone(UTC)).isoformat()
+
+
+# A value that JSON lacks is written as {"$": [tag, text]}.
+_TAGS: dict[str, tuple[type | tuple[type, ...], Convert, Convert]] = {
+    "datetime": (datetime, _moment, datetime.fromisoformat),
+    "date": (date, date.isoformat, date.fromisoformat),
+    "time": (time, time.isoformat, time.fromisoformat),
+    "duration": (timedelta, duration_iso_string, parse_duration),
+    "decimal": (Decimal, str, Decimal),
+    "uuid": (UUID, str, UUID),
+    "bytes": ((bytes, bytearray, memoryview), lambda v: b64encode(v).decode(), b64decode),
+}
+
+# Fields whose values are JSON's own or have a tag.
+_PLAIN = (
+    *(models.CharField, models.TextField, models.IntegerField, models.FloatField),
+    *(models.BooleanField, models.DecimalField, models.DateField, models.TimeField),
+    *(models.DurationField, models.UUIDField, models.BinaryField, models.FileField),
+    *(models.FilePathField, models.GenericIPAddressField),
+)
+
+
+def _tagged(value: Any) -> Any:
+    for tag, (kind, write, _) in _TAGS.items():
+        if isinstance(value, kind):
+            return {"$": [tag, write(value)]}
+    return None if value is JSON_NULL else str(value)
+
+
+def untagged(value: Any) -> Any:
+    if type(value) is dict and len(value) == 1:
+        match value.get("$"):
+            case [str(tag), str(text)] if tag in _TAGS:
+                return _TAGS[tag][2](text)
+    return [untagged(item) for item in value] if type(value) is list else value
+
+
+dumps: Callable[[Any], str] = json.JSONEncoder(default=_tagged, separators=(",", ":")).encode
+
+#: The same text for the same data, whatever the order of its keys.
+canonical: Callable[[Any], str] = json.JSONEncoder(
+    default=_tagged, separators=(",", ":"), sort_keys=True
+).encode
+
+
+@cache
+def _converters(column: Field) -> tuple[Convert, Convert] | None:
+    """How to write and read a field whose values need more than a tag."""
+    field: Any = stored_as(column)
+    if isinstance(field, models.JSONField):
+        return (
+            lambda value: json.dumps(None if value is JSON_NULL else value, cls=field.encoder),
+            lambda text: JSON_NULL if text == "null" else json.loads(text, cls=field.decoder),
+        )
+    if hasattr(type(field), "from_db_value"):
+        return (
+            field.get_prep_value,
+            lambda value: field.from_db_value(untagged(value), None, connections[DEFAULT_DB_ALIAS]),
+        )
+    if isinstance(field, _PLAIN):
+        return None
+    return (
+        lambda value: field.value_to_string(SimpleNamespace(**{field.attname: value})),
+        field.to_python,
+    )
+
+
+def encode(field: Field, value: Any) -> Any:
+    converters = _converters(field)
+    return converters[0](value) if converters and value is not None else value
+
+
+def decode(field: Field, stored: Any) -> Any:
+    converters = _converters(field)
+    return converters[1](stored) if converters and stored is not None else untagged(stored)
+
+
+@cache
+def converted_columns(table: Table) -> dict[str, Field]:
+    return {name: field for name, field in table.fields.items() if _converters(field)}
+
+
+def encode_row(table: Table, row: Row) -> Row:
+    """A whole or partial row, ready for `dumps`."""
+    special = converted_columns(table)
+    if not special:
+        return row
+    return row | {name: encode(field, row[name]) for name, field in special.items() if name in row}
+
+
+def decode_row(table: Table, stored: Row) -> Row:
+    """The row again, without any column that the model has lost since."""
+    special, fields = converted_columns(table), table.fields
+    return {
+        name: decode(fields[name], value) if name in special or type(value) is dict else value
+        for name, value in stored.items()
+        if name in fields
+    }
+
+
+def same(field: Field, first: Any, second: Any) -> bool:
+    """Whether two values are stored alike, which holds for NaN and objects without equality."""
+    if first == second and not isinstance(stored_as(field), models.JSONField):
+        return True
+    if isinstance(stored_as(field), models.JSONField):
+        return canonical(first) == canonical(second)
+    return dumps(encode(field, first)) == dumps(encode(field, second))

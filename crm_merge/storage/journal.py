@@ -1,0 +1,100 @@
+"""Reading and writing the journal for many records at once."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django.db import DEFAULT_DB_ALIAS
+from django.db.models import QuerySet
+
+from crm_merge.models import Merge, MergedRecord
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import Row, table_of
+from crm_merge.storage import codec, reads, sql
+
+
+def standing(schema: Schema) -> QuerySet[Merge]:
+    """The model's merges that have not been undone."""
+    merges = Merge.objects.using(DEFAULT_DB_ALIAS)
+    return merges.filter(content_type=schema.content_type, undone_at=None)
+
+
+def merged_away(schema: Schema) -> QuerySet[MergedRecord]:
+    records = MergedRecord.objects.using(DEFAULT_DB_ALIAS)
+    return records.filter(content_type=schema.content_type, merge__undone_at=None)
+
+
+def lingering(schema: Schema) -> QuerySet[MergedRecord]:
+    """Merged-away records that are still in the host's table, flagged as deleted."""
+    return merged_away(schema).filter(lingers=True)
+
+
+def forwards(schema: Schema, pks: Iterable[Any]) -> dict[Any, Any]:
+    """For each of these keys that was merged away, the key of the record it is now part of."""
+    table = schema.table
+    query = merged_away(schema).order_by("merge_id").values_list("key", "merge__living_key")
+    pairs = reads.where_in(query, "key", table.keys(pks))
+    found = {table.pk(old): None if new is None else table.pk(new) for old, new in pairs}
+    # A key that a new record has taken belongs to that record.
+    reused = reads.present(table.query(), found)
+    flagged = reads.where_in(
+        lingering(schema).values_list("key", flat=True), "key", table.keys(reused)
+    )
+    reused -= {table.pk(key) for key in flagged}
+    return {old: new for old, new in found.items() if old not in reused and new is not None}
+
+
+@dataclass(frozen=True, slots=True)
+class Past:
+    """The standing merges that led to a living record, oldest first."""
+
+    merge_ids: list[int]
+    stamps: str
+
+    def ranking_times(self, row: Row) -> Row:
+        """The times to rank the row by, where nobody has edited it since its last merge."""
+        stamps = {
+            name: codec.untagged(pair) for name, pair in json.loads(self.stamps or "{}").items()
+        }
+        return {name: ranked for name, (left, ranked) in stamps.items() if row.get(name) == left}
+
+
+def pasts(schema: Schema, keys: Iterable[str]) -> dict[str, Past]:
+    query = standing(schema).values_list("pk", "living_key", "stamps")
+    found: dict[str, Past] = {}
+    for merge_id, key, stamps in sorted(reads.where_in(query, "living_key", keys)):
+        found[key] = Past([*found[key].merge_ids, merge_id] if key in found else [merge_id], stamps)
+    return found
+
+
+def set_living_keys(living: dict[int, str]) -> None:
+    table = table_of(Merge)
+    rows = [(key, merge_id) for merge_id, key in living.items()]
+    sql.update(table, [table.fields["living_key"]], table.pk_fields, rows)
+
+
+def write(
+    schema: Schema, merges: Sequence[Row], losers: Sequence[dict[str, bool]], now: datetime
+) -> list[int]:
+    """Store merges of different survivors, with whether each loser lingers. Returns their ids."""
+    table, type_id = table_of(Merge), schema.content_type.pk
+    rows = [merge | {"content_type_id": type_id, "merged_at": now} for merge in merges]
+    sql.insert(table, [table.fields[name] for name in rows[0]], [[*row.values()] for row in rows])
+    keys = [merge["living_key"] for merge in merges]
+    query = standing(schema).values_list("living_key", "pk")
+    # The survivors are locked, so the highest id for each is the one just written.
+    latest = dict(sorted(reads.where_in(query, "living_key", keys)))
+    ids = [latest[key] for key in keys]
+    table = table_of(MergedRecord)
+    sql.insert(
+        table,
+        [table.fields[name] for name in ("content_type_id", "merge_id", "key", "lingers")],
+        [
+            (type_id, merge_id, key, lingers)
+            for merge_id, records in zip(ids, losers, strict=True)
+            for key, lingers in records.items()
+        ],
+    )
+    return ids

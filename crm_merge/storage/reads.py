@@ -1,0 +1,92 @@
+"""Reading a host's rows in batches."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from django.db import DEFAULT_DB_ALIAS
+from django.db.models import Count, F, QuerySet
+
+from crm_merge.schema.relations import Relation
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import JSON_NULL, Row, Table
+from crm_merge.storage.sql import chunks
+
+
+def where_in(query: QuerySet[Any, Any], column: str, values: Iterable[Any]) -> Iterator[Any]:
+    """The query's results for any number of values of one column."""
+    for chunk in chunks(list(values)):
+        yield from query.filter(**{f"{column}__in": chunk})
+
+
+def read_rows(
+    table: Table,
+    query: QuerySet[Any],
+    column: str,
+    values: Iterable[Any],
+    *,
+    lock: bool,
+    extra: Mapping[str, Any] | None = None,
+) -> list[Row]:
+    """Whole rows in key order, with any `extra` expressions beside their columns."""
+    nullable_json = [name for name in table.json_names if table.fields[name].null]
+    query = query.annotate(**(extra or {})).order_by(*table.pk_names)
+    if lock:
+        query = query.select_for_update()
+    names = [*table.fields, *(extra or {})]
+    found = where_in(query.values_list(*names), column, values)
+    rows = [dict(zip(names, values, strict=True)) for values in found]
+    for name in nullable_json:
+        blank = {table.pk_of(row): row for row in rows if row[name] is None}
+        for pk in present(table.query().filter(**{f"{name}__isnull": False}), blank):
+            blank[pk][name] = JSON_NULL
+    return rows
+
+
+def rows_by_pk(table: Table, pks: Iterable[Any], *, lock: bool = False) -> dict[Any, Row]:
+    """The rows that exist. Locks are taken in key order, so that two merges cannot deadlock."""
+    rows = read_rows(table, table.query(), "pk", sorted(set(pks)), lock=lock)
+    return {table.pk_of(row): row for row in rows}
+
+
+def present(query: QuerySet[Any], pks: Iterable[Any]) -> set[Any]:
+    """Which of these keys the query finds."""
+    keys = query.using(DEFAULT_DB_ALIAS).order_by().values_list("pk", flat=True)
+    return set(where_in(keys, "pk", pks))
+
+
+def hidden_by_manager(schema: Schema, pks: Collection[Any]) -> set[Any]:
+    """Those of these existing rows that the model's default manager leaves out."""
+    shown = schema.model._default_manager.all()
+    return set(pks) - present(shown, pks) if shown.query.where else set()
+
+
+def evaluate(table: Table, expressions: Mapping[str, Any], pks: Iterable[Any]) -> dict[Any, Row]:
+    """The expressions' values for each row. One query each, so that joins cannot multiply."""
+    pks = list(pks)
+    values: dict[Any, Row] = {pk: {} for pk in pks}
+    for name, expression in expressions.items():
+        query = table.query().annotate(_value=expression).values_list("pk", "_value")
+        for pk, value in where_in(query, "pk", pks):
+            values[pk][name] = value
+    return values
+
+
+def scopes(schema: Schema, pks: Iterable[Any]) -> dict[Any, str]:
+    """Each record's scope as text; empty for a model without scopes."""
+    if schema.scope is None:
+        return dict.fromkeys(pks, "")
+    found = evaluate(schema.table, {"scope": F(schema.scope)}, pks)
+    return {pk: scope_text(row["scope"]) for pk, row in found.items() if row}
+
+
+def scope_text(value: Any) -> str:
+    return "" if value is None else str(value)
+
+
+def count_children(relation: Relation, parents: Sequence[Row]) -> list[int]:
+    """How many rows point at each parent."""
+    values = [relation.value_for(parent) for parent in parents]
+    query = relation.query().values_list(relation.column).annotate(_rows=Count("*"))
+    counts = Counter(dict(where_in(query, relation.column, set(values) - {None})))
+    return [counts[value] for value in values]

@@ -1,0 +1,169 @@
+"""The two things that a merge does to related rows, and how to do them for many sets at once."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from django.db import DEFAULT_DB_ALIAS
+from django.db.models import signals
+
+from crm_merge.schema.relations import Relation
+from crm_merge.schema.tables import Row, Table, table_of
+from crm_merge.storage import hooks, reads, sql, writes
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    """Rows whose `column` changes from `old` to `new`."""
+
+    table: Table
+    column: str
+    old: Any
+    new: Any
+    pks: list[Any]
+    #: 0 for the records' own children, 1 for the children of a child that is folded, and so on.
+    depth: int
+
+    def backwards(self) -> "Move":
+        table, pks = self.table, self.pks
+        if self.column in table.pk_names:
+            at = table.pk_names.index(self.column)
+            pks = [
+                (*pk[:at], self.new, *pk[at + 1 :]) if table.composite else self.new for pk in pks
+            ]
+        return replace(self, old=self.new, new=self.old, pks=pks)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Drop:
+    """A row that is deleted because the survivor cannot have it as well as the row `kept`."""
+
+    table: Table
+    relation: str
+    row: Row
+    kept: Row | None
+    #: "identical" to the kept row, lost a "collision", or an "inner_link" between two members.
+    why: Literal["identical", "collision", "inner_link"]
+    depth: int
+
+
+def apply(moves: Sequence[Move], drops: Sequence[Drop]) -> None:
+    """Deepest first, so that a row's children have left it before it is deleted."""
+    for depth in sorted({move.depth for move in moves} | {d.depth for d in drops}, reverse=True):
+        for table, rows in by_table(drop for drop in drops if drop.depth == depth).items():
+            _announce_links(table, rows, "pre_remove")
+            flagged = writes.delete(table, rows)
+            # A row that was only flagged would still collide. The journal holds it.
+            writes.delete_exactly(table, [row for row in rows if table.pk_of(row) in flagged])
+            _announce_links(table, rows, "post_remove")
+        move(step for step in moves if step.depth == depth)
+
+
+def revert(moves: Sequence[Move], drops: Sequence[Drop]) -> None:
+    for depth in sorted({move.depth for move in moves} | {d.depth for d in drops}):
+        move((step.backwards() for step in moves if step.depth == depth), backwards=True)
+        for table, rows in by_table(drop for drop in drops if drop.depth == depth).items():
+            _announce_links(table, rows, "pre_add")
+            writes.insert_exactly(table, rows)
+            writes.announce_restored(table, [table.pk_of(row) for row in rows], created=True)
+            _announce_links(table, rows, "post_add")
+
+
+def by_table(drops: Iterable[Drop]) -> dict[Table, list[Row]]:
+    rows: dict[Table, list[Row]] = defaultdict(list)
+    for drop in drops:
+        rows[drop.table].append(drop.row)
+    return rows
+
+
+def move(moves: Iterable[Move], *, backwards: bool = False, exactly: bool = False) -> None:
+    """A row moves only if it still has the old value, so a later change of parent stands."""
+    groups: dict[tuple[Table, str], list[Move]] = defaultdict(list)
+    for step in moves:
+        if step.old != step.new:
+            groups[step.table, step.column].append(step)
+    # A composite key can change twice, and each move names the key that it finds.
+    order = sorted(groups, key=lambda group: (group[0].label, group[1]), reverse=backwards)
+    for table, column in order:
+        group = groups[table, column]
+        if exactly or column in table.pk_names:
+            _move_in_bulk(table, column, group)
+        elif table.model._meta.auto_created:
+            _move_links(table, column, group)
+        elif hooks.has_save_hooks(table):
+            _move_by_saving(table, column, group)
+        else:
+            _move_in_bulk(table, column, group)
+
+
+def _move_in_bulk(table: Table, column: str, moves: Sequence[Move]) -> None:
+    field = table.fields[column]
+    for cleared in (False, True):
+        # Nothing equals NULL in SQL, so a cleared link is put back by key alone.
+        chosen = [step for step in moves if (step.old is None) == cleared]
+        match = table.pk_fields if cleared else [*table.pk_fields, field]
+        rows = [
+            (step.new, *pk, step.old) if table.composite else (step.new, pk, step.old)
+            for step in chosen
+            for pk in step.pks
+        ]
+        if rows:
+            sql.update(table, [field], match, [row[:-1] for row in rows] if cleared else rows)
+
+
+def _edits(table: Table, column: str, moves: Sequence[Move]) -> list[writes.Edit]:
+    steps = {pk: step for step in moves for pk in step.pks}
+    rows = reads.rows_by_pk(table, steps, lock=True)
+    return [
+        (row, {column: steps[pk].new}) for pk, row in rows.items() if row[column] == steps[pk].old
+    ]
+
+
+def _move_by_saving(table: Table, column: str, moves: Sequence[Move]) -> None:
+    for row, changes in _edits(table, column, moves):
+        # Only the link is written, so that the row's dates and authors stay as they are.
+        writes.edited_instance(table, row, changes).save(update_fields=[table.fields[column].name])
+
+
+def _move_links(table: Table, column: str, moves: Sequence[Move]) -> None:
+    listened = signals.m2m_changed.has_listeners(table.model)
+    edits = _edits(table, column, moves) if listened else []
+    before, after = [row for row, _ in edits], [row | changes for row, changes in edits]
+    _announce_links(table, before, "pre_remove")
+    _announce_links(table, after, "pre_add")
+    _move_in_bulk(table, column, moves)
+    _announce_links(table, before, "post_remove")
+    _announce_links(table, after, "post_add")
+
+
+def _announce_links(table: Table, rows: Sequence[Row], action: str) -> None:
+    """Send `m2m_changed` for rows of an automatic through table, which has no other signal."""
+    owner: Any = table.model._meta.auto_created
+    if not (rows and owner and signals.m2m_changed.has_listeners(table.model)):
+        return
+    many = next(f for f in owner._meta.local_many_to_many if f.remote_field.through is table.model)
+    source, target = f"{many.m2m_field_name()}_id", f"{many.m2m_reverse_field_name()}_id"
+    targets: dict[Any, set[Any]] = defaultdict(set)
+    for row in rows:
+        targets[row[source]].add(row[target])
+    for pk, row in reads.rows_by_pk(table_of(owner), targets).items():
+        signals.m2m_changed.send(
+            table.model,
+            action=action,
+            instance=table_of(owner).instance(row),
+            reverse=False,
+            model=many.related_model,
+            pk_set=targets[pk],
+            using=DEFAULT_DB_ALIAS,
+        )
+
+
+def left_behind(relations: Iterable[Relation], parents: Sequence[Row]) -> Relation | None:
+    """The first relation with a row that still points at one of these parents."""
+    for relation in relations:
+        values = {relation.value_for(parent) for parent in parents} - {None}
+        found = relation.query().values_list(relation.column)
+        if any(True for _ in reads.where_in(found, relation.column, values)):
+            return relation
+    return None

@@ -1,0 +1,85 @@
+"""Running batches as transactions that are retried, split and kept from each other's rows."""
+
+import random
+import time
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TypeVar
+
+from django.db import InterfaceError, OperationalError, connection, transaction
+
+T = TypeVar("T")
+
+_ATTEMPTS = 6
+_FIRST_WAIT = 0.05
+# PostgreSQL's deadlock and serialisation failure.
+_CONTENTION = ("40P01", "40001")
+
+
+def atomically(work: Callable[[], T]) -> T:
+    """Run `work` in a transaction; again, with back-off, after a deadlock or lost connection."""
+    for attempt in range(_ATTEMPTS - 1):
+        try:
+            with transaction.atomic():
+                return work()
+        except (OperationalError, InterfaceError) as error:
+            if is_outage(error) and not connection.in_atomic_block:
+                connection.close()
+            elif not _is_contention(error):
+                raise
+        time.sleep(_FIRST_WAIT * 2**attempt * random.uniform(1, 2))
+    with transaction.atomic():
+        return work()
+
+
+def _is_contention(error: Exception) -> bool:
+    cause = error.__cause__
+    state = getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None)
+    return state in _CONTENTION or "database is locked" in str(error)
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether the database has gone away, which is no fault of the work in hand."""
+    if not isinstance(error, OperationalError | InterfaceError):
+        return False
+    return connection.connection is None or not connection.is_usable()
+
+
+def in_halves(
+    items: Sequence[T],
+    work: Callable[[Sequence[T]], Sequence[T]],
+    failed: Callable[[T, Exception], None],
+) -> None:
+    """Give all items to `work`, which returns those it put off. A batch that raises is split
+    until the item at fault stands alone, and that one goes to `failed`."""
+    stack = [items]
+    while stack:
+        batch = stack.pop()
+        try:
+            stack += filter(None, [work(batch)])
+        except Exception as error:
+            if is_outage(error):
+                raise
+            if len(batch) == 1:
+                failed(batch[0], error)
+            else:
+                stack += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
+
+
+class Claims:
+    """Rows claimed by the earlier items of a batch. An item that meets one waits for the next."""
+
+    def __init__(self) -> None:
+        self._written: set[Hashable] = set()
+        self._read: set[Hashable] = set()
+
+    def free(self, writes: Iterable[Hashable], reads: Iterable[Hashable] = ()) -> bool:
+        """Whether the item can go now. Its claim stands either way, which keeps the order."""
+        writes, reads = set(writes), set(reads)
+        met = not (
+            writes.isdisjoint(self._written)
+            and writes.isdisjoint(self._read)
+            and reads.isdisjoint(self._written)
+        )
+        self._written |= writes
+        self._read |= reads
+        return not met
