@@ -1,0 +1,1 @@
+"""Working out what a merge would do. Nothing here writes."""

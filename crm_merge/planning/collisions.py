@@ -1,0 +1,119 @@
+"""Which related rows cannot all belong to the survivor, and which of them to keep."""
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import BooleanField, ExpressionWrapper, F, IntegerField, UniqueConstraint
+from django.db.models.expressions import OrderBy
+
+from crm_merge.schema.constraints import columns_in, unique_constraints
+from crm_merge.schema.tables import (
+    Row,
+    Table,
+    is_automatic_time,
+    is_generated,
+    is_modified_time,
+    stored_as,
+)
+from crm_merge.storage import codec
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Unique:
+    """A unique constraint that moving a row can break, in terms of what a read returns."""
+
+    columns: tuple[str, ...]
+    #: The parts that only the database can work out, such as `Lower("name")`, and the condition.
+    extra: dict[str, Any]
+    condition: str | None
+    nulls_distinct: bool
+
+    def signature(self, row: Row) -> Hashable | None:
+        """Two rows collide if this is equal and not None."""
+        values = [row[name] for name in self.columns]
+        if (self.condition and not row[self.condition]) or (self.nulls_distinct and None in values):
+            return None
+        return tuple(codec.canonical(v) if isinstance(v, list | dict) else v for v in values)
+
+
+def uniques_on(table: Table, links: Collection[str]) -> list[Unique]:
+    found = [_unique(table, c, f"_u{at}", links) for at, c in enumerate(unique_constraints(table))]
+    return [unique for unique in found if unique and not set(links).isdisjoint(unique.columns)]
+
+
+def _unique(
+    table: Table, constraint: UniqueConstraint, prefix: str, links: Collection[str]
+) -> Unique | None:
+    columns: list[str] = []
+    extra: dict[str, Any] = {}
+    part: Any
+    for part in [*map(F, constraint.fields), *constraint.expressions]:
+        part = part.expression if isinstance(part, OrderBy) else part
+        if type(part) is F and "__" not in part.name:
+            columns.append(table.concrete._meta.get_field(part.name).attname)  # type: ignore[union-attr]
+        elif not columns_in(table, [part]).isdisjoint(links):
+            return None  # It is computed from the link itself; the database will have to refuse.
+        else:
+            columns.append(f"{prefix}_{len(columns)}")
+            extra[columns[-1]] = part
+    if constraint.condition:
+        extra[prefix] = ExpressionWrapper(constraint.condition, BooleanField())
+    return Unique(
+        columns=tuple(columns),
+        extra=extra,
+        condition=prefix if constraint.condition else None,
+        nulls_distinct=constraint.nulls_distinct is not False,
+    )
+
+
+def content(table: Table, row: Row) -> Row:
+    """What a row says, apart from its key and automatic timestamps."""
+    keys = {name for part in table.lineage if not part.composite for name in part.pk_names}
+    return {
+        name: row[name]
+        for name, field in table.fields.items()
+        if name not in keys and not is_automatic_time(field) and not is_generated(field)
+    }
+
+
+def differences(table: Table, first: Row, second: Row) -> list[str]:
+    fields = table.fields
+    return [n for n, v in content(table, first).items() if not codec.same(fields[n], v, second[n])]
+
+
+def age_column(table: Table) -> str | None:
+    """The column that tells which of two rows is the latest."""
+    meta = table.concrete._meta
+    latest_by = meta.get_latest_by
+    if isinstance(latest_by, str) and latest_by in table.fields:
+        return latest_by
+    for test in (is_modified_time, is_automatic_time):
+        if found := [name for name, field in table.fields.items() if test(field)]:
+            return found[0]
+    counted = not table.composite and isinstance(stored_as(table.pk_fields[0]), IntegerField)
+    return table.pk_names[0] if counted else None
+
+
+def latest_first(table: Table, rows: Sequence[Row]) -> list[int]:
+    """The rows' positions, from the latest to the earliest."""
+    column = age_column(table) or table.pk_names[0]
+
+    def age(at: int) -> tuple[Any, ...]:
+        return (rows[at][column] is not None, rows[at][column] or 0, table.pk_of(rows[at]))
+
+    return sorted(range(len(rows)), key=age, reverse=True)
+
+
+def clashes(uniques: Sequence[Unique], rows: Sequence[Row]) -> dict[int, int]:
+    """Keep rows in the order given. For each position that cannot be kept, the one in its way."""
+    taken: dict[Hashable, int] = {}
+    lost: dict[int, int] = {}
+    for at, row in enumerate(rows):
+        marks = [(n, s) for n, u in enumerate(uniques) if (s := u.signature(row)) is not None]
+        rival = next((taken[mark] for mark in marks if mark in taken), None)
+        if rival is None:
+            taken.update(dict.fromkeys(marks, at))
+        else:
+            lost[at] = rival
+    return lost

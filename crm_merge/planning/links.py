@@ -1,0 +1,64 @@
+"""Links from a record to another of its own model must not become self-links or loops."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from crm_merge.schema.relations import Relation
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import Row
+from crm_merge.storage import reads
+
+
+class Chains:
+    """Where each such link leads, and the link of the record there, and so on."""
+
+    def __init__(self, schema: Schema, rows: Sequence[Row]) -> None:
+        self.relations = schema.own_relations
+        self._next: dict[Relation, dict[Any, tuple[Any, Any]]] = {r: {} for r in self.relations}
+        for relation in self.relations:
+            self.load(relation, (relation.value_in(row) for row in rows))
+
+    def load(self, relation: Relation, values: Iterable[Any]) -> None:
+        """One query for each level of the tallest chain."""
+        known, table = self._next[relation], relation.table
+        if relation.target not in table.fields or relation.type_column:
+            return
+        query = table.query().values_list(relation.target, "pk", relation.column)
+        wanted = set(values)
+        while wanted := wanted - known.keys() - {None}:
+            level = {
+                here: (pk, on) for here, pk, on in reads.where_in(query, relation.target, wanted)
+            }
+            known |= level
+            wanted = {on for _, on in level.values()}
+
+    def first_member(
+        self, relation: Relation, value: Any, members: dict[Any, Row], passed: set[tuple[str, Any]]
+    ) -> Row | None:
+        """The member that a link leads to in the end. Adds the records on the way to `passed`."""
+        known, seen = self._next[relation], set()
+        while value not in members and value in known and value not in seen:
+            seen.add(value)
+            pk, value = known[value]
+            passed.add((relation.table.label, pk))
+        return members.get(value)
+
+    def members_by_value(self, relation: Relation, rows: Sequence[Row]) -> dict[Any, Row]:
+        return {value: row for row in rows if (value := relation.value_for(row)) is not None}
+
+    def cut(self, rows: Sequence[Row], passed: set[tuple[str, Any]]) -> list[Row]:
+        """For each member, its link columns that lead back into the set, emptied.
+
+        A loop that one member already had through outsiders (two spouses) is its own, and stays.
+        """
+        cuts: list[Row] = [{} for _ in rows]
+        for relation in self.relations:
+            members = self.members_by_value(relation, rows)
+            for row, cut in zip(rows, cuts, strict=True):
+                value = relation.value_in(row)
+                reached = self.first_member(relation, value, members, passed)
+                if reached is not None and (reached is not row or value in members):
+                    cut[relation.column] = None
+                    if relation.type_column:
+                        cut[relation.type_column] = None
+        return cuts

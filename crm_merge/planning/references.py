@@ -1,0 +1,92 @@
+"""A restored row may point at something that has since been merged away or deleted."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from django.db import models
+from django.utils.text import capfirst
+from django.utils.translation import gettext as _
+
+from crm_merge.registry import find_schema
+from crm_merge.schema.relations import foreign_keys
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import Row, Table, table_of
+from crm_merge.storage import journal, reads
+from crm_merge.storage.steps import Drop
+from merge_rules import Problem
+
+if TYPE_CHECKING:
+    from crm_merge.planning.undo import UndoPlan
+
+
+def mend(schema: Schema, plans: Sequence["UndoPlan"]) -> None:
+    """Do to each such link what would have been done had the row been there all along."""
+    links: dict[Any, list[tuple[UndoPlan, Row, Drop | None]]] = defaultdict(list)
+    for plan in plans:
+        for key, row, drop in _outward_links(schema.table, plan):
+            links[key].append((plan, row, drop))
+            plan.consulted.add((_target(key).label, row[key.attname]))
+    for key, holders in links.items():
+        today = _today(key, {row[key.attname] for _plan, row, _drop in holders})
+        for plan, row, drop in holders:
+            if row[key.attname] in today:
+                row[key.attname] = today[row[key.attname]]
+            else:
+                _lose(plan, key, row, drop)
+
+
+@cache
+def _foreign_keys(table: Table) -> list[Any]:
+    keys = foreign_keys(table.fields.values())
+    return [key for key in keys if key.db_constraint and not key.remote_field.parent_link]
+
+
+def _target(key: Any) -> Table:
+    return table_of(key.related_model._meta.concrete_model)
+
+
+def _outward_links(table: Table, plan: "UndoPlan") -> Iterator[tuple[Any, Row, Drop | None]]:
+    """The links of the restored rows, but for those to rows that are restored with them."""
+    rows: list[tuple[Table, Row, Drop | None]] = [(table, row, None) for row in plan.losers]
+    rows += [(drop.table, drop.row, drop) for drop in plan.drops]
+    if not any(_foreign_keys(own) for own, _row, _drop in rows):
+        return
+    coming = [(own, row) for own, row, _drop in rows] + [(table, plan.survivor | plan.reverts)]
+    inner: dict[Any, set[Any]] = {}
+    for own, row, drop in [*rows, (table, plan.reverts, None)]:
+        for key in _foreign_keys(own):
+            if key not in inner:
+                target, column = _target(key), key.target_field.attname
+                inner[key] = {None, *(r.get(column) for t, r in coming if target in t.lineage)}
+                for move in plan.moves:
+                    if move.table is target and move.column == column:
+                        inner[key].add(move.old)
+            if row.get(key.attname) not in inner[key]:
+                yield key, row, drop
+
+
+def _today(key: Any, values: set[Any]) -> dict[Any, Any]:
+    """What each value has become: itself, or the record that it was merged into."""
+    column = key.target_field.attname
+    query = _target(key).query().values_list(column, flat=True)
+    today = {value: value for value in reads.where_in(query, column, values)}
+    if (schema := find_schema(key.related_model)) and key.target_field.primary_key:
+        today |= journal.forwards(schema, values)
+    return today
+
+
+def _lose(plan: "UndoPlan", key: Any, row: Row, drop: Drop | None) -> None:
+    names = {"field": capfirst(key.verbose_name), "model": key.model._meta.verbose_name}
+    if drop and key.remote_field.on_delete is models.CASCADE:
+        plan.drops = [other for other in plan.drops if other is not drop]
+        pk = drop.table.pk_of(row)
+        plan.moves = [m for m in plan.moves if not (m.depth > drop.depth and m.old == pk)]
+        plan.notes.append(_("One %(model)s stays away: its %(field)s has been deleted.") % names)
+    elif key.null:
+        row[key.attname] = None
+        plan.notes.append(_("%(field)s comes back empty: what it named has been deleted.") % names)
+    else:
+        sentence = _("%(field)s is required, and what it named has been deleted.") % names
+        plan.problems.append(Problem(code="target_deleted", field=key.name, message=sentence))

@@ -1,0 +1,136 @@
+"""From the rules' result to the values that the database will really hold."""
+
+from collections.abc import Collection
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from crm_merge import access
+from crm_merge.planning import validation
+from crm_merge.planning.links import Chains
+from crm_merge.planning.plan import Plan
+from crm_merge.registry import find_schema
+from crm_merge.schema.columns import Column
+from crm_merge.schema.tables import Row
+from crm_merge.storage import codec, reads
+from merge_rules import Problem, is_empty
+from merge_rules.survivorship import Outcome
+
+
+def settle(
+    plan: Plan, fixed: Collection[str], cuts: dict[Any, Row], chains: Chains, user: access.User
+) -> None:
+    """Round, blank and check each value that changes, and work out what to write."""
+    columns, values = plan.layout.columns, plan.values
+    row = plan.rows[plan.survivor]
+    own_cuts = cuts[plan.survivor]
+    stored = plan.layout.record(row) if own_cuts else plan.records[plan.survivor]
+    for relation in chains.relations:
+        # A record that was its own parent, as the root of a tree often is, may stay so.
+        name = relation.field.name
+        if own_cuts and relation.value_in(row) == relation.value_for(row) and not values.get(name):
+            own_cuts = {column: None for column in own_cuts if column != relation.column}
+            if name in values:
+                values[name] = stored[name]
+    changed = {}
+    for name, value in values.items():
+        before = stored.get(name)
+        if value is before or _unchanged(value, before):
+            continue
+        column = columns[name]
+        if is_empty(value):
+            if is_empty(before):
+                values[name] = before
+                continue
+            value = column.blank()
+        elif any(value is record.get(name) for record in plan.records.values()):
+            changed[name] = value  # The database has already accepted it in this column.
+            continue
+        values[name] = changed[name] = value = column.rounded(value)
+        if not _was_held(plan, name, value):
+            _check_new(plan, column, value, chains, user)
+    unmerged = {column: None for column in own_cuts if column not in _sources(plan, fixed)}
+    plan.changes = (
+        plan.layout.changes(row, changed) | unmerged
+        if own_cuts
+        else plan.layout.changes(row, changed)
+    )
+    if any(cuts.values()):
+        _explain_cuts(plan, cuts)
+
+
+def _sources(plan: Plan, fixed: Collection[str]) -> set[str]:
+    return {column.source for name, column in plan.layout.columns.items() if name not in fixed}
+
+
+def _unchanged(value: Any, before: Any) -> bool:
+    if type(value) is not type(before) or value != before:
+        return False
+    return not isinstance(value, list | dict) or codec.canonical(value) == codec.canonical(before)
+
+
+def _was_held(plan: Plan, name: str, value: Any) -> bool:
+    return not is_empty(value) and any(value == r.get(name) for r in plan.records.values())
+
+
+def _check_new(plan: Plan, column: Column, value: Any, chains: Chains, user: access.User) -> None:
+    problem = validation.check_value(column, value)
+    if problem is None and column.kind == "link" and value is not None:
+        problem = _check_typed_link(plan, column, value, chains, user)
+    if problem:
+        plan.problems.append(problem)
+
+
+def _check_typed_link(
+    plan: Plan, column: Column, value: Any, chains: Chains, user: access.User
+) -> Problem | None:
+    field: Any = column.field
+    for relation in chains.relations:
+        if relation.field is field:
+            chains.load(relation, [value])
+            members = chains.members_by_value(relation, list(plan.rows.values()))
+            if chains.first_member(relation, value, members, plan.consulted) is not None:
+                sentence = _("%s would lead back to the merged record itself.") % column.label
+                return Problem(code="invalid", field=column.name, message=sentence)
+    if target := find_schema(field.related_model):
+        found = target.table.query().filter(**{field.target_field.attname: value})
+        pks = list(found.values_list("pk", flat=True))
+        apart = target is plan.schema and set(reads.scopes(target, pks).values()) != {plan.scope}
+        if apart or access.unseen(target, user, pks):
+            sentence = _("%s would not be valid. It is not one of the allowed values.")
+            return Problem(code="invalid", field=column.name, message=sentence % column.label)
+    return None
+
+
+def _explain_cuts(plan: Plan, cuts: dict[Any, Row]) -> None:
+    """The rules never saw the links that lead back into the set, but they are dropped values."""
+    for name in plan.values:
+        source = plan.layout.columns[name].source
+        cut = [plan.rows[pk][source] for pk in cuts if source in cuts[pk]]
+        if cut := [value for value in dict.fromkeys(cut) if value != plan.values[name]]:
+            decision = plan.result.decisions[name]
+            note = _("A link that led back to one of these records is dropped.")
+            cleared = plan.values[name] is None
+            own = source in cuts[plan.survivor]
+            outcome = Outcome.CLEARED if cleared else Outcome.REPLACED
+            plan.amended[name] = decision._replace(
+                reason=note if cleared else f"{decision.reason} {note}",
+                discarded=[*decision.discarded, *cut],
+                outcome=outcome if own and decision.outcome != Outcome.CHOSEN else decision.outcome,
+            )
+
+
+def finish(plan: Plan, *, thorough: bool) -> None:
+    """Take in what the survey of related rows found, and check the merged row as a whole."""
+    table, row = plan.schema.table, plan.rows[plan.survivor]
+    for (column, old), new in plan.related.repointed.items():
+        if (row | plan.changes)[column] == old != new:
+            plan.changes[column] = new
+            if (name := table.fields[column].name) in plan.values:
+                plan.values[name] = new
+    plan.problems += plan.related.problems
+    if plan.changes and not plan.problems:
+        merged, members = row | plan.changes, list(plan.rows.values())
+        plan.problems += validation.check_clean(table, merged, members)
+        if thorough:
+            plan.problems += validation.check_constraints_of(table, merged, plan.changes, members)
