@@ -30,6 +30,7 @@ from crm_merge.standalone.settings import DATA_FOLDER, DATABASES, INSTALLED_APPS
 
 INSTALLED_APPS = [
     *INSTALLED_APPS,
+    "tests.host",
 ]
 
 if DATABASES["default"]["ENGINE"].endswith("sqlite3"):

@@ -1,0 +1,29 @@
+"""Everything that changes records or a set's state.
+
+Each action takes `user=` and checks that user's permissions itself; `None` is trusted code.
+"""
+
+from crm_merge.actions.erasing import erase
+from crm_merge.actions.merging import merge, merge_many, merge_set
+from crm_merge.actions.previewing import preview, preview_set
+from crm_merge.actions.queueing import approve, merge_all, queue
+from crm_merge.actions.resolving import resolve
+from crm_merge.actions.sets import create_set, dismiss
+from crm_merge.actions.undoing import preview_undo, undo
+
+__all__ = [
+    "approve",
+    "create_set",
+    "dismiss",
+    "erase",
+    "merge",
+    "merge_all",
+    "merge_many",
+    "merge_set",
+    "preview",
+    "preview_set",
+    "preview_undo",
+    "queue",
+    "resolve",
+    "undo",
+]

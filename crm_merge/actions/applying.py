@@ -1,0 +1,216 @@
+"""Carrying out plans. The records are locked, and no two plans touch the same row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from crm_merge import access
+from crm_merge.actions import states
+from crm_merge.errors import MergeRefused
+from crm_merge.planning.plan import Plan
+from crm_merge.schema.constraints import columns_of, unique_constraints
+from crm_merge.schema.relations import relations_of
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import Row, Table, is_generated
+from crm_merge.storage import codec, hooks, journal, steps, writes
+from crm_merge.storage.snapshots import Snapshot
+
+
+@dataclass(frozen=True, slots=True)
+class Approved:
+    plan: Plan
+    user: access.User
+
+
+def apply(
+    schema: Schema, batch: Sequence[Approved], *, version_id: int, run_id: int | None
+) -> list[int]:
+    """Merge, and return the ids of the journal's entries.
+
+    The survivors are written last, when the losers have given up their unique values.
+    """
+    table, plans = schema.table, [approved.plan for approved in batch]
+    rows = _detach(schema, plans)
+    drops = [drop for plan in plans for drop in plan.related.drops]
+    steps.apply([move for plan in plans for move in plan.related.moves], drops)
+    lingering = _delete_losers(schema, plans, rows)
+    edits = []
+    for plan in plans:
+        before, stored = plan.rows[plan.survivor], rows[plan.survivor]
+        detached = {name: value for name, value in before.items() if stored[name] is not value}
+        edits.append((stored, detached | plan.changes))
+    written = writes.save(table, edits)
+    changes = [edit | really for (_row, edit), really in zip(edits, written, strict=True)]
+    _check_nothing_left_behind(schema, plans, changes, lingering)
+
+    now = timezone.now()
+    loose = any(not r.constrained and not schema.stays(r) for r in schema.relations)
+    sweep_at = now if loose or lingering else None
+    common: Row = {"rule_version_id": version_id, "run_id": run_id, "sweep_at": sweep_at}
+    entries = [_entry(a, changed) | common for a, changed in zip(batch, changes, strict=True)]
+    losers = [{table.key(pk): pk in lingering for pk in plan.losers} for plan in plans]
+    journal.set_living_keys(
+        {merge_id: table.key(plan.survivor) for plan in plans for merge_id in _earlier(plan)}
+    )
+    merge_ids = journal.write(schema, entries, losers, now)
+    keys = [[entry["survivor_key"], *own] for entry, own in zip(entries, losers, strict=True)]
+    states.follow_merges(schema, dict(zip(merge_ids, keys, strict=True)))
+    return merge_ids
+
+
+def _detach(schema: Schema, plans: Sequence[Plan]) -> dict[Any, Row]:
+    """Undo the links between members, so that deleting one cannot reach another.
+
+    Returns every member's row as it then is.
+    """
+    rows = {pk: row for plan in plans for pk, row in plan.rows.items()}
+    edits: dict[Any, Row] = {}
+    for relation in schema.own_relations:
+        for plan in plans:
+            members = {relation.value_for(row) for row in plan.rows.values()} - {None}
+            home = relation.value_for(plan.rows[plan.survivor])
+            for pk, row in plan.rows.items():
+                value = relation.value_in(row)
+                if value in members and (pk, value) != (plan.survivor, home):
+                    detached = None if relation.field.null else home
+                    edits.setdefault(pk, {})[relation.column] = detached
+    writes.write_exactly(schema.table, [(rows[pk], changes) for pk, changes in edits.items()])
+    return rows | {pk: rows[pk] | changes for pk, changes in edits.items()}
+
+
+def _delete_losers(schema: Schema, plans: Sequence[Plan], rows: dict[Any, Row]) -> set[Any]:
+    """Returns the keys of the losers that their model only flagged as deleted."""
+    table = schema.table
+    if hooks.has_delete_hooks(table):
+        # Children that point at a value which the survivor is taking must not go with the loser.
+        targets = [{r.target} for r in schema.relations if r.target not in table.pk_names]
+        _release(table, plans, rows, targets, set(rows))
+    lingering = writes.delete(table, [rows[pk] for plan in plans for pk in plan.losers])
+    if lingering:
+        uniques = [
+            {name for name in columns_of(part, unique) if not is_generated(part.fields[name])}
+            for part in table.lineage
+            for unique in unique_constraints(part)
+            if not unique.condition
+        ]
+        _release(table, plans, rows, uniques, lingering)
+    return lingering
+
+
+def _release(
+    table: Table,
+    plans: Sequence[Plan],
+    rows: dict[Any, Row],
+    uniques: list[set[str]],
+    pks: set[Any],
+) -> None:
+    """Free the unique values that survivors take from these losers. The journal keeps them."""
+    for plan in plans:
+        merged = plan.rows[plan.survivor] | plan.changes
+        for pk in pks.intersection(plan.losers):
+            for columns in uniques:
+                moving = [name for name in plan.changes if name in columns]
+                if moving and all(rows[pk][name] == merged[name] for name in columns):
+                    freed = _stand_in(table, moving, pk)
+                    writes.write_exactly(table, [(rows[pk], freed)])
+                    rows[pk] = rows[pk] | freed
+
+
+def _stand_in(table: Table, columns: Sequence[str], pk: Any) -> Row:
+    text = f"merged:{table.key(pk)}"
+    for name in columns:
+        field = table.fields[name]
+        if field.null:
+            return {name: None}
+        fits = len(text) <= (field.max_length or len(text))
+        if isinstance(field, models.CharField | models.TextField) and fits:
+            return {name: text}
+    sentence = _("%s is unique and required, so it cannot be taken from the other record.")
+    raise MergeRefused(sentence % table.fields[columns[0]].verbose_name, code="invalid")
+
+
+def _check_nothing_left_behind(
+    schema: Schema, plans: Sequence[Plan], changes: Sequence[Row], lingering: set[Any]
+) -> None:
+    """The last guard for rows that a host's code attached to a loser while we worked.
+
+    The database would refuse too, but only when the outermost transaction commits.
+    """
+    gone: dict[Table, list[Row]] = {schema.table: []}
+    for plan, changed in zip(plans, changes, strict=True):
+        for pk in set(plan.losers) - lingering:
+            row = plan.rows[pk]
+            taken = {name: None for name, value in changed.items() if row[name] == value}
+            gone[schema.table].append(row | taken)
+        for drop in plan.related.drops:
+            # A row whose key is its link hands that key to the row that replaces it.
+            if drop.table.composite or not drop.table.pk_fields[0].is_relation:
+                gone.setdefault(drop.table, []).append(drop.row)
+    for table, rows in gone.items():
+        relations = [relation for relation in relations_of(table) if relation.constrained]
+        if relation := steps.left_behind(relations, rows):
+            sentence = _("%s still point at a record that would be deleted, so nothing was merged.")
+            raise MergeRefused(sentence % relation.label, code="guard")
+
+
+def _earlier(plan: Plan) -> dict[int, str]:
+    key = plan.schema.table.key
+    losers = ((pk, past) for pk, past in plan.pasts.items() if pk != plan.survivor)
+    return {merge_id: key(pk) for pk, past in losers for merge_id in past.merge_ids}
+
+
+def _entry(approved: Approved, changes: Row) -> Row:
+    plan, user = approved.plan, approved.user
+    table, survivor = plan.schema.table, plan.rows[plan.survivor]
+    snapshot = Snapshot(
+        survivor=survivor,
+        changes=changes,
+        losers=[plan.rows[pk] for pk in plan.losers],
+        moves=plan.related.moves,
+        drops=plan.related.drops,
+        earlier=_earlier(plan),
+        why=_why(plan),
+    )
+    return {
+        "scope": plan.scope,
+        "survivor_key": table.key(plan.survivor),
+        "living_key": table.key(plan.survivor),
+        "fingerprint": plan.fingerprint,
+        "user_id": user.pk if user else None,
+        "user_name": user.get_username() if user else "",
+        "snapshot": snapshot.dumps(table),
+        "stamps": _stamps(plan, survivor | changes),
+    }
+
+
+def _why(plan: Plan) -> dict[str, Any]:
+    keys, before = plan.schema.table.keys, plan.records[plan.survivor]
+    fields = {}
+    for name, value in plan.values.items():
+        if value != before.get(name) or name in plan.dropped or name in plan.request.overrides:
+            decision = plan.decision(name)
+            fields[name] = [decision.outcome, keys(decision.sources), decision.reason]
+    return {
+        "survivor": plan.survivor_reason,
+        "fields": fields,
+        "dropped": plan.dropped,
+        "choices": plan.choices,
+    }
+
+
+def _stamps(plan: Plan, merged: Row) -> str:
+    """A merge must not make old data look new: remember the members' latest modified time."""
+    stamps: dict[str, list[datetime]] = {}
+    for name in plan.schema.table.modified_times:
+        times = [
+            (plan.pasts[pk].ranking_times(row) if pk in plan.pasts else {}).get(name, row[name])
+            for pk, row in plan.rows.items()
+        ]
+        if known := [time for time in times if time is not None]:
+            stamps[name] = [merged[name], max(known)]
+    return codec.dumps(stamps) if stamps else ""

@@ -1,0 +1,37 @@
+"""What a set must still satisfy, under the lock, to merge without anyone's approval."""
+
+from collections.abc import Sequence
+
+from django.utils.translation import gettext as _
+
+from crm_merge.errors import MergeRefused
+from crm_merge.models import Confidence, DuplicateSet, Separation
+from crm_merge.planning.plan import Plan
+from crm_merge.schema.schema import Schema
+from crm_merge.storage import separations
+
+
+def objections(
+    schema: Schema, sets: Sequence[tuple[DuplicateSet, Plan]], lowest: str
+) -> list[MergeRefused | None]:
+    """For each set, why it needs a person after all."""
+    apart = separations.told_apart(schema, [plan.members for _set, plan in sets])
+    confidences = [duplicate_set.confidence for duplicate_set, _plan in sets]
+    accepted = Confidence.at_least(lowest)
+    return [
+        _objection(kind, confidence in accepted)
+        for kind, confidence in zip(apart, confidences, strict=True)
+    ]
+
+
+def _objection(told_apart: str | None, confident: bool) -> MergeRefused | None:
+    if told_apart == Separation.Kind.DISMISSED:
+        sentence = _("Someone has said that two of these records are not duplicates.")
+        return MergeRefused(sentence, code="dismissed_pair")
+    if told_apart:
+        sentence = _("A merge of two of these records was undone, so a person must approve it.")
+        return MergeRefused(sentence, code="undone_pair")
+    if not confident:
+        sentence = _("These records no longer match well enough to merge without a review.")
+        return MergeRefused(sentence, code="confidence")
+    return None

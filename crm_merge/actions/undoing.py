@@ -1,0 +1,158 @@
+"""Undo one merge or a whole run, newest first, without trampling what was done since."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from django.core.exceptions import PermissionDenied
+from django.db import DataError, IntegrityError
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from crm_merge import access, signals
+from crm_merge.actions import restoring, runs, states
+from crm_merge.actions.states import State
+from crm_merge.conf import setting
+from crm_merge.errors import Refused, UndoRefused
+from crm_merge.models import DuplicateSet, Merge, Run, Separation
+from crm_merge.planning.undo import UndoPlan, plan_undos
+from crm_merge.schema.schema import Schema
+from crm_merge.storage import journal, reads, separations, sql
+from crm_merge.storage.transactions import Claims, atomically, in_halves
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class UndoResult:
+    """The ids of the merges that were undone, and for each that was not, why."""
+
+    undone: list[int] = field(default_factory=list)
+    refused: dict[int, UndoRefused] = field(default_factory=dict)
+
+
+#: By merge id: None for one that was undone.
+_Outcomes = dict[int, UndoRefused | None]
+
+
+def preview_undo(merge: Merge, *, user: access.User = None) -> UndoPlan:
+    """What undoing the merge would restore and keep, or why it cannot be done. Writes nothing."""
+    access.require(user, "undo", "review")
+    merge = _visible(merge, user)
+    if merge.undone_at:
+        already = UndoRefused(_("This merge has already been undone."), code="undone")
+        return UndoPlan(merge=merge, problems=already.problems)
+    return plan_undos(merge.schema, [merge], lock=False)[0]
+
+
+def undo(
+    target: Merge | Run, *, user: access.User = None, progress: runs.Progress | None = None
+) -> UndoResult:
+    """Undo a merge, or raise UndoRefused; or all of a run that can be, listing the rest.
+
+    A merge that has been undone already is left as it is.
+    """
+    access.require(user, "undo")
+    if isinstance(target, Run):
+        return _undo_run(target, user, progress)
+    schema, merge_ids = target.schema, [_visible(target, user).pk]
+    try:
+        outcomes, _later = atomically(lambda: _undo_batch(schema, merge_ids, user))
+    except (Refused, IntegrityError, DataError) as error:
+        raise _as_refusal(error) from error
+    if refusal := outcomes.get(target.pk):
+        raise refusal
+    target.refresh_from_db()
+    return UndoResult(undone=list(outcomes))
+
+
+def _visible(merge: Merge, user: access.User) -> Merge:
+    if current := access.visible_merges(user).filter(pk=merge.pk).first():
+        return current
+    raise PermissionDenied(_("You may not see the records of this merge."))
+
+
+def _undo_run(run: Run, user: access.User, progress: runs.Progress | None) -> UndoResult:
+    access.require_run(user, run)
+    run.refresh_from_db()
+    if run.finished_at is None:
+        runs.cancel(run)
+    schema, result = run.schema, UndoResult()
+    standing = run.merges.filter(undone_at=None).order_by("-pk").values_list("pk", flat=True)
+    merge_ids = list(standing)
+    if access.is_limited(schema, user):
+        hidden = UndoRefused(_("You may not see the records of this merge."), code="hidden")
+        result.refused.update(
+            dict.fromkeys(standing.exclude(pk__in=access.visible_merges(user)), hidden)
+        )
+
+    def work(batch: Sequence[int]) -> list[int]:
+        outcomes, later = atomically(lambda: _undo_batch(schema, batch, user))
+        result.undone.extend(pk for pk, refusal in outcomes.items() if not refusal)
+        result.refused.update({pk: refusal for pk, refusal in outcomes.items() if refusal})
+        return later
+
+    def failed(merge_id: int, error: Exception) -> None:
+        result.refused[merge_id] = _as_refusal(error)
+
+    for chunk in sql.chunks(
+        [pk for pk in merge_ids if pk not in result.refused], setting("BATCH_SIZE")
+    ):
+        in_halves(chunk, work, failed)
+        if progress:
+            progress(len(result.undone) + len(result.refused), len(merge_ids))
+    counts = (len(result.undone), len(result.refused))
+    logger.info("Undo of run %d: %d merges undone, %d stand.", run.pk, *counts)
+    return result
+
+
+def _as_refusal(error: Exception) -> UndoRefused:
+    if isinstance(error, Refused):
+        return UndoRefused(str(error), code=error.code, problems=error.problems)
+    cause = str(error).partition("\n")[0][:300]
+    if isinstance(error, IntegrityError | DataError):
+        return UndoRefused(_("The database refused the undo: %s") % cause, code="constraint")
+    logger.error("An undo failed with %s.", type(error).__name__, exc_info=error)
+    sentence = _("The undo failed with %(error)s: %(cause)s")
+    return UndoRefused(sentence % {"error": type(error).__name__, "cause": cause}, code="failed")
+
+
+def _undo_batch(
+    schema: Schema, merge_ids: Sequence[int], user: access.User
+) -> tuple[_Outcomes, list[int]]:
+    """One transaction. Also returns the merges that must wait until these are undone."""
+    table = schema.table
+    standing = journal.standing(schema).filter(pk__in=merge_ids).order_by("-pk")
+    # Records first, as a merge locks them, and only then the journal, which may have moved on.
+    survivors = map(table.pk, standing.values_list("survivor_key", flat=True))
+    reads.rows_by_pk(table, survivors, lock=True)
+    merges = list(standing.select_for_update())
+    chains, rows = Claims(), Claims()
+    first = [merge for merge in merges if chains.free([merge.living_key or merge.pk])]
+    outcomes: _Outcomes = {}
+    ready = []
+    for plan in plan_undos(schema, first, lock=True):
+        if not rows.free(restoring.footprint(table, plan), plan.consulted):
+            continue
+        outcomes[plan.merge.pk] = UndoRefused.because(plan.problems) if plan.problems else None
+        if not plan.problems:
+            ready.append(plan)
+    if ready:
+        with signals._merging():
+            _mark_undone(schema, ready, user)
+            restoring.restore(schema, ready)
+            for plan in ready:
+                signals.post_undo.send(schema.model, merge=plan.merge, user=user)
+    return outcomes, [merge.pk for merge in merges if merge.pk not in outcomes]
+
+
+def _mark_undone(schema: Schema, plans: Sequence[UndoPlan], user: access.User) -> None:
+    table, merge_ids, now = schema.table, [plan.merge.pk for plan in plans], timezone.now()
+    Merge.objects.filter(pk__in=merge_ids).update(undone_at=now, undone_by=user, sweep_at=None)
+    for plan in plans:
+        plan.merge.undone_at, plan.merge.undone_by = now, user
+    journal.set_living_keys({pk: key for plan in plans for pk, key in plan.earlier.items()})
+    sets = DuplicateSet.objects.filter(merge__in=merge_ids)
+    states.change(sets.values_list("pk", flat=True), State.UNDONE)
+    verdicts = [[[table.pk_of(row)] for row in (plan.survivor, *plan.losers)] for plan in plans]
+    separations.record(schema, Separation.Kind.UNDONE, verdicts)

@@ -1,0 +1,174 @@
+"""System checks, so that what cannot work is refused at start-up rather than during a merge."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import Any
+
+from django.apps import apps
+from django.conf import settings
+from django.core.checks import CheckMessage, Error, Warning
+from django.core.exceptions import FieldError
+from django.db import DEFAULT_DB_ALIAS, models, router
+
+from crm_merge.conf import DEFAULTS
+from crm_merge.models import Merge
+from crm_merge.planning.collisions import age_column
+from crm_merge.planning.rules import check_rules
+from crm_merge.registry import schemas
+from crm_merge.schema.relations import COLLISION_POLICIES, KEEP_LATEST, STAY
+from crm_merge.schema.schema import Schema
+from crm_merge.storage import hooks
+from merge_rules import InvalidRules
+
+#: A check's number, the fault, and the fix. Numbers from 100 are warnings.
+Finding = tuple[int, str, str]
+
+
+def check_registrations(**_options: Any) -> list[CheckMessage]:
+    found: list[tuple[Any, Finding]] = [(None, finding) for finding in _settings()]
+    for schema in schemas():
+        faults = [*_options_of(schema), *_policies(schema), *_support(schema)]
+        findings = [*(faults or _default_rules(schema)), *_risks(schema)]
+        found += [(schema.model, finding) for finding in findings]
+    return [
+        Error(fault, hint=fix, obj=model, id=f"crm_merge.E{number:03}")
+        if number < 100
+        else Warning(fault, hint=fix, obj=model, id=f"crm_merge.W{number - 100:03}")
+        for model, (number, fault, fix) in found
+    ]
+
+
+def _nearest(name: str, names: Any) -> str:
+    close = get_close_matches(name, list(names), n=1)
+    return f"Did you mean “{close[0]}”?" if close else f"Choose from: {', '.join(sorted(names))}."
+
+
+def _settings() -> Iterator[Finding]:
+    for name, value in getattr(settings, "CRM_MERGE", {}).items():
+        if name not in DEFAULTS:
+            yield 1, f"CRM_MERGE has no setting “{name}”.", _nearest(name, DEFAULTS)
+        elif type(value) is not int or value < 1:
+            yield 1, f"CRM_MERGE[“{name}”] is {value!r}.", "Give a whole number of 1 or more."
+
+
+def _options_of(schema: Schema) -> Iterator[Finding]:
+    fields = {name: f for f in schema.table.fields.values() for name in (f.name, f.attname)}
+    if schema.scope is not None and (fault := _scope_fault(schema)):
+        yield (
+            2,
+            f"scope={schema.scope!r} {fault}.",
+            "Name a field, or a path like “account__tenant”.",
+        )
+    custom: Any = schema.custom_fields
+    if custom is None:
+        for name in sorted(schema.exclude - fields.keys()):
+            yield 3, f"exclude names “{name}”, which is not a column.", _nearest(name, fields)
+    elif not (
+        isinstance(custom, tuple | list)
+        and len(custom) == 2
+        and isinstance(fields.get(custom[0]), models.JSONField)
+        and callable(custom[1])
+    ):
+        yield 4, "custom_fields is not usable.", "Give (the name of a JSONField, a callable)."
+    for option in ("visible_to", "protected"):
+        if (given := getattr(schema, option)) is not None and not callable(given):
+            yield 5, f"{option} is not callable.", "Give a function."
+    for name, source in schema.computed.items():
+        if name in fields or name == "id":
+            yield 6, f"The computed column “{name}” is named like a field.", "Give it another name."
+        elif not callable(source):
+            try:
+                schema.computed_kind(name)
+            except (FieldError, TypeError) as error:
+                fix = "Give a function of the record, or a query expression."
+                yield 6, f"The computed column “{name}” cannot be worked out: {error}", fix
+
+
+def _scope_fault(schema: Schema) -> str | None:
+    model: Any = schema.model
+    for step in str(schema.scope).split("__"):
+        fields = (
+            {n: f for f in model._meta.concrete_fields for n in (f.name, f.attname)}
+            if model
+            else {}
+        )
+        if step not in fields:
+            return f"has “{step}”, which is not a field with one value for each record"
+        model = fields[step].related_model
+    return None
+
+
+def _policies(schema: Schema) -> Iterator[Finding]:
+    own = {name: relation for relation in schema.relations for name in relation.names}
+    for name, policy in schema.policies.items():
+        relation = own.get(name)
+        if name not in schema.collision_names:
+            yield (
+                7,
+                f"relations names “{name}”, which is not a relation.",
+                _nearest(name, own or ["-"]),
+            )
+        elif policy not in (*COLLISION_POLICIES, STAY):
+            fix = _nearest(str(policy), [*COLLISION_POLICIES, STAY])
+            yield 7, f"relations[“{name}”] is {policy!r}, which is not a policy.", fix
+        elif policy == STAY and not _can_stay(schema, name):
+            fix = "Give its key on_delete=DO_NOTHING and db_constraint=False, or let the rows move."
+            yield 8, f"The rows of “{name}” cannot stay once their record is deleted.", fix
+        elif policy == KEEP_LATEST and relation and not age_column(relation.table):
+            fix = "Give its model an auto_now field or Meta.get_latest_by, or use “keep_survivor”."
+            yield 9, f"Nothing tells which row of “{name}” is the latest.", fix
+
+
+def _can_stay(schema: Schema, name: str) -> bool:
+    relations = [relation for relation in schema.relations if name in relation.names]
+    if not relations or any(relation.subclass for relation in relations):
+        return False
+    bound = any(relation.constrained or relation.cascades for relation in relations)
+    return not bound or hooks.overrides_delete(schema.table)
+
+
+def _support(schema: Schema) -> Iterator[Finding]:
+    model: Any
+    field: Any
+    moved = [relation.table.model for relation in schema.relations if not schema.stays(relation)]
+    for model in dict.fromkeys([schema.model, Merge, *moved]):
+        if (alias := router.db_for_write(model)) != DEFAULT_DB_ALIAS:
+            fix = "A merge is one transaction: keep it in “default”, or set its relation to “stay”."
+            yield 10, f"{model._meta.label} is written to the database “{alias}”.", fix
+    lineage = {part.concrete for part in schema.table.lineage}
+    for model in apps.get_models():
+        for field in [*model._meta.local_fields, *model._meta.private_fields]:
+            unusual = isinstance(field, models.ForeignObject) and not field.concrete
+            if (
+                unusual
+                and field.many_to_one
+                and field.related_model._meta.concrete_model in lineage
+            ):
+                fault = (
+                    f"{model._meta.label}.{field.name} is a ForeignObject, which cannot be moved."
+                )
+                yield 11, fault, "Make it a ForeignKey."
+
+
+def _default_rules(schema: Schema) -> Iterator[Finding]:
+    """Custom fields live in the database, which checks must not need, so those are let through."""
+    fix = "Mend default_rules in register()."
+    try:
+        problems = check_rules(schema.fixed_layout, schema.default_rules)
+    except InvalidRules as error:
+        yield 12, str(error), fix
+        return
+    for problem in problems:
+        if not (schema.custom_fields and problem.code == "unknown_field"):
+            yield 12, problem.message, fix
+
+
+def _risks(schema: Schema) -> Iterator[Finding]:
+    if schema.scope and not schema.visible_to:
+        fault = "It has a scope but no visible_to, so every reviewer sees every scope's records."
+        yield 101, fault, "Give visible_to=lambda user: <the records of that user's scope>."
+    if hooks.has_delete_hooks(schema.table):
+        fault = (
+            "It overrides delete() or has delete receivers, and undo cannot reverse their effects."
+        )
+        yield 102, fault, "Skip what cannot be reversed while crm_merge.merge_in_progress()."

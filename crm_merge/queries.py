@@ -1,0 +1,147 @@
+"""The reads that the fronts share. Start from `access.visible_*` to get what a user may see."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.core.exceptions import ObjectDoesNotExist
+
+from crm_merge.models import Merge
+from crm_merge.planning.plan import Plan
+from crm_merge.planning.related import Collision
+from crm_merge.planning.undo import UndoPlan
+from crm_merge.schema.layout import Layout, Record
+from crm_merge.schema.relations import Relation
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import Row
+from crm_merge.storage import codec, reads
+from crm_merge.storage.snapshots import Snapshot
+from crm_merge.storage.steps import Drop, Move
+
+
+def instances(schema: Schema, pks: Iterable[Any]) -> dict[Any, Any]:
+    """The records that exist among these keys, as model instances."""
+    rows = reads.rows_by_pk(schema.table, pks)
+    return {pk: schema.table.instance(row) for pk, row in rows.items()}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RelatedRows:
+    """What a merge does to one relation."""
+
+    relation: Relation
+    #: How many rows each member has, by primary key.
+    counts: dict[Any, int]
+    moved: int
+    stays: bool
+    folded: list[Drop]
+    collisions: list[Collision]
+
+
+def related_rows(plan: Plan) -> list[RelatedRows]:
+    """One entry for each relation in which any member has a row."""
+    schema, related, found = plan.schema, plan.related, []
+    moved = _moved(related.moves)
+    for relation in _counted(schema):
+        counts = reads.count_children(relation, list(plan.rows.values()))
+        if any(counts):
+            found.append(
+                RelatedRows(
+                    relation=relation,
+                    counts=dict(zip(plan.rows, counts, strict=True)),
+                    moved=moved[relation.table, relation.column],
+                    stays=schema.stays(relation),
+                    folded=[drop for drop in related.drops if drop.relation == relation.name],
+                    collisions=[c for c in related.collisions if c.relation == relation.name],
+                )
+            )
+    return found
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReturningRows:
+    """What an undo does to one relation."""
+
+    relation: Relation
+    returning: int
+    #: The survivor's own rows, and any added since the merge.
+    staying: int
+
+
+def returning_rows(plan: UndoPlan) -> list[ReturningRows]:
+    if plan.problems and not plan.survivor:
+        return []
+    found = []
+    for relation in _counted(plan.merge.schema):
+        (total,) = reads.count_children(relation, [plan.survivor])
+        children = relation.query().filter(**{relation.column: relation.value_for(plan.survivor)})
+        own = [m for m in plan.moves if (m.table, m.column) == (relation.table, relation.column)]
+        leaving = [m for m in own if m.old != relation.value_for(plan.survivor | plan.reverts)]
+        moved = len(reads.present(children, [pk for m in leaving for pk in m.backwards().pks]))
+        back = moved + sum(drop.relation == relation.name for drop in plan.drops)
+        if total or back:
+            found.append(ReturningRows(relation=relation, returning=back, staying=total - moved))
+    return found
+
+
+def _counted(schema: Schema) -> list[Relation]:
+    return [relation for relation in schema.relations if not (relation.mirror or relation.subclass)]
+
+
+def _moved(moves: Sequence[Move]) -> Counter[Any]:
+    moved: Counter[Any] = Counter()
+    for move in moves:
+        moved[move.table, move.column] += len(move.pks)
+    return moved
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MergeDetails:
+    """A past merge's before and after. Excluded fields are not in it."""
+
+    layout: Layout
+    #: The members before the merge, by primary key, and what to call each.
+    before: dict[Any, Record]
+    names: dict[Any, str]
+    after: Record
+    survivor_reason: str
+    #: For each field that changed or lost a value: (outcome, source keys, reason).
+    reasons: dict[str, tuple[str, list[str], str]]
+    dropped: dict[str, list[Any]]
+    choices: dict[str, Any]
+    moved: list[tuple[Relation, int]]
+    folded: list[Drop]
+
+
+def merge_details(merge: Merge) -> MergeDetails | None:
+    """None once the snapshot has expired or been erased."""
+    if not merge.snapshot:
+        return None
+    schema = merge.schema
+    table, snapshot = schema.table, Snapshot.loads(schema.table, merge.snapshot)
+    blank: Row = dict.fromkeys(table.fields)
+    rows = sorted((blank | row for row in (snapshot.survivor, *snapshot.losers)), key=table.pk_of)
+    layout, moved, why = schema.layout().covering(rows), _moved(snapshot.moves), snapshot.why
+    return MergeDetails(
+        layout=layout,
+        before={table.pk_of(row): layout.record(row) for row in rows},
+        names={table.pk_of(row): _name(schema, row) for row in rows},
+        after=layout.record(blank | snapshot.survivor | snapshot.changes),
+        survivor_reason=why["survivor"],
+        reasons={n: tuple(said) for n, said in why["fields"].items() if n in layout.columns},
+        dropped={
+            n: codec.untagged(lost) for n, lost in why["dropped"].items() if n in layout.columns
+        },
+        choices=why["choices"],
+        moved=[(r, n) for r in _counted(schema) if (n := moved[r.table, r.column])],
+        folded=snapshot.drops,
+    )
+
+
+def _name(schema: Schema, row: Row) -> str:
+    """A model's `__str__` may follow a link that no longer leads anywhere."""
+    try:
+        return str(schema.table.instance(row))
+    except ObjectDoesNotExist:
+        return schema.table.key(schema.table.pk_of(row))

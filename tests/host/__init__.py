@@ -1,0 +1,1 @@
+"""A host project with every awkward kind of model."""
