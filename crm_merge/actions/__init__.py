@@ -8,6 +8,7 @@ from crm_merge.actions.merging import merge, merge_many, merge_set
 from crm_merge.actions.previewing import preview, preview_set
 from crm_merge.actions.queueing import approve, merge_all, queue
 from crm_merge.actions.resolving import resolve
+from crm_merge.actions.rules import save_rules
 from crm_merge.actions.sets import create_set, dismiss
 from crm_merge.actions.undoing import preview_undo, undo
 
@@ -25,5 +26,6 @@ __all__ = [
     "preview_undo",
     "queue",
     "resolve",
+    "save_rules",
     "undo",
 ]

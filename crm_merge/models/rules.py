@@ -16,8 +16,7 @@ class RuleSet(AboutModel):
     is_active = models.BooleanField(_("active"), default=False)
     survivor = models.JSONField(default=list, blank=True)
     where = models.JSONField(default=list, blank=True)
-    default_strategy = models.CharField(max_length=30, default="fill_if_empty")
-    default_priority = models.JSONField(default=list, blank=True)
+    default = models.JSONField(default=dict, blank=True)
 
     class Meta:
         verbose_name = _("rule set")
@@ -33,6 +32,19 @@ class RuleSet(AboutModel):
 
     def __str__(self) -> str:
         return self.name
+
+    def document(self) -> dict[str, Any]:
+        """These rules as a rule document."""
+        return _filled(
+            survivor=self.survivor,
+            tags={tag.name: tag.fields for tag in self.tags.order_by("pk")},
+            where=self.where,
+            default=self.default,
+            rules=[rule.document() for rule in self.rules.all()],
+        )
+
+    def latest_version(self) -> "RuleVersion":
+        return self.versions.latest("number")
 
 
 class FieldTag(models.Model):
@@ -74,6 +86,12 @@ class Rule(models.Model):
     def __str__(self) -> str:
         return self.name or self.strategy
 
+    def document(self) -> dict[str, Any]:
+        """This rule as an entry of a rule document's "rules"."""
+        subject = _filled(name=self.name, fields=self.fields, tag=self.tag)
+        ranking = _filled(where=self.where, priority=self.priority)
+        return {**subject, "strategy": self.strategy, **ranking, **self.options}
+
 
 class RuleVersion(AboutModel):
     """A rule document that never changes: a saved rule set, or rules that came from code."""
@@ -84,6 +102,7 @@ class RuleVersion(AboutModel):
     number = models.PositiveIntegerField(default=0)
     document = models.JSONField()
     digest = models.CharField(max_length=64)
+    note = models.CharField(_("note"), max_length=200, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
     created_by = user_key(_("saved by"))
 
@@ -106,3 +125,7 @@ class RuleVersion(AboutModel):
         if not self._state.adding:
             raise ValueError("A rule version cannot be changed: save the rule set to make another.")
         super().save(*args, **kwargs)
+
+
+def _filled(**parts: Any) -> dict[str, Any]:
+    return {key: part for key, part in parts.items() if part}

@@ -1,0 +1,212 @@
+"""Saving, restoring and switching rule sets. Every change of rules publishes a version."""
+
+import json
+from collections.abc import Mapping
+from datetime import date
+from decimal import Decimal
+from typing import Any
+
+from django.contrib.contenttypes.models import ContentType
+from django.db import connection, transaction
+from django.db.models import Model
+from django.utils.translation import gettext as _
+
+from crm_merge import access
+from crm_merge.access import User
+from crm_merge.errors import Refused
+from crm_merge.models import FieldTag, Rule, RuleSet, RuleVersion
+from crm_merge.planning.rules import check_rules, digest
+from crm_merge.registry import get_schema
+from crm_merge.schema.schema import Schema
+from merge_rules import InvalidRules
+from merge_rules.survivorship.tidying import tidy
+
+MAX_NAME = 200
+MAX_TAG = 100
+
+
+def save_rules(
+    model: type[Model],
+    document: Mapping[str, Any],
+    *,
+    name: str,
+    activate: bool = True,
+    note: str = "",
+    user: User = None,
+) -> RuleSet:
+    """Make a document the rules of the model's rule set of this name, new or not.
+
+    Raises InvalidRules, naming each rule at fault and its fix.
+    """
+    access.require(user, "configure")
+    schema = get_schema(model)
+    name = _checked_name(name)
+    with transaction.atomic():
+        _lock(schema)
+        rule_set = RuleSet.objects.get_or_create(content_type=schema.content_type, name=name)[0]
+        _publish(rule_set, document, note, user)
+        if activate:
+            _switch(rule_set, True)
+    return rule_set
+
+
+def edit_rules(
+    rule_set: RuleSet,
+    document: Mapping[str, Any],
+    *,
+    name: str,
+    active: bool,
+    based_on: int | None = None,
+    note: str = "",
+    user: User = None,
+) -> RuleVersion | None:
+    """Save a new or stored rule set. Returns the new version, or None if the rules are the same.
+
+    `based_on` is the number of the version that was edited: a later one refuses the edit.
+    """
+    access.require(user, "configure")
+    name = _checked_name(name)
+    with transaction.atomic():
+        _lock(rule_set.schema)
+        siblings = RuleSet.objects.filter(content_type_id=rule_set.content_type_id)
+        if siblings.filter(name=name).exclude(pk=rule_set.pk).exists():
+            taken = _("Another rule set is called “%(name)s”. Choose a different name.")
+            raise Refused(taken % {"name": name}, code="name_taken")
+        stored = _fresh(rule_set, based_on) if rule_set.pk else siblings.model()
+        stored.content_type_id, stored.name = rule_set.content_type_id, name
+        stored.save()
+        version = _publish(stored, document, note, user)
+        _switch(stored, active)
+    rule_set.pk, rule_set._state.adding = stored.pk, False
+    rule_set.refresh_from_db()
+    return version
+
+
+def restore_version(version: RuleVersion, *, user: User = None) -> RuleVersion | None:
+    """Publish an earlier version's rules again, as its rule set's next version."""
+    access.require(user, "configure")
+    if version.rule_set is None:
+        raise Refused(_("This version belongs to no rule set. Start a new one from it."))
+    with transaction.atomic():
+        _lock(version.schema)
+        note = _("Restored version %(number)s") % {"number": version.number}
+        return _publish(_fresh(version.rule_set), version.document, note, user)
+
+
+def delete_rules(rule_set: RuleSet, *, user: User = None) -> None:
+    """Delete a rule set that is not in force. Its versions stay, since merges name them."""
+    access.require(user, "configure")
+    with transaction.atomic():
+        _lock(rule_set.schema)
+        stored = _fresh(rule_set)
+        if stored.is_active:
+            sentence = _("These rules are in force. Switch them off before you delete them.")
+            raise Refused(sentence, code="in_force")
+        stored.delete()
+
+
+def checked(schema: Schema, document: Mapping[str, Any]) -> dict[str, Any]:
+    """The document as it would be stored. Raises InvalidRules unless it fits the model."""
+    check_rules(layout := schema.layout(), document)
+    plain = _as_json(document)
+    faults = [problem.message for problem in check_rules(layout, plain)]
+    for number, rule in enumerate(plain.get("rules", ()), 1):
+        if len(rule.get("name", "")) > MAX_NAME:
+            faults.append(f"Rule {number}: shorten its name to {MAX_NAME} characters.")
+    for tag in plain.get("tags", ()):
+        if len(tag) > MAX_TAG:
+            faults.append(f'The tag "{tag[:20]}…": shorten its name to {MAX_TAG} characters.')
+    if faults:
+        raise InvalidRules(" ".join(faults))
+    return plain
+
+
+def _as_json(document: Mapping[str, Any]) -> dict[str, Any]:
+    def written(value: object) -> str:
+        if not isinstance(value, date | Decimal):
+            raise TypeError(f"{value!r} is not text, a number, a date, true or false")
+        return value.isoformat() if isinstance(value, date) else str(value)
+
+    try:
+        text = json.dumps(document, default=written, allow_nan=False, ensure_ascii=False)
+        if "\\u0000" in text.replace("\\\\", ""):
+            raise ValueError("it has a NUL character")
+        plain: dict[str, Any] = json.loads(text.encode())
+    except (TypeError, ValueError) as error:
+        raise InvalidRules(f"The rule document cannot be stored: {error}.") from error
+    return plain
+
+
+def _checked_name(name: str) -> str:
+    name = " ".join(name.split())
+    if not name or len(name) > MAX_NAME or "\0" in name:
+        sentence = _("Give the rule set a name of up to %(limit)s characters.")
+        raise Refused(sentence % {"limit": MAX_NAME}, code="bad_name")
+    return name
+
+
+def _lock(schema: Schema) -> None:
+    """One change of a model's rules at a time. Rows that only name the model do not wait."""
+    weak = connection.features.has_select_for_no_key_update
+    ContentType.objects.select_for_update(no_key=weak).get(pk=schema.content_type.pk)
+
+
+def _fresh(rule_set: RuleSet, based_on: int | None = None) -> RuleSet:
+    stored = RuleSet.objects.filter(pk=rule_set.pk).first()
+    if stored is None:
+        raise Refused(_("This rule set has been deleted."), code="deleted")
+    if based_on is not None and (latest := stored.latest_version().number) != based_on:
+        sentence = _("Someone saved version %(number)s while you were editing.")
+        raise Refused(sentence % {"number": latest}, code="edited_meanwhile")
+    return stored
+
+
+def _switch(rule_set: RuleSet, active: bool) -> None:
+    if active:
+        others = RuleSet.objects.filter(content_type_id=rule_set.content_type_id, is_active=True)
+        others.exclude(pk=rule_set.pk).update(is_active=False)
+    rule_set.is_active = active
+    rule_set.save(update_fields=["is_active"])
+
+
+def _publish(
+    rule_set: RuleSet, document: Mapping[str, Any], note: str, user: User
+) -> RuleVersion | None:
+    document = checked(rule_set.schema, document)
+    latest = rule_set.versions.order_by("number").last()
+    if latest and digest(tidy(latest.document)) == digest(tidy(document)):
+        return None
+    _write_rows(rule_set, document)
+    return RuleVersion.objects.create(
+        content_type_id=rule_set.content_type_id,
+        rule_set=rule_set,
+        name=rule_set.name,
+        number=latest.number + 1 if latest else 1,
+        document=document,
+        digest=digest(document),
+        note=note[:MAX_NAME],
+        created_by=user,
+    )
+
+
+def _write_rows(rule_set: RuleSet, document: Mapping[str, Any]) -> None:
+    rule_set.survivor = document.get("survivor", [])
+    rule_set.where = document.get("where", [])
+    rule_set.default = document.get("default", {})
+    rule_set.save(update_fields=["survivor", "where", "default"])
+    rule_set.tags.all().delete()
+    FieldTag.objects.bulk_create(
+        FieldTag(rule_set=rule_set, name=name, fields=fields)
+        for name, fields in document.get("tags", {}).items()
+    )
+    rule_set.rules.all().delete()
+    columns = {"name", "fields", "tag", "strategy", "priority", "where"}
+    Rule.objects.bulk_create(
+        Rule(
+            rule_set=rule_set,
+            position=position,
+            options={key: value for key, value in rule.items() if key not in columns},
+            **{key: value for key, value in rule.items() if key in columns},
+        )
+        for position, rule in enumerate(document.get("rules", ()))
+    )
