@@ -1,8 +1,24 @@
 from django.apps import AppConfig
 from django.utils.translation import gettext_lazy as _
 
+import crm_merge
+from crm_merge.management.subcommands import add_subcommand
+
 
 class ContactsConfig(AppConfig):
     name = "crm_merge.contacts"
     verbose_name = _("Contacts")
     default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        from crm_merge.contacts.custom_values import described_fields
+        from crm_merge.contacts.models import Contact
+        from crm_merge.contacts.rules import DEFAULT_RULES, name_fullness
+
+        crm_merge.register(
+            Contact,
+            custom_fields=("custom", described_fields),
+            computed={"name_fullness": name_fullness},
+            default_rules=DEFAULT_RULES,
+        )
+        add_subcommand("import", "crm_merge.contacts.subcommand.Import")

@@ -122,12 +122,9 @@ class CustomField(models.Model):
 
 def reserved_names() -> set[str]:
     """The names that a custom field cannot have, because rules or files mean something else."""
-    fields = Contact._meta.get_fields()
-    return {
-        *(field.name for field in fields),
-        *(f"{field.name}_count" for field in fields if field.one_to_many),
-        *("pk", "reports_to_id", "set_id", "name_fullness"),
-    }
+    counts = (f"{relation.name}_count" for relation in Contact._meta.related_objects)
+    fields = (field.name for field in Contact._meta.fields)
+    return {*fields, *counts, "reports_to_id", "set_id", "name_fullness"}
 
 
 class Activity(models.Model):
@@ -253,3 +250,8 @@ class ImportedRow(models.Model):
 
     def __str__(self) -> str:
         return f"{self.source}: {self.key}"
+
+    @property
+    def origin(self) -> str:
+        place = _("%(file)s, line %(line)s") % {"file": self.file.name, "line": self.line}
+        return f"{place} ({self.key})" if "external_id" in self.values else place

@@ -1,15 +1,24 @@
 """The entry point of `manage.py` and `crm-merge`."""
 
+import io
 import os
 import sys
+from importlib import import_module
 
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 
+SETTINGS = "crm_merge.standalone.settings"
+
 
 def main() -> None:
-    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "crm_merge.standalone.settings")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal cannot show must not end a command whose work is done.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        chosen = os.environ.setdefault("DJANGO_SETTINGS_MODULE", SETTINGS)
+        if chosen == SETTINGS and not any(word.startswith("--settings") for word in sys.argv):
+            import_module(SETTINGS)  # Django would hide its error behind "Unknown command".
         execute_from_command_line(sys.argv)
     except ImproperlyConfigured as error:
         sys.exit(str(error))

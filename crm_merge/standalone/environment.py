@@ -3,6 +3,8 @@
 import os
 import secrets
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -42,23 +44,34 @@ def database(data_folder: Path) -> dict[str, Any]:
 
 def secret_key(data_folder: Path) -> str:
     """SECRET_KEY, or else a key that is generated once and kept in the data folder."""
-    if key := os.environ.get("SECRET_KEY"):
-        return key
-    path = _file(data_folder, "secret_key")
-    if not path.exists():
-        # Readable by its owner alone, and renamed into place so that nobody reads half a key.
-        with tempfile.NamedTemporaryFile("w", dir=data_folder, delete=False) as draft:
-            draft.write(secrets.token_urlsafe(50))
-        os.replace(draft.name, path)
-    return path.read_text().strip()
+    given = os.environ.get("SECRET_KEY")
+    return given or kept_secret(data_folder, "secret_key", secrets.token_urlsafe(50))
+
+
+def kept_secret(data_folder: Path, name: str, new: str) -> str:
+    """The secret in this file of the data folder. The first call stores `new` there."""
+    path = _file(data_folder, name)
+    with _usable(data_folder):
+        if not path.exists():
+            # Readable by its owner alone, and renamed into place so that nobody reads half of it.
+            with tempfile.NamedTemporaryFile("w", dir=data_folder, delete=False) as draft:
+                draft.write(new)
+            os.replace(draft.name, path)
+        return path.read_text().strip()
 
 
 def _file(data_folder: Path, name: str) -> Path:
-    try:
+    with _usable(data_folder):
         data_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return data_folder / name
+
+
+@contextmanager
+def _usable(data_folder: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise ImproperlyConfigured(
-            f"Cannot create the data folder {data_folder}: {error.strerror}. "
+            f"Cannot use the data folder {data_folder}: {error.strerror}. "
             "Set CRM_MERGE_DATA to a folder that you can write to."
         ) from None
-    return data_folder / name

@@ -1,7 +1,11 @@
 """The subcommands of `dedupe`. One of ours is a line here; another app calls `add_subcommand`."""
 
 #: The dotted path of each one's `Subcommand` class, loaded only when `dedupe` runs.
-SUBCOMMANDS: dict[str, str] = {}
+SUBCOMMANDS: dict[str, str] = {
+    "merge": "crm_merge.management.subcommands.merge.MergeAll",
+    "undo": "crm_merge.management.subcommands.undo.Undo",
+    "export": "crm_merge.management.subcommands.export.Export",
+}
 
 
 def add_subcommand(name: str, class_path: str) -> None:

@@ -1,0 +1,121 @@
+"""Admin forms, in which custom fields are typed inputs rather than JSON."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from django import forms
+from django.contrib.admin.widgets import AdminDateWidget, AdminSplitDateTime
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from crm_merge.contacts.custom_values import stored_values, to_json
+from crm_merge.contacts.importing.cells import READERS
+from crm_merge.contacts.models import Contact, CustomField
+from crm_merge.exports.cells import as_text
+
+if TYPE_CHECKING:
+    ModelForm = forms.ModelForm[Any]
+else:
+    ModelForm = forms.ModelForm
+
+PREFIX = "custom-"
+
+
+def short_textarea(rows: int) -> forms.Textarea:
+    return forms.Textarea({"rows": rows, "class": "vLargeTextField"})
+
+
+class TextField(forms.CharField):
+    """Text whose line breaks are stored as LF, although browsers send CRLF."""
+
+    def to_python(self, value: Any) -> str:
+        return (super().to_python(value) or "").replace("\r\n", "\n")
+
+
+class ListField(forms.CharField):
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(map(as_text, value)) if isinstance(value, list) else value
+
+    def to_python(self, value: Any) -> Any:
+        lines = (super().to_python(value) or "").splitlines()
+        return [line.strip() for line in lines if line.strip()]
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return bool(self.to_python(self.prepare_value(initial)) != self.to_python(data))
+
+
+_INPUTS: dict[str, Callable[..., forms.Field]] = {
+    "text": lambda **options: TextField(widget=short_textarea(1), **options),
+    "integer": forms.IntegerField,
+    "decimal": lambda **options: forms.DecimalField(max_digits=80, **options),
+    "boolean": forms.NullBooleanField,
+    "date": lambda **options: forms.DateField(widget=AdminDateWidget, **options),
+    "datetime": lambda **options: forms.SplitDateTimeField(widget=AdminSplitDateTime, **options),
+    "list": lambda **options: ListField(
+        widget=short_textarea(3), help_text=gettext_lazy("One value on each line."), **options
+    ),
+}
+
+
+def _converted(stored: Any, type_: str) -> Any:
+    """A stored value as one of this type. Raises ValueError with the cause."""
+    text = as_text(stored)
+    if not text:
+        return None
+    if type_ in ("date", "datetime") and not text[:4].isdigit():
+        raise ValueError(_("is not a date like 2024-01-31."))
+    return READERS[type_](text, "." if type_ in ("integer", "decimal") else "")
+
+
+class ContactForm(ModelForm):
+    custom_fields: list[CustomField] = []
+
+    @classmethod
+    def with_custom_fields(cls) -> type["ContactForm"]:
+        fields = list(CustomField.objects.all())
+        inputs = {PREFIX + f.name: _INPUTS[f.type](label=f.label, required=False) for f in fields}
+        return type(cls.__name__, (cls,), {"custom_fields": fields, **inputs})
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for field in self.custom_fields:
+            with suppress(ValueError):
+                stored = self.instance.custom.get(field.name)
+                self.initial[PREFIX + field.name] = _converted(stored, field.type)
+        # The time inputs have no microseconds, so saving them unchanged would lose those.
+        self._created_at = self.instance.created_at
+
+    def save(self, commit: bool = True) -> Contact:
+        contact: Contact = self.instance
+        if contact.created_at == self._created_at.replace(microsecond=0):
+            contact.created_at = self._created_at
+        for field in self.custom_fields:
+            if PREFIX + field.name in self.changed_data:
+                value = self.cleaned_data[PREFIX + field.name]
+                if value in (None, "", []):
+                    contact.custom.pop(field.name, None)
+                else:
+                    contact.custom[field.name] = to_json(value)
+        super().save(commit)
+        return contact
+
+
+class CustomFieldForm(ModelForm):
+    """A field's type can change only if all its stored values can change with it."""
+
+    converted: dict[int, Any] = {}
+
+    def clean_type(self) -> str:
+        type_: str = self.cleaned_data["type"]
+        if self.instance.pk and type_ != self.instance.type:
+            self.converted = {}
+            for pk, stored in stored_values(self.instance.name):
+                try:
+                    self.converted[pk] = to_json(_converted(stored, type_))
+                except ValueError:
+                    raise forms.ValidationError(
+                        _("Contact %(pk)s has “%(value)s”, which is not of this type."),
+                        params={"pk": pk, "value": as_text(stored)[:60]},
+                    ) from None
+        return type_

@@ -1,0 +1,1 @@
+"""Reading contacts from files: `csv_file`, `table`, `columns`, `survey`, `records`, `store`."""

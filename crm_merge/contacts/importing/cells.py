@@ -1,0 +1,145 @@
+"""Reading one cell as a typed value.
+
+A reader takes the cell's text and its column's style (the order of day and month, or the decimal
+mark). It raises ValueError with the end of a sentence that starts with the cell.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from typing import Any
+
+from django.conf import settings
+from django.utils import timezone
+
+DATE_ORDERS = ("dmy", "mdy")
+DECIMAL_MARKS = (".", ",")
+
+# What programs write for "no value". In a text column these are text like any other.
+NO_VALUE = frozenset({"null", "none", "n/a", "na", "nan", "-", "\\n", "0/0/00", "0000-00-00"})
+
+_YES = {"true", "t", "yes", "y", "1", "1.0", "on", "x", "ja", "wahr", "oui", "vrai", "si", "sí"}
+_NO = {"false", "f", "no", "n", "0", "0.0", "off", "nein", "falsch", "non", "faux"}
+
+_NUMBER = {
+    mark: re.compile(
+        rf"[+-]?(?:[0-9]{{0,40}}|[1-9][0-9]{{0,2}}(?:[{group}\s'][0-9]{{3}}){{1,12}})"
+        rf"(?:[{mark}][0-9]{{1,40}})?(?<=[0-9])(?:[eE][+-]?[0-9]{{1,2}})?"
+    )
+    for mark, group in (".,", ",.")
+}
+_MOMENT = re.compile(r"(?P<date>.{8,20}?)(?:(?:T|,?\s+)(?P<time>\d\d?:\d\d.{0,20}))?")
+_YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)|\d{8}")
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})")
+_NAMED_MONTHS = ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
+
+
+def read_boolean(text: str, style: str) -> bool:
+    if (word := text.lower()) in _YES or word in _NO:
+        return word in _YES
+    raise ValueError("is neither yes nor no. Write true or false.")
+
+
+def read_decimal(text: str, mark: str) -> Decimal:
+    text = text.replace("−", "-")
+    if not _NUMBER[mark].fullmatch(text):
+        raise ValueError(
+            f"is not a number like 1234{mark}5. If only its decimal mark differs, "
+            "set that with --decimal-mark."
+        )
+    return Decimal(re.sub(rf"[^0-9eE+\-{mark}]", "", text).replace(mark, "."))
+
+
+def read_integer(text: str, mark: str) -> int:
+    number = read_decimal(text, mark)
+    if number != int(number):
+        raise ValueError("is not a whole number.")
+    return int(number)
+
+
+def read_float(text: str, style: str) -> float:
+    """A coordinate. It has no thousands, so either mark is a decimal mark."""
+    try:
+        return float(read_decimal(text, "," if "," in text else "."))
+    except ValueError:
+        raise ValueError("is not a number of degrees like -33.87.") from None
+
+
+def read_date(text: str, order: str) -> date:
+    moment = _read_moment(text, order)
+    if moment.time() != time.min:
+        raise ValueError("has a time of day, and this column holds dates.")
+    return moment.date()
+
+
+def read_datetime(text: str, order: str) -> datetime:
+    """A time with no offset is taken to be in the current time zone."""
+    moment = _read_moment(text, order)
+    if not 1 < moment.year < 9999:
+        raise ValueError("is outside the years 2 to 9998.")
+    if timezone.is_naive(moment):
+        moment = timezone.make_aware(moment)
+    return moment.astimezone(UTC) if settings.USE_TZ else timezone.make_naive(moment)
+
+
+def read_list(text: str, style: str) -> list[Any]:
+    """A JSON array of texts, as exports write it, or else values separated by `|`."""
+    with suppress(ValueError, RecursionError):
+        values = json.loads(text) if text.startswith("[") else None
+        if isinstance(values, list) and all(map(_is_storable_text, values)):
+            return values
+    return [part.strip() for part in text.split("|") if part.strip()]
+
+
+def _is_storable_text(value: object) -> bool:
+    return isinstance(value, str) and not re.search("[\0\ud800-\udfff]", value)
+
+
+def _read_moment(text: str, order: str) -> datetime:
+    if match := _MOMENT.fullmatch(text):
+        with suppress(ValueError):
+            return datetime.combine(_day(match["date"], order), _time(match["time"]))
+    hint = "Write it like 2024-01-31."
+    if _YEAR_LAST.match(text):
+        hint = f"This column is read {'day' if order == 'dmy' else 'month'} first. {hint}"
+    raise ValueError(f"is not a date with a four-digit year. {hint}")
+
+
+def _day(text: str, order: str) -> date:
+    if match := _YEAR_FIRST.fullmatch(text):
+        return date(*map(int, match.group(1, 3, 4))) if match[1] else date.fromisoformat(text)
+    if match := _YEAR_LAST.fullmatch(text):
+        first, second, year = map(int, match.group(1, 3, 4))
+        return date(year, second, first) if order == "dmy" else date(year, first, second)
+    return _first_fit(text, _NAMED_MONTHS).date()
+
+
+def _time(text: str | None) -> time:
+    if not text:
+        return time.min
+    if text.upper().endswith(("AM", "PM")):
+        return _first_fit("".join(text.split()), ("%I:%M%p", "%I:%M:%S%p")).time()
+    text = text.replace(" ", "").replace("UTC", "Z")
+    return time.fromisoformat(f"0{text}" if text[1] == ":" else text)
+
+
+def _first_fit(text: str, formats: tuple[str, ...]) -> datetime:
+    for pattern in formats:
+        with suppress(ValueError):
+            return datetime.strptime(text, pattern)
+    raise ValueError(text)
+
+
+READERS: dict[str, Callable[[str, str], Any]] = {
+    "text": lambda text, style: text,
+    "boolean": read_boolean,
+    "integer": read_integer,
+    "decimal": read_decimal,
+    "float": read_float,
+    "date": read_date,
+    "datetime": read_datetime,
+    "list": read_list,
+}

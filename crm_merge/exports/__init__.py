@@ -1,0 +1,1 @@
+"""Records, sets and merges as CSV files, written as they are read."""

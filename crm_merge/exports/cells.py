@@ -1,0 +1,26 @@
+"""Values as the text of a cell."""
+
+import json
+from base64 import b64encode
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
+
+
+def as_text(value: Any) -> str:
+    """The plainest exact spelling: ISO dates, `true` and `false`, JSON for lists."""
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=as_text) if value else ""
+    if isinstance(value, bytes | memoryview):
+        return b64encode(value).decode()
+    return str(value)

@@ -1,0 +1,53 @@
+"""`dedupe undo`."""
+
+from argparse import ArgumentParser
+
+from django.core.management.base import CommandError
+from django.db.models import Exists, OuterRef, Q
+
+from crm_merge import access, actions
+from crm_merge.management.subcommands.base import Subcommand, counted
+from crm_merge.models import Merge, Run
+
+
+class Undo(Subcommand):
+    help = "Undo one merge, or all the merges of a run. Later edits are kept."
+
+    @classmethod
+    def add_arguments(cls, parser: ArgumentParser) -> None:
+        add = parser.add_mutually_exclusive_group(required=True).add_argument
+        add("--run", type=int, metavar="ID")
+        add("--merge", type=int, metavar="ID")
+        add("--last", action="store_true", help="the latest run, unless it merged nothing")
+
+    def run(self) -> None:
+        target = self._target()
+        with self.progress("Undoing") as progress:
+            result = actions.undo(target, progress=progress)
+        if result.undone or result.refused:
+            self.say(f"{target}: undid {counted(len(result.undone), 'merge')}.")
+        else:
+            self.say(f"{target}: there is nothing left to undo.")
+        for merge_id, refusal in result.refused.items():
+            self.say(f"  Merge {merge_id} stands: {refusal}")
+        if result.refused:
+            raise CommandError(f"{counted(len(result.refused), 'merge')} could not be undone.")
+
+    def _target(self) -> Merge | Run:
+        options = self.options
+        of_model = Q(content_type=self.schema.content_type) if options.model else Q()
+        runs = access.visible_runs(None).filter(of_model)
+        target: Merge | Run | None
+        if options.last:
+            # A run that is already undone still counts, so repeating this never reaches further.
+            has_work = Q(Exists(Merge.objects.filter(run=OuterRef("pk")))) | Q(finished_at=None)
+            runs = runs.filter(has_work, content_type=self.schema.content_type, dry_run=False)
+            target, missing = runs.order_by("pk").last(), "No run has merged anything yet."
+        elif options.run is not None:
+            target, missing = runs.filter(pk=options.run).first(), f"There is no run {options.run}."
+        else:
+            merges = access.visible_merges(None).filter(of_model, pk=options.merge)
+            target, missing = merges.first(), f"There is no merge {options.merge}."
+        if target is None:
+            raise CommandError(missing)
+        return target

@@ -1,0 +1,86 @@
+import signal
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.core.management import call_command
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.core.servers.basehttp import ThreadedWSGIServer, WSGIRequestHandler
+from django.core.wsgi import get_wsgi_application
+from django.db import connection
+
+from crm_merge.contacts.models import Contact, ImportedFile
+from crm_merge.management.failures import failures_as_sentences
+from crm_merge.standalone.demo import background, login, sample
+
+HOST = "127.0.0.1"
+
+
+class QuietRequestHandler(WSGIRequestHandler):
+    def log_message(self, format: str, *args: Any) -> None:
+        """Keep the address and the login on screen. Errors are logged elsewhere."""
+
+
+class Command(BaseCommand):
+    help = "Try it all in one process: load contacts, scan them, and serve the pages on loopback."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        add = parser.add_argument
+        add("file", nargs="?", type=Path, metavar="FILE", help="a CSV file (invented contacts)")
+        add("--port", type=int, default=8000, metavar="N", help="0 takes any free port (8000)")
+
+    def handle(self, *args: Any, file: Path | None, port: int, **options: Any) -> None:
+        if file and not file.is_file():
+            raise CommandError(f"There is no file {file}.")
+        background.use_memory_broker()
+        with failures_as_sentences(), self._listen(port) as server:
+            self._say("Preparing the database...")
+            call_command("migrate", verbosity=0)
+            self._load_and_scan(file)
+            password = login.ensure_login(settings.DATA_FOLDER)
+            server.set_app(get_wsgi_application())
+            background.start_worker_and_beat()
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            with suppress(KeyboardInterrupt):
+                self._welcome(server.server_port, password)
+                server.serve_forever()
+
+    def _listen(self, port: int) -> ThreadedWSGIServer:
+        try:
+            return ThreadedWSGIServer((HOST, port), QuietRequestHandler)
+        except (OSError, OverflowError) as error:
+            cause = getattr(error, "strerror", "there is no such port")
+            raise CommandError(
+                f"Cannot listen on port {port}: {cause}. Choose another with --port."
+            ) from None
+
+    def _load_and_scan(self, file: Path | None) -> None:
+        is_new = not (file or Contact.objects.exists() or ImportedFile.objects.exists())
+        if file:
+            self._dedupe("import", "--", str(file))
+            if Contact.objects.filter(source=sample.SOURCE, imported_rows=None).exists():
+                self._say(
+                    "The invented contacts are here too. CRM_MERGE_DATA picks another folder."
+                )
+        elif is_new:
+            sample.load()
+            self._say(f"Loaded {Contact.objects.count()} invented contacts.")
+        self._dedupe("scan")
+        if is_new:
+            sample.hold_the_clash()
+
+    def _dedupe(self, *arguments: str) -> None:
+        call_command("dedupe", "--model", Contact._meta.label, *arguments, stdout=self.stdout)
+
+    def _welcome(self, port: int, password: str) -> None:
+        self._say(
+            f"\n  Open      http://{HOST}:{port}/dedupe/"
+            f"\n  Username  {login.USERNAME}"
+            f"\n  Password  {password}"
+            f"\n\nThe data is kept in {connection.settings_dict['NAME']}. Press Ctrl-C to stop."
+        )
+
+    def _say(self, text: str) -> None:
+        self.stdout.write(text)
+        self.stdout.flush()
