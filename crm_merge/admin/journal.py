@@ -1,0 +1,30 @@
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
+
+from crm_merge import access
+from crm_merge.admin.base import ListAdmin
+from crm_merge.models import Merge
+
+
+@admin.register(Merge)
+class MergeAdmin(ListAdmin):
+    page = "crm_merge:merge"
+    list_display = [
+        *("__str__", "about", "survivor_key", "merged_away", "merged_by"),
+        *("merged_at", "rule_version", "undone_at"),
+    ]
+    list_filter = ["merged_at", ("undone_at", admin.EmptyFieldListFilter)]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Merge]:
+        merges = access.visible_merges(request.user).select_related("rule_version")
+        return merges.defer("snapshot", "rule_version__document").prefetch_related("records")
+
+    @admin.display(description=_("merged away"))
+    def merged_away(self, merge: Merge) -> str:
+        return ", ".join(record.key for record in merge.records.all())
+
+    @admin.display(description=_("merged by"), ordering="user_name")
+    def merged_by(self, merge: Merge) -> str:
+        return merge.user_name

@@ -1,0 +1,81 @@
+"""What a registered model's own admin gains."""
+
+from typing import TYPE_CHECKING, Any
+
+from django.contrib import admin, messages
+from django.contrib.admin.utils import quote, unquote
+from django.core.exceptions import PermissionDenied
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from crm_merge import access, actions
+from crm_merge.conf import setting
+from crm_merge.errors import MergeRefused, RecordMergedAway
+from crm_merge.registry import get_schema
+
+if TYPE_CHECKING:
+    _Base = admin.ModelAdmin[Any]
+else:
+    _Base = object
+
+
+@admin.action(description=gettext_lazy("Merge selected %(verbose_name_plural)s…"))
+def review_as_duplicates(
+    model_admin: Any, request: HttpRequest, selected: QuerySet[Any]
+) -> HttpResponse | None:
+    try:
+        # One past the limit is enough to be refused, however many "select all" covers.
+        records = selected[: setting("MAX_SET_SIZE") + 1]
+        return redirect("crm_merge:set", actions.create_set(records, user=request.user).pk)
+    except (MergeRefused, PermissionDenied) as refusal:
+        model_admin.message_user(request, str(refusal), messages.ERROR)
+        return None
+
+
+class MergeAdminMixin(_Base):
+    """Adds a "Merge selected" action, and leads a merged-away record's links to its survivor."""
+
+    def get_actions(self, request: HttpRequest) -> dict[str, Any]:
+        found = super().get_actions(request)
+        offered = self.actions is not None and "_popup" not in request.GET
+        if offered and access.allowed(request.user, "review"):
+            found[review_as_duplicates.__name__] = self.get_action(review_as_duplicates)
+        return found
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        try:
+            return self._to_survivor(request, object_id, "change") or super().change_view(
+                request, object_id, *args, **kwargs
+            )
+        except RecordMergedAway:
+            if response := self._to_survivor(request, object_id, "change"):
+                return response
+            raise
+
+    def history_view(
+        self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        return self._to_survivor(request, object_id, "history") or super().history_view(
+            request, object_id, *args, **kwargs
+        )
+
+    def _to_survivor(self, request: HttpRequest, object_id: str, page: str) -> HttpResponse | None:
+        table, old = get_schema(self.model).table, unquote(object_id)
+        living = None if "_to_field" in request.GET else actions.resolve(self.model, old)
+        if living is None or living == table.pk(old):
+            return None
+        survivor = self.get_object(request, table.key(living))
+        if survivor is None or not self.has_view_or_change_permission(request, survivor):
+            return None
+        if request.method == "POST":
+            sentence = _("Your changes were not saved: that record has been merged into “%s”.")
+            self.message_user(request, sentence % survivor, messages.ERROR)
+        else:
+            self.message_user(request, _("That record has been merged into “%s”.") % survivor)
+        name = f"{self.admin_site.name}:{self.opts.app_label}_{self.opts.model_name}_{page}"
+        return redirect(name, quote(living))
