@@ -12,6 +12,7 @@ from merge_rules.matching.learn import learn
 from merge_rules.matching.propose import propose
 from merge_rules.matching.rules import (
     KINDS,
+    MAX_WEIGHT,
     MUSTS,
     Confidence,
     ExactRule,
@@ -26,6 +27,7 @@ from merge_rules.matching.search import (
     explain_pairs,
     find_clusters,
     find_duplicates,
+    strongest_links,
 )
 from merge_rules.matching.statistics import Statistics
 from merge_rules.matching.table import Row, Table
@@ -34,6 +36,7 @@ __all__ = [
     "KINDS",
     "MAX_BLOCK",
     "MAX_SET_SIZE",
+    "MAX_WEIGHT",
     "MUSTS",
     "Apart",
     "Cluster",
@@ -57,4 +60,5 @@ __all__ = [
     "learn",
     "propose",
     "stored_keys",
+    "strongest_links",
 ]

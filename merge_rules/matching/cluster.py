@@ -1,6 +1,6 @@
 """Join matching pairs into sets, without letting a chain join records that clearly differ."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,19 +40,22 @@ def neighbourhoods(left: Indexes, right: Indexes, scores: Floats) -> list[list[i
 
 
 class Apart:
-    """Who may not be in one set. Each entry is two sides; a record is apart from the other side."""
+    """Who may not be in one set: records on different sides of one verdict.
 
-    def __init__(self, entries: Iterable[tuple[Collection[int], Collection[int]]] = ()) -> None:
-        self.sides: dict[int, set[int]] = {}
-        for number, sides in enumerate(entries):
-            for which, side in enumerate(sides):
-                for record in side:
-                    self.sides.setdefault(record, set()).add(2 * number + which)
+    A record that has absorbed others can be on several sides.
+    """
+
+    def __init__(self, places: Iterable[tuple[int, Hashable, Hashable]] = ()) -> None:
+        """Each place is a record, a verdict, and the record's side of it."""
+        self.sides: dict[int, dict[Hashable, set[Hashable]]] = {}
+        for record, verdict, side in places:
+            self.sides.setdefault(record, {}).setdefault(verdict, set()).add(side)
 
     def __call__(self, a: int, b: int) -> bool:
         if a not in self.sides or b not in self.sides:
             return False
-        return any(side ^ 1 in self.sides[b] for side in self.sides[a])
+        one, two = self.sides[a], self.sides[b]
+        return any(len(one[verdict] | two[verdict]) > 1 for verdict in one.keys() & two.keys())
 
 
 @dataclass(frozen=True, slots=True)

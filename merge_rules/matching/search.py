@@ -50,6 +50,21 @@ def explain_pairs(
     return {pair: explain(table, verdicts, pair) for pair in wanted}
 
 
+def strongest_links(
+    table: Table, statistics: Statistics, pairs: Sequence[tuple[int, int]]
+) -> list[tuple[int, int]]:
+    """The fewest and best of these pairs that connect their records, matching or not."""
+    verdicts = judge(table, statistics, *np.array(pairs, np.int32).reshape(-1, 2).T)
+    group = list(range(len(table)))
+    links = []
+    for at in np.lexsort((-verdicts.scores, -verdicts.ranks)).tolist():
+        one, two = (group[record] for record in pairs[at])
+        if one != two:
+            group = [one if label == two else label for label in group]
+            links.append(pairs[at])
+    return links
+
+
 def find_clusters(
     table: Table,
     statistics: Statistics,
@@ -57,18 +72,22 @@ def find_clusters(
     right: Indexes,
     *,
     apart: Apart | None = None,
-    progress: Callable[[int], object] = lambda pairs: None,
+    progress: Callable[[float], object] = lambda share: None,
 ) -> list[Cluster]:
-    """The sets among these candidate pairs. `progress` is told how many pairs are done."""
+    """The sets among these candidate pairs. `progress` is told the share that is done."""
     matches = [(left[:0], right[:0], np.zeros(0))]
     for start in range(0, len(left), _CHUNK):
         one, two = left[start : start + _CHUNK], right[start : start + _CHUNK]
         verdicts = judge(table, statistics, one, two)
         found = verdicts.ranks > 0
         matches.append((one[found], two[found], verdicts.scores[found]))
-        progress(start + len(one))
+        progress(0.8 * (start + len(one)) / len(left))
     groups = neighbourhoods(*(np.concatenate(part) for part in zip(*matches, strict=True)))
-    return [found for parts in divide(table, statistics, groups, apart) for found in parts]
+    clusters = []
+    for done, within in enumerate(divide(table, statistics, groups, apart)):
+        clusters += within
+        progress(0.8 + 0.2 * done / len(groups))
+    return clusters
 
 
 def divide(

@@ -2,9 +2,11 @@
 
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, repeat
+from typing import Self
 
 import numpy as np
 
@@ -66,6 +68,17 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.scopes)
+
+    def part(self, positions: Indexes) -> Self:
+        """The table of just these records."""
+        part = copy(self)
+        part.scopes = self.scopes[positions]
+        part.exact = [hashes[positions] for hashes in self.exact]
+        part.columns = {
+            name: [replace(column, codes=column.codes[positions]) for column in columns]
+            for name, columns in self.columns.items()
+        }
+        return part
 
     def _exact(self, number: int) -> Hashes:
         columns = self.columns.pop(f"exact:{number}")

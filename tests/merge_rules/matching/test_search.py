@@ -67,7 +67,9 @@ def test_a_set_is_as_sure_as_its_weakest_link():
 
 
 def test_records_kept_apart_are_not_joined_through_a_third():
-    (found,) = divide(table_of([MIRA] * 3), Statistics(), [[0, 1, 2]], Apart([([0], [2])]))
+    apart = Apart([(0, "verdict", "left"), (2, "verdict", "right")])
+
+    (found,) = divide(table_of([MIRA] * 3), Statistics(), [[0, 1, 2]], apart)
 
     assert [cluster.members for cluster in found] == [(0, 1)]
 
