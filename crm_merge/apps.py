@@ -13,9 +13,11 @@ class CrmMergeConfig(AppConfig):
     def ready(self) -> None:
         from crm_merge import guards
         from crm_merge.checks import check_registrations
+        from crm_merge.matching import filing
 
         checks.register(check_registrations)
         # A host's app may be ready before this one or after it.
-        registry.registered.connect(guards.install)
-        for schema in registry.schemas():
-            guards.install(schema)
+        for install in (guards.install, filing.install):
+            registry.registered.connect(install)
+            for schema in registry.schemas():
+                install(schema)

@@ -8,6 +8,7 @@ from celery import current_app
 from django.db import transaction
 
 MERGE_QUEUED = "crm_merge.merge_queued"
+SCAN = "crm_merge.scan"
 SWEEP = "crm_merge.sweep"
 
 # Without these, a broker that is down or frozen would hold up the web request.

@@ -3,7 +3,7 @@
 from celery import shared_task
 
 from crm_merge import dispatch
-from crm_merge.actions import sweeping, working
+from crm_merge.actions import scanning, sweeping, working
 from crm_merge.models import Run
 
 
@@ -11,6 +11,11 @@ from crm_merge.models import Run
 def merge_queued(run_id: int) -> None:
     if run := Run.objects.filter(pk=run_id).first():
         working.work(run)
+
+
+@shared_task(name=dispatch.SCAN, ignore_result=True)
+def scan(scan_id: int) -> None:
+    scanning.work_on(scan_id)
 
 
 @shared_task(name=dispatch.SWEEP, ignore_result=True)

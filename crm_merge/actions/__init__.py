@@ -3,12 +3,14 @@
 Each action takes `user=` and checks that user's permissions itself; `None` is trusted code.
 """
 
+from crm_merge.actions.checking import find_duplicates
 from crm_merge.actions.erasing import erase
 from crm_merge.actions.merging import merge, merge_many, merge_set
 from crm_merge.actions.previewing import preview, preview_set
 from crm_merge.actions.queueing import approve, merge_all, queue
 from crm_merge.actions.resolving import resolve
 from crm_merge.actions.rules import save_rules
+from crm_merge.actions.scanning import scan, start_scan
 from crm_merge.actions.sets import create_set, dismiss
 from crm_merge.actions.undoing import preview_undo, undo
 
@@ -17,6 +19,7 @@ __all__ = [
     "create_set",
     "dismiss",
     "erase",
+    "find_duplicates",
     "merge",
     "merge_all",
     "merge_many",
@@ -27,5 +30,7 @@ __all__ = [
     "queue",
     "resolve",
     "save_rules",
+    "scan",
+    "start_scan",
     "undo",
 ]

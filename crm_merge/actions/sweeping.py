@@ -8,7 +8,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from crm_merge import dispatch
-from crm_merge.actions import erasing, previewing, runs, states, strays
+from crm_merge.actions import erasing, previewing, runs, scanning, states, strays
 from crm_merge.actions.states import State
 from crm_merge.errors import MergeRefused
 from crm_merge.models import DuplicateSet, Run
@@ -25,6 +25,7 @@ _HELD_SETS_PER_SWEEP = 1000
 def sweep() -> None:
     expire_leases()
     nudge_runs()
+    scanning.resume_scans()
     for schema in schemas():
         recheck_held(schema)
         strays.adopt(schema)

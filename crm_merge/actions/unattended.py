@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from django.utils.translation import gettext as _
 
-from crm_merge.errors import MergeRefused
+from crm_merge.actions import found_sets
+from crm_merge.errors import MergeRefused, Refused
+from crm_merge.matching import judging
 from crm_merge.models import Confidence, DuplicateSet, Separation
 from crm_merge.planning.plan import Plan
 from crm_merge.schema.schema import Schema
@@ -16,11 +18,24 @@ def objections(
 ) -> list[MergeRefused | None]:
     """For each set, why it needs a person after all."""
     apart = separations.told_apart(schema, [plan.members for _set, plan in sets])
-    confidences = [duplicate_set.confidence for duplicate_set, _plan in sets]
+    try:
+        confidences = _confidences(schema, sets)
+    except Refused as refusal:
+        return [MergeRefused.because(refusal.problems) for _set in sets]
     accepted = Confidence.at_least(lowest)
     return [
         _objection(kind, confidence in accepted)
         for kind, confidence in zip(apart, confidences, strict=True)
+    ]
+
+
+def _confidences(schema: Schema, sets: Sequence[tuple[DuplicateSet, Plan]]) -> list[str | None]:
+    """What matching found is scored again. What a person, file or program named is not."""
+    matched = [plan.members for found, plan in sets if found.origin in found_sets.MATCHED]
+    scored = iter(judging.confidences(schema, matched))
+    return [
+        next(scored) if found.origin in found_sets.MATCHED else found.confidence
+        for found, _plan in sets
     ]
 
 

@@ -1,6 +1,7 @@
 """Our tables. They name a host's rows by content type and text key, never by foreign key."""
 
 from crm_merge.models.journal import Merge, MergedRecord
+from crm_merge.models.matching import MatchEntry, MatchKey, MatchSetup, Scan
 from crm_merge.models.rules import FieldTag, Rule, RuleSet, RuleVersion
 from crm_merge.models.runs import Run, RunEntry
 from crm_merge.models.sets import Confidence, DuplicateSet, Member, Separation
@@ -9,6 +10,9 @@ __all__ = [
     "Confidence",
     "DuplicateSet",
     "FieldTag",
+    "MatchEntry",
+    "MatchKey",
+    "MatchSetup",
     "Member",
     "Merge",
     "MergedRecord",
@@ -17,5 +21,6 @@ __all__ = [
     "RuleVersion",
     "Run",
     "RunEntry",
+    "Scan",
     "Separation",
 ]

@@ -5,6 +5,7 @@ SUBCOMMANDS: dict[str, str] = {
     "merge": "crm_merge.management.subcommands.merge.MergeAll",
     "undo": "crm_merge.management.subcommands.undo.Undo",
     "export": "crm_merge.management.subcommands.export.Export",
+    "scan": "crm_merge.management.subcommands.scan.Scan",
 }
 
 

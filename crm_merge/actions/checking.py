@@ -1,0 +1,174 @@
+"""The check on save: which stored records does this one match?"""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Model
+
+from crm_merge import access
+from crm_merge.actions import found_sets, states
+from crm_merge.errors import Refused
+from crm_merge.matching import filing, judging
+from crm_merge.matching.explaining import Reason, reasons_of
+from crm_merge.matching.rows import Rows
+from crm_merge.matching.setup import Setup
+from crm_merge.models import Confidence, DuplicateSet, MatchSetup, Separation
+from crm_merge.registry import get_schema
+from crm_merge.schema.schema import Schema
+from crm_merge.storage import journal, reads, separations
+from merge_rules.matching import (
+    MAX_SET_SIZE,
+    Explanation,
+    Row,
+    Table,
+    explain_pairs,
+)
+
+logger = logging.getLogger(__name__)
+
+_MOST_CANDIDATES = 60
+#: Before its first scan, a table of up to this many records is compared whole.
+_SMALL_TABLE = 500
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Match:
+    record: Any
+    score: float
+    confidence: str
+    reasons: tuple[Reason, ...]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Objection:
+    matches: list[Match]
+    #: Otherwise the user may save anyway.
+    blocks: bool
+
+
+def find_duplicates(
+    record: Model, *, confidence: str = Confidence.POSSIBLE, user: access.User = None
+) -> list[Match]:
+    """The records that this one matches, saved or not, best first. Writes nothing.
+
+    Only records that the user may see are returned, and none that was told apart from it.
+    """
+    return _matches(Setup(get_schema(type(record))), record, confidence, user)
+
+
+def check_on_save(record: Model, *, user: access.User) -> Objection | None:
+    """What stands in the way of saving this record, under its model's setting.
+
+    An edit answers only for the matches that it brings about, so a known duplicate stays editable.
+    """
+    setup = _usable_setup(record)
+    if not setup or setup.stored.on_save == MatchSetup.OnSave.REPORT:
+        return None
+    confidence = setup.stored.on_save_confidence
+    matches = _matches(setup, record, confidence, user)
+    if matches and (stored := setup.schema.table.query().filter(pk=record.pk).first()):
+        known = {match.record.pk for match in _matches(setup, stored, confidence, user)}
+        matches = [match for match in matches if match.record.pk not in known]
+    blocks = setup.stored.on_save == MatchSetup.OnSave.BLOCK
+    return Objection(matches=matches, blocks=blocks) if matches else None
+
+
+def _usable_setup(record: Model) -> Setup | None:
+    """None if the check is off. Broken rules are logged: they must not stop people's work."""
+    setup = Setup(get_schema(type(record)))
+    try:
+        usable = setup.stored.on_save != MatchSetup.OnSave.OFF and setup.rules.field_names
+    except Refused as error:
+        logger.error("The check on save was skipped. %s", error)
+        return None
+    return setup if usable else None
+
+
+def _matches(setup: Setup, record: Model, confidence: str, user: access.User) -> list[Match]:
+    schema, accepted = setup.schema, Confidence.at_least(confidence)
+    if not _may_see_any(schema, user):
+        return []
+    own = None if record._state.adding else schema.table.key(record.pk)
+    explained = {
+        schema.table.pk(key): explanation
+        for key, explanation in _explained(setup, Rows(setup).of_instance(record), own).items()
+        if explanation.confidence in accepted
+    }
+    hidden = access.unseen(schema, user, explained)
+    records = reads.where_in(schema.table.query(), "pk", explained.keys() - hidden)
+    matches = [_match(setup, found, explained[found.pk]) for found in records]
+    return sorted(matches, key=lambda m: (accepted.index(m.confidence), -m.score, m.record.pk))
+
+
+def _may_see_any(schema: Schema, user: access.User) -> bool:
+    """`visible_to` decides where there is one. Otherwise it takes a permission to read records."""
+    if user is None or schema.visible_to:
+        return user is None or bool(user.is_authenticated)
+    meta = schema.model._meta
+    names = (f"{meta.app_label}.{verb}_{meta.model_name}" for verb in ("view", "change"))
+    return access.allowed(user, "review") or any(map(user.has_perm, names))
+
+
+def _match(setup: Setup, record: Model, explanation: Explanation) -> Match:
+    return Match(
+        record=record,
+        score=round(explanation.score, 2),
+        confidence=str(explanation.confidence),
+        reasons=reasons_of(explanation, setup.columns),
+        notes=explanation.notes,
+    )
+
+
+def _explained(setup: Setup, row: Row, own: str | None) -> dict[str, Explanation]:
+    """The matches of a row, by key. `own` is the key of the row's record, if it has one."""
+    schema, rows = setup.schema, _candidates(setup, row)
+    rows.pop(own or "", None)
+    if not rows:
+        return {}
+    keys = list(rows)
+    table = Table(setup.rules, [row, *rows.values()])
+    pairs = [(0, other + 1) for other in range(len(keys))]
+    explained = explain_pairs(table, setup.statistics, pairs, matches_only=True)
+    found = {keys[at]: explanation for at, explanation in explained.items()}
+    if own and found:
+        pk = schema.table.pk
+        kinds = separations.told_apart(schema, [(pk(own), pk(key)) for key in found])
+        apart = {
+            k for k, kind in zip(found, kinds, strict=True) if kind == Separation.Kind.DISMISSED
+        }
+        return {key: explanation for key, explanation in found.items() if key not in apart}
+    return found
+
+
+def _candidates(setup: Setup, row: Row) -> dict[str, Row]:
+    schema, reader = setup.schema, Rows(setup)
+    if not setup.is_scanned and not reader.query()[_SMALL_TABLE:].exists():
+        return next(reader.pages(), {})
+    values = filing.key_values(schema, Table(setup.rules, [row]))
+    keys = [key for key, _ in filing.neighbours(schema, values).most_common(_MOST_CANDIDATES)]
+    rows = reader.read(keys)
+    # Until the next scan, what a survivor took from a loser is still filed under the loser.
+    if gone := [schema.table.pk(key) for key in keys if key not in rows]:
+        rows |= reader.read(schema.table.keys(journal.forwards(schema, gone).values()))
+    return rows
+
+
+def report_duplicates(record: Model) -> None:
+    """Put a saved record in a set with its matches, whoever may see them, unless that is off."""
+    if not (setup := _usable_setup(record)):
+        return
+    schema, own = setup.schema, setup.schema.table.key(record.pk)
+    row = Rows(setup).read([own]).get(own)
+    if row is None or not (matches := _explained(setup, row, own)):
+        return
+    live = states.live_sets(schema, [own, *matches])
+    query = found_sets.replaceable(schema).values_list("pk", flat=True)
+    free = set(reads.where_in(query, "pk", set(live.values())))
+    keys = {key for key in (own, *matches) if key not in live}
+    keys = keys.union(*states.member_keys(free).values())
+    if own in keys and len(keys) <= MAX_SET_SIZE:
+        (sets,) = judging.sets_within(setup, [keys], honour_dismissals=True)
+        writer = found_sets.Writer(schema, DuplicateSet.Origin.SAVE)
+        writer.store([found for found in sets if own in found.keys])

@@ -1,0 +1,171 @@
+"""Bringing the stored sets into line with what matching found, without touching people's work."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from crm_merge.actions import states
+from crm_merge.actions.states import State
+from crm_merge.matching.judging import Found
+from crm_merge.matching.searching import Standing
+from crm_merge.models import Confidence, DuplicateSet, Member, Separation
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import table_of
+from crm_merge.storage import reads, separations, sql
+from crm_merge.storage.transactions import atomically
+
+MATCHED = (DuplicateSet.Origin.SCAN, DuplicateSet.Origin.SAVE)
+
+
+def replaceable(schema: Schema) -> QuerySet[DuplicateSet]:
+    """The sets that matching made and nobody has worked on."""
+    waiting = Q(state=State.OPEN) | Q(state=State.HELD, problems__0__code="confidence")
+    untouched = Q(choices="", fingerprint="", decided_by=None, origin__in=MATCHED)
+    return DuplicateSet.objects.filter(waiting & untouched, content_type=schema.content_type)
+
+
+def standing(schema: Schema) -> Standing:
+    # A held set is given no score, so that it never passes for unchanged.
+    rated = {
+        pk: (score if score and state == State.OPEN else 0, confidence)
+        for pk, score, confidence, state in replaceable(schema).values_list(
+            "pk", "score", "confidence", "state"
+        )
+    }
+    keys: dict[int, list[str]] = defaultdict(list)
+    members = Member.objects.filter(content_type=schema.content_type, live=True)
+    for set_id, key in members.values_list("duplicate_set_id", "key").iterator(10_000):
+        keys[set_id if set_id in rated else 0].append(key)
+    return Standing(
+        reserved=set(keys.pop(0, ())),
+        replaceable={
+            pk: Found(keys=frozenset(own), score=rated[pk][0], confidence=rated[pk][1])
+            for pk, own in keys.items()
+        },
+    )
+
+
+def released_since(schema: Schema, moment: datetime) -> set[str]:
+    """The members of sets that have ended since then: they are free to join others."""
+    ended = DuplicateSet.objects.filter(content_type=schema.content_type, changed_at__gte=moment)
+    members = Member.objects.filter(duplicate_set__in=ended.exclude(state__in=DuplicateSet.LIVE))
+    return set(members.values_list("key", flat=True))
+
+
+class Writer:
+    """Stores found sets, a batch to a transaction. A set that overlaps an old one keeps its id."""
+
+    def __init__(self, schema: Schema, origin: str) -> None:
+        self.schema, self.origin = schema, origin
+        #: The ids of the sets that stand for something found.
+        self.claimed: set[int] = set()
+        self.created = self.updated = 0
+
+    def store(self, batch: Sequence[Found]) -> None:
+        kept, updated, created = atomically(lambda: self._store(batch))
+        self.claimed.update(kept, updated, created)
+        self.created += len(created)
+        self.updated += len(updated)
+
+    def close(self, set_ids: Iterable[int]) -> int:
+        """Close those of these sets that were not found again. Returns how many are closed."""
+        closed = 0
+        for chunk in sql.chunks(sorted(set(set_ids) - self.claimed)):
+            atomically(lambda: states.change(self._lock(chunk), State.CLOSED))  # noqa: B023
+            closed += DuplicateSet.objects.filter(pk__in=chunk, state=State.CLOSED).count()
+        return closed
+
+    def _lock(self, set_ids: Collection[int]) -> dict[int, DuplicateSet]:
+        query = replaceable(self.schema).select_for_update().order_by("pk")
+        return {found.pk: found for found in reads.where_in(query, "pk", sorted(set_ids))}
+
+    def _store(self, batch: Sequence[Found]) -> tuple[list[int], list[int], list[int]]:
+        batch = self._still_standing(batch)
+        live = states.live_sets(self.schema, [key for found in batch for key in found.keys])
+        free = self._lock(set(live.values()))
+        old_keys = states.member_keys(free)
+        kept: list[int] = []
+        reused: dict[int, Found] = {}
+        new: list[Found] = []
+        for found in batch:
+            met = Counter(live[key] for key in sorted(found.keys) if key in live)
+            if not met.keys() <= free.keys():
+                continue  # Someone has taken one of its records in hand since the scan began.
+            pk = next((pk for pk, _ in met.most_common() if not self._taken(pk, reused)), None)
+            if pk is None:
+                new.append(found)
+            elif _is_same(free[pk], old_keys[pk], found):
+                kept.append(pk)
+            else:
+                reused[pk] = found
+        moving = {key for found in (*new, *reused.values()) for key in found.keys if key in live}
+        left = states.remove_members(self.schema, moving.union(*(old_keys[pk] for pk in reused)))
+        self._rewrite(reused)
+        created = self._create(new)
+        filled = (reused | created).items()
+        states.add_members(
+            self.schema, [(pk, k) for pk, found in filled for k in sorted(found.keys)]
+        )
+        states.recount(left)
+        return kept, list(reused), list(created)
+
+    def _taken(self, pk: int, reused: Collection[int]) -> bool:
+        return pk in reused or pk in self.claimed
+
+    def _still_standing(self, batch: Sequence[Found]) -> list[Found]:
+        """Lock the records, and drop the sets that a delete, merge or dismissal has overtaken."""
+        table = self.schema.table
+        groups = [[table.pk(key) for key in found.keys] for found in batch]
+        query = table.query().select_for_update().order_by("pk").values_list("pk", flat=True)
+        present = set(reads.where_in(query, "pk", sorted(pk for pks in groups for pk in pks)))
+        apart = separations.told_apart(self.schema, groups)
+        return [
+            _for_review(found) if kind else found
+            for found, pks, kind in zip(batch, groups, apart, strict=True)
+            if present.issuperset(pks) and kind != Separation.Kind.DISMISSED
+        ]
+
+    def _rewrite(self, sets: dict[int, Found]) -> None:
+        states.change(sets, State.OPEN)
+        table = table_of(DuplicateSet)
+        scopes = self._scopes(sets.values())
+        rows = [(f.score, f.confidence, scopes[f], pk) for pk, f in sets.items()]
+        fields = [table.fields[name] for name in ("score", "confidence", "scope")]
+        sql.update(table, fields, table.pk_fields, rows)
+
+    def _create(self, sets: Sequence[Found]) -> dict[int, Found]:
+        scopes, now, type_id = self._scopes(sets), timezone.now(), self.schema.content_type.pk
+        made = DuplicateSet.objects.bulk_create(
+            DuplicateSet(
+                content_type_id=type_id,
+                scope=scopes[found],
+                origin=self.origin,
+                confidence=found.confidence,
+                score=found.score,
+                size=len(found.keys),
+                created_at=now,
+                changed_at=now,
+            )
+            for found in sets
+        )
+        return {duplicate_set.pk: found for duplicate_set, found in zip(made, sets, strict=True)}
+
+    def _scopes(self, sets: Iterable[Found]) -> dict[Found, str]:
+        pks = {found: self.schema.table.pk(min(found.keys)) for found in sets}
+        scopes = reads.scopes(self.schema, pks.values())
+        return {found: scopes[pk] for found, pk in pks.items()}
+
+
+def _is_same(stored: DuplicateSet, keys: set[str], found: Found) -> bool:
+    rated_alike = (stored.score, stored.confidence) == (found.score, found.confidence)
+    return stored.state == State.OPEN and keys == found.keys and rated_alike
+
+
+def _for_review(found: Found) -> Found:
+    """A merge of these was undone, so only a person may merge them again."""
+    certain = found.confidence == Confidence.CERTAIN
+    return replace(found, confidence=Confidence.LIKELY.value) if certain else found

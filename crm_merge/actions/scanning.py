@@ -1,0 +1,222 @@
+"""Scanning a model's table for duplicates, in this process or in a worker."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from django.db import IntegrityError, transaction
+from django.db.models import F, Model, QuerySet
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from crm_merge import access, dispatch
+from crm_merge.actions import found_sets
+from crm_merge.conf import setting
+from crm_merge.errors import Refused
+from crm_merge.matching.searching import Findings, Search, Standing
+from crm_merge.matching.setup import Setup
+from crm_merge.models import DuplicateSet, Scan
+from crm_merge.registry import get_schema
+from crm_merge.schema.schema import Schema
+from crm_merge.storage import match_keys, sql
+from crm_merge.storage.transactions import atomically
+
+logger = logging.getLogger(__name__)
+
+Progress = Callable[[Scan], object]
+
+_MOST_ATTEMPTS = 3
+_SETS_PER_TRANSACTION = 1000
+_RECORDS_PER_TRANSACTION = 25_000
+#: The stretch of the progress bar that each stage covers.
+_PERCENTS: dict[str, tuple[int, int]] = {
+    Scan.Stage.READ: (0, 30),
+    Scan.Stage.COMPARE: (30, 60),
+    Scan.Stage.SETS: (60, 70),
+    Scan.Stage.KEYS: (70, 100),
+}
+
+
+def scan(
+    model: type[Model],
+    *,
+    incremental: bool = False,
+    user: access.User = None,
+    progress: Progress | None = None,
+) -> Scan:
+    """Scan now, in this process. It takes the place of a scan that no worker has started."""
+    schema = _checked(model, user)
+    waiting = _scans(schema).filter(state=Scan.State.QUEUED)
+    waiting.update(incremental=incremental, user=user)
+    return _run(waiting.first() or _create(schema, incremental, user), progress)
+
+
+def start_scan(model: type[Model], *, incremental: bool = False, user: access.User = None) -> Scan:
+    """Ask a worker to scan. The scan's row shows its progress."""
+    created = _create(_checked(model, user), incremental, user)
+    dispatch.send(dispatch.SCAN, created.pk)
+    return created
+
+
+def resume_scans() -> None:
+    """Send again the scans whose message or worker was lost."""
+    _release_abandoned()
+    for pk in Scan.objects.filter(state=Scan.State.QUEUED).values_list("pk", flat=True):
+        dispatch.send(dispatch.SCAN, pk)
+
+
+def work_on(scan_id: int) -> None:
+    """What a worker does. A scan that another worker has taken is left to it."""
+    if queued := Scan.objects.filter(pk=scan_id, state=Scan.State.QUEUED).first():
+        with suppress(Refused):
+            _run(queued)
+
+
+def _scans(schema: Schema) -> QuerySet[Scan]:
+    return Scan.objects.filter(content_type=schema.content_type)
+
+
+def _checked(model: type[Model], user: access.User) -> Schema:
+    access.require(user, "configure")
+    schema = get_schema(model)
+    if not Setup(schema).rules.field_names:
+        sentence = _("No field of %s is known to identify a record. Set up its match rules first.")
+        raise Refused(sentence % schema.label, code="no_match_rules")
+    _release_abandoned()
+    return schema
+
+
+def _release_abandoned() -> None:
+    now = timezone.now()
+    silent = Scan.objects.filter(
+        state=Scan.State.RUNNING, alive_at__lt=now - timedelta(seconds=setting("LEASE_SECONDS"))
+    )
+    sentence = _("A worker stopped three times during this scan.")
+    spent = silent.filter(attempts__gte=_MOST_ATTEMPTS)
+    spent.update(state=Scan.State.FAILED, error=sentence, finished_at=now)
+    silent.update(state=Scan.State.QUEUED)
+
+
+def _create(schema: Schema, incremental: bool, user: access.User) -> Scan:
+    try:
+        with transaction.atomic():
+            return _scans(schema).create(
+                content_type=schema.content_type, incremental=incremental, user=user
+            )
+    except IntegrityError:
+        raise _busy(schema) from None
+
+
+def _busy(schema: Schema) -> Refused:
+    sentence = _("Another scan of %s is under way. Wait for it to finish.")
+    return Refused(sentence % schema.label, code="scan_running")
+
+
+def _run(queued: Scan, progress: Progress | None = None) -> Scan:
+    """Carry out a queued scan. Raises Refused if another process has taken it."""
+    mine = Scan.objects.filter(pk=queued.pk, state=Scan.State.QUEUED, attempts=queued.attempts)
+    if not mine.update(
+        state=Scan.State.RUNNING, attempts=F("attempts") + 1, alive_at=timezone.now()
+    ):
+        raise _busy(queued.schema)
+    queued.state, queued.attempts = Scan.State.RUNNING, queued.attempts + 1
+    work = _Work(queued, progress)
+    try:
+        work.run()
+    except BaseException as error:
+        if not transaction.get_connection().needs_rollback:
+            cause = str(error) if isinstance(error, Refused) else _stopped_by(error)
+            work.row.update(state=Scan.State.FAILED, error=cause, finished_at=timezone.now())
+        raise
+    logger.info(
+        "Scan %s read %s records and made %s sets.", queued.pk, queued.records, queued.sets_created
+    )
+    return queued
+
+
+def _stopped_by(error: BaseException) -> str:
+    """An error's own text could quote a record, so it goes to the log only."""
+    return _("The scan was stopped by %s. The log has the details.") % type(error).__name__
+
+
+class _Work:
+    """Keys are stored last: until then a record counts as changed, so no crash can hide it."""
+
+    def __init__(self, scan: Scan, progress: Progress | None) -> None:
+        self.scan, self.progress, self.schema = scan, progress, scan.schema
+        self.row = Scan.objects.filter(pk=scan.pk, state=Scan.State.RUNNING, attempts=scan.attempts)
+        self.saved_at = 0.0
+
+    def run(self) -> None:
+        setup = Setup(self.schema)
+        self.report(Scan.Stage.READ, 0)
+        standing = found_sets.standing(self.schema)
+        search = Search(setup, standing, self.report)
+        findings = self._incremental(setup, search) or search.full()
+        if findings.statistics:
+            setup.store_statistics(findings.statistics)
+        self.save(
+            incremental=findings.statistics is None,
+            records=findings.records,
+            changed=len(findings.keys),
+        )
+        self._store_sets(findings, standing)
+        self._store_keys(findings)
+        done = {"state": Scan.State.DONE, "stage": "", "percent": 100}
+        self.save(**done, rules_digest=setup.digest, finished_at=timezone.now())
+
+    def _incremental(self, setup: Setup, search: Search) -> Findings | None:
+        """Only where the last scan ended well, and the statistics still describe the table."""
+        earlier = _scans(self.schema).filter(pk__lt=self.scan.pk).order_by("-pk")
+        last, full = earlier.first(), earlier.filter(incremental=False).first()
+        if not (self.scan.incremental and last and full and self.scan.attempts == 1):
+            return None
+        if (
+            last.rules_digest != setup.digest
+            or abs(search.expected - full.records) > full.records / 5
+        ):
+            return None
+        return search.incremental(found_sets.released_since(self.schema, last.created_at))
+
+    def _store_sets(self, findings: Findings, standing: Standing) -> None:
+        writer = found_sets.Writer(self.schema, DuplicateSet.Origin.SCAN)
+        unchanged = {found: pk for pk, found in standing.replaceable.items()}
+        writer.claimed.update(unchanged[found] for found in findings.sets if found in unchanged)
+        sets = [found for found in findings.sets if found not in unchanged]
+        for number, batch in enumerate(sql.chunks(sets, _SETS_PER_TRANSACTION)):
+            self.report(Scan.Stage.SETS, number * _SETS_PER_TRANSACTION / len(sets))
+            writer.store(batch)
+        closed = writer.close(findings.examined)
+        self.save(sets_created=writer.created, sets_updated=writer.updated, sets_closed=closed)
+
+    def _store_keys(self, findings: Findings) -> None:
+        size, total = _RECORDS_PER_TRANSACTION, max(len(findings.keys), len(findings.stale))
+
+        def store(part: slice) -> None:
+            match_keys.remove(self.schema, "digest", findings.stale[part].tolist())
+            match_keys.add(
+                self.schema, findings.keys[part], findings.digests[part], findings.values[part]
+            )
+
+        for start in range(0, total, size):
+            self.report(Scan.Stage.KEYS, start / total)
+            atomically(partial(store, slice(start, start + size)))
+
+    def report(self, stage: str, share: float) -> None:
+        low, high = _PERCENTS[stage]
+        percent = max(self.scan.percent, int(low + share * (high - low)))
+        if stage != self.scan.stage or time.monotonic() - self.saved_at > 0.5:
+            self.save(stage=stage, percent=percent)
+
+    def save(self, **values: Any) -> None:
+        if not self.row.update(**values, alive_at=timezone.now()):
+            raise _busy(self.schema)
+        self.saved_at = time.monotonic()
+        for name, value in values.items():
+            setattr(self.scan, name, value)
+        if self.progress:
+            self.progress(self.scan)

@@ -1,0 +1,5 @@
+"""Matching applied to a registered model: its rules, its rows, its stored keys and its sets."""
+
+from crm_merge.matching.explaining import Link, Reason, explain
+
+__all__ = ["Link", "Reason", "explain"]

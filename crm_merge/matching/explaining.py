@@ -1,0 +1,99 @@
+"""Why some records match, in words, worked out when it is asked for."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+from crm_merge.errors import Refused
+from crm_merge.matching.rows import Rows
+from crm_merge.matching.setup import Setup
+from crm_merge.schema.columns import Column
+from crm_merge.schema.schema import Schema
+from merge_rules.matching import (
+    KINDS,
+    MAX_SET_SIZE,
+    Evidence,
+    Explanation,
+    Table,
+    explain_pairs,
+    strongest_links,
+)
+
+_NAME_PARTS = ("first_name", "middle_name", "last_name")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reason:
+    """One comparison, such as "First name", "a nickname or short form", 4.8 points."""
+
+    label: str
+    description: str
+    points: float
+    agrees: bool
+    fields: tuple[str, str]
+
+    def __str__(self) -> str:
+        return f"{self.label}: {self.description}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Link:
+    """Two records, by primary key, and how they compare. `confidence` is None for no match."""
+
+    left: Any
+    right: Any
+    score: float
+    confidence: str | None
+    reasons: tuple[Reason, ...]
+    notes: tuple[str, ...]
+
+
+def explain(schema: Schema, pks: Collection[Any]) -> list[Link]:
+    """The best pairs that connect these records, strongest first. The caller checks visibility.
+
+    Empty if the model has no usable match rules.
+    """
+    setup = Setup(schema)
+    try:
+        rows = Rows(setup).read(schema.table.keys(pks)) if setup.rules.field_names else {}
+    except Refused:
+        return []
+    found = [schema.table.pk(key) for key in rows]
+    if len(found) <= MAX_SET_SIZE:
+        pairs = list(combinations(range(len(found)), 2))
+    else:
+        pairs = [(0, other) for other in range(1, len(found))]
+    table = Table(setup.rules, rows.values())
+    links = strongest_links(table, setup.statistics, pairs)
+    explained = explain_pairs(table, setup.statistics, links)
+    return [
+        Link(
+            left=found[a],
+            right=found[b],
+            score=round(explained[at].score, 2),
+            confidence=(confidence := explained[at].confidence) and confidence.value,
+            reasons=reasons_of(explained[at], setup.columns),
+            notes=explained[at].notes,
+        )
+        for at, (a, b) in enumerate(links)
+    ]
+
+
+def reasons_of(explanation: Explanation, columns: Mapping[str, Column]) -> tuple[Reason, ...]:
+    return tuple(
+        Reason(
+            label=_label(item, columns),
+            description=item.description,
+            points=item.points,
+            agrees=item.agrees,
+            fields=item.fields,
+        )
+        for item in explanation.evidence
+    )
+
+
+def _label(item: Evidence, columns: Mapping[str, Column]) -> str:
+    if item.kind in _NAME_PARTS:
+        return KINDS[item.kind]
+    return " / ".join(columns[name].label for name in dict.fromkeys(item.fields))

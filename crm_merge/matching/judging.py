@@ -1,0 +1,80 @@
+"""Judging given records with the stored statistics, exactly as a scan would."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from crm_merge.matching.rows import Rows
+from crm_merge.matching.setup import Setup
+from crm_merge.models import Separation
+from crm_merge.schema.schema import Schema
+from crm_merge.storage import journal, reads
+from merge_rules.matching import (
+    MAX_SET_SIZE,
+    Apart,
+    Cluster,
+    Table,
+    divide,
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Found:
+    """A set as matching sees it, by its members' keys."""
+
+    keys: frozenset[str]
+    score: float
+    confidence: str
+
+    @classmethod
+    def of(cls, cluster: Cluster, keys: Sequence[str]) -> "Found":
+        return cls(
+            keys=frozenset(keys[member] for member in cluster.members),
+            score=round(cluster.score, 2),
+            confidence=cluster.confidence.value,
+        )
+
+
+def dismissals(schema: Schema, keys: Sequence[str]) -> Apart:
+    """Which of these records people have told apart, also under keys that were merged away."""
+    marks = Separation.objects.filter(
+        content_type=schema.content_type, kind=Separation.Kind.DISMISSED
+    )
+    former = journal.merged_away(schema).values_list("key", "merge__living_key")
+    if len(keys) <= MAX_SET_SIZE:
+        absorbed = former.filter(merge__living_key__in=keys)
+        marks = marks.filter(key__in=[*keys, *(key for key, _ in absorbed)])
+    places = list(marks.values_list("key", "verdict", "side"))
+    living = dict(reads.where_in(former, "key", {key for key, _, _ in places}))
+    wanted = {name for key, _, _ in places for name in (key, living.get(key))}
+    at = {key: position for position, key in enumerate(keys) if key in wanted}
+    return Apart(
+        (at[holder], verdict, side)
+        for key, verdict, side in places
+        if (holder := key if key in at else living.get(key)) in at
+    )
+
+
+def sets_within(
+    setup: Setup, groups: Sequence[Collection[str]], *, honour_dismissals: bool = False
+) -> list[list[Found]]:
+    """For each group of keys, the sets that its records make as they are now."""
+    rows = Rows(setup).read({key for group in groups for key in group})
+    keys = list(rows)
+    at = {key: position for position, key in enumerate(keys)}
+    positions = [[at[key] for key in group if key in at] for group in groups]
+    apart = dismissals(setup.schema, keys) if honour_dismissals else None
+    divided = divide(Table(setup.rules, rows.values()), setup.statistics, positions, apart)
+    return [[Found.of(cluster, keys) for cluster in clusters] for clusters in divided]
+
+
+def confidences(schema: Schema, groups: Sequence[Collection[Any]]) -> list[str | None]:
+    """For each group of primary keys, its confidence as one set; None if it is not one set."""
+    if not groups:
+        return []
+    keyed = [frozenset(schema.table.keys(pks)) for pks in groups]
+    within = sets_within(Setup(schema), [g if len(g) <= MAX_SET_SIZE else () for g in keyed])
+    return [
+        next((found.confidence for found in sets if found.keys == group), None)
+        for group, sets in zip(keyed, within, strict=True)
+    ]

@@ -1,0 +1,115 @@
+"""The match rules and statistics that are in force for a model."""
+
+import hashlib
+import json
+from functools import cached_property
+from typing import Any
+
+from django.db import DEFAULT_DB_ALIAS, models
+from django.utils.translation import gettext as _
+
+from crm_merge.errors import Refused
+from crm_merge.models import MatchSetup
+from crm_merge.schema.columns import Column
+from crm_merge.schema.schema import Schema
+from merge_rules.matching import InvalidMatchRules, MatchRules, Statistics, propose
+
+#: Raise it when a release files records under other keys: the next scan then files them again.
+KEY_FORMAT = 1
+
+#: The latest statistics of each model, with their digest. They can run to megabytes.
+_statistics: dict[str, tuple[str, Statistics]] = {}
+
+
+def matchable_columns(schema: Schema) -> dict[str, Column]:
+    """The fields and custom fields that a match rule may name."""
+    columns = schema.layout().columns
+    return {
+        name: column
+        for name, column in columns.items()
+        if column.origin in ("field", "custom") and column.kind not in ("list", "any")
+    }
+
+
+def proposed_rules(columns: dict[str, Column]) -> MatchRules:
+    """Custom fields are left out, so that importing a column never changes what matches."""
+    return propose(
+        {
+            name: "email" if isinstance(column.field, models.EmailField) else column.kind
+            for name, column in columns.items()
+            if column.origin == "field" and not column.automatic
+        }
+    )
+
+
+def checked_rules(schema: Schema, document: object, columns: dict[str, Column]) -> MatchRules:
+    try:
+        rules = MatchRules.from_dict(document)
+    except InvalidMatchRules as error:
+        raise Refused(str(error), code="invalid_match_rules") from error
+    if unknown := [name for name in rules.field_names if name not in columns]:
+        sentence = _(
+            "The match rules name %(field)r, which %(model)s does not have or cannot match on. "
+            "Remove it from the match rules."
+        )
+        names = {"field": unknown[0], "model": schema.label}
+        raise Refused(sentence % names, code="invalid_match_rules")
+    return rules
+
+
+class Setup:
+    """Read once for each piece of work, so that the work sees one state of the rules."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self._rows = MatchSetup.objects.using(DEFAULT_DB_ALIAS).filter(
+            content_type=schema.content_type
+        )
+        self.stored = self._rows.defer("statistics").first() or MatchSetup()
+
+    @cached_property
+    def columns(self) -> dict[str, Column]:
+        return matchable_columns(self.schema)
+
+    @cached_property
+    def rules(self) -> MatchRules:
+        """Raises Refused if a stored rule names a field that has gone."""
+        if self.stored.document is None:
+            return proposed_rules(self.columns)
+        return checked_rules(self.schema, self.stored.document, self.columns)
+
+    @property
+    def digest(self) -> str:
+        return _digest([KEY_FORMAT, self.schema.scope, self.rules.to_dict()])
+
+    @cached_property
+    def keys_digest(self) -> str:
+        """Covers only what keys depend on, so a new weight does not rewrite the key table."""
+        fields = [(rule.field, rule.kind, rule.ignore) for rule in self.rules.fields]
+        exact = [rule.fields for rule in self.rules.exact]
+        return _digest([KEY_FORMAT, self.schema.content_type.pk, fields, exact])
+
+    @property
+    def is_scanned(self) -> bool:
+        return bool(self.stored.statistics_digest)
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        if not self.is_scanned:
+            return Statistics()
+        label = self.schema.label
+        if label not in _statistics or _statistics[label][0] != self.stored.statistics_digest:
+            digest, data = self._rows.values_list("statistics_digest", "statistics").get()
+            _statistics[label] = digest, Statistics.from_bytes(bytes(data))
+        return _statistics[label][1]
+
+    def store_statistics(self, statistics: Statistics) -> None:
+        data = statistics.to_bytes()
+        values = {"statistics": data, "statistics_digest": hashlib.sha256(data).hexdigest()}
+        MatchSetup.objects.get_or_create(content_type=self.schema.content_type)
+        self._rows.update(**values)
+        self.statistics = statistics
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

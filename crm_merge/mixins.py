@@ -1,0 +1,163 @@
+"""The check on save, for a ModelForm, a ModelAdmin or a REST framework ModelSerializer."""
+
+from collections.abc import Mapping
+from copy import copy
+from typing import TYPE_CHECKING, Any
+
+from django import forms
+from django.contrib import admin
+from django.contrib.admin.utils import quote
+from django.db.models import Model
+from django.http import HttpRequest
+from django.template.loader import render_to_string
+from django.urls import reverse
+from django.utils.translation import gettext as _
+from rest_framework import serializers
+from rest_framework.settings import api_settings
+
+from crm_merge import access
+from crm_merge.actions.checking import Match, check_on_save, report_duplicates
+from crm_merge.models import Confidence
+from crm_merge.registry import get_schema
+
+__all__ = ["DuplicateCheckAdminMixin", "DuplicateCheckFormMixin", "DuplicateCheckSerializerMixin"]
+
+if TYPE_CHECKING:
+    _Form = forms.ModelForm[Any]
+    _Admin = admin.ModelAdmin[Any]
+    _Serializer = serializers.ModelSerializer[Any]
+else:
+    _Form = _Admin = _Serializer = object
+
+_SAVE_ANYWAY = "save_anyway"
+_MOST_SHOWN = 5
+
+
+def _is_yes(value: object) -> bool:
+    return str(value).lower() in ("true", "1", "on")
+
+
+class DuplicateCheckFormMixin(_Form):
+    """Pass `user=request.user`. Without a user, duplicates are reported but never shown."""
+
+    duplicate_check_user: access.User = None
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self.duplicate_check_user = kwargs.pop("user", self.duplicate_check_user)
+        #: After validation, the matches that the user may see.
+        self.duplicates: list[Match] = []
+        super().__init__(*args, **kwargs)
+
+    def duplicate_url(self, record: Model) -> str:
+        """Where a match links to."""
+        return str(record.get_absolute_url()) if hasattr(record, "get_absolute_url") else ""
+
+    def may_show_duplicate(self, record: Model) -> bool:
+        """A further limit on what the user sees, beyond `visible_to`."""
+        return True
+
+    def _post_clean(self) -> None:
+        # Only from here on does the instance hold the form's values.
+        super()._post_clean()  # type: ignore[misc]
+        user = self.duplicate_check_user
+        if user is None or self.errors or not (found := check_on_save(self.instance, user=user)):
+            return
+        self.duplicates = [m for m in found.matches if self.may_show_duplicate(m.record)]
+        checkbox = None if found.blocks else self.add_prefix(_SAVE_ANYWAY)
+        ticked = checkbox and _is_yes(self.data.get(checkbox))
+        if self.duplicates and not ticked:
+            self.add_error(None, forms.ValidationError(self._alert(checkbox), code="duplicate"))
+
+    def _alert(self, checkbox: str | None) -> str:
+        """The checkbox is part of the message, so it shows in any template and any fieldsets."""
+        shown = [
+            {
+                "record": match.record,
+                "url": self.duplicate_url(match.record),
+                "confidence": Confidence(match.confidence).label,
+                "fields": list(dict.fromkeys(r.label for r in match.reasons if r.agrees)),
+            }
+            for match in self.duplicates[:_MOST_SHOWN]
+        ]
+        more = len(self.duplicates) - len(shown)
+        context = {"matches": shown, "more": more, "checkbox": checkbox}
+        return render_to_string("crm_merge/duplicate_alert.html", context)
+
+    def _save_m2m(self) -> None:
+        # The last step of a save, with `commit` or without.
+        super()._save_m2m()  # type: ignore[misc]
+        report_duplicates(self.instance)
+
+
+class DuplicateCheckAdminMixin(_Admin):
+    """Adds the check to whatever form the admin uses."""
+
+    def get_form(
+        self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any
+    ) -> Any:
+        form = super().get_form(request, obj, change, **kwargs)
+        page = f"{self.admin_site.name}:{self.opts.app_label}_{self.opts.model_name}_change"
+        listed = self.get_queryset(request)
+
+        def duplicate_url(_form: object, record: Model) -> str:
+            return reverse(page, args=[quote(record.pk)])
+
+        def may_show(_form: object, record: Model) -> bool:
+            allowed = self.has_view_or_change_permission(request, record)
+            return allowed and listed.filter(pk=record.pk).exists()
+
+        bases = (
+            (form,)
+            if issubclass(form, DuplicateCheckFormMixin)
+            else (DuplicateCheckFormMixin, form)
+        )
+        checked: Any = type(form.__name__, bases, {"__module__": form.__module__})
+        checked.base_fields = form.base_fields
+        checked.duplicate_check_user = request.user
+        checked.duplicate_url, checked.may_show_duplicate = duplicate_url, may_show
+        return checked
+
+
+class DuplicateCheckSerializerMixin(_Serializer):
+    """Takes the user from the request in its context. `"save_anyway": true` overrides an alert."""
+
+    def duplicate_check_record(self, values: Mapping[str, Any]) -> Model:
+        """The record as it would be saved. Override it to add what the view sets later."""
+        model: type[Model] = self.Meta.model
+        record = copy(self.instance) if isinstance(self.instance, Model) else model()
+        for field in record._meta.concrete_fields:
+            for name in {field.name, field.attname} & values.keys():
+                # A nested serializer's values are not a related record yet.
+                if not (field.is_relation and isinstance(values[name], Mapping)):
+                    setattr(record, name, values[name])
+        return record
+
+    def run_validation(self, data: Any = serializers.empty) -> Any:
+        values = super().run_validation(data)
+        user = getattr(self.context.get("request"), "user", None)
+        if user is None or not isinstance(values, Mapping):
+            return values
+        found = check_on_save(self.duplicate_check_record(values), user=user)
+        given = data.get(_SAVE_ANYWAY) if isinstance(data, Mapping) else None
+        if not found or (not found.blocks and _is_yes(given)):
+            return values
+        sentence = _("This record matches an existing one.")
+        if not found.blocks:
+            sentence += " " + _("To keep both, send it again with save_anyway set to true.")
+        key = get_schema(self.Meta.model).table.key
+        matches = [
+            {"id": key(m.record.pk), "name": m.record, "score": m.score, "confidence": m.confidence}
+            for m in found.matches
+        ]
+        errors: Any = {api_settings.NON_FIELD_ERRORS_KEY: [sentence], "duplicates": matches}
+        raise serializers.ValidationError(errors, code="duplicate")
+
+    def create(self, validated_data: Any) -> Any:
+        record = super().create(validated_data)
+        report_duplicates(record)
+        return record
+
+    def update(self, instance: Any, validated_data: Any) -> Any:
+        record = super().update(instance, validated_data)
+        report_duplicates(record)
+        return record

@@ -1,0 +1,124 @@
+"""Match rules, the keys under which records are filed, and scans."""
+
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from crm_merge.models.base import AboutModel, user_key
+from crm_merge.models.sets import Confidence
+
+
+class MatchSetup(AboutModel):
+    """How one model is matched, and what the last full scan learnt about its table."""
+
+    class OnSave(models.TextChoices):
+        OFF = "off", _("Do not check")
+        REPORT = "report", _("Report: save, and make a duplicate set")
+        ALERT = "alert", _("Alert: show the matches, and let the user save anyway")
+        BLOCK = "block", _("Block: refuse to save")
+
+    #: Empty while the model uses the rules that are proposed from its fields.
+    document = models.JSONField(null=True, blank=True)
+    on_save = models.CharField(_("on save"), max_length=10, choices=OnSave, default=OnSave.ALERT)
+    on_save_confidence = models.CharField(
+        _("from confidence"), max_length=10, choices=Confidence, default=Confidence.LIKELY
+    )
+    changed_at = models.DateTimeField(_("changed"), null=True, blank=True)
+    changed_by = user_key(_("changed by"))
+
+    statistics = models.BinaryField(default=b"")
+    statistics_digest = models.CharField(max_length=64, blank=True)
+
+    class Meta:
+        verbose_name = verbose_name_plural = _("match rules")
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["content_type"], name="crm_merge_match_one")]
+
+    def __str__(self) -> str:
+        return _("Match rules for %s") % self.content_type.name
+
+
+class MatchEntry(AboutModel):
+    """One state of one record, as it was filed. It holds hashes, never values."""
+
+    #: A hash of the record's key and matched values, by which a scan sees that it has changed.
+    digest = models.BigIntegerField(primary_key=True)
+    key = models.TextField()
+    #: The values of its match keys, eight bytes each, so that those need no second index.
+    packed = models.BinaryField()
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["content_type", "key"], name="crm_merge_entry_key")]
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class MatchKey(models.Model):
+    """Records that share a value here are compared."""
+
+    pk = models.CompositePrimaryKey("value", "digest")
+    value = models.BigIntegerField()
+    digest = models.BigIntegerField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class Scan(AboutModel):
+    """One search of a model's table for duplicates."""
+
+    class State(models.TextChoices):
+        QUEUED = "queued", _("Waiting for a worker")
+        RUNNING = "running", _("Running")
+        DONE = "done", _("Done")
+        FAILED = "failed", _("Failed")
+
+    class Stage(models.TextChoices):
+        READ = "read", _("Reading records")
+        COMPARE = "compare", _("Comparing")
+        SETS = "sets", _("Storing sets")
+        KEYS = "keys", _("Storing match keys")
+
+    ACTIVE = (State.QUEUED, State.RUNNING)
+
+    state = models.CharField(_("state"), max_length=10, choices=State, default=State.QUEUED)
+    #: An incremental scan turns into a full one when too much has changed.
+    incremental = models.BooleanField(_("incremental"), default=False)
+    user = user_key(_("started by"))
+    stage = models.CharField(_("stage"), max_length=10, choices=Stage, blank=True)
+    percent = models.PositiveSmallIntegerField(_("progress"), default=0)
+    records = models.PositiveIntegerField(_("records"), default=0)
+    changed = models.PositiveIntegerField(_("new or changed records"), default=0)
+    sets_created = models.PositiveIntegerField(_("new sets"), default=0)
+    sets_updated = models.PositiveIntegerField(_("changed sets"), default=0)
+    sets_closed = models.PositiveIntegerField(_("closed sets"), default=0)
+    error = models.TextField(_("error"), blank=True)
+    rules_digest = models.CharField(max_length=64, blank=True)
+    #: Counts the workers that have taken it up. Only the latest of them may go on.
+    attempts = models.PositiveSmallIntegerField(default=0)
+    created_at = models.DateTimeField(_("started"), default=timezone.now)
+    alive_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(_("finished"), null=True, blank=True)
+
+    class Meta:
+        verbose_name = _("scan")
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(
+                fields=["content_type"],
+                condition=models.Q(state__in=["queued", "running"]),
+                name="crm_merge_scan_one_active",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return _("Scan %(number)s") % {"number": self.pk}
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in self.ACTIVE
