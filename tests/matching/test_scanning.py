@@ -217,7 +217,7 @@ def test_a_rescan_keeps_an_approved_set_and_finds_the_late_copy_after_the_merge(
     rescan()
     assert (live_members(), live().get().fingerprint) == ([pks(*first)], approved.fingerprint)
 
-    actions.merge_set(approved)
+    actions.merge_set(live().get())
     rescan()
     assert live_members() == [pks(first[1], late)]
 
@@ -288,15 +288,15 @@ def test_a_rule_whose_field_has_gone_stops_the_scan_but_not_a_save():
         actions.scan(Contact)
 
 
-def test_every_kind_of_model_scans_or_says_that_it_needs_rules():
-    outcomes = set()
-    for schema in schemas():
-        try:
-            outcomes.add(actions.scan(schema.model).state)
-        except Refused as refusal:
-            outcomes.add(refusal.code)
+def test_every_kind_of_model_scans_with_no_set_up():
+    assert {actions.scan(schema.model).state for schema in schemas()} == {"done"}
 
-    assert outcomes == {"done", "no_match_rules"}
+
+def test_rules_that_compare_nothing_are_no_scan():
+    save_match_rules(Contact, {})
+
+    with pytest.raises(Refused, match="Set up its match rules"):
+        actions.scan(Contact)
 
 
 def test_merge_all_takes_certain_sets_unless_asked_for_more():
