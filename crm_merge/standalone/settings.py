@@ -18,6 +18,7 @@ INSTALLED_APPS = [
     "crm_merge.contacts",
     "crm_merge",
     "django_celery_beat",
+    "django_htmx",
     "django.contrib.admin",
     "django.contrib.auth",
     "django.contrib.contenttypes",

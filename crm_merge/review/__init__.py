@@ -1,0 +1,1 @@
+"""The pages for people who review duplicates: thin fronts on `actions` and `queries`."""

@@ -1,0 +1,88 @@
+"""What every page shares: who may open it, which model it is about, and how it answers."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeAlias, TypeVar
+
+from django.contrib import messages
+from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import PermissionDenied
+from django.db.models import Model, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
+from django.shortcuts import render
+from django.urls import reverse
+from django.utils.translation import gettext as _
+from django.views.decorators.cache import never_cache
+from django.views.decorators.csrf import csrf_protect
+from django_htmx.http import HttpResponseClientRedirect
+
+from crm_merge import access
+from crm_merge.registry import schemas
+from crm_merge.schema.schema import Schema
+
+View: TypeAlias = Callable[..., HttpResponse]
+M = TypeVar("M", bound=Model)
+
+#: Any one of these permissions opens the sets, or the history.
+SEE_SETS = ("review", "merge")
+SEE_HISTORY = ("review", "merge", "undo")
+
+
+def page(*any_of: str) -> Callable[[View], View]:
+    """Make a view a page for logged-in users who have any of these permissions."""
+
+    def decorate(view: View) -> View:
+        @wraps(view)
+        def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponse:
+            if not request.user.is_authenticated:
+                return go(request, redirect_to_login(request.get_full_path()).url)
+            try:
+                access.require(request.user, *any_of)
+                return view(request, **kwargs)
+            except PermissionDenied as error:
+                return dead_end(request, _("You cannot do this"), str(error), 403)
+            except Http404 as error:
+                return dead_end(request, _("Nothing here"), str(error), 404)
+
+        return never_cache(csrf_protect(guarded))
+
+    return decorate
+
+
+def dead_end(request: HttpRequest, title: str, reason: str, status: int) -> HttpResponse:
+    context = {"title": title, "reason": reason}
+    return render(request, "crm_merge/dead_end.html", context, status=status)
+
+
+def find(visible: QuerySet[M], pk: int) -> M:
+    """What a user may not see looks the same as what does not exist."""
+    if found := visible.filter(pk=pk).first():
+        return found
+    sentence = _("This %s no longer exists, or it has records that you may not see.")
+    raise Http404(sentence % visible.model._meta.verbose_name)
+
+
+def chosen_schema(request: HttpRequest) -> Schema:
+    """The model that `?model=` names, or else the first that was registered."""
+    label = request.GET.get("model", "").lower()
+    for schema in schemas():
+        if label in ("", schema.label.lower()):
+            return schema
+    raise Http404(_("No such kind of record is set up for merging."))
+
+
+def address(name: str, schema: Schema | None, *args: Any, **query: Any) -> str:
+    """The URL of a page. Those that list things name their model, if there are several."""
+    if schema and not args and len(schemas()) > 1:
+        query = {"model": schema.label.lower()} | query
+    query = {key: value for key, value in query.items() if value}
+    return reverse(f"crm_merge:{name}", args=args, query=query)
+
+
+def go(request: HttpRequest, url: str, notice: str = "") -> HttpResponse:
+    """Send the whole window to another page, even if htmx asked."""
+    if notice:
+        messages.success(request, notice, fail_silently=True)
+    if request.headers.get("HX-Request") == "true":
+        return HttpResponseClientRedirect(url)
+    return HttpResponseRedirect(url)

@@ -1,0 +1,74 @@
+"""What the pages' frame needs, so that neither a view nor a host has to supply it."""
+
+from typing import Any
+
+from django import template
+from django.apps import apps
+from django.conf import settings
+from django.contrib.messages import get_messages
+from django.urls import NoReverseMatch, reverse
+from django.utils.formats import number_format
+from django.utils.text import capfirst
+from django.utils.translation import gettext as _
+from django_htmx.jinja import htmx_script
+
+from crm_merge import access
+from crm_merge.registry import schemas
+from crm_merge.review.pages import SEE_HISTORY, SEE_SETS, address
+
+register = template.Library()
+
+_PERMISSIONS = ("review", "merge", "merge_in_bulk", "undo", "export", "configure")
+
+
+@register.simple_tag(takes_context=True)
+def page_frame(context: template.RequestContext) -> dict[str, Any]:
+    """Reads `schema`, the model that the page is about, and `section`, its place in the menu."""
+    request, schema = context.request, context.get("schema")
+    user: Any = request.user
+    can = {name: access.allowed(user, name) for name in _PERMISSIONS}
+    sections = [
+        ("overview", _("Overview"), SEE_SETS),
+        ("sets", _("Duplicates"), SEE_SETS),
+        ("history", _("History"), SEE_HISTORY),
+        ("runs", _("Runs"), (*SEE_HISTORY, "merge_in_bulk")),
+    ]
+    menu = [
+        {"name": name, "label": label, "url": address(name, schema)}
+        for name, label, any_of in sections
+        if any(can[permission] for permission in any_of) and _url(f"crm_merge:{name}")
+    ]
+    section = context.get("section") or "overview"
+    models = [
+        {
+            "label": capfirst(other.model._meta.verbose_name_plural),
+            "url": address(section, other),
+            "current": other is schema,
+        }
+        for other in (schemas() if schema and len(schemas()) > 1 else ())
+    ]
+    configures = can["configure"] and getattr(user, "is_staff", False)
+    return {
+        "user": user,
+        "can": can,
+        "menu": menu,
+        "models": models,
+        "messages": get_messages(request),
+        "settings_url": _url("admin:app_list", "crm_merge") if configures else "",
+        "logout_url": _url("logout"),
+        # Without that app there is no script to serve, and the pages work as plain forms.
+        "htmx": htmx_script() if apps.is_installed("django_htmx") else "",
+    }
+
+
+@register.filter
+def grouped(number: int) -> str:
+    """A count with the language's thousands separator."""
+    return number_format(number, use_l10n=settings.USE_I18N, force_grouping=True)
+
+
+def _url(name: str, *args: str) -> str:
+    try:
+        return reverse(name, args=args)
+    except NoReverseMatch:
+        return ""
