@@ -12,6 +12,7 @@ from crm_merge.schema.relations import generic_keys
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import codec
 from merge_rules import Problem
+from merge_rules.survivorship.vocabulary import DATES
 
 
 def digest(document: Mapping[str, Any]) -> str:
@@ -54,9 +55,15 @@ def saved(version: RuleVersion) -> RuleVersion:
     )[0]
 
 
+def parse_rules(layout: Layout, document: Any) -> merge_rules.RuleSet:
+    """The document, speaking of the model's columns by their labels. Raises InvalidRules."""
+    dates = [name for name, kind in layout.kinds.items() if kind in DATES]
+    return merge_rules.RuleSet.from_dict(document, labels=layout.labels, dates=dates)
+
+
 def check_rules(layout: Layout, document: Any) -> list[Problem]:
     """Where a well-formed document does not fit the model's columns. Raises InvalidRules."""
-    rule_set = merge_rules.RuleSet.from_dict(document, labels=layout.labels)
+    rule_set = parse_rules(layout, document)
     return rule_set.check(layout.kinds, read_only=layout.read_only)
 
 
@@ -72,13 +79,13 @@ class Rules:
 
     @classmethod
     def compile(cls, layout: Layout, document: Mapping[str, Any]) -> "Rules":
-        engine = merge_rules.RuleSet.from_dict(document, labels=layout.labels)
+        engine = parse_rules(layout, document)
         problems = engine.check(layout.kinds, read_only=layout.read_only)
         named = {field for rule in engine.rules for field in rule.decides}
         unnamed_times = {n for n, c in layout.columns.items() if c.automatic and n not in named}
         if groups := _generic_key_groups(layout, document):
             whole = {**document, "rules": [*document.get("rules", ()), *groups]}
-            engine = merge_rules.RuleSet.from_dict(whole, labels=layout.labels)
+            engine = parse_rules(layout, whole)
         return cls(engine=engine, problems=problems, fixed=layout.read_only | unnamed_times)
 
 

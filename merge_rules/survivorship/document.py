@@ -10,7 +10,7 @@ from .reading import Place
 from .rule import Document, Rule
 from .values import KEYS, Key, Listed, alike_key, is_number, read_date, read_number
 from .vocabulary import CHOICES, CRITERIA, DEFAULT_STRATEGIES, PICKS, STRATEGIES, TESTS
-from .wording import rule_place
+from .wording import Labels, rule_place
 
 MAX_NESTING = 20
 
@@ -21,11 +21,11 @@ _DEFAULT_KEYS = ("strategy", "priority", "where", "allow_empty", "hold_if_differ
 KeyFor = Callable[[str], Key]
 
 
-def parse(source: object, labels: Mapping[str, str]) -> Document:
+def parse(source: object, labels: Labels) -> Document:
     place = Place("The rule document")
     source = place.mapping(source, "it", '{"rules": []}')
     place.keys(source, ("survivor", "tags", "where", "default", "rules"))
-    parser = _RuleParser(_tags(source.get("tags", {})), dict(labels))
+    parser = _RuleParser(_tags(source.get("tags", {})), labels)
     rules = place.sequence(source.get("rules", ()), '"rules"')
     return Document(
         survivor=_criteria(source, "survivor", place, lambda _: alike_key),
@@ -41,7 +41,7 @@ def parse(source: object, labels: Mapping[str, str]) -> Document:
 class _RuleParser:
     """Reads rules in order, remembering which fields are taken."""
 
-    def __init__(self, tags: dict[str, tuple[str, ...]], labels: Mapping[str, str]) -> None:
+    def __init__(self, tags: dict[str, tuple[str, ...]], labels: Labels) -> None:
         self.tags = tags
         self.labels = labels
         self.deciders: dict[str, Rule] = {}

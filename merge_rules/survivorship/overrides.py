@@ -11,7 +11,9 @@ from .rule import Rule
 def apply_overrides(draft: Draft, overrides: object) -> None:
     """Apply the well-formed choices over what the rules decided, and report the others."""
     if not isinstance(overrides, Mapping):
-        draft.report("bad_override", None, wording.bad_override("not_a_mapping", "", {}))
+        draft.report(
+            "bad_override", None, wording.bad_override("not_a_mapping", "", draft.document.labels)
+        )
         return
     typed: dict[str, Any] = {}
     sources: dict[str, int] = {}

@@ -31,7 +31,7 @@ class Rule:
     ignore_case: bool
     overflow: str
     key: Key = field(repr=False)
-    labels: Mapping[str, str] = field(repr=False)
+    labels: wording.Labels = field(repr=False)
 
     def describe(self) -> str:
         """The rule read back as one plain sentence."""
@@ -48,4 +48,4 @@ class Document:
     default: Rule
     rules: tuple[Rule, ...]
     deciders: Mapping[str, Rule]  # The rule for each field that is not left to the default.
-    labels: Mapping[str, str]
+    labels: wording.Labels

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from . import checks, merging
+from . import checks, merging, wording
 from .document import parse
 from .draft import Draft
 from .result import Problem, Result
@@ -18,9 +18,18 @@ class RuleSet:
     _document: Document
 
     @classmethod
-    def from_dict(cls, document: object, *, labels: Mapping[str, str] | None = None) -> Self:
-        """Parse a document, or raise `InvalidRules`. `labels` name fields in sentences."""
-        return cls(parse(document, labels or {}))
+    def from_dict(
+        cls,
+        document: object,
+        *,
+        labels: Mapping[str, str] | None = None,
+        dates: Collection[str] = (),
+    ) -> Self:
+        """Parse a document, or raise `InvalidRules`.
+
+        Sentences call fields by their `labels`, and say "latest" for the highest of the `dates`.
+        """
+        return cls(parse(document, wording.Labels(labels or {}, dates)))
 
     @property
     def rules(self) -> tuple[Rule, ...]:
@@ -38,6 +47,14 @@ class RuleSet:
     def rule_for(self, field: str) -> Rule:
         """The first rule that names this field, or else the default."""
         return self._document.deciders.get(field, self._document.default)
+
+    def describe_survivor(self) -> str:
+        """The choice of survivor, read back as one plain sentence."""
+        return wording.describe_survivor(self._document.survivor, self._document.labels)
+
+    def describe_where(self) -> str:
+        """The filter for all rules, read back as one plain sentence."""
+        return wording.describe_where(self._document.where, self._document.labels)
 
     def check(
         self, kinds: Mapping[str, str], *, read_only: Collection[str] = frozenset()

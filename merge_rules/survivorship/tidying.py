@@ -9,7 +9,7 @@ from .vocabulary import CHOICES, STRATEGIES
 def option_defaults(strategy: str) -> dict[str, Any]:
     """What each of a strategy's options means when it is left out."""
     spec = STRATEGIES[strategy]
-    known = {
+    known: dict[str, Any] = {
         **{option: next(iter(words)) for option, words in CHOICES.items()},
         **dict.fromkeys(("together", "split"), True),
         **dict.fromkeys(("allow_empty", "hold_if_different", "ignore_case"), False),

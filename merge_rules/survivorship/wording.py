@@ -16,7 +16,17 @@ from .vocabulary import CHOICES, JOINS, TESTS
 if TYPE_CHECKING:
     from .rule import Rule
 
-Labels = Mapping[str, str]
+#: A sentence names this many fields, and counts the rest.
+MOST_NAMED = 10
+
+
+class Labels(dict[str, str]):
+    """What sentences call each field, and which of the fields hold dates."""
+
+    def __init__(self, labels: Mapping[str, str], dates: Collection[str]) -> None:
+        super().__init__(labels)
+        self.dates = frozenset(dates)
+
 
 Why = Literal[
     "own", "filled", "filled_over", "best", "completed", "gap", "not_merged", "not_needed",
@@ -66,6 +76,7 @@ _CRITERIA = {
     "shortest": "the shortest text",
     "most_common": "the most common value",
 }
+_DATE_CRITERIA = _CRITERIA | {"highest": "the latest {}", "lowest": "the earliest {}"}
 
 SURVIVOR_CHOSEN = "A person chose this record to survive."
 SURVIVOR_ALONE = "It is the only record."
@@ -103,7 +114,8 @@ def _label(field: str, labels: Labels) -> str:
 
 
 def _criterion(criterion: Criterion, labels: Labels) -> str:
-    return _CRITERIA[criterion.by].format(_label(criterion.field, labels))
+    phrases = _DATE_CRITERIA if criterion.field in labels.dates else _CRITERIA
+    return phrases[criterion.by].format(_label(criterion.field, labels))
 
 
 def rule_place(index: int | None, name: str) -> str:
@@ -237,6 +249,7 @@ _ACTIONS = {
     "all_true": "say yes only if every record does",
     "any_true": "say yes if any record does",
 }
+_DATE_ACTIONS = _ACTIONS | {"max": "take the latest date", "min": "take the earliest date"}
 
 
 def describe(rule: Rule) -> str:
@@ -244,14 +257,16 @@ def describe(rule: Rule) -> str:
     if rule.index is None:
         subject = "every other field"
     else:
-        subject = _series([_label(field, labels) for field in rule.decides or rule.fields])
+        subject = _some_of(rule.decides or rule.fields, labels)
         if not rule.decides:
             return f"For {subject}, an earlier rule decides, so this one does nothing."
     order = ", then ".join(_preference(criterion, labels) for criterion in rule.priority)
     best = f"the record with {order}" if order else "the first record that has one"
     if not order and rule.strategy == "always_replace":
         best = "the surviving record" + ("" if rule.allow_empty else f", or else {best}")
-    action = _ACTIONS[rule.strategy].format(best=best, delimiter=literal(rule.delimiter))
+    dated = rule.decides and labels.dates.issuperset(rule.decides)
+    action = (_DATE_ACTIONS if dated else _ACTIONS)[rule.strategy]
+    action = action.format(best=best, delimiter=literal(rule.delimiter))
     spill_to = _label(rule.spill_to or "", labels)
     clauses = [
         (order and rule.strategy in JOINS, f", starting with {best}"),
@@ -268,6 +283,27 @@ def describe(rule: Rule) -> str:
     ]
     rest = "".join(clause for applies, clause in clauses if applies)
     return f"For {subject}{' together' if rule.is_group else ''}, {action}{rest}."
+
+
+def describe_survivor(criteria: Sequence[Criterion], labels: Labels) -> str:
+    if not criteria:
+        return "The first record survives."
+    whole = (Criterion("most_complete") if c.by == "most_populated" else c for c in criteria)
+    order = ", then ".join(_preference(criterion, labels) for criterion in whole)
+    return f"The survivor is the record with {order}."
+
+
+def describe_where(where: Sequence[Filter], labels: Labels) -> str:
+    if not where:
+        return "Every record can give values."
+    return f"Take values only from records where {_tests(where, 'and', labels)}."
+
+
+def _some_of(fields: Sequence[str], labels: Labels) -> str:
+    if len(fields) <= MOST_NAMED:
+        return _series([_label(field, labels) for field in fields])
+    named = [_label(field, labels) for field in fields[: MOST_NAMED - 2]]
+    return _series([*named, f"{len(fields) - len(named):,} more fields"])
 
 
 def _preference(criterion: Criterion, labels: Labels) -> str:

@@ -6,6 +6,7 @@ SUBCOMMANDS: dict[str, str] = {
     "undo": "crm_merge.management.subcommands.undo.Undo",
     "export": "crm_merge.management.subcommands.export.Export",
     "scan": "crm_merge.management.subcommands.scan.Scan",
+    "rules": "crm_merge.management.subcommands.rules.Rules",
 }
 
 

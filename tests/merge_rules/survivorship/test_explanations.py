@@ -93,3 +93,33 @@ def test_a_result_can_be_copied():
     result = merge(rule("append", where=[{"field": "a", "in": ["p"]}]), *column("p", "q"))
 
     assert deepcopy(result) == result
+
+
+def test_dates_are_earliest_and_latest_rather_than_lowest_and_highest():
+    document = {
+        "survivor": [{"by": "lowest", "field": "born"}, {"by": "highest", "field": "score"}],
+        "rules": [{"fields": ["born"], "strategy": "max"}],
+    }
+
+    rules = RuleSet.from_dict(document, dates=["born"])
+
+    assert rules.describe_survivor() == (
+        "The survivor is the record with the earliest born, then the highest score."
+    )
+    assert rules.rules[0].describe() == "For born, take the latest date."
+
+
+def test_the_filter_for_all_rules_reads_back():
+    rules = RuleSet.from_dict({"where": [{"field": "kind", "not_in": ["test"]}]})
+
+    assert (
+        rules.describe_where() == 'Take values only from records where kind is not one of "test".'
+    )
+
+
+def test_a_rule_with_many_fields_names_a_few_and_counts_the_rest():
+    rule = {"fields": [f"f{n}" for n in range(2000)], "strategy": "sum"}
+
+    sentence = RuleSet.from_dict({"rules": [rule]}).rules[0].describe()
+
+    assert sentence.endswith("f6, f7 and 1,992 more fields, add the values up.")

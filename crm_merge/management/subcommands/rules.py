@@ -1,0 +1,132 @@
+"""`dedupe rules dump` and `dedupe rules load FILE`."""
+
+import json
+from argparse import ArgumentParser
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from bs4 import UnicodeDammit
+from django.core.management.base import CommandError
+from django.db import transaction
+
+from crm_merge.actions.rules import save_rules
+from crm_merge.management.subcommands.base import Subcommand
+from crm_merge.models import RuleSet
+from crm_merge.planning.rules import choose_rules
+from crm_merge.schema.schema import Schema
+from merge_rules import InvalidRules
+from merge_rules.survivorship.tidying import tidy
+
+MAX_BYTES = 5_000_000
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Section:
+    """Settings that travel in a rule file beside the merge rules, under a key of their own."""
+
+    #: Returns None to leave the key out.
+    dump: Callable[[Schema], Any]
+    #: Returns a sentence to print.
+    load: Callable[[Schema, Any], str]
+
+
+SECTIONS: dict[str, Section] = {}
+
+
+class Rules(Subcommand):
+    help = "Print the rules in force as JSON, or load them from a file."
+
+    @classmethod
+    def add_arguments(cls, parser: ArgumentParser) -> None:
+        parser.add_argument("action", choices=["dump", "load"])
+        parser.add_argument("file", nargs="?", metavar="FILE", help="The file to load.")
+        parser.add_argument(
+            "--name", help="The rule set to print or to load into. Default: the one in force."
+        )
+        parser.add_argument(
+            "--draft", action="store_true", help="Load without putting the rule set in force."
+        )
+
+    def run(self) -> None:
+        options = self.options
+        if options.action == "dump":
+            if options.file:
+                raise CommandError("dump prints the rules. To save them: dedupe rules dump > FILE")
+            return self._dump()
+        if not options.file:
+            raise CommandError("Name the file to load: dedupe rules load FILE")
+        try:
+            with transaction.atomic():
+                said = self._load(_read(options.file))
+        except InvalidRules as error:
+            raise CommandError(f"{options.file} was not loaded. {error}") from error
+        return self.say("\n".join(said))
+
+    def _dump(self) -> None:
+        stored = None
+        if self.options.name and not (stored := self._stored(name=self.options.name)):
+            raise CommandError(f"{self.schema.label} has no rule set “{self.options.name}”.")
+        content = tidy(choose_rules(self.schema, stored).document)
+        for key, section in SECTIONS.items():
+            if (part := section.dump(self.schema)) is not None:
+                content[key] = part
+        # ASCII, so that it survives any terminal's encoding on its way to a file.
+        self.stdout.write(json.dumps(content, indent=2, default=str))
+
+    def _load(self, content: dict[str, Any]) -> list[str]:
+        document = {key: part for key, part in content.items() if key not in SECTIONS}
+        parts = {key: part for key, part in content.items() if key in SECTIONS}
+        said = [self._load_merge_rules(document)] if document or not parts else []
+        if parts and self.options.draft:
+            return [*said, f"Left out of the draft: {', '.join(parts)}."]
+        return said + [SECTIONS[key].load(self.schema, part) for key, part in parts.items()]
+
+    def _load_merge_rules(self, document: dict[str, Any]) -> str:
+        draft, active = self.options.draft, self._stored(is_active=True)
+        name = self.options.name or ("Draft" if draft else active.name if active else "Rules")
+        earlier = self._stored(name=name)
+        if draft and earlier and earlier.is_active:
+            raise CommandError(f"“{name}” is in force. Give the draft another --name.")
+        before = earlier.latest_version() if earlier else None
+        rule_set = save_rules(
+            self.schema.model, document, name=name, activate=not draft, note="Loaded from a file"
+        )
+        version = rule_set.latest_version()
+        outcome = "is unchanged at" if version == before else "is saved as"
+        state = "in force" if rule_set.is_active else "not in force"
+        return f"“{rule_set.name}” {outcome} version {version.number}, and is {state}."
+
+    def _stored(self, **having: Any) -> RuleSet | None:
+        return RuleSet.objects.filter(content_type=self.schema.content_type, **having).first()
+
+
+def _read(path: str) -> dict[str, Any]:
+    with open(path, "rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise InvalidRules(f"It is larger than the limit of {MAX_BYTES // 1_000_000} MB.")
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    if not text.strip():
+        raise InvalidRules("It is empty.")
+    try:
+        content = json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise InvalidRules(f"It is not valid JSON at {place}: {error.msg}.") from error
+    except InvalidRules:
+        raise
+    except (RecursionError, ValueError) as error:
+        raise InvalidRules("It is nested too deeply, or has too long a number.") from error
+    if not isinstance(content, dict):
+        raise InvalidRules('It must hold one JSON object, such as {"rules": []}.')
+    return content
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON readers keep the last of two equal keys, which would drop rules unseen."""
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise InvalidRules(f"An object in it has the key {key[:50]!r} twice. Keep one.")
+    return dict(pairs)
