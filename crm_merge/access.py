@@ -1,12 +1,13 @@
 """Who may do what, and to which records. A user of `None` is trusted code."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from django.core.exceptions import PermissionDenied
 from django.db import connection, models
-from django.db.models import Case, Exists, OuterRef, Q, QuerySet, Value, When
+from django.db.models import Case, Exists, ExpressionWrapper, OuterRef, Q, QuerySet, Value, When
 from django.db.models.functions import Cast, Replace
+from django.db.models.lookups import Exact
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
@@ -77,23 +78,16 @@ def require_run(user: User, run: Run) -> None:
 
 
 def visible_sets(user: User) -> QuerySet[DuplicateSet]:
-    """A live or dismissed set is visible if all its members are; a merged one if its merge is."""
-
-    def condition(schema: Schema) -> Q:
-        members = Member.objects.filter(duplicate_set=OuterRef("pk"))
-        all_seen = ~Exists(members.exclude(_sees(schema, user, "key")))
-        merged = Q(state=DuplicateSet.State.MERGED)
-        return (~merged & Q(all_seen)) | (merged & Q(merge__in=visible_merges(user)))
-
-    return DuplicateSet.objects.filter(_for_each_model(user, condition))
+    """A set is visible if all its members are; once merged, if the record that it became is."""
+    return DuplicateSet.objects.filter(_for_each_model(user, _sees_set))
 
 
 def visible_merges(user: User) -> QuerySet[Merge]:
     """A merge is visible if the record that it led to is; once undone, if all its records are."""
 
-    def condition(schema: Schema) -> Q:
+    def condition(schema: Schema, user: User) -> Q:
         records = MergedRecord.objects.filter(merge=OuterRef("pk"))
-        all_seen = ~Exists(records.exclude(_sees(schema, user, "key")))
+        all_seen = ~Exists(records.filter(~_sees(schema, user, "key")))
         return _sees(schema, user, "living_key") & (Q(undone_at=None) | Q(all_seen))
 
     return Merge.objects.filter(_for_each_model(user, condition))
@@ -102,13 +96,16 @@ def visible_merges(user: User) -> QuerySet[Merge]:
 def visible_runs(user: User) -> QuerySet[Run]:
     """A run is visible to who started it, and to anyone who may see all that it touched."""
 
-    def condition(schema: Schema) -> Q:
-        merges = Merge.objects.filter(run=OuterRef("pk")).exclude(pk__in=visible_merges(user))
-        sets = DuplicateSet.objects.filter(run=OuterRef("pk")).exclude(pk__in=visible_sets(user))
-        entries = RunEntry.objects.filter(run=OuterRef("pk")).exclude(pk__in=visible_entries(user))
-        return Q(user=user.pk, user__isnull=False) | Q(
-            ~Exists(merges), ~Exists(sets), ~Exists(entries)
-        )
+    def condition(schema: Schema, user: User) -> Q:
+        run, unseen_key = OuterRef("pk"), ~_sees(schema, user, "key")
+        unmerged = Member.objects.exclude(duplicate_set__state=DuplicateSet.State.MERGED)
+        hidden = [
+            Merge.objects.filter(~_sees(schema, user, "living_key"), run=run),
+            unmerged.filter(unseen_key, duplicate_set__run=run),
+            unmerged.filter(unseen_key, duplicate_set__entries__run=run),
+            RunEntry.objects.filter(run=run, duplicate_set=None),
+        ]
+        return Q(user=user.pk, user__isnull=False) | Q(*(~Exists(rows) for rows in hidden))
 
     return Run.objects.filter(_for_each_model(user, condition))
 
@@ -116,40 +113,53 @@ def visible_runs(user: User) -> QuerySet[Run]:
 def visible_entries(user: User) -> QuerySet[RunEntry]:
     """An entry without a set holds nothing but the keys that its run was given."""
 
-    def condition(schema: Schema) -> Q:
+    def condition(schema: Schema, user: User) -> Q:
         given = Q(duplicate_set=None, run__user=user.pk, run__user__isnull=False)
-        return given | Q(duplicate_set__in=visible_sets(user))
+        return given | Q(duplicate_set__isnull=False) & _sees_set(schema, user, "duplicate_set__")
 
     return RunEntry.objects.filter(_for_each_model(user, condition, "run__content_type"))
 
 
-def _for_each_model(user: User, condition: Any, type_field: str = "content_type") -> Q:
-    """Rows about a registered model, under `condition(schema)` where the user's view is limited."""
+def _for_each_model(
+    user: User, condition: Callable[[Schema, User], Q], type_field: str = "content_type"
+) -> Q:
+    """Rows about a registered model, under the condition where the user's view is limited."""
     either = Q(pk__in=[])
     for schema in schemas():
         about = Q(**{type_field: schema.content_type})
-        either |= about & condition(schema) if is_limited(schema, user) else about
+        either |= about & condition(schema, user) if is_limited(schema, user) else about
     return either
 
 
-def _sees(schema: Schema, user: User, column: str) -> Q:
-    """Whether the text key in a column of one of our tables names a record that the user sees."""
+def _sees_set(schema: Schema, user: User, path: str = "") -> Q:
+    members = Member.objects.filter(duplicate_set=OuterRef(f"{path}pk"))
+    all_seen = ~Exists(members.filter(~_sees(schema, user, "key")))
+    merged = Q(**{f"{path}state": DuplicateSet.State.MERGED})
+    return (~merged & Q(all_seen)) | (merged & _sees(schema, user, "living_key", f"{path}merge__"))
+
+
+def _sees(schema: Schema, user: User, column: str, path: str = "") -> Q:
+    """Whether the text key in a column of one of our tables names a record that the user sees.
+
+    The conditions above use this directly rather than each other, because SQLite's parser
+    overflows on deeply nested subqueries.
+    """
     records = visible_records(schema, user).order_by()
-    pk = stored_as(schema.table.pk_fields[0])
-    text: Any = models.F(column)
+    pk = None if schema.table.composite else stored_as(schema.table.pk_fields[0])
+    text: Any = OuterRef(path + column)
     kind: Any
-    if schema.table.composite or not isinstance(
-        pk, models.IntegerField | models.UUIDField | models.CharField | models.TextField
-    ):
-        return Q(**{f"{column}__in": schema.table.keys(records.values_list("pk", flat=True))})
-    if isinstance(pk, models.UUIDField):
+    if isinstance(pk, models.IntegerField):
+        kind = models.BigIntegerField()
+    elif isinstance(pk, models.CharField | models.TextField):
+        kind = models.TextField()
+    elif isinstance(pk, models.UUIDField):
         kind = models.UUIDField()
         if not connection.features.has_native_uuid_field:
             text = Replace(text, Value("-"), Value(""), output_field=models.TextField())
     else:
-        kind = (
-            models.BigIntegerField() if isinstance(pk, models.IntegerField) else models.TextField()
-        )
+        keys = schema.table.keys(records.values_list("pk", flat=True))
+        return Q(**{f"{path}{column}__in": keys})
     # The CASE keeps PostgreSQL from casting another model's keys, which would be an error.
-    typed = Case(When(content_type=schema.content_type, then=Cast(text, kind)), output_field=kind)
-    return Q(models.lookups.In(typed, records.values("pk").query))
+    type_id = ExpressionWrapper(OuterRef(f"{path}content_type_id"), models.IntegerField())
+    ours = When(Exact(type_id, schema.content_type.pk), then=Cast(text, kind))
+    return Q(Exists(records.filter(pk=Case(ours, output_field=kind))))

@@ -1,7 +1,7 @@
 """A restored row may point at something that has since been merged away or deleted."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +35,17 @@ def mend(schema: Schema, plans: Sequence["UndoPlan"]) -> None:
                 row[key.attname] = today[row[key.attname]]
             else:
                 _lose(plan, key, row, drop)
+
+
+def followed(table: Table, columns: Collection[str], then: Row, now: Row) -> list[str]:
+    """Those of these links that changed only because their target was merged away or deleted."""
+    keys = [key for key in _foreign_keys(table) if key.attname in columns]
+    return [
+        key.attname
+        for key in keys
+        if (old := then[key.attname]) is not None
+        and _today(key, {old}).get(old) == now[key.attname]
+    ]
 
 
 @cache

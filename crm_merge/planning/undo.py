@@ -1,6 +1,6 @@
 """What undoing a merge would do, given all that has happened since."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -132,6 +132,9 @@ def _fill(
         for name, value in now.items()
         if value != merged[name] and not codec.same(table.fields[name], value, merged[name])
     ]
+    if followed := references.followed(table, edited, merged, now):
+        merged |= {name: now[name] for name in followed}
+        edited = [name for name in edited if name not in followed]
     plan.reverts = {
         name: snapshot.survivor[name]
         for name in snapshot.changes
@@ -182,11 +185,10 @@ def _check_constraints(schema: Schema, plan: UndoPlan) -> None:
     defaults = {name: field.get_default() for name, field in table.fields.items()}
     # The rows that move back are still in the way, so leave links between records to the database.
     links = {relation.column for relation in schema.own_relations}
-    restored: Iterable[tuple[Row, Iterable[str]]] = [
-        (survivor, plan.reverts),
-        *((defaults | row, row) for row in plan.losers),
-    ]
-    others = [survivor, *plan.lingering.values()]
-    for row, columns in restored:
-        found = validation.check_constraints_of(table, row, set(columns), others, links)
-        plan.problems += [problem for problem in found if problem not in plan.problems]
+    flagged, check = list(plan.lingering.values()), validation.check_constraints_of
+    found = check(table, survivor, plan.reverts, [survivor, *flagged], links)
+    for row in plan.losers:
+        # The survivor is in a loser's way only with the values that it keeps.
+        found += check(table, defaults | row, plan.reverts, [survivor, *flagged], links)
+        found += check(table, defaults | row, row, flagged, links | plan.reverts.keys())
+    plan.problems += dict.fromkeys(found)

@@ -11,7 +11,7 @@ from crm_merge.planning.links import Chains
 from crm_merge.planning.plan import Plan
 from crm_merge.registry import find_schema
 from crm_merge.schema.columns import Column
-from crm_merge.schema.tables import Row
+from crm_merge.schema.tables import JSON_NULL, Row
 from crm_merge.storage import codec, reads
 from merge_rules import Problem, is_empty
 from merge_rules.survivorship import Outcome
@@ -129,8 +129,15 @@ def finish(plan: Plan, *, thorough: bool) -> None:
             if (name := table.fields[column].name) in plan.values:
                 plan.values[name] = new
     plan.problems += plan.related.problems
+    if (name := plan.layout.json_name) and not all(_is_object(r[name]) for r in plan.rows.values()):
+        sentence = _("A record's “%s” holds something other than custom fields. Mend it first.")
+        plan.problems.append(Problem(code="wrong_type", field=name, message=sentence % name))
     if plan.changes and not plan.problems:
         merged, members = row | plan.changes, list(plan.rows.values())
         plan.problems += validation.check_clean(table, merged, members)
         if thorough:
             plan.problems += validation.check_constraints_of(table, merged, plan.changes, members)
+
+
+def _is_object(stored: Any) -> bool:
+    return isinstance(stored, dict) or stored is JSON_NULL or is_empty(stored)

@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from django.core.exceptions import ValidationError
 from django.db import DEFAULT_DB_ALIAS, models
 from django.db.models import Model, QuerySet
 from django.utils import timezone
@@ -101,7 +102,10 @@ class Table:
         if isinstance(value, Model):
             value = value.pk
         if not self.composite:
-            return self.pk_fields[0].to_python(value)
+            pk = self.pk_fields[0].to_python(value)
+            if (isinstance(pk, int) and abs(pk) >= 2**63) or (isinstance(pk, str) and "\0" in pk):
+                raise ValidationError("No database holds such a key.")
+            return pk
         parts = json.loads(value) if isinstance(value, str) else value
         return tuple(f.to_python(part) for f, part in zip(self.pk_fields, parts, strict=True))
 

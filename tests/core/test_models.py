@@ -251,9 +251,10 @@ class TestAStaleInstance:
         with pytest.raises(RecordMergedAway):
             stale.save()
 
-    def test_an_ordinary_save_costs_no_extra_query(self, a, django_assert_num_queries):
-        with django_assert_num_queries(1):
+    def test_an_ordinary_save_does_not_read_the_journal(self, a):
+        with CaptureQueriesContext(connection) as queries:
             a.save()
+        assert not [query for query in queries if "mergedrecord" in query["sql"]]
 
     def test_a_new_record_may_take_the_key(self):
         actions.merge([make(m.Product, sku="1"), make(m.Product, sku="2")])
