@@ -1,10 +1,12 @@
 """Fixtures for the real parts that tests run on. Each skips, with a reason, when it is absent."""
 
+import io
 import os
 import shutil
 
 import hypothesis
 import pytest
+from django.core.management import call_command
 
 from tests.services import SHARED, Redis, Unavailable, Worker
 
@@ -81,3 +83,15 @@ def log_in(page, client, live_server, settings):
         page.context.add_cookies([cookie])
 
     return log_in
+
+
+@pytest.fixture
+def dedupe(db):
+    """Run a subcommand of `dedupe` on contacts, and return what it printed."""
+
+    def dedupe(*arguments):
+        output = io.StringIO()
+        call_command("dedupe", "--model=contacts.Contact", *map(str, arguments), stdout=output)
+        return output.getvalue()
+
+    return dedupe

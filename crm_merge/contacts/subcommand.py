@@ -34,7 +34,7 @@ class Import(Subcommand):
             with self.progress("Importing") as progress:
                 summary = import_file(self.options.file, Options(**given), progress=progress)
         except ImportRefused as error:
-            raise CommandError(f"{error}\nNothing was imported.") from error
+            raise CommandError(f"Nothing was imported.\n{error}") from error
         self._report(summary)
 
     def _report(self, summary: Summary) -> None:

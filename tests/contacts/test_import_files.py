@@ -83,6 +83,7 @@ REFUSED = {
         "Line 6: 'Confidential' looks like a footer",
     ),
     "total": ("first_name,sales\nAnn,3\nTotal,3\n", "Line 3: 'Total' looks like a footer"),
+    "units": ("email,sales\n,$\na@example.com,3\n", "Line 2: it looks like a row of units"),
     "too many columns": ("email" + ",x" * 5000, "5,001 columns; the limit is 5,000"),
     "huge cell": (HEADER + "a1,Ann," + "x" * 200_000, "Line 2: a cell is over the limit"),
     "long name": (HEADER + f"a1,{'n' * 256},", "has 256 characters; the limit is 255"),

@@ -12,6 +12,7 @@ MAX_COLUMNS = 5_000
 HEADER_WITHIN = 30
 
 _TOTAL = re.compile(r"(grand |sub)?totals?\b.{0,30}|sum:?", re.IGNORECASE)
+_UNIT = re.compile(r"\W*|[(\[]\D{1,12}[)\]]|kg|km|cm|USD|EUR|GBP")
 _LETTER = re.compile(r"[^\W\d]")
 
 
@@ -63,6 +64,8 @@ def check_shape(table: Table, problems: Problems, notes: list[str]) -> int:
             above.append(line)
         elif line > table.header_line and any(cells):
             count, last = count + 1, (line, cells)
+            if count == 1 and not cells[0] and all(map(_UNIT.fullmatch, cells)):
+                problems.add(line, "", "it looks like a row of units, not a contact. Delete it.")
             if any(cells[width:]):
                 cause = f"it has {len(cells)} cells and the header has {width}."
                 problems.add(line, "", f"{cause} Put quotes around cells that hold the separator.")

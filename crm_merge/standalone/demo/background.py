@@ -5,6 +5,7 @@ import threading
 
 from celery.beat import Service
 
+from crm_merge import dispatch
 from crm_merge.standalone.celery import app
 
 
@@ -22,3 +23,4 @@ def start_worker_and_beat() -> None:
     threading.Thread(target=worker.start, name="Worker", daemon=True).start()
     beat = Service(app, scheduler_cls=app.conf.beat_scheduler)
     threading.Thread(target=beat.start, name="Beat", daemon=True).start()
+    dispatch.send(dispatch.SWEEP)  # At once, for anything that was queued before this start.

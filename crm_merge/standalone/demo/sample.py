@@ -8,6 +8,7 @@ from django.db import transaction
 
 from crm_merge import actions
 from crm_merge.actions import states
+from crm_merge.actions.rules import save_rules
 from crm_merge.contacts.models import (
     Activity,
     Campaign,
@@ -16,6 +17,7 @@ from crm_merge.contacts.models import (
     CustomField,
     Opportunity,
 )
+from crm_merge.models import RuleSet
 from crm_merge.standalone.demo import showcase
 from crm_merge.standalone.demo.people import entered_again, invent_people
 
@@ -44,6 +46,9 @@ def load() -> None:
     ]
     for name, label, type_ in showcase.CUSTOM_FIELDS:
         CustomField.objects.update_or_create(name=name, defaults={"label": label, "type": type_})
+    # Rules that someone has already put in force stay so.
+    has_rules = RuleSet.objects.filter(is_active=True, content_type__model="contact").exists()
+    save_rules(Contact, showcase.RULES, name="Demo rules", activate=not has_rules)
     contacts = Contact.objects.bulk_create(
         Contact(external_id=f"D{number:04}", source=SOURCE, **values)
         for number, values in enumerate(everyone, 1)
