@@ -6,6 +6,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
+from crm_merge.admin import MergeAdminMixin
 from crm_merge.contacts import custom_values
 from crm_merge.contacts.forms import (
     PREFIX,
@@ -24,6 +25,7 @@ from crm_merge.contacts.models import (
     Opportunity,
 )
 from crm_merge.exports.cells import as_text
+from crm_merge.mixins import DuplicateCheckAdminMixin
 
 if TYPE_CHECKING:
     ModelAdmin = admin.ModelAdmin[Any]
@@ -49,7 +51,7 @@ class CampaignMembershipInline(TabularInline):
 
 
 @admin.register(Contact)
-class ContactAdmin(ModelAdmin):
+class ContactAdmin(MergeAdminMixin, DuplicateCheckAdminMixin, ModelAdmin):
     list_display = ["name", "email", "phone", "company", "city", "source", "updated_at"]
     list_filter = ["is_active", "email_opt_out", "do_not_call", "source"]
     search_fields = [

@@ -9,7 +9,7 @@ from crm_merge.access import User
 from crm_merge.models import DuplicateSet, Member, Merge
 from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.schema import Schema
-from crm_merge.storage import reads
+from crm_merge.storage import journal, reads
 from crm_merge.storage.snapshots import Snapshot
 
 BATCH = 500
@@ -28,9 +28,14 @@ def records(schema: Schema, *, user: User = None) -> Rows:
     names = ["id", *_stored_columns(layout)]
     yield names
     keys = access.visible_records(schema, user).order_by("pk").values_list("pk", flat=True)
+    # A model that only flags its deleted rows still has the records that were merged away.
+    lingering = journal.lingering(schema).values_list("key", flat=True)
     for pks in batches(keys.distinct().iterator()):
-        for record in _read(layout, pks).values():
-            yield [record.get(name) for name in names]
+        found = _read(layout, pks)
+        merged_away = set(lingering.filter(key__in=found))
+        for key, record in found.items():
+            if key not in merged_away:
+                yield [record.get(name) for name in names]
 
 
 def sets(schema: Schema, *, user: User = None) -> Rows:

@@ -1,8 +1,6 @@
-from importlib.util import find_spec
-
 from django.contrib import admin
 from django.contrib.auth.views import LoginView, LogoutView
-from django.urls import URLPattern, URLResolver, include, path
+from django.urls import include, path
 from django.views.generic import RedirectView
 
 SITE_NAME = "CRM Merge"
@@ -16,11 +14,10 @@ login = LoginView.as_view(
     extra_context={"title": "Log in", "site_header": SITE_NAME, "site_title": SITE_NAME},
 )
 
-urlpatterns: list[URLPattern | URLResolver] = [
+urlpatterns = [
     path("", RedirectView.as_view(url="/dedupe/")),
     path("accounts/login/", login, name="login"),
     path("accounts/logout/", LogoutView.as_view(), name="logout"),
     path("admin/", admin.site.urls),
+    path("dedupe/", include("crm_merge.urls")),
 ]
-if find_spec("crm_merge.urls"):
-    urlpatterns.append(path("dedupe/", include("crm_merge.urls")))

@@ -11,10 +11,12 @@ from hypothesis import strategies as st
 from crm_merge import actions
 from crm_merge.contacts.models import Contact, CustomField
 from crm_merge.exports import tables
-from crm_merge.exports.csv_file import write_csv
+from crm_merge.exports.csv_file import lines, write_csv
 from crm_merge.exports.formulas import guard, unguard
 from crm_merge.models import Merge
 from crm_merge.registry import get_schema
+from tests.host.models import Account, Customer, Tenant
+from tests.host.tools import make_user
 
 CUSTOM = {
     "text": "007",
@@ -162,6 +164,29 @@ def test_queries_do_not_grow_with_the_rows_of_a_batch(db, django_assert_max_num_
 
     with django_assert_max_num_queries(6):
         assert len(list(tables.EXPORTS[what](get_schema(Contact)))) > 15
+
+
+@pytest.mark.parametrize("what", tables.EXPORTS)
+def test_a_user_exports_nothing_from_outside_their_scope(db, what):
+    def as_seen_by(user):
+        return list(tables.EXPORTS[what](get_schema(Account), user=user))[1:]
+
+    tenant = Tenant.objects.create(name="north")
+    accounts = [Account.objects.create(tenant=tenant) for _ in range(4)]
+    actions.create_set(accounts[:2])
+    actions.merge(accounts[2:])
+
+    assert as_seen_by(make_user("inside", "export", tenants=["north"]))
+    assert not as_seen_by(make_user("outside", "export", tenants=["south"]))
+
+
+def test_any_model_is_exported_without_its_excluded_fields(db):
+    Customer.objects.create(name="Ann", password="secret", blob=b"\xff", data={"a": [1]})
+
+    (row,) = csv.DictReader(lines(tables.records(get_schema(Customer))))
+
+    assert (row["name"], row["blob"], row["data"]) == ("Ann", "/w==", '{"a": [1]}')
+    assert "password" not in row
 
 
 def test_a_failed_export_leaves_the_earlier_file(tmp_path):

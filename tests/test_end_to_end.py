@@ -1,0 +1,40 @@
+"""Public contact files go through import, scan, merge and export, and nobody is lost."""
+
+import csv
+import gzip
+
+import pytest
+
+from crm_merge.actions.resolving import resolve_many
+from crm_merge.contacts.models import Contact, ImportedRow
+from crm_merge.registry import get_schema
+
+
+def read(path, *names):
+    opener = gzip.open if path.suffix == ".gz" else open
+    with opener(path, "rt", newline="", encoding="utf-8") as file:
+        return [tuple(row[name] for name in names) for row in csv.DictReader(file)]
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("name", ["fake_1000.csv", "historical_50k.csv.gz"])
+def test_every_imported_id_leads_to_a_living_contact(shared, dedupe, tmp_path, name):
+    file = shared / "matching" / name
+    dedupe("import", file)
+    keys = dict(Contact.objects.values_list("external_id", "pk"))
+
+    dedupe("scan")
+    dedupe("merge", "--all")
+    for what in ("contacts", "merges"):
+        dedupe("export", what, "--out", tmp_path / f"{what}.csv")
+
+    living = dict(read(tmp_path / "contacts.csv", "external_id", "id"))
+    old_to_new = dict(read(tmp_path / "merges.csv", "old_external_id", "surviving_external_id"))
+    imported = [external_id for (external_id,) in read(file, "external_id")]
+    assert len(old_to_new) > 100
+    assert sorted([*living, *old_to_new]) == sorted(imported)
+    # The exported files, the journal and the imported rows agree on where each id leads.
+    leads_to = {old: int(living[old_to_new.get(old, old)]) for old in imported}
+    resolved = resolve_many(get_schema(Contact), keys.values())
+    assert {old: resolved[pk] for old, pk in keys.items()} == leads_to
+    assert dict(ImportedRow.objects.values_list("key", "contact")) == leads_to
