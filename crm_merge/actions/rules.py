@@ -108,7 +108,7 @@ def delete_rules(rule_set: RuleSet, *, user: User = None) -> None:
 def checked(schema: Schema, document: Mapping[str, Any]) -> dict[str, Any]:
     """The document as it would be stored. Raises InvalidRules unless it fits the model."""
     check_rules(layout := schema.layout(), document)
-    plain = _as_json(document)
+    plain = as_json(document)
     faults = [problem.message for problem in check_rules(layout, plain)]
     for number, rule in enumerate(plain.get("rules", ()), 1):
         if len(rule.get("name", "")) > MAX_NAME:
@@ -121,7 +121,7 @@ def checked(schema: Schema, document: Mapping[str, Any]) -> dict[str, Any]:
     return plain
 
 
-def _as_json(document: Mapping[str, Any]) -> dict[str, Any]:
+def as_json(document: Mapping[str, Any]) -> dict[str, Any]:
     def written(value: object) -> str:
         if not isinstance(value, date | Decimal):
             raise TypeError(f"{value!r} is not text, a number, a date, true or false")

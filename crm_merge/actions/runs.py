@@ -38,6 +38,7 @@ def entry(run: Run, keys: list[str], set_id: int | None, refusal: MergeRefused) 
         keys=keys,
         outcome=RunEntry.Outcome.FAILED if refusal.code == FAILED else RunEntry.Outcome.HELD,
         code=refusal.code,
+        field=refusal.problems[0].field or "",
         message=str(refusal),
     )
 

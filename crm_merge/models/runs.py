@@ -69,6 +69,8 @@ class RunEntry(models.Model):
     keys = models.JSONField(default=list)
     outcome = models.CharField(_("outcome"), max_length=12, choices=Outcome)
     code = models.CharField(max_length=100, blank=True)
+    #: The field that the first problem is about, if any.
+    field = models.TextField(blank=True)
     message = models.TextField(_("reason"), blank=True)
 
     class Meta:

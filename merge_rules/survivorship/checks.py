@@ -89,7 +89,7 @@ class _Checker:
 
     def _check_spill(self, place: str, field: str, target: str) -> None:
         source, kind = self.kinds.get(field, "any"), self.kind_of(place, target)
-        if source != kind and "any" not in (source, kind) and (source, kind) != ("choice", "text"):
+        if not can_spill(source, kind):
             self.refuse(place, target, "spill", source=wording.KIND_NAMES[source])
 
     def check_criterion(self, place: str, criterion: Criterion) -> None:
@@ -115,7 +115,7 @@ class _Checker:
 
     def _check_listed(self, place: str, field: str, listed: Listed) -> None:
         for value in listed.values:
-            if not _can_match(value, self.kinds.get(field, "any")):
+            if not can_match(value, self.kinds.get(field, "any")):
                 self._refuse_operand(place, field, value)
 
     def _refuse_operand(self, place: str, field: str, value: Any) -> None:
@@ -123,7 +123,12 @@ class _Checker:
         self.refuse(place, field, "operand", value=wording.literal(value), example=example)
 
 
-def _can_match(value: Any, kind: str) -> bool:
+def can_spill(source: str, target: str) -> bool:
+    """Whether a field of the target kind can hold any value of the source kind."""
+    return source == target or "any" in (source, target) or (source, target) == ("choice", "text")
+
+
+def can_match(value: Any, kind: str) -> bool:
     """Whether a listed value could ever be alike a value of this kind."""
     is_text = isinstance(value, str)
     if kind in NUMBERS:
