@@ -138,21 +138,13 @@ class Writer:
         sql.update(table, fields, table.pk_fields, rows)
 
     def _create(self, sets: Sequence[Found]) -> dict[int, Found]:
-        scopes, now, type_id = self._scopes(sets), timezone.now(), self.schema.content_type.pk
-        made = DuplicateSet.objects.bulk_create(
-            DuplicateSet(
-                content_type_id=type_id,
-                scope=scopes[found],
-                origin=self.origin,
-                confidence=found.confidence,
-                score=found.score,
-                size=len(found.keys),
-                created_at=now,
-                changed_at=now,
-            )
-            for found in sets
+        scopes = self._scopes(sets)
+        ids = sql.insert_variants(
+            DuplicateSet(content_type=self.schema.content_type, origin=self.origin),
+            ["scope", "confidence", "score", "size"],
+            [(scopes[found], found.confidence, found.score, len(found.keys)) for found in sets],
         )
-        return {duplicate_set.pk: found for duplicate_set, found in zip(made, sets, strict=True)}
+        return dict(zip(ids, sets, strict=True))
 
     def _scopes(self, sets: Iterable[Found]) -> dict[Found, str]:
         pks = {found: self.schema.table.pk(min(found.keys)) for found in sets}

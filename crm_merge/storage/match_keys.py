@@ -94,8 +94,8 @@ def _pairs_as_rows(pairs: Integers) -> tuple[str, list[str]]:
     if connection.vendor == "postgresql":
         arrays = ["{" + json.dumps(column)[1:-1] + "}" for column in pairs.T.tolist()]
         return "SELECT * FROM unnest(%s::bigint[], %s::bigint[])", arrays
-    source = "SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(%s)"
-    return source, [json.dumps(pairs.tolist())]
+    members = ",".join(['"%d":%d'] * len(pairs)) % tuple(pairs.ravel().tolist())
+    return "SELECT CAST(key AS INTEGER), value FROM json_each(%s)", ["{" + members + "}"]
 
 
 def remove(schema: Schema, column: str, values: Iterable[Any]) -> list[str]:

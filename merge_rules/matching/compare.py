@@ -1,16 +1,16 @@
 """Compare many pairs of records at once, aspect by aspect."""
 
 from dataclasses import dataclass
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
-from rapidfuzz.distance import OSA
+from rapidfuzz.distance import OSA, JaroWinkler
 from rapidfuzz.process import cpdist
 
 from merge_rules.matching import grade
 from merge_rules.matching.aspects import Grade
 from merge_rules.matching.hashing import Flags, Indexes
-from merge_rules.matching.names import nicknames
+from merge_rules.matching.names import nickname_pairs
 from merge_rules.matching.normalise import is_role_inbox
 from merge_rules.matching.table import Column, Table, Vocabulary
 
@@ -91,14 +91,18 @@ def _unequal(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -
     grader, reach = grade.BY_KIND[kind]
     distinct, back = np.unique(left.astype(np.int64) << 32 | right, return_inverse=True)
     left, right = distinct >> 32, distinct & 0xFFFFFFFF
-    one, two = vocabulary.texts[left], vocabulary.texts[right]
+    one, two = vocabulary.texts[left].tolist(), vocabulary.texts[right].tolist()
     gap = np.abs(vocabulary.lengths[left] - vocabulary.lengths[right])
-    near = cpdist(one.tolist(), two.tolist(), scorer=OSA.distance) <= gap + reach
-    if kind == "first_name":
-        known = nicknames()
-        near |= np.fromiter((b in known.get(a, ()) for a, b in zip(one, two, strict=True)), bool)
+    edits = cpdist(one, two, scorer=OSA.distance)
+    near = edits <= gap + reach
+    if kind.endswith("_name"):
+        shorter = np.minimum(vocabulary.lengths[left], vocabulary.lengths[right])
+        near = (edits <= 1 + shorter // 7) | (edits == gap) | (shorter == 1)
+        near |= cpdist(one, two, scorer=JaroWinkler.similarity) >= grade.RESEMBLANCE - 0.01
+    if kind in ("first_name", "middle_name"):
+        near |= np.fromiter(map(nickname_pairs().__contains__, zip(one, two, strict=True)), bool)
     grades = np.full(len(distinct), Grade.DIFFERENT, np.int8)
-    grades[near] = np.fromiter(map(grader, one[near], two[near]), np.int8)
+    grades[near] = np.fromiter(map(grader, compress(one, near), compress(two, near)), np.int8)
     return grades[back]
 
 

@@ -9,6 +9,9 @@ from rapidfuzz.distance import OSA, JaroWinkler, Prefix
 from merge_rules.matching.aspects import Grade
 from merge_rules.matching.names import nicknames
 
+#: The least Jaro-Winkler similarity of two names that are graded SIMILAR.
+RESEMBLANCE = 0.8
+
 _DIGITS = re.compile(r"[0-9]+")
 _FILLING = re.compile(r"[0-9._-]")
 _ENDING = re.compile(r"(?:[aeiouy]|[nlt]?[ae]|ine|ina)?$")
@@ -29,7 +32,7 @@ def _initial(a: str, b: str) -> Grade:
 
 
 def _resemblance(a: str, b: str) -> Grade:
-    return Grade.SIMILAR if JaroWinkler.similarity(a, b) >= 0.8 else Grade.DIFFERENT
+    return Grade.SIMILAR if JaroWinkler.similarity(a, b) >= RESEMBLANCE else Grade.DIFFERENT
 
 
 def first_name(a: str, b: str) -> Grade:
@@ -132,11 +135,12 @@ def spelling(a: str, b: str) -> Grade:
 
 
 #: Per kind: the grader, and the most edits that a pair can need, beyond its difference in length,
-#: and still get a grade above DIFFERENT. Kinds that are not listed are the same or different.
+#: and still get a grade above DIFFERENT (names have a test of their own).
+#: Kinds that are not listed are the same or different.
 BY_KIND: dict[str, tuple[Callable[[str, str], Grade], int]] = {
-    "first_name": (first_name, 3),
-    "last_name": (last_name, 2),
-    "middle_name": (middle_name, 2),
+    "first_name": (first_name, 0),
+    "last_name": (last_name, 0),
+    "middle_name": (middle_name, 0),
     "birthdate": (birthdate, 4),
     "email": (email, 3),
     "phone": (phone, 1),

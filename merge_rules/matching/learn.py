@@ -17,8 +17,8 @@ from merge_rules.matching.statistics import Statistics, count_values
 from merge_rules.matching.table import Table
 
 _ROUNDS = 8
-_CANDIDATES = 100_000
-_STRANGERS = 40_000
+_CANDIDATES = 60_000
+_STRANGERS = 20_000
 #: What the starting values count as: pairs of one person, pairs of strangers, and records.
 _PRIOR_PAIRS, _PRIOR_STRANGERS, _PRIOR_RECORDS = 50, 2000, 200
 _LEAST_RELATIVES = 0.005
@@ -31,7 +31,7 @@ def learn(table: Table, left: Indexes, right: Indexes) -> Statistics:
     if not len(left):
         return start
     random = np.random.default_rng(0)
-    step = -(-len(left) // _CANDIDATES)
+    step = -(-len(left) // max(_CANDIDATES, len(table) // 4))
     scorer = Scorer(table, compare(table, left[::step], right[::step]), start)
     strangers = _stranger_chances(table, start, random)
     learnt = start

@@ -33,6 +33,11 @@ def nicknames() -> dict[str, frozenset[str]]:
     return {n: frozenset(namer.nicknames_of(n) | namer.canonicals_of(n)) for n in known}
 
 
+@cache
+def nickname_pairs() -> frozenset[tuple[str, str]]:
+    return frozenset((name, other) for name, others in nicknames().items() for other in others)
+
+
 @lru_cache(maxsize=2**16)
 def _parts(text: str) -> tuple[Words, str]:
     """The words of a name without its titles, and its generation."""

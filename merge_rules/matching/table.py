@@ -97,7 +97,7 @@ class _Slot:
 
     def extend(self, texts: Iterable[str]) -> None:
         pool = self.pool
-        self.codes.extend([pool.setdefault(text, len(pool)) for text in texts])
+        self.codes.fromlist([pool.setdefault(text, len(pool)) if text else 0 for text in texts])
 
 
 class _Reader:
