@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
 
-from crm_merge.schema.tables import JSON_NULL, Field, Table, stored_as
+from crm_merge.schema.tables import JSON_NULL, Field, Table, stored_as, table_of
 
 T = TypeVar("T")
 
@@ -35,6 +35,26 @@ def insert(table: Table, fields: Sequence[Field], rows: Sequence[Sequence[Any]])
     elif rows:
         with connection.cursor() as cursor:
             cursor.executemany(start + _marks(fields), _prepared(fields, rows))
+
+
+def insert_variants(
+    template: models.Model, names: Sequence[str], rows: Sequence[Sequence[Any]]
+) -> list[int]:
+    """Insert copies of an unsaved instance, each with its own plain text and numbers in the named
+    fields. Returns their automatic ids, in order."""
+    table = table_of(type(template))
+    fixed = [f for f in table.own_fields if not f.primary_key and f.attname not in names]
+    (shared,) = _prepared(fixed, [[getattr(template, field.attname) for field in fixed]])
+    fields = [*fixed, *(table.fields[name] for name in names)]
+    start = f"INSERT INTO {_name(table)} ({', '.join(_columns(fields))}) VALUES "
+    ids: list[int] = []
+    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+        for chunk in chunks(rows, _VALUES_PER_STATEMENT // len(fields)):
+            values = ", ".join([_marks(fields)] * len(chunk))
+            sql = f"{start}{values} RETURNING {_columns(table.pk_fields)[0]}"
+            cursor.execute(sql, [value for row in chunk for value in (*shared, *row)])
+            ids += sorted(pk for (pk,) in cursor.fetchall())
+    return ids
 
 
 def update(

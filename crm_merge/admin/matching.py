@@ -1,0 +1,142 @@
+"""Match rules and scans in the admin."""
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed
+from django.shortcuts import redirect
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path, reverse
+from django.utils.html import format_html
+from django.utils.text import capfirst
+from django.utils.translation import gettext_lazy as _
+
+from crm_merge import access, actions
+from crm_merge.actions.match_rules import match_rules, save_match_rules
+from crm_merge.admin.base import ListAdmin
+from crm_merge.admin.matching_forms import Editor
+from crm_merge.errors import Refused
+from crm_merge.matching.setup import Setup
+from crm_merge.models import MatchSetup, Scan
+from crm_merge.registry import schemas
+from crm_merge.schema.schema import Schema
+
+
+class _ConfigureAdmin(ListAdmin):
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return access.allowed(request.user, "configure")
+
+    def url(self, name: str, *args: object) -> str:
+        return reverse(f"admin:crm_merge_{name}", args=args, current_app=self.admin_site.name)
+
+
+def _schema(label: str) -> Schema:
+    for schema in schemas():
+        if schema.table.label == label:
+            return schema
+    raise Http404
+
+
+def _name(schema: Schema) -> str:
+    return str(capfirst(schema.model._meta.verbose_name_plural))
+
+
+@admin.register(MatchSetup)
+class MatchRulesAdmin(_ConfigureAdmin):
+    """A page for each registered model, whether or not it has stored rules."""
+
+    def get_urls(self) -> list[URLPattern]:
+        guarded = self.admin_site.admin_view
+        return [
+            path("", guarded(self.models_view), name="crm_merge_matchsetup_changelist"),
+            path("<label>/", guarded(self.rules_view), name="crm_merge_matchsetup_edit"),
+            path("<label>/scan/", guarded(self.scan_view), name="crm_merge_matchsetup_scan"),
+        ]
+
+    def _page(self, request: HttpRequest, template: str, **context: Any) -> HttpResponse:
+        request.current_app = self.admin_site.name
+        context = {**self.admin_site.each_context(request), "opts": self.opts, **context}
+        return TemplateResponse(request, f"admin/crm_merge/matchsetup/{template}.html", context)
+
+    def models_view(self, request: HttpRequest) -> HttpResponse:
+        access.require(request.user, "configure")
+        rows = sorted(map(self._summary, schemas()), key=lambda row: row["name"])
+        scanning = any(row["scan"] and row["scan"].is_active for row in rows)
+        return self._page(request, "models", title=_("Match rules"), rows=rows, scanning=scanning)
+
+    def _summary(self, schema: Schema) -> dict[str, Any]:
+        setup = Setup(schema)
+        scan = Scan.objects.filter(content_type=schema.content_type).order_by("pk").last()
+        row = {"name": _name(schema), "label": schema.table.label, "stored": setup.stored}
+        try:
+            fields = [setup.columns[name].label for name in setup.rules.field_names]
+        except Refused as refusal:
+            return row | {"scan": scan, "problem": str(refusal)}
+        outdated = scan and scan.state == Scan.State.DONE and scan.rules_digest != setup.digest
+        return row | {"scan": scan, "fields": fields, "outdated": outdated}
+
+    def rules_view(self, request: HttpRequest, label: str) -> HttpResponse:
+        access.require(request.user, "configure")
+        schema = _schema(label)
+        setup = Setup(schema)
+        data = request.POST if request.method == "POST" else None
+        editor = Editor(match_rules(schema.model, user=request.user), setup.columns, data)
+        if data is not None and ("_reset" in data or editor.is_valid()):
+            try:
+                document = None if "_reset" in data else editor.document()
+                save_match_rules(schema.model, document, user=request.user)
+            except Refused as refusal:
+                editor.settings.add_error(None, str(refusal))
+            else:
+                return self._saved(request, schema)
+        return self._page(
+            request,
+            "rules",
+            title=_("Match rules for %s") % schema.model._meta.verbose_name_plural,
+            name=_name(schema),
+            editor=editor,
+            proposed=setup.stored.document is None,
+        )
+
+    def _saved(self, request: HttpRequest, schema: Schema) -> HttpResponse:
+        messages.success(request, _("The match rules are saved. Sets change at the next scan."))
+        if "_scan" in request.POST:
+            return self.scan_view(request, schema.table.label)
+        if request.POST.keys() & {"_continue", "_reset"}:
+            return redirect(self.url("matchsetup_edit", schema.table.label))
+        return redirect(self.url("matchsetup_changelist"))
+
+    def scan_view(self, request: HttpRequest, label: str) -> HttpResponse:
+        access.require(request.user, "configure")
+        if request.method != "POST":
+            return HttpResponseNotAllowed(["POST"])
+        try:
+            incremental = "incremental" in request.POST
+            actions.start_scan(_schema(label).model, incremental=incremental, user=request.user)
+        except Refused as refusal:
+            messages.error(request, str(refusal))
+        return redirect(self.url("matchsetup_changelist"))
+
+
+@admin.register(Scan)
+class ScanAdmin(_ConfigureAdmin):
+    list_display = [
+        *("__str__", "about", "created_at", "user", "incremental", "outcome", "records"),
+        *("sets_created", "sets_updated", "sets_closed"),
+    ]
+    list_display_links = None
+    list_filter = ["state"]
+    list_select_related = ["user"]
+
+    def get_queryset(self, request: HttpRequest) -> Any:
+        return Scan.objects.filter(content_type__in=[schema.content_type for schema in schemas()])
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(self.changelist_view)
+        return [path("", view, name="crm_merge_scan_changelist")]
+
+    @admin.display(description=_("state"))
+    def outcome(self, scan: Scan) -> str:
+        if scan.state == Scan.State.RUNNING:
+            return format_html("{}, {}%", scan.get_stage_display(), scan.percent)
+        return " ".join([scan.get_state_display() + ("." if scan.error else ""), scan.error])

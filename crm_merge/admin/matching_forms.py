@@ -1,0 +1,111 @@
+"""The forms that edit a match-rule document, with choices drawn from the model's fields."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+from django.utils.translation import gettext_lazy as _
+
+from crm_merge.models import Confidence, MatchSetup
+from crm_merge.schema.columns import Column
+from merge_rules.matching import KINDS, MAX_WEIGHT, MUSTS
+
+Choices = list[tuple[str, str]]
+_NOTHING = [("", "---------")]
+
+
+def _threshold(label: Any, help_text: Any) -> forms.FloatField:
+    return forms.FloatField(label=label, help_text=help_text, min_value=1, max_value=100)
+
+
+class SettingsForm(forms.Form):
+    certain = _threshold(
+        _("Certain from"), _("Such sets may merge unreviewed, if they also pass the safeguards.")
+    )
+    likely = _threshold(_("Likely from"), _("Probably duplicates: worth a quick look."))
+    possible = _threshold(_("Possible from"), _("Records that score less make no set."))
+    on_save = forms.ChoiceField(label=_("On save"), choices=MatchSetup.OnSave.choices)
+    on_save_confidence = forms.ChoiceField(
+        label=_("Alert or block from"), choices=Confidence.choices
+    )
+
+
+class FieldForm(forms.Form):
+    field = forms.ChoiceField(label=_("Field"))
+    kind = forms.ChoiceField(label=_("Compared as"), choices=[*_NOTHING, *KINDS.items()])
+    weight = forms.FloatField(label=_("Weight"), initial=1, min_value=0, max_value=MAX_WEIGHT)
+    must = forms.ChoiceField(
+        label=_("Condition"), choices=[("", _("None")), *MUSTS.items()], required=False
+    )
+    ignore = forms.CharField(
+        label=_("Values to ignore, one a line"),
+        required=False,
+        widget=forms.Textarea({"rows": 1, "cols": 28}),
+    )
+
+    def __init__(self, *args: Any, choices: Choices, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["field"].choices = [*_NOTHING, *choices]  # type: ignore[attr-defined]
+
+    def clean_ignore(self) -> list[str]:
+        return [line.strip() for line in self.cleaned_data["ignore"].splitlines() if line.strip()]
+
+
+class ExactForm(forms.Form):
+    name = forms.CharField(label=_("Name"), required=False, max_length=200)
+    same = forms.MultipleChoiceField(
+        label=_("Fields that must all be the same"), widget=forms.SelectMultiple({"size": 5})
+    )
+    confidence = forms.ChoiceField(
+        label=_("Confidence"), choices=Confidence.choices, initial=Confidence.CERTAIN.value
+    )
+
+    def __init__(self, *args: Any, choices: Choices, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["same"].choices = choices  # type: ignore[attr-defined]
+
+
+class _Rows(forms.BaseFormSet):  # type: ignore[type-arg]
+    def add_fields(self, form: forms.Form, index: int | None) -> None:
+        """In a table the label is the column's heading, which a screen reader does not repeat."""
+        super().add_fields(form, index)
+        for field in form.fields.values():
+            field.widget.attrs["aria-label"] = field.label
+
+
+class Editor:
+    """The three parts of the page, between a document and posted data."""
+
+    def __init__(
+        self, document: Mapping[str, Any], columns: Mapping[str, Column], data: QueryDict | None
+    ) -> None:
+        fields = [{"weight": 1, **e, "ignore": "\n".join(e.get("ignore", ()))} for e in document["fields"]]
+        exact = [{**entry, "same": entry["fields"]} for entry in document["exact"]]
+        named = {e["field"] for e in fields}.union(*(entry["same"] for entry in exact))
+        choices = [(name, column.label) for name, column in columns.items()]
+        choices += [(name, _("%s (no longer exists)") % name) for name in named - columns.keys()]
+        self.settings = SettingsForm(data, initial={**document, **document["thresholds"]})
+        self.fields = self._rows(FieldForm, "fields", fields, choices, data)
+        self.exact = self._rows(ExactForm, "exact", exact, choices, data)
+
+    @staticmethod
+    def _rows(
+        form: type[forms.Form], prefix: str, rows: Any, choices: Choices, data: QueryDict | None
+    ) -> Any:
+        formset = forms.formset_factory(form, _Rows, extra=0 if rows else 1, can_delete=True)
+        return formset(data, initial=rows, prefix=prefix, form_kwargs={"choices": choices})
+
+    def is_valid(self) -> bool:
+        return all([self.settings.is_valid(), self.fields.is_valid(), self.exact.is_valid()])
+
+    def document(self) -> dict[str, Any]:
+        settings = dict(self.settings.cleaned_data)
+        exact = [{"fields": row.pop("same"), **row} for row in _kept(self.exact)]
+        thresholds = {name: settings.pop(name) for name in Confidence.values}
+        return {"fields": _kept(self.fields), "exact": exact, "thresholds": thresholds, **settings}
+
+
+def _kept(formset: Any) -> list[dict[str, Any]]:
+    rows = [dict(form.cleaned_data) for form in formset]
+    return [row for row in rows if row and not row.pop("DELETE", False)]
