@@ -80,7 +80,9 @@ class Editor:
     def __init__(
         self, document: Mapping[str, Any], columns: Mapping[str, Column], data: QueryDict | None
     ) -> None:
-        fields = [{"weight": 1, **e, "ignore": "\n".join(e.get("ignore", ()))} for e in document["fields"]]
+        fields = [
+            {"weight": 1, **e, "ignore": "\n".join(e.get("ignore", ()))} for e in document["fields"]
+        ]
         exact = [{**entry, "same": entry["fields"]} for entry in document["exact"]]
         named = {e["field"] for e in fields}.union(*(entry["same"] for entry in exact))
         choices = [(name, column.label) for name, column in columns.items()]

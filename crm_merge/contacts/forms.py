@@ -86,7 +86,11 @@ class ContactForm(ModelForm):
         # The time inputs have no microseconds, so saving them unchanged would lose those.
         self._created_at = self.instance.created_at
 
-    def save(self, commit: bool = True) -> Contact:
+    def _post_clean(self) -> None:
+        # Before saving, so that the check for duplicates sees the custom values too.
+        super()._post_clean()  # type: ignore[misc]
+        if self.errors:
+            return
         contact: Contact = self.instance
         if contact.created_at == self._created_at.replace(microsecond=0):
             contact.created_at = self._created_at
@@ -97,8 +101,6 @@ class ContactForm(ModelForm):
                     contact.custom.pop(field.name, None)
                 else:
                     contact.custom[field.name] = to_json(value)
-        super().save(commit)
-        return contact
 
 
 class CustomFieldForm(ModelForm):

@@ -11,6 +11,7 @@ from bs4 import UnicodeDammit
 from django.core.management.base import CommandError
 from django.db import transaction
 
+from crm_merge.actions.match_rules import match_rules, save_match_rules
 from crm_merge.actions.rules import save_rules
 from crm_merge.management.subcommands.base import Subcommand
 from crm_merge.models import RuleSet
@@ -32,7 +33,16 @@ class Section:
     load: Callable[[Schema, Any], str]
 
 
-SECTIONS: dict[str, Section] = {}
+def _load_match_rules(schema: Schema, document: Any) -> str:
+    if document == match_rules(schema.model):
+        return "The match rules are unchanged."
+    save_match_rules(schema.model, document)
+    return "The match rules are saved. Sets change at the next scan."
+
+
+SECTIONS = {
+    "matching": Section(dump=lambda schema: match_rules(schema.model), load=_load_match_rules),
+}
 
 
 class Rules(Subcommand):
