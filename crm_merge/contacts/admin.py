@@ -51,7 +51,7 @@ class CampaignMembershipInline(TabularInline):
 
 
 @admin.register(Contact)
-class ContactAdmin(DuplicateCheckAdminMixin, MergeAdminMixin, DuplicateCheckAdminMixin, ModelAdmin):
+class ContactAdmin(MergeAdminMixin, DuplicateCheckAdminMixin, ModelAdmin):
     list_display = ["name", "email", "phone", "company", "city", "source", "updated_at"]
     list_filter = ["is_active", "email_opt_out", "do_not_call", "source"]
     search_fields = [
