@@ -105,7 +105,9 @@ def visible_runs(user: User) -> QuerySet[Run]:
             unmerged.filter(unseen_key, duplicate_set__entries__run=run),
             RunEntry.objects.filter(run=run, duplicate_set=None),
         ]
-        return Q(user=user.pk, user__isnull=False) | Q(*(~Exists(rows) for rows in hidden))
+        # A run that has no sets yet could be anyone's.
+        known = Q() if getattr(user, "is_superuser", False) else Q(enrolled=True, total__gt=0)
+        return Q(user=user.pk, user__isnull=False) | Q(known, *(~Exists(rows) for rows in hidden))
 
     return Run.objects.filter(_for_each_model(user, condition))
 

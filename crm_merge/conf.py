@@ -8,6 +8,7 @@ DEFAULTS: dict[str, int] = {
     "BATCH_SIZE": 250,
     "LEASE_SECONDS": 120,
     "MAX_FAILURES": 25,
+    "WORKERS_PER_RUN": 4,
 }
 
 

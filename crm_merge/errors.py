@@ -1,5 +1,7 @@
 """Refusals: each has a stable code and a sentence, and means that nothing was changed."""
 
+import logging
+import traceback
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
@@ -9,6 +11,9 @@ from merge_rules import Problem
 
 if TYPE_CHECKING:
     from crm_merge.planning.plan import Plan
+
+#: The code of a refusal that stands for an unexpected error.
+FAILED = "failed"
 
 
 class Refused(Exception):
@@ -40,3 +45,9 @@ class UndoRefused(Refused):
 
 class RecordMergedAway(IntegrityError):
     """A save would have brought back a record that a merge removed."""
+
+
+def log_failure(logger: logging.Logger, what: str, error: BaseException) -> None:
+    """Log an error's type and traceback, but not its text, which may quote a record."""
+    frames = "".join(traceback.format_tb(error.__traceback__)).rstrip()
+    logger.error("%s: %s.\n%s", what, type(error).__name__, frames)

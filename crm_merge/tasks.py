@@ -1,16 +1,38 @@
 """Celery tasks. Each can be delivered twice, or never, without harm."""
 
-from celery import shared_task
+import logging
+from typing import Any
+
+from celery import current_task, shared_task
 
 from crm_merge import dispatch
-from crm_merge.actions import scanning, sweeping, working
-from crm_merge.models import Run
+from crm_merge.actions import run_undoing, scanning, scheduled, sweeping, working
+from crm_merge.errors import Refused
+
+logger = logging.getLogger(__name__)
+
+
+@shared_task(name=dispatch.MERGE_ALL, ignore_result=True)
+def merge_all(model: str, **options: Any) -> int | None:
+    """Start a run, for a host's own beat schedule. Returns its id, or None if it would overlap."""
+    message_id = current_task.request.id if current_task else None
+    try:
+        return scheduled.start(model, message_id=message_id or "", **options).pk
+    except Refused as refusal:
+        if refusal.code != "overlap":
+            raise
+        logger.info("No run of %s was started. %s", model, refusal)
+        return None
 
 
 @shared_task(name=dispatch.MERGE_QUEUED, ignore_result=True)
-def merge_queued(run_id: int) -> None:
-    if run := Run.objects.filter(pk=run_id).first():
-        working.work(run)
+def merge_queued(run_id: int, nudge: int | None = None) -> None:
+    working.take_turn(run_id, nudge)
+
+
+@shared_task(name=dispatch.UNDO_RUN, ignore_result=True)
+def undo_run(undo_id: int, nudge: int | None = None) -> None:
+    run_undoing.take_turn(undo_id, nudge)
 
 
 @shared_task(name=dispatch.SCAN, ignore_result=True)

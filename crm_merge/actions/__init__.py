@@ -12,10 +12,12 @@ from crm_merge.actions.resolving import resolve
 from crm_merge.actions.rules import save_rules
 from crm_merge.actions.scanning import scan, start_scan
 from crm_merge.actions.sets import create_set, dismiss
+from crm_merge.actions.steering import cancel_run, pause_run, resume_run, retry_run
 from crm_merge.actions.undoing import preview_undo, undo
 
 __all__ = [
     "approve",
+    "cancel_run",
     "create_set",
     "dismiss",
     "erase",
@@ -24,11 +26,14 @@ __all__ = [
     "merge_all",
     "merge_many",
     "merge_set",
+    "pause_run",
     "preview",
     "preview_set",
     "preview_undo",
     "queue",
     "resolve",
+    "resume_run",
+    "retry_run",
     "save_rules",
     "scan",
     "start_scan",

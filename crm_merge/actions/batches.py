@@ -9,8 +9,8 @@ from django.db import DataError, IntegrityError, transaction
 from django.utils.translation import gettext as _
 
 from crm_merge import access, signals
-from crm_merge.actions import applying, states, unattended
-from crm_merge.errors import MergeRefused
+from crm_merge.actions import applying, runs, states, unattended
+from crm_merge.errors import FAILED, MergeRefused, log_failure
 from crm_merge.models import DuplicateSet, Merge, Run
 from crm_merge.planning import rules
 from crm_merge.planning.members import Members
@@ -40,16 +40,13 @@ class Job:
 Outcome: TypeAlias = int | MergeRefused | None
 Outcomes: TypeAlias = dict[Job, Outcome]
 
-#: The code of a refusal that stands for an unexpected error.
-FAILED = "failed"
-
 
 def merge_alone(planner: Planner, job: Job) -> Outcome:
     """Unexpected errors reach the caller."""
     try:
         return atomically(lambda: _Batch(planner, None).merge([job]))[job]
     except (MergeRefused, IntegrityError, DataError) as error:
-        return _as_refusal(error)
+        return as_refusal(error)
 
 
 def merge_all(
@@ -63,23 +60,25 @@ def merge_all(
         return outcomes
 
     def work(batch: Sequence[Job]) -> list[Job]:
+        if runs.fails_too_often(run):
+            return []
         outcomes = atomically(lambda: attempt(batch))
         return [job for job in batch if job not in outcomes]
 
     def failed(job: Job, error: Exception) -> None:
-        atomically(lambda: record({job: _as_refusal(error)}))
+        atomically(lambda: record({job: as_refusal(error)}))
 
     in_halves(jobs, work, failed)
 
 
-def _as_refusal(error: Exception) -> MergeRefused:
+def as_refusal(error: Exception) -> MergeRefused:
     if isinstance(error, MergeRefused):
         return error
     # The lines after a database error's first quote the records' values.
     cause = str(error).partition("\n")[0][:300]
     if isinstance(error, IntegrityError | DataError):
         return MergeRefused(_("The database refused the merge: %s") % cause, code="constraint")
-    logger.error("A merge failed with %s.", type(error).__name__, exc_info=error)
+    log_failure(logger, "A merge failed", error)
     sentence = _("The merge failed with %(error)s: %(cause)s")
     return MergeRefused(sentence % {"error": type(error).__name__, "cause": cause}, code=FAILED)
 

@@ -11,7 +11,7 @@ from crm_merge import access, signals
 from crm_merge.actions import states
 from crm_merge.actions.states import State
 from crm_merge.conf import setting
-from crm_merge.models import Member, Merge, MergedRecord, RunEntry, Separation
+from crm_merge.models import Member, Merge, MergedRecord, RunEntry, Separation, UndoEntry
 from crm_merge.registry import get_schema
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import journal, reads, sql
@@ -57,6 +57,7 @@ def _erase(schema: Schema, living_key: str) -> int:
             *undone.values_list("merge_id", flat=True),
         }
         for ids in sql.chunks(sorted(merge_ids)):
+            UndoEntry.objects.filter(merge__in=ids).update(message="")
             merges = Merge.objects.filter(pk__in=ids, erased_at=None)
             erased += merges.update(snapshot="", stamps="", erased_at=timezone.now())
         members = Member.objects.filter(key__in=chunk, **about)

@@ -109,18 +109,23 @@ def merge_many(
     waiting = [list(keys) for keys in sets]
     version = choose_rules(schema, rules)
     run = runs.start(
-        schema, version, user, state=Run.State.RUNNING, total=len(waiting), in_process=True
+        schema,
+        version,
+        user,
+        state=Run.State.RUNNING,
+        total=len(waiting),
+        in_process=True,
+        own_rules=rules is not None,
+        confidence=Confidence.POSSIBLE,
     )
     planner = Planner(schema, run.rule_version, user=user)
     groups, done = iter(waiting), 0
-    try:
-        while batch := list(islice(groups, setting("BATCH_SIZE"))):
+    with runs.attending(run):
+        while (batch := list(islice(groups, setting("BATCH_SIZE")))) and runs.goes_on(run):
             _merge_given(planner, run, batch)
             done += len(batch)
             if progress:
                 progress(done, run.total)
-    finally:
-        runs.finish(run, Run.State.DONE if done == run.total else Run.State.CANCELLED)
     return run
 
 

@@ -3,21 +3,20 @@
 from collections.abc import Mapping
 from typing import Any
 
-from django.db import transaction
-from django.db.models import Case, Model, Q, QuerySet, When
-from django.utils import timezone
+from django.db import IntegrityError, transaction
+from django.db.models import Model
+from django.utils.translation import gettext as _
 
 from crm_merge import access, dispatch
-from crm_merge.actions import previewing, runs, states, unattended, working
+from crm_merge.actions import enrolling, leases, previewing, runs, states, working
 from crm_merge.actions.states import State
-from crm_merge.conf import setting
-from crm_merge.errors import MergeRefused
-from crm_merge.models import Confidence, DuplicateSet, Run, RunEntry
+from crm_merge.errors import Refused
+from crm_merge.models import Confidence, DuplicateSet, Run
 from crm_merge.planning.plan import Plan
 from crm_merge.planning.rules import choose_rules
 from crm_merge.registry import get_schema
 from crm_merge.schema.schema import Schema
-from crm_merge.storage import codec, sql
+from crm_merge.storage import codec
 
 
 def approve(
@@ -77,8 +76,10 @@ def queue(
             user=user,
         )
         run = current.run if current.state in runs.WAITING else None
-        if run is None or run.state not in Run.ACTIVE:
-            run = runs.start(current.schema, plan.rule_version, user, total=1)
+        # It leaves a bulk run, where it could be last in a long line.
+        if run is None or run.kind != Run.Kind.REVIEW or run.state not in Run.ACTIVE:
+            values = {"kind": Run.Kind.REVIEW, "confidence": "", "total": 1}
+            run = runs.start(current.schema, plan.rule_version, user, **values)
             states.change([current.pk], State.QUEUED, run=run)
         dispatch.send(dispatch.MERGE_QUEUED, run.pk)
     return run
@@ -98,86 +99,42 @@ def merge_all(
 
     `rules` applies only to sets that nobody approved. A dry run changes no record and no set.
     """
-    access.require(user, "merge_in_bulk")
-    schema = get_schema(model)
-    wanted = Q(confidence__in=Confidence.at_least(confidence)) | ~Q(fingerprint="")
-    sets = available(schema, user, take_over=not background).filter(wanted)
-    values = {"confidence": confidence, "dry_run": dry_run, "in_process": dry_run}
-    with transaction.atomic():
-        run = runs.start(schema, choose_rules(schema, rules), user, **values)
-        set_ids = enrol(run, sets)
-    if dry_run:
-        rehearse(run, set_ids, progress)
-    elif background and set_ids:
-        dispatch.send(dispatch.MERGE_QUEUED, run.pk)
+    runs.end_abandoned()
+    run = _create(
+        get_schema(model),
+        rules,
+        user,
+        confidence=Confidence(confidence).value,
+        dry_run=dry_run,
+        in_process=not background,
+    )
+    if background:
+        with leases.holding(run) as mine:
+            if mine and not run.enrolled:
+                enrolling.enrol(run)
+        runs.finish(run)
+        if run.is_live:
+            runs.nudge(run)
     else:
-        try:
+        with runs.attending(run):
             working.work(run, progress)
-        except KeyboardInterrupt:
-            runs.cancel(run)
-            raise
     return run
 
 
-def available(schema: Schema, user: access.User, *, take_over: bool) -> QuerySet[DuplicateSet]:
-    """Open sets, then held ones whose problem may have gone.
-
-    With `take_over`, also those waiting for a worker that may not exist or has died.
-    """
-    free = Q(state=State.OPEN) | Q(state=State.HELD, checked_at__isnull=False)
-    if take_over:
-        unclaimed = Q(state=State.QUEUED) | Q(state=State.MERGING, lease_until__lt=timezone.now())
-        free |= unclaimed & Q(run__in=Run.objects.filter(state__in=Run.ACTIVE))
-    sets = access.visible_sets(user).filter(free, content_type=schema.content_type)
-    return sets.order_by(Case(When(state=State.HELD, then=1), default=0), "pk")
+def start_run(schema: Schema, *, rules: Any = None, user: access.User, **options: Any) -> Run:
+    """Leave even the choice of sets to a worker. The options are the run's fields."""
+    run = _create(schema, rules, user, **options)
+    runs.nudge(run)
+    return run
 
 
-def enrol(run: Run, sets: QuerySet[DuplicateSet]) -> list[int]:
-    """Make these the run's sets. Call it in the transaction that started the run."""
-    if not run.dry_run:
-        sets = sets.select_for_update(skip_locked=True, of=["self"])
-    found = dict(sets.values_list("pk", "run"))
-    run.total = len(found)
-    run.save(update_fields=["total"])
-    if not run.dry_run:
-        states.change(found, State.QUEUED, run=run)
-        for former in Run.objects.filter(pk__in=set(found.values()), state__in=Run.ACTIVE):
-            runs.finish(former)
-    return list(found)
-
-
-def rehearse(run: Run, set_ids: list[int], progress: runs.Progress | None = None) -> None:
-    """Report what the run would do with each set."""
-    schema, done = run.schema, 0
+def _create(schema: Schema, rules: Any, user: access.User, **options: Any) -> Run:
+    access.require(user, "merge_in_bulk")
+    version, own_rules = choose_rules(schema, rules), rules is not None
     try:
-        for chunk in sql.chunks(set_ids, setting("BATCH_SIZE")):
-            sets = DuplicateSet.objects.filter(pk__in=chunk, state__in=DuplicateSet.LIVE)
-            entries = _rehearse_batch(schema, run, list(sets.order_by("pk")))
-            merged = sum(entry.outcome == RunEntry.Outcome.WOULD_MERGE for entry in entries)
-            runs.count(run, merged, entries)
-            done += len(chunk)
-            if progress:
-                progress(done, run.total)
-    finally:
-        runs.finish(run, Run.State.DONE if done == run.total else Run.State.CANCELLED)
-
-
-def _rehearse_batch(schema: Schema, run: Run, sets: list[DuplicateSet]) -> list[RunEntry]:
-    approved = [s for s in sets if s.is_approved]
-    others = [s for s in sets if not s.is_approved]
-    plans = dict(previewing.preview_sets(schema, approved, user=run.user))
-    plans |= dict(previewing.preview_sets(schema, others, rules=run.rule_version, user=run.user))
-    refusals: dict[DuplicateSet, MergeRefused | None] = {
-        s: plan.refusal(s.fingerprint) if isinstance(plan, Plan) else plan
-        for s, plan in plans.items()
-    }
-    clear = [(s, plan) for s in others if isinstance(plan := plans[s], Plan) and not refusals[s]]
-    objections = unattended.objections(schema, clear, run.confidence)
-    refusals |= {s: objection for (s, _), objection in zip(clear, objections, strict=True)}
-    keys, would = states.member_keys(s.pk for s in sets), RunEntry.Outcome.WOULD_MERGE
-    return [
-        runs.entry(run, sorted(keys[s.pk]), s.pk, refusal)
-        if (refusal := refusals[s])
-        else RunEntry(run=run, duplicate_set=s, keys=sorted(keys[s.pk]), outcome=would)
-        for s in sets
-    ]
+        with transaction.atomic():
+            return runs.start(schema, version, user, own_rules=own_rules, enrolled=False, **options)
+    except IntegrityError:
+        if not options.get("series"):
+            raise
+        raise Refused(_("The last run like this one has not ended yet."), code="overlap") from None

@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from crm_merge import signals
 from crm_merge.conf import setting
+from crm_merge.errors import log_failure
 from crm_merge.models import Merge
 from crm_merge.planning.related import Related, Survey, Union
 from crm_merge.schema.schema import Schema
@@ -35,8 +36,8 @@ def adopt(schema: Schema) -> None:
         for merge_id in _with_strays(schema, list(merges.filter(undone_at=None))):
             try:
                 atomically(lambda: _adopt(schema, merge_id))  # noqa: B023
-            except Exception:
-                logger.exception("Late rows of merge %d could not be moved.", merge_id)
+            except Exception as error:
+                log_failure(logger, f"Late rows of merge {merge_id} could not be moved", error)
         for wait in _LOOKS:
             merges.filter(merged_at__gt=now - wait).update(sweep_at=now + wait)
         merges.update(sweep_at=None)

@@ -1,60 +1,94 @@
 """The periodic sweep, which picks up whatever a dead worker or an emptied broker left behind."""
 
-from collections.abc import Sequence
+import logging
+import time
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from functools import partial
 
 from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from crm_merge import dispatch
-from crm_merge.actions import erasing, previewing, runs, scanning, states, strays
+from crm_merge.actions import (
+    claiming,
+    erasing,
+    leases,
+    previewing,
+    run_undoing,
+    runs,
+    scanning,
+    states,
+    strays,
+)
 from crm_merge.actions.states import State
-from crm_merge.errors import MergeRefused
-from crm_merge.models import DuplicateSet, Run
+from crm_merge.conf import setting
+from crm_merge.errors import FAILED, MergeRefused, log_failure
+from crm_merge.models import DuplicateSet, Run, RunUndo
 from crm_merge.planning.members import Members
 from crm_merge.planning.plan import Plan
 from crm_merge.registry import schemas
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import sql
+from crm_merge.storage.transactions import atomically, in_halves, is_outage
 
-_MOST_LEASES = 3
+logger = logging.getLogger(__name__)
+
+#: Held sets are looked at in turn, the longest unseen first, and no more than this in a sweep.
 _HELD_SETS_PER_SWEEP = 1000
+_SECONDS_FOR_HELD_SETS = 1
 
 
 def sweep() -> None:
-    expire_leases()
-    nudge_runs()
-    scanning.resume_scans()
-    for schema in schemas():
-        recheck_held(schema)
-        strays.adopt(schema)
-    erasing.expire_snapshots()
+    """A step that fails does not keep the others from their work."""
+    unfinished = Run.objects.filter(finished_at=None).order_by("pk")
+    steps: list[Callable[[], object]] = [runs.end_abandoned]
+    steps += [partial(_look_after, run) for run in unfinished]
+    steps += [partial(run_undoing.nudge, undo) for undo in RunUndo.objects.filter(finished_at=None)]
+    steps += [scanning.resume_scans]
+    steps += [
+        partial(step, schema) for schema in schemas() for step in (recheck_held, strays.adopt)
+    ]
+    for step in [*steps, erasing.expire_snapshots, _forget_old_dry_runs]:
+        try:
+            step()
+        except Exception as error:
+            if is_outage(error):
+                raise
+            log_failure(logger, "A step of the sweep failed", error)
 
 
-def expire_leases() -> None:
+def _look_after(run: Run) -> None:
+    if run.in_process:
+        runs.close(run)
+        return
+    _expire_leases(run)
+    runs.goes_on(run)
+    runs.finish(run)
+    if run.state in Run.ACTIVE:
+        runs.nudge(run)
+
+
+def _expire_leases(run: Run) -> None:
     """Queue such sets again. A set that a worker is merging right now is locked, and is left."""
-    with transaction.atomic():
-        late = DuplicateSet.objects.filter(state=State.MERGING, lease_until__lt=timezone.now())
-        late = late.filter(run__in=Run.objects.filter(finished_at=None))
-        found = list(late.select_for_update(skip_locked=True).defer("outline").order_by("pk"))
-        states.change([s.pk for s in found], State.QUEUED, expired_leases=F("expired_leases") + 1)
-        sentence = _("A worker stopped three times while merging this set.")
-        refusal = MergeRefused(sentence, code="failed")
-        spent = [s for s in found if s.expired_leases + 1 >= _MOST_LEASES]
-        states.hold({s.pk: refusal for s in spent})
-        keys = states.member_keys(s.pk for s in spent)
-        for s in spent:
-            if s.run:
-                runs.count(s.run, 0, [runs.entry(s.run, sorted(keys[s.pk]), s.pk, refusal)])
+    late = run.sets.filter(state=State.MERGING, lease_until__lt=timezone.now())
+
+    def expire() -> None:
+        found = dict(late.select_for_update(skip_locked=True).values_list("pk", "expired_leases"))
+        states.change(found, State.QUEUED, expired_leases=F("expired_leases") + 1)
+        why = MergeRefused(_("A worker died three times while merging this set."), code=FAILED)
+        if spent := {pk: why for pk, times in found.items() if times + 1 >= leases.MOST_EXPIRED}:
+            claiming.hold(run, spent)
+
+    if late.exists():
+        atomically(expire)
 
 
-def nudge_runs() -> None:
-    for run in Run.objects.filter(state__in=Run.ACTIVE, in_process=False):
-        if run.sets.filter(state=State.QUEUED).exists():
-            dispatch.send(dispatch.MERGE_QUEUED, run.pk)
-        else:
-            runs.finish(run)
+def _forget_old_dry_runs() -> None:
+    cutoff = timezone.now() - timedelta(days=setting("SNAPSHOT_DAYS"))
+    if old := Run.objects.filter(dry_run=True, finished_at__lt=cutoff).first():
+        old.delete()
 
 
 def recheck_held(schema: Schema) -> None:
@@ -63,20 +97,33 @@ def recheck_held(schema: Schema) -> None:
         content_type=schema.content_type, state=State.HELD, checked_at__isnull=False
     )
     due = list(held.order_by("checked_at").values_list("pk", flat=True)[:_HELD_SETS_PER_SWEEP])
+
+    def failed(set_id: int, error: Exception) -> None:
+        log_failure(logger, f"Held set {set_id} could not be checked", error)
+        held.filter(pk=set_id).update(checked_at=timezone.now())
+
+    deadline = time.monotonic() + _SECONDS_FOR_HELD_SETS
     for chunk in sql.chunks(due, 100):
-        _drop_missing_members(schema, chunk)
-        sets = list(held.filter(pk__in=chunk))
-        plans = dict(previewing.preview_sets(schema, sets))
-        with transaction.atomic():
-            # Planning took no lock, so leave any set that someone has touched meanwhile.
-            now = states.lock_many(chunk)
-            refusals = {
-                s.pk: plan.refusal(s.fingerprint) if isinstance(plan, Plan) else plan
-                for s, plan in plans.items()
-                if s.pk in now and now[s.pk].changed_at == s.changed_at
-            }
-            states.change([pk for pk, refusal in refusals.items() if not refusal], State.OPEN)
-            states.explain_holds({pk: refusal for pk, refusal in refusals.items() if refusal})
+        in_halves(chunk, partial(_recheck, schema), failed)
+        if time.monotonic() > deadline:
+            break
+
+
+def _recheck(schema: Schema, set_ids: Sequence[int]) -> list[int]:
+    _drop_missing_members(schema, set_ids)
+    sets = [s for s in DuplicateSet.objects.filter(pk__in=set_ids) if s.state == State.HELD]
+    plans = dict(previewing.preview_sets(schema, sets))
+    with transaction.atomic():
+        # Planning took no lock, so leave any set that someone has touched meanwhile.
+        now = states.lock_many(set_ids)
+        refusals = {
+            s.pk: plan.refusal(s.fingerprint) if isinstance(plan, Plan) else plan
+            for s, plan in plans.items()
+            if s.pk in now and now[s.pk].changed_at == s.changed_at
+        }
+        states.change([pk for pk, refusal in refusals.items() if not refusal], State.OPEN)
+        states.explain_holds({pk: refusal for pk, refusal in refusals.items() if refusal})
+    return []
 
 
 def _drop_missing_members(schema: Schema, set_ids: Sequence[int]) -> None:

@@ -13,7 +13,7 @@ from crm_merge import access, signals
 from crm_merge.actions import restoring, runs, states
 from crm_merge.actions.states import State
 from crm_merge.conf import setting
-from crm_merge.errors import Refused, UndoRefused
+from crm_merge.errors import Refused, UndoRefused, log_failure
 from crm_merge.models import DuplicateSet, Merge, Run, Separation
 from crm_merge.planning.undo import UndoPlan, plan_undos
 from crm_merge.schema.schema import Schema
@@ -74,17 +74,27 @@ def _visible(merge: Merge, user: access.User) -> Merge:
 
 def _undo_run(run: Run, user: access.User, progress: runs.Progress | None) -> UndoResult:
     access.require_run(user, run)
-    run.refresh_from_db()
-    if run.finished_at is None:
-        runs.cancel(run)
-    schema, result = run.schema, UndoResult()
-    standing = run.merges.filter(undone_at=None).order_by("-pk").values_list("pk", flat=True)
-    merge_ids = list(standing)
+    runs.end(run, Run.State.CANCELLED)
+    merge_ids = list(run.merges.filter(undone_at=None).order_by("-pk").values_list("pk", flat=True))
+    result = UndoResult()
+    for chunk in sql.chunks(merge_ids, setting("BATCH_SIZE")):
+        part = undo_merges(run.schema, chunk, user)
+        result.undone.extend(part.undone)
+        result.refused.update(part.refused)
+        if progress:
+            progress(len(result.undone) + len(result.refused), len(merge_ids))
+    counts = (len(result.undone), len(result.refused))
+    logger.info("Undo of run %d: %d merges undone, %d stand.", run.pk, *counts)
+    return result
+
+
+def undo_merges(schema: Schema, merge_ids: Sequence[int], user: access.User) -> UndoResult:
+    """Undo one batch of merges, given newest first, as far as possible."""
+    result = UndoResult()
     if access.is_limited(schema, user):
         hidden = UndoRefused(_("You may not see the records of this merge."), code="hidden")
-        result.refused.update(
-            dict.fromkeys(standing.exclude(pk__in=access.visible_merges(user)), hidden)
-        )
+        seen = reads.present(access.visible_merges(user), merge_ids)
+        result.refused.update({pk: hidden for pk in merge_ids if pk not in seen})
 
     def work(batch: Sequence[int]) -> list[int]:
         outcomes, later = atomically(lambda: _undo_batch(schema, batch, user))
@@ -95,14 +105,8 @@ def _undo_run(run: Run, user: access.User, progress: runs.Progress | None) -> Un
     def failed(merge_id: int, error: Exception) -> None:
         result.refused[merge_id] = _as_refusal(error)
 
-    for chunk in sql.chunks(
-        [pk for pk in merge_ids if pk not in result.refused], setting("BATCH_SIZE")
-    ):
-        in_halves(chunk, work, failed)
-        if progress:
-            progress(len(result.undone) + len(result.refused), len(merge_ids))
-    counts = (len(result.undone), len(result.refused))
-    logger.info("Undo of run %d: %d merges undone, %d stand.", run.pk, *counts)
+    if allowed := [pk for pk in merge_ids if pk not in result.refused]:
+        in_halves(allowed, work, failed)
     return result
 
 
@@ -112,7 +116,7 @@ def _as_refusal(error: Exception) -> UndoRefused:
     cause = str(error).partition("\n")[0][:300]
     if isinstance(error, IntegrityError | DataError):
         return UndoRefused(_("The database refused the undo: %s") % cause, code="constraint")
-    logger.error("An undo failed with %s.", type(error).__name__, exc_info=error)
+    log_failure(logger, "An undo failed", error)
     sentence = _("The undo failed with %(error)s: %(cause)s")
     return UndoRefused(sentence % {"error": type(error).__name__, "cause": cause}, code="failed")
 

@@ -1,103 +1,148 @@
-"""What a worker does: claim a run's queued sets under a lease, and merge them.
+"""Taking a run from its start to its end: in one go, or in turns that workers share."""
 
-Any number of workers can do this at once, and any of them can die at any point.
-"""
-
-from collections.abc import Sequence
-from datetime import timedelta
+import logging
+import time
+from collections.abc import Callable
+from functools import partial
 from uuid import uuid4
 
+from django.db import InterfaceError, OperationalError, connection
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
-from crm_merge.actions import batches, runs, states
-from crm_merge.actions.batches import Job
-from crm_merge.actions.states import State
-from crm_merge.conf import setting
-from crm_merge.errors import MergeRefused
-from crm_merge.models import DuplicateSet, Run
-from crm_merge.planning.plan import Request
-from crm_merge.planning.planner import Planner
-from crm_merge.planning.rules import choose_rules
-from crm_merge.storage.transactions import atomically
+from crm_merge import dispatch
+from crm_merge.actions import claiming, enrolling, leases, rehearsing, runs
+from crm_merge.actions.scanning import scan
+from crm_merge.errors import Refused, log_failure
+from crm_merge.models import Run
+from crm_merge.storage.transactions import is_outage
+
+logger = logging.getLogger(__name__)
+
+#: After this long a worker sends the run to the back of the queue, behind any other task.
+TURN_SECONDS = 1.0
+#: The waits for a database that has gone away. After the last, the sweep takes over.
+_OUTAGE_WAITS = (0.5, 1, 2, 4, 8, 16, 32)
+_REVIEWS_AT_ONCE = 20
 
 
 def work(run: Run, progress: runs.Progress | None = None) -> None:
-    """Merge the run's sets until none is left to claim."""
-    while work_batch(run):
-        if progress:
-            run.refresh_from_db()
-            progress(run.done, run.total)
-    runs.finish(run)
-
-
-def work_batch(run: Run) -> bool:
-    """Claim and merge one batch. Returns whether there was one."""
+    """Work on the run until it ends or is paused."""
     lease = uuid4().hex
-    claimed = atomically(lambda: _claim(run, lease))
-    schema = run.schema
-    approved: list[Job] = []
-    others: list[Job] = []
-    unfit: batches.Outcomes = {}
-    for found, request in zip(claimed, states.requests_for(schema, claimed), strict=True):
-        job = Job(
-            request=request if isinstance(request, Request) else Request(pks=()),
-            set_id=found.pk,
-            lease=lease,
-            user=found.decided_by if found.is_approved else run.user,
-            fingerprint=found.fingerprint or None,
-            confidence=None if found.is_approved else run.confidence,
-        )
-        if isinstance(request, MergeRefused):
-            unfit[job] = request
-        else:
-            (approved if found.is_approved else others).append(job)
-    if unfit:
-        atomically(lambda: _record(run, unfit))
-    # An approval was given under the active rules, so a run's own rules never replace them.
-    for jobs, rules in ((approved, None), (others, run.rule_version)):
-        if jobs:
-            planner = Planner(schema, choose_rules(schema, rules), user=run.user)
-            batches.merge_all(planner, jobs, run, lambda outcomes: _record(run, outcomes))
-    return bool(claimed)
+    while run.state in Run.ACTIVE:
+        if not _patiently(run, lease):
+            claiming.give_back(run, lease)
+            runs.finish(run)
+            if not run.in_process:
+                return
+            if run.is_live:  # Someone has one of its sets locked.
+                time.sleep(0.1)
+        elif progress:
+            runs.refresh(run)
+            progress(run.done, run.total)
 
 
-def _claim(run: Run, lease: str) -> list[DuplicateSet]:
-    state = Run.objects.filter(pk=run.pk).values_list("state", flat=True).first()
-    if state not in Run.ACTIVE:
-        return []
-    queued = DuplicateSet.objects.filter(run=run, state=State.QUEUED).order_by("pk")
-    queued = queued.select_for_update(skip_locked=True).defer("outline")
-    claimed = _one_batch(list(queued.prefetch_related("decided_by")[: setting("BATCH_SIZE")]))
-    until = timezone.now() + timedelta(seconds=setting("LEASE_SECONDS"))
-    states.change([found.pk for found in claimed], State.MERGING, lease=lease, lease_until=until)
-    if claimed and state == Run.State.QUEUED:
-        Run.objects.filter(pk=run.pk, state=state).update(state=Run.State.RUNNING)
-    return claimed
+def take_turn(run_id: int, nudge: int | None = None) -> None:
+    """What a worker does with a message: a short stretch of the run, then passing it on."""
+    run = Run.objects.filter(pk=run_id, in_process=False, finished_at=None).first()
+    if run is None:
+        return
+    between = _merge_reviewed_sets if run.kind != Run.Kind.REVIEW else lambda: None
+    # Messages from before the latest nudge end here, or the sweep would pile them up.
+    if _turn(run, between) and nudge in (None, run.nudges):
+        dispatch.send(dispatch.MERGE_QUEUED, run.pk, run.nudges)
 
 
-def _one_batch(sets: Sequence[DuplicateSet]) -> list[DuplicateSet]:
-    """A set that has outlived a lease goes alone, in case it is what killed the worker."""
-    batch: list[DuplicateSet] = []
-    records = 0
-    for found in sets:
-        if batch and (found.expired_leases or batch[0].expired_leases):
-            break
-        if batch and records + found.size > 4 * setting("BATCH_SIZE"):
-            break
-        batch.append(found)
-        records += found.size
-    return batch
+def _merge_reviewed_sets() -> None:
+    """A person is waiting for these, so they go between any two batches of a bulk run."""
+    waiting = Run.objects.filter(state=Run.State.QUEUED, kind=Run.Kind.REVIEW).order_by("pk")
+    for run in waiting[:_REVIEWS_AT_ONCE]:
+        _turn(run, lambda: None)
 
 
-def _record(run: Run, outcomes: batches.Outcomes) -> None:
-    refused = {job: why for job, why in outcomes.items() if isinstance(why, MergeRefused)}
-    current = states.lock_many(job.set_id for job in refused if job.set_id)
-    mine = {
-        found.pk: (job, why)
-        for job, why in refused.items()
-        if (found := current.get(job.set_id or 0)) and found.lease == job.lease
-    }
-    states.hold({pk: why for pk, (_job, why) in mine.items()})
-    keys = run.schema.table.keys
-    entries = [runs.entry(run, keys(job.request.pks), pk, why) for pk, (job, why) in mine.items()]
-    runs.count(run, sum(isinstance(outcome, int) for outcome in outcomes.values()), entries)
+def _turn(run: Run, between: Callable[[], None]) -> bool:
+    """Returns whether there is more to do."""
+    lease, deadline = uuid4().hex, time.monotonic() + TURN_SECONDS
+    permission = "merge" if run.kind == Run.Kind.REVIEW else "merge_in_bulk"
+    if problem := runs.lost_permission(run, permission):
+        runs.end(run, Run.State.STOPPED, problem)
+    try:
+        between()
+        while (busy := _patiently(run, lease)) and time.monotonic() < deadline:
+            between()
+    except (OperationalError, InterfaceError) as error:
+        log_failure(logger, f"Run {run.pk} was left to the sweep", error)
+        return False
+    except Exception as error:
+        log_failure(logger, f"Run {run.pk} stopped", error)
+        sentence = _("It met an error (%s). The worker's log says where.")
+        runs.end(run, Run.State.STOPPED, sentence % type(error).__name__)
+        return False
+    claiming.give_back(run, lease)
+    runs.goes_on(run)
+    runs.finish(run)
+    return busy and run.state in Run.ACTIVE
+
+
+def _patiently(run: Run, lease: str) -> bool:
+    """Take a step, waiting for a database that is being restarted."""
+    step = partial(_step, run, lease)
+    for wait in _OUTAGE_WAITS:
+        try:
+            return step()
+        except (OperationalError, InterfaceError) as error:
+            if connection.in_atomic_block or not is_outage(error):
+                raise
+        logger.warning("Run %d has lost the database, and tries again in %s s.", run.pk, wait)
+        connection.close()
+        time.sleep(wait)
+        step = partial(_step, run, lease, again=True)
+    return step()
+
+
+def _step(run: Run, lease: str, *, again: bool = False) -> bool:
+    """Do the next piece of the run. Returns whether there was one for this process."""
+    if again:
+        claiming.give_back(run, lease)
+    if not runs.goes_on(run):
+        return False
+    if run.state == Run.State.QUEUED:
+        waiting = runs.row(run).filter(state=Run.State.QUEUED)
+        waiting.update(state=Run.State.RUNNING, touched_at=timezone.now())
+    if not run.enrolled:
+        return _alone(run, _prepare)
+    if run.dry_run:
+        return _alone(run, rehearsing.rehearse_batch)
+    return claiming.merge_batch(run, lease)
+
+
+def _alone(run: Run, step: Callable[[Run], bool]) -> bool:
+    if run.in_process:  # Its process has the lease throughout.
+        return step(run)
+    with leases.holding(run) as mine:
+        if mine and run.expired_leases >= leases.MOST_EXPIRED:
+            runs.end(run, Run.State.STOPPED, _("A worker died three times while working on it."))
+        return mine and run.state in Run.ACTIVE and step(run)
+
+
+def _prepare(run: Run) -> bool:
+    if run.enrolled:  # By the worker that had the lease just before.
+        return True
+    if run.scan_first and not _scan(run):
+        return False
+    enrolling.enrol(run)
+    if not run.in_process and run.total:
+        # This worker's own message is replaced by one for each worker that the run can use.
+        runs.nudge(run)
+    return True
+
+
+def _scan(run: Run) -> bool:
+    """A scan covers every record, whoever asked; the run takes only what its user may see."""
+    try:
+        scan(run.schema.model, incremental=True)
+    except Refused as refusal:
+        if refusal.code != "scan_running":  # For that, the sweep brings the run back.
+            runs.end(run, Run.State.STOPPED, str(refusal))
+        return False
+    return True

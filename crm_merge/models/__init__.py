@@ -3,7 +3,7 @@
 from crm_merge.models.journal import Merge, MergedRecord
 from crm_merge.models.matching import MatchEntry, MatchKey, MatchSetup, Scan
 from crm_merge.models.rules import FieldTag, Rule, RuleSet, RuleVersion
-from crm_merge.models.runs import Run, RunEntry
+from crm_merge.models.runs import Run, RunEntry, RunUndo, UndoEntry
 from crm_merge.models.sets import Confidence, DuplicateSet, Member, Separation
 
 __all__ = [
@@ -21,6 +21,8 @@ __all__ = [
     "RuleVersion",
     "Run",
     "RunEntry",
+    "RunUndo",
     "Scan",
     "Separation",
+    "UndoEntry",
 ]

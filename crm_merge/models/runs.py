@@ -8,50 +8,128 @@ from crm_merge.models.base import AboutModel, user_key
 from crm_merge.models.sets import Confidence
 
 
-class Run(AboutModel):
+class Work(models.Model):
+    """Something that a person or a schedule asked for, and that may outlive its process."""
+
+    user = user_key(_("started by"))
+    #: Outlives the user's account, which must not turn their work into trusted code's.
+    user_name = models.TextField(_("started by"), blank=True)
+    created_at = models.DateTimeField(_("started"), default=timezone.now)
+    #: When it was last queued or worked on.
+    touched_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(_("finished"), null=True, blank=True)
+    #: Why it stopped by itself.
+    problem = models.TextField(blank=True)
+
+    #: For the steps that only one process may take at a time.
+    lease = models.CharField(max_length=32, blank=True)
+    lease_until = models.DateTimeField(null=True, blank=True)
+    expired_leases = models.PositiveSmallIntegerField(default=0)
+    #: How often workers have been sent for. Only the latest messages are passed on.
+    nudges = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        abstract = True
+
+
+class Run(AboutModel, Work):
     class State(models.TextChoices):
         QUEUED = "queued", _("Waiting for a worker")
         RUNNING = "running", _("Running")
         PAUSED = "paused", _("Paused")
-        STOPPED = "stopped", _("Stopped after too many failures")
+        STOPPED = "stopped", _("Stopped")
+        INTERRUPTED = "interrupted", _("Interrupted")
         CANCELLED = "cancelled", _("Cancelled")
         DONE = "done", _("Done")
 
+    class Kind(models.TextChoices):
+        REVIEW = "review", _("Reviewed set")
+        BULK = "bulk", _("Bulk merge")
+        SCHEDULE = "schedule", _("Scheduled merge")
+
     #: Workers take sets from runs in these states.
     ACTIVE = (State.QUEUED, State.RUNNING)
+    #: A run in any other state is over for good.
+    LIVE = (*ACTIVE, State.PAUSED)
 
-    state = models.CharField(_("state"), max_length=10, choices=State, default=State.QUEUED)
-    user = user_key(_("started by"))
+    state = models.CharField(_("state"), max_length=12, choices=State, default=State.QUEUED)
+    kind = models.CharField(_("kind"), max_length=10, choices=Kind, default=Kind.BULK)
+    name = models.CharField(_("name"), max_length=200, blank=True)
+    #: Runs of one series never overlap.
+    series = models.TextField(blank=True)
+    #: The Celery message that asked for it, which starts one run however often it arrives.
+    message_id = models.TextField(blank=True)
+    #: It takes only the sets which that run left unmerged.
+    retry_of = models.ForeignKey(
+        "self", models.CASCADE, null=True, blank=True, related_name="retries"
+    )
+    #: The process that started it does the work, and workers leave it alone.
+    in_process = models.BooleanField(default=False)
+
     #: The rules for sets that nobody approved.
     rule_version = models.ForeignKey(
         "crm_merge.RuleVersion", models.PROTECT, related_name="runs", verbose_name=_("rules")
     )
-    #: The least confidence at which a set merges without approval.
+    #: Those rules were asked for, rather than being the active ones.
+    own_rules = models.BooleanField(default=False)
+    #: The least confidence at which a set merges without approval; empty if none does.
     confidence = models.CharField(
-        _("confidence"), max_length=10, choices=Confidence, default=Confidence.CERTAIN
+        _("confidence"), max_length=10, choices=Confidence, default=Confidence.CERTAIN, blank=True
     )
+    takes_approved = models.BooleanField(default=True)
+    scan_first = models.BooleanField(default=False)
+    max_sets = models.PositiveIntegerField(null=True, blank=True)
+    max_set_size = models.PositiveIntegerField(null=True, blank=True)
     dry_run = models.BooleanField(_("dry run"), default=False)
-    #: The process that started it does the work, and it has no queued sets for workers to take.
-    in_process = models.BooleanField(default=False)
+    #: Who is emailed a summary, and the address of the site for its link.
+    notify = models.JSONField(default=list, blank=True)
+    site_url = models.TextField(blank=True)
+
+    #: Its sets have been chosen, so `total` is final.
+    enrolled = models.BooleanField(default=True)
+    #: Set once a batch has held its locks for too long.
+    batch_size = models.PositiveIntegerField(null=True, blank=True)
     total = models.PositiveIntegerField(_("sets"), default=0)
     #: In a dry run, the sets that would merge.
     merged = models.PositiveIntegerField(_("merged"), default=0)
     held = models.PositiveIntegerField(_("held"), default=0)
     failed = models.PositiveIntegerField(_("failed"), default=0)
-    created_at = models.DateTimeField(_("started"), default=timezone.now)
-    finished_at = models.DateTimeField(_("finished"), null=True, blank=True)
 
     class Meta:
         verbose_name = _("run")
         default_permissions = ()
-        indexes = [models.Index(fields=["state"], name="crm_merge_run_state")]
+        indexes = [
+            models.Index(fields=["state"], name="crm_merge_run_state"),
+            models.Index(fields=["finished_at"], name="crm_merge_run_finished"),
+        ]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["series"],
+                condition=models.Q(finished_at=None) & ~models.Q(series=""),
+                name="crm_merge_run_no_overlap",
+            ),
+            models.UniqueConstraint(
+                fields=["message_id"],
+                condition=~models.Q(message_id=""),
+                name="crm_merge_run_one_per_message",
+            ),
+        ]
 
     def __str__(self) -> str:
         return _("Run %(number)s") % {"number": self.pk}
 
     @property
+    def is_live(self) -> bool:
+        return self.state in self.LIVE
+
+    @property
     def done(self) -> int:
         return self.merged + self.held + self.failed
+
+    @property
+    def left(self) -> int:
+        """Sets that are still to come, were never reached, or were settled by someone else."""
+        return max(self.total - self.done, 0)
 
 
 class RunEntry(models.Model):
@@ -61,11 +139,13 @@ class RunEntry(models.Model):
         HELD = "held", _("Held")
         FAILED = "failed", _("Failed")
         WOULD_MERGE = "would_merge", _("Would merge")
+        PENDING = "pending", _("Not checked yet")
 
-    run = models.ForeignKey(Run, models.CASCADE, related_name="entries")
+    run = models.ForeignKey(Run, models.CASCADE, related_name="entries", db_index=False)
     duplicate_set = models.ForeignKey(
         "crm_merge.DuplicateSet", models.SET_NULL, null=True, related_name="entries"
     )
+    #: For a set that would merge, the survivor comes first.
     keys = models.JSONField(default=list)
     outcome = models.CharField(_("outcome"), max_length=12, choices=Outcome)
     code = models.CharField(max_length=100, blank=True)
@@ -76,6 +156,38 @@ class RunEntry(models.Model):
     class Meta:
         default_permissions = ()
         ordering = ["pk"]
+        indexes = [models.Index(fields=["run", "outcome", "id"], name="crm_merge_entry_run")]
 
     def __str__(self) -> str:
         return self.message or self.outcome
+
+
+class RunUndo(Work):
+    """The latest attempt to undo a whole run, from its newest merge back."""
+
+    run = models.OneToOneField(Run, models.CASCADE, related_name="undo")
+    #: The id of the last merge that was dealt with.
+    reached = models.BigIntegerField(null=True, blank=True)
+    total = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return _("Undo of run %(number)s") % {"number": self.run_id}
+
+
+class UndoEntry(models.Model):
+    """A merge that could not be undone, and why."""
+
+    undo = models.ForeignKey(RunUndo, models.CASCADE, related_name="entries")
+    merge = models.ForeignKey("crm_merge.Merge", models.CASCADE, related_name="+")
+    code = models.CharField(max_length=100)
+    message = models.TextField(_("reason"), blank=True)
+
+    class Meta:
+        default_permissions = ()
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        return self.message or self.code

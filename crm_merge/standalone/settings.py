@@ -17,6 +17,7 @@ INSTALLED_APPS = [
     "crm_merge.standalone",
     "crm_merge.contacts",
     "crm_merge",
+    "crm_merge.schedules",
     "django_celery_beat",
     "django_htmx",
     "django.contrib.admin",
@@ -82,7 +83,6 @@ USE_TZ = True
 CELERY_BROKER_URL = os.environ.get("CELERY_BROKER_URL") or "memory://"
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
 CELERY_BEAT_SCHEDULER = "django_celery_beat.schedulers:DatabaseScheduler"
-CELERY_BEAT_SCHEDULE = {"crm_merge.sweep": {"task": "crm_merge.sweep", "schedule": 30}}
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_RESULT_EXPIRES = None
 CELERY_TIMEZONE = TIME_ZONE

@@ -1,8 +1,11 @@
 """Running batches as transactions that are retried, split and kept from each other's rows."""
 
+import math
 import random
+import threading
 import time
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from django.db import InterfaceError, OperationalError, connection, transaction
@@ -13,10 +16,35 @@ _ATTEMPTS = 6
 _FIRST_WAIT = 0.05
 # PostgreSQL's deadlock and serialisation failure.
 _CONTENTION = ("40P01", "40001")
+# A writer that has waited for SQLite tries again every 100 ms.
+_SQLITE_POLL = 0.11
+_LONGEST_STREAK = 1.0
+_streak = threading.local()
 
 
 def atomically(work: Callable[[], T]) -> T:
     """Run `work` in a transaction; again, with back-off, after a deadlock or lost connection."""
+    if connection.vendor != "sqlite" or connection.in_atomic_block:
+        return _with_retries(work)
+    with _sharing_the_write_lock():
+        return _with_retries(work)
+
+
+@contextmanager
+def _sharing_the_write_lock() -> Iterator[None]:
+    """SQLite's writers do not queue: they poll. One batch after another would shut them out."""
+    now = time.monotonic()
+    rested = now - getattr(_streak, "ended", -math.inf)
+    if rested >= _SQLITE_POLL or now - _streak.began > _LONGEST_STREAK:
+        time.sleep(max(_SQLITE_POLL - rested, 0))
+        _streak.began = time.monotonic()
+    try:
+        yield
+    finally:
+        _streak.ended = time.monotonic()
+
+
+def _with_retries(work: Callable[[], T]) -> T:
     for attempt in range(_ATTEMPTS - 1):
         try:
             with transaction.atomic():

@@ -43,8 +43,8 @@ class MergeAll(Subcommand):
         self._report_the_less_confident()
         if run.failed:
             raise CommandError(f"{counted(run.failed, 'set')} failed to merge.")
-        if run.state == Run.State.CANCELLED:
-            raise CommandError(f"Run {run.pk} was cancelled before its end.")
+        if not run.is_live and run.state != Run.State.DONE:
+            raise CommandError(f"Run {run.pk} was {run.state} before its end.")
 
     def _report_queued(self, run: Run) -> None:
         self.say(f"Run {run.pk}: queued {counted(run.total, 'set')} for a worker.")

@@ -1,0 +1,1 @@
+"""An optional app: schedules that admins edit, and the sweep, on django-celery-beat."""

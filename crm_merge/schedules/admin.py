@@ -1,0 +1,121 @@
+from datetime import timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from django import forms
+from django.contrib import admin, messages
+from django.contrib.contenttypes.models import ContentType
+from django.db import models
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.dateformat import format as format_date
+from django.utils.html import format_html
+from django.utils.translation import gettext_lazy as _
+
+from crm_merge import access
+from crm_merge.admin.base import ModelAdmin
+from crm_merge.errors import Refused
+from crm_merge.models import RuleSet
+from crm_merge.registry import schemas
+from crm_merge.schedules import starting
+from crm_merge.schedules.models import Schedule
+
+_OVERDUE_AFTER = timedelta(minutes=5)
+
+
+@admin.register(Schedule)
+class ScheduleAdmin(ModelAdmin):
+    list_display = ["name", "is_on", "when", "mode", "next_run", "last_run"]
+    ordering = ["name"]
+    actions = ["run_now"]
+    readonly_fields = ["next_run", "last_run", "user_name"]
+    formfield_overrides = {
+        models.TimeField: {"widget": forms.TimeInput({"type": "time"}, format="%H:%M")}
+    }
+
+    class Media:
+        js = ["crm_merge/schedule.js"]
+
+    def get_fieldsets(self, request: HttpRequest, obj: Schedule | None = None) -> Any:
+        what = ["scan_first", "takes_approved", "confidence", "rule_set", "dry_run"]
+        return [
+            (None, {"fields": ["name", "content_type", "is_on"]}),
+            (_("When"), {"fields": ["repeat", "weekday", "at", "time_zone"]}),
+            (_("What to merge"), {"fields": what}),
+            (_("Limits"), {"fields": ["max_sets", "max_set_size"]}),
+            (_("Results"), {"fields": ["notify", *(self.readonly_fields if obj else ())]}),
+        ]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Schedule]:
+        """Where users see different records, each has their own schedules."""
+        user = request.user
+        everyone = getattr(user, "is_superuser", False)
+        shared = [s.content_type for s in schemas() if everyone or not access.is_limited(s, user)]
+        own = Q(user=user.pk, content_type__in=[schema.content_type for schema in schemas()])
+        return Schedule.objects.filter(Q(content_type__in=shared) | own)
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return access.allowed(request.user, "configure")
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self.has_view_permission(request) and access.allowed(request.user, "merge_in_bulk")
+
+    has_module_permission = has_view_permission
+    has_add_permission = has_delete_permission = has_change_permission
+
+    def formfield_for_foreignkey(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        types = [schema.content_type.pk for schema in schemas()]
+        if db_field.name == "content_type":
+            kwargs["queryset"] = ContentType.objects.filter(pk__in=types).order_by("model")
+            kwargs["initial"] = types[0] if len(types) == 1 else None
+        else:
+            kwargs["queryset"] = RuleSet.objects.filter(content_type__in=types).order_by("name")
+            kwargs["empty_label"] = _("Whichever rules are active")
+        return super().formfield_for_foreignkey(db_field, request, **kwargs)
+
+    def save_model(self, request: HttpRequest, obj: Schedule, form: Any, change: bool) -> None:
+        obj.user, obj.skipped_because = request.user, ""
+        obj.site_url = f"{request.scheme}://{request.get_host()}"
+        obj.save()
+
+    @admin.display(description=_("when"))
+    def when(self, schedule: Schedule) -> str:
+        return schedule.in_words()
+
+    @admin.display(description=_("does"))
+    def mode(self, schedule: Schedule) -> Any:
+        return _("Only reports") if schedule.dry_run else _("Merges")
+
+    @admin.display(description=_("next run"))
+    def next_run(self, schedule: Schedule) -> Any:
+        if schedule.next_run_at is None:
+            return _("Turned off")
+        if schedule.next_run_at < timezone.now() - _OVERDUE_AFTER:
+            return _("Overdue. Check that a Celery worker and beat are running.")
+        local = schedule.next_run_at.astimezone(ZoneInfo(schedule.time_zone))
+        return format_date(local, "D j M Y, H:i T")
+
+    @admin.display(description=_("last run"))
+    def last_run(self, schedule: Schedule) -> Any:
+        skipped = schedule.skipped_because and _("Skipped last time: %s") % schedule.skipped_because
+        if not (run := schedule.last_run):
+            return skipped or _("None yet")
+        page = reverse("crm_merge:run", args=[run.pk])
+        return format_html(
+            '<a href="{}">{}: {}</a> {}', page, run, run.get_state_display(), skipped
+        )
+
+    @admin.action(description=_("Run now"), permissions=["change"])
+    def run_now(self, request: HttpRequest, chosen: QuerySet[Schedule]) -> None:
+        for schedule in chosen:
+            try:
+                run = starting.start(schedule, user=request.user)
+            except Refused as refusal:
+                self.message_user(request, f"{schedule}: {refusal}", messages.WARNING)
+            else:
+                page = reverse("crm_merge:run", args=[run.pk])
+                self.message_user(
+                    request, format_html('{}: <a href="{}">{}</a>', schedule, page, run)
+                )

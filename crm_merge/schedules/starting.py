@@ -1,0 +1,68 @@
+"""Starting a schedule's run: when it is due, or when an admin asks."""
+
+import logging
+
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from crm_merge import access
+from crm_merge.actions import scheduled
+from crm_merge.errors import Refused, log_failure
+from crm_merge.models import Run
+from crm_merge.schedules.models import Schedule, addresses
+from crm_merge.storage.transactions import is_outage
+
+logger = logging.getLogger(__name__)
+
+
+def start(schedule: Schedule, *, user: access.User) -> Run:
+    return scheduled.start(
+        schedule.schema.model._meta.label,
+        name=schedule.name,
+        series=schedule.series,
+        scan=schedule.scan_first,
+        approved=schedule.takes_approved,
+        confidence=schedule.confidence,
+        rule_set=schedule.rule_set.name if schedule.rule_set else None,
+        max_sets=schedule.max_sets,
+        max_set_size=schedule.max_set_size,
+        dry_run=schedule.dry_run,
+        notify=addresses(schedule.notify),
+        site_url=schedule.site_url,
+        username=user.get_username() if user else None,
+    )
+
+
+def start_due() -> None:
+    """However many times a schedule has missed, it runs once."""
+    now = timezone.now()
+    due = Schedule.objects.filter(is_on=True, next_run_at__lte=now)
+    for pk in list(due.order_by("pk").values_list("pk", flat=True)):
+        with transaction.atomic():
+            # Moving the time on and starting the run commit together, and for one caller only.
+            if schedule := due.select_for_update().filter(pk=pk).first():
+                if reason := _why_not_started(schedule):
+                    logger.warning("Schedule %d did not start. %s", pk, reason)
+                due.filter(pk=pk).update(
+                    next_run_at=schedule.next_after(now), skipped_because=reason
+                )
+
+
+def _why_not_started(schedule: Schedule) -> str:
+    try:
+        if schedule.user_name and not schedule.user:
+            raise PermissionDenied
+        with transaction.atomic():
+            start(schedule, user=schedule.user)
+    except PermissionDenied:
+        return _("The user who saved it may no longer merge in bulk. Save it to take it over.")
+    except Refused as refusal:
+        return str(refusal)
+    except Exception as error:
+        if is_outage(error):
+            raise
+        log_failure(logger, f"Schedule {schedule.pk} failed", error)
+        return _("It met an error (%s). The worker's log says where.") % type(error).__name__
+    return ""

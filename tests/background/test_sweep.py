@@ -1,0 +1,153 @@
+import time
+
+import pytest
+
+from crm_merge import actions
+from crm_merge.actions import claiming, leases, previewing, runs, scanning, sweeping
+from crm_merge.models import DuplicateSet, Merge, Run
+from tests.background.tools import ago, make_sets, members, states, tally
+from tests.host.models import Customer, Login
+
+
+def die_after_claiming(run):
+    claimed = claiming._claim(run, "dead")
+    DuplicateSet.objects.filter(lease="dead").update(lease_until=ago(seconds=1))
+    return claimed
+
+
+def held_by_two_logins():
+    (found,) = make_sets(1)
+    for person in members(found):
+        Customer.objects.filter(pk=person.pk).update(login=Login.objects.create())
+    actions.merge_all(Customer)
+    assert states([found]) == ["held"]
+    return found
+
+
+def test_a_lost_message_is_sent_again(broker):
+    run = actions.queue(make_sets(1)[0])
+    broker.messages.clear()
+
+    sweeping.sweep()
+    broker.deliver_all()
+
+    assert tally(run) == ("done", 1, 0, 0)
+
+
+def test_sweeps_do_not_pile_messages_up(broker):
+    make_sets(20)
+    actions.merge_all(Customer, background=True)
+    for _ in range(3):
+        sweeping.sweep()
+
+    for _ in range(4):
+        broker.deliver_one()
+
+    assert len(broker.messages) == 1
+
+
+def test_a_live_lease_is_left_to_its_worker(broker):
+    found = make_sets(1)
+    run = actions.merge_all(Customer, background=True)
+    claiming._claim(run, "busy")
+
+    sweeping.sweep()
+    broker.deliver_all()
+
+    assert states(found) == ["merging"]
+
+
+def test_a_worker_that_wakes_after_its_lease_has_gone_merges_nothing(broker):
+    found = make_sets(2)
+    run = actions.merge_all(Customer, background=True)
+    claimed = die_after_claiming(run)
+    sweeping.sweep()
+
+    claiming._merge(run, claimed, "dead")
+    assert states(found) == ["queued", "queued"]
+
+    broker.deliver_all()
+    assert (tally(run), Merge.objects.count()) == (("done", 2, 0, 0), 2)
+
+
+def test_three_expired_leases_hold_a_set_and_spare_its_neighbours(broker):
+    found = make_sets(2)
+    run = actions.merge_all(Customer, background=True)
+
+    for _ in range(3):
+        die_after_claiming(run)
+        sweeping.sweep()
+    broker.deliver_all()
+
+    assert states(found) == ["held", "merged"]
+    assert tally(run) == ("done", 1, 0, 1)
+    assert "died three times" in run.entries.get().message
+
+
+def test_a_run_whose_own_process_was_killed_ends_and_frees_its_sets(broker):
+    found = make_sets(2)
+    run = actions.merge_all(Customer, background=True)
+    runs.row(run).update(in_process=True, state="running", lease_until=leases.expiry())
+    runs.row(run).update(touched_at=ago(hours=1))
+    sweeping.sweep()
+    assert tally(run)[0] == "running"
+
+    runs.row(run).update(lease_until=ago(seconds=1))
+    sweeping.sweep()
+
+    assert (tally(run)[0], states(found)) == ("interrupted", ["open", "open"])
+
+
+def test_a_cancellation_that_was_cut_short_is_completed(broker):
+    found = make_sets(1)
+    run = actions.merge_all(Customer, background=True)
+    runs.row(run).update(state="cancelled")
+
+    sweeping.sweep()
+
+    assert states(found) == ["open"]
+    assert Run.objects.get().finished_at
+
+
+def test_a_lease_is_renewed_while_its_process_lives(transactional_db, settings):
+    run = actions.merge_many(Customer, [])
+    settings.CRM_MERGE = {"LEASE_SECONDS": 1}
+
+    with leases.holding(run) as first:
+        time.sleep(1.2)
+        with leases.holding(run) as second:
+            assert (first, second) == (True, False)
+
+
+def test_a_held_set_reopens_when_its_problem_has_gone(broker):
+    found = held_by_two_logins()
+    sweeping.sweep()
+    assert states([found]) == ["held"]
+
+    members(found).update(login=None)
+    sweeping.sweep()
+
+    assert states([found]) == ["open"]
+
+
+def test_a_held_set_left_with_one_record_is_closed(broker):
+    found = held_by_two_logins()
+    gone = members(found).last()
+    gone.notes.all().delete()
+    Customer.objects.filter(pk=gone.pk)._raw_delete("default")
+
+    sweeping.sweep()
+
+    assert states([found]) == ["closed"]
+
+
+@pytest.mark.parametrize("broken", [(scanning, "resume_scans"), (previewing, "preview_sets")])
+def test_a_step_that_fails_does_not_stop_the_sweep(broker, monkeypatch, broken):
+    held_by_two_logins()
+    old = actions.merge_all(Customer, dry_run=True)
+    runs.row(old).update(finished_at=ago(days=91))
+    monkeypatch.setattr(*broken, lambda *_: 1 / 0)
+
+    sweeping.sweep()
+
+    assert not runs.row(old).exists()
