@@ -146,7 +146,20 @@ def _sees(schema: Schema, user: User, column: str, path: str = "") -> Q:
     The conditions above use this directly rather than each other, because SQLite's parser
     overflows on deeply nested subqueries.
     """
-    records = visible_records(schema, user).order_by()
+    return key_among(schema, visible_records(schema, user), column, path)
+
+
+def key_among(schema: Schema, records: QuerySet[Any], column: str, path: str = "") -> Q:
+    """Whether the text key in a column of one of our tables names one of these records."""
+    records = records.order_by()
+    if (pk := outer_pk(schema, column, path)) is None:
+        keys = schema.table.keys(records.values_list("pk", flat=True))
+        return Q(**{f"{path}{column}__in": keys})
+    return Q(Exists(records.filter(pk=pk)))
+
+
+def outer_pk(schema: Schema, column: str, path: str = "") -> Case | None:
+    """The outer query's text key as a primary key, if the database can convert it."""
     pk = None if schema.table.composite else stored_as(schema.table.pk_fields[0])
     text: Any = OuterRef(path + column)
     kind: Any
@@ -159,9 +172,8 @@ def _sees(schema: Schema, user: User, column: str, path: str = "") -> Q:
         if not connection.features.has_native_uuid_field:
             text = Replace(text, Value("-"), Value(""), output_field=models.TextField())
     else:
-        keys = schema.table.keys(records.values_list("pk", flat=True))
-        return Q(**{f"{path}{column}__in": keys})
+        return None
     # The CASE keeps PostgreSQL from casting another model's keys, which would be an error.
     type_id = ExpressionWrapper(OuterRef(f"{path}content_type_id"), models.IntegerField())
     ours = When(Exact(type_id, schema.content_type.pk), then=Cast(text, kind))
-    return Q(Exists(records.filter(pk=Case(ours, output_field=kind))))
+    return Case(ours, output_field=kind)

@@ -1,7 +1,21 @@
 """The pages. A host includes them under any prefix: `include("crm_merge.urls")`."""
 
-from django.urls import URLPattern
+from django.urls import path
+
+from crm_merge.review import fixing, history, listing, overview, preview
 
 app_name = "crm_merge"
 
-urlpatterns: list[URLPattern] = []
+urlpatterns = [
+    path("", overview.overview, name="overview"),
+    path("sets/", listing.sets, name="sets"),
+    path("sets/bulk/", listing.bulk, name="bulk"),
+    path("sets/<int:pk>/", preview.preview, name="set"),
+    path("sets/<int:pk>/next/", preview.skip, name="skip"),
+    path("sets/<int:pk>/records/", fixing.fix, name="fix"),
+    path("sets/<int:pk>/reopen/", fixing.reopen, name="reopen"),
+    path("history/", history.history, name="history"),
+    path("history/<int:pk>/", history.merge, name="merge"),
+    path("history/<int:pk>/undo/", history.undo, name="undo"),
+    path("history/<int:pk>/erase/", history.erase, name="erase"),
+]

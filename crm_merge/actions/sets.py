@@ -1,6 +1,6 @@
 """Making duplicate sets, and saying that one is not."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from django.db import transaction
@@ -8,11 +8,11 @@ from django.db.models import Model
 from django.utils.translation import gettext as _
 
 from crm_merge import access
-from crm_merge.actions import states
+from crm_merge.actions import runs, states
 from crm_merge.actions.states import State
 from crm_merge.conf import setting
 from crm_merge.errors import MergeRefused
-from crm_merge.models import Confidence, DuplicateSet, Separation
+from crm_merge.models import Confidence, DuplicateSet, Run, Separation
 from crm_merge.planning.choices import make_request, schema_of
 from crm_merge.planning.members import Members
 from crm_merge.schema.schema import Schema
@@ -100,16 +100,50 @@ def _create(
     return [outcomes[at] for at in range(len(groups))]
 
 
-def dismiss(duplicate_set: DuplicateSet, *, user: access.User = None) -> DuplicateSet:
-    """Say that no two of the set's records are duplicates, so that no scan raises them again."""
+def dismiss(
+    duplicate_set: DuplicateSet,
+    *,
+    shown: Collection[str] | None = None,
+    user: access.User = None,
+) -> DuplicateSet:
+    """Say that no two of the set's records are duplicates, so that no scan raises them again.
+
+    `shown` is the text keys that the person saw: if the set has others now, nothing happens.
+    """
     access.require(user, "review")
     with transaction.atomic():
-        current = states.lock(duplicate_set, user)
-        if current.state != State.DISMISSED:
-            if not current.is_live:
-                raise states.not_waiting(current)
-            # A worker that has claimed the set finds its lease gone, and leaves it.
-            states.change([current.pk], State.DISMISSED, decided_by=user)
-            sides = [[pk] for pk in current.member_pks()]
-            separations.record(current.schema, Separation.Kind.DISMISSED, [sides])
-    return DuplicateSet.objects.get(pk=current.pk)
+        if states.lock(duplicate_set, user).state != State.DISMISSED:
+            current, _keys = lock_waiting(duplicate_set, shown, user)
+            dismiss_locked(current.schema, [current], user)
+    return DuplicateSet.objects.get(pk=duplicate_set.pk)
+
+
+def dismiss_locked(schema: Schema, locked: Sequence[DuplicateSet], user: access.User) -> None:
+    keys = states.member_keys(found.pk for found in locked)
+    verdicts = [[[schema.table.pk(key)] for key in sorted(own)] for own in keys.values()]
+    separations.record(schema, Separation.Kind.DISMISSED, verdicts)
+    settle(locked, State.DISMISSED, decided_by=user)
+
+
+def lock_waiting(
+    duplicate_set: DuplicateSet, shown: Collection[str] | None, user: access.User
+) -> tuple[DuplicateSet, set[str]]:
+    """The set and its keys, if it is live and has the records that were shown."""
+    current = states.lock(duplicate_set, user)
+    if not current.is_live:
+        raise states.not_waiting(current)
+    keys = states.member_keys([current.pk])[current.pk]
+    if shown is not None and keys != set(shown):
+        raise MergeRefused(_("The set's records have changed. Review it again."), code="stale")
+    return current, keys
+
+
+def settle(locked: Sequence[DuplicateSet], state: str, **values: Any) -> None:
+    """Change sets by a person's decision, taking them out of any run that they wait in.
+
+    A worker that has claimed one finds its lease gone, and leaves it.
+    """
+    states.change([found.pk for found in locked], state, run=None, **values)
+    waited = {found.run_id for found in locked if found.state in runs.WAITING}
+    for run in Run.objects.filter(pk__in=waited, state__in=Run.ACTIVE):
+        runs.finish(run)

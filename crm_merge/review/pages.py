@@ -6,8 +6,9 @@ from typing import Any, TypeAlias, TypeVar
 
 from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import BadRequest, PermissionDenied
 from django.db.models import Model, QuerySet
+from django.forms import Form
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import render
 from django.urls import reverse
@@ -43,6 +44,8 @@ def page(*any_of: str) -> Callable[[View], View]:
                 return dead_end(request, _("You cannot do this"), str(error), 403)
             except Http404 as error:
                 return dead_end(request, _("Nothing here"), str(error), 404)
+            except BadRequest as error:
+                return dead_end(request, _("That did not work"), str(error), 400)
 
         return never_cache(csrf_protect(guarded))
 
@@ -69,6 +72,14 @@ def chosen_schema(request: HttpRequest) -> Schema:
         if label in ("", schema.label.lower()):
             return schema
     raise Http404(_("No such kind of record is set up for merging."))
+
+
+def cleaned(form: Form) -> dict[str, Any]:
+    """The values of a form that our own links and controls fill in."""
+    if not form.is_valid():
+        faults = (f"{form[name].label}: {errors[0]}" for name, errors in form.errors.items())
+        raise BadRequest(" ".join(faults))
+    return form.cleaned_data
 
 
 def address(name: str, schema: Schema | None, *args: Any, **query: Any) -> str:

@@ -1,16 +1,15 @@
-"""The reads that the fronts share. Start from `access.visible_*` to get what a user may see."""
+"""What a merge or an undo does to related rows, and what a past merge did."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from django.core.exceptions import ObjectDoesNotExist
-
 from crm_merge.models import Merge
 from crm_merge.planning.plan import Plan
 from crm_merge.planning.related import Collision
 from crm_merge.planning.undo import UndoPlan
+from crm_merge.queries.naming import names_of
 from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.relations import Relation
 from crm_merge.schema.schema import Schema
@@ -105,6 +104,7 @@ class MergeDetails:
     before: dict[Any, Record]
     names: dict[Any, str]
     after: Record
+    name: str
     survivor_reason: str
     #: For each field that changed or lost a value: (outcome, source keys, reason).
     reasons: dict[str, tuple[str, list[str], str]]
@@ -123,11 +123,14 @@ def merge_details(merge: Merge) -> MergeDetails | None:
     blank: Row = dict.fromkeys(table.fields)
     rows = sorted((blank | row for row in (snapshot.survivor, *snapshot.losers)), key=table.pk_of)
     layout, moved, why = schema.layout().covering(rows), _moved(snapshot.moves), snapshot.why
+    after = blank | snapshot.survivor | snapshot.changes
+    name, *names = names_of(map(table.instance, [after, *rows]))
     return MergeDetails(
         layout=layout,
         before={table.pk_of(row): layout.record(row) for row in rows},
-        names={table.pk_of(row): _name(schema, row) for row in rows},
-        after=layout.record(blank | snapshot.survivor | snapshot.changes),
+        names=dict(zip(map(table.pk_of, rows), names, strict=True)),
+        after=layout.record(after),
+        name=name,
         survivor_reason=why["survivor"],
         reasons={n: tuple(said) for n, said in why["fields"].items() if n in layout.columns},
         dropped={
@@ -137,11 +140,3 @@ def merge_details(merge: Merge) -> MergeDetails | None:
         moved=[(r, n) for r in _counted(schema) if (n := moved[r.table, r.column])],
         folded=snapshot.drops,
     )
-
-
-def _name(schema: Schema, row: Row) -> str:
-    """A model's `__str__` may follow a link that no longer leads anywhere."""
-    try:
-        return str(schema.table.instance(row))
-    except ObjectDoesNotExist:
-        return schema.table.key(schema.table.pk_of(row))

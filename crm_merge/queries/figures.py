@@ -1,0 +1,68 @@
+"""How duplicated a model's records are, and how the work on them is going."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from django.db.models import Count, Sum
+from django.db.models.functions import TruncDate
+from django.utils import timezone
+
+from crm_merge import access
+from crm_merge.models import DuplicateSet
+from crm_merge.schema.schema import Schema
+from crm_merge.storage import journal, reads
+
+DAYS = 30
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Figures:
+    records: int
+    #: The records that would go if every waiting set were merged.
+    surplus: int
+    #: Waiting sets by confidence, and all sets by state.
+    confidences: Counter[str]
+    states: Counter[str]
+    #: The merges that still stand, for each of the last days, oldest first.
+    merges: dict[date, int]
+
+    @property
+    def duplicate_rate(self) -> float:
+        return self.surplus / self.records if self.records else 0.0
+
+
+def figures(schema: Schema, user: access.User) -> Figures:
+    """Counts only what the user may see."""
+    sets = access.visible_sets(user).filter(content_type=schema.content_type)
+    groups = sets.values_list("state", "confidence").annotate(n=Count("*"), members=Sum("size"))
+    states: Counter[str] = Counter()
+    confidences: Counter[str] = Counter()
+    surplus = 0
+    for state, confidence, count, members in groups:
+        states[state] += count
+        if state in DuplicateSet.LIVE:
+            confidences[confidence] += count
+            surplus += members - count
+    records = access.visible_records(schema, user)
+    flagged = map(schema.table.pk, journal.lingering(schema).values_list("key", flat=True))
+    return Figures(
+        records=records.count() - len(reads.present(records, flagged)),
+        surplus=surplus,
+        confidences=confidences,
+        states=states,
+        merges=_merges_by_day(schema, user),
+    )
+
+
+def _merges_by_day(schema: Schema, user: access.User) -> dict[date, int]:
+    now = timezone.now()
+    today = (timezone.localtime(now) if timezone.is_aware(now) else now).date()
+    recent = access.visible_merges(user).filter(
+        content_type=schema.content_type,
+        undone_at=None,
+        merged_at__gte=now - timedelta(days=DAYS + 1),
+    )
+    counts = dict(recent.values_list(TruncDate("merged_at")).annotate(count=Count("*")))
+    days = (today - timedelta(days=ago) for ago in reversed(range(DAYS)))
+    return {day: counts.get(day, 0) for day in days}

@@ -1,0 +1,112 @@
+"""Finding past merges.
+
+A search reads the snapshots themselves. There is no index of old names that could outlive a
+snapshot, and none for a merge to write.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from crm_merge import access
+from crm_merge.models import Merge, MergedRecord
+from crm_merge.queries import naming
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import Row
+from crm_merge.storage.snapshots import Snapshot
+
+#: How many snapshots one request may open before it leaves the rest for the next page.
+_MOST_OPENED = 2000
+_CHUNK = 100
+# What JSON writes as it is, so that the database can look for it in any letter case.
+_VERBATIM = re.compile(r"[ !#-\[\]-~]+")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Entry:
+    merge: Merge
+    #: What the survivor was called afterwards, and the others before. Empty without a snapshot.
+    name: str
+    former_names: list[str]
+    size: int
+
+
+def find_merges(
+    schema: Schema, user: access.User, *, text: str, before: int | None, most: int
+) -> tuple[list[Entry], int | None]:
+    """The newest merges below an id that match, and the id to go on from if there may be more."""
+    merges = access.visible_merges(user).filter(content_type=schema.content_type).order_by("-pk")
+    merges = merges.select_related("rule_version").defer("rule_version__document")
+    merges = merges.filter(pk__lt=before) if before else merges
+    if text:
+        found, resume = _search(schema, merges, text, most + 1)
+    else:
+        found, resume = list(merges[: most + 1]), None
+    return _entries(schema, found[:most]), found[most - 1].pk if len(found) > most else resume
+
+
+def _search(
+    schema: Schema, merges: QuerySet[Merge], text: str, most: int
+) -> tuple[list[Merge], int | None]:
+    key, words = text.removeprefix("#"), naming.words_of(text)
+    losers = MergedRecord.objects.filter(content_type=schema.content_type, key=key)
+    by_key = Q(survivor_key=key) | Q(Exists(losers.filter(merge=OuterRef("pk"))))
+    likely = Q(*map(_may_hold, words))
+    candidates = merges.annotate(by_key=by_key).filter(by_key | likely)
+    columns = [field.attname for field in naming.naming_fields(schema.model)]
+    found: list[Merge] = []
+    merge: Any
+    for opened, merge in enumerate(islice(_in_chunks(candidates), _MOST_OPENED), 1):
+        # The database also finds the words in excluded fields, which must not count.
+        if merge.by_key or any(_says(row, columns, words) for row in _rows(schema, merge)):
+            found.append(merge)
+        if len(found) == most or opened == _MOST_OPENED:
+            return found, merge.pk
+    return found, None
+
+
+def _in_chunks(merges: QuerySet[Any]) -> Iterator[Merge]:
+    chunk = list(merges[:_CHUNK])
+    while chunk:
+        yield from chunk
+        chunk = list(merges.filter(pk__lt=chunk[-1].pk)[:_CHUNK]) if len(chunk) == _CHUNK else []
+
+
+def _may_hold(word: str) -> Q:
+    if parts := _VERBATIM.findall(word):
+        return Q(snapshot__icontains=max(parts, key=len))
+    spellings = {word, word.lower(), word.upper(), word.title()}
+    return Q(*(Q(snapshot__contains=json.dumps(s)[1:-1]) for s in spellings), _connector=Q.OR)
+
+
+def _says(row: Row, columns: list[str], words: list[str]) -> bool:
+    said = "\n".join(str(row.get(column) or "") for column in columns).casefold()
+    return all(word.casefold() in said for word in words)
+
+
+def _rows(schema: Schema, merge: Merge) -> list[Row]:
+    """The survivor after the merge and before it, then the others."""
+    if not merge.snapshot:
+        return []
+    snapshot = Snapshot.loads(schema.table, merge.snapshot)
+    return [snapshot.survivor | snapshot.changes, snapshot.survivor, *snapshot.losers]
+
+
+def _entries(schema: Schema, merges: list[Merge]) -> list[Entry]:
+    table = schema.table
+    blank = {name: "" if f.empty_strings_allowed else None for name, f in table.fields.items()}
+    rows = [_rows(schema, merge) for merge in merges]
+    names = iter(naming.names_of(table.instance(blank | row) for own in rows for row in own))
+    losers = list(MergedRecord.objects.filter(merge__in=merges).values_list("merge", flat=True))
+    entries = []
+    for merge, own in zip(merges, rows, strict=True):
+        name, *former = list(islice(names, len(own))) or [""]
+        others = [other for other in dict.fromkeys(former) if other != name]
+        size = losers.count(merge.pk) + 1
+        entries.append(Entry(merge=merge, name=name, former_names=others, size=size))
+    return entries

@@ -1,0 +1,115 @@
+"""What to call a record of any model, and how to find one by what it is called."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import reduce
+from operator import or_
+from typing import Any
+
+from django.core.exceptions import ObjectDoesNotExist, ValidationError
+from django.db.models import Model, Q, QuerySet, prefetch_related_objects
+from django.utils.text import capfirst
+
+from crm_merge import access
+from crm_merge.registry import schemas
+from crm_merge.schema.columns import kind_of
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import Field, table_of
+from crm_merge.storage import reads
+
+_IDENTIFYING = re.compile("name|mail|phone|mobile|company|external|subject")
+_SECRET = re.compile("password|secret|token|(^|_)key$")
+_MOST_WORDS = 8
+
+
+def schemas_over(model: type[Model]) -> list[Schema]:
+    """The registrations that cover this model's rows: its own, and its parents'."""
+    return [schema for schema in schemas() if issubclass(model, schema.table.concrete)]
+
+
+def shown_fields(model: type[Model]) -> list[Field]:
+    """The fields that may appear on a page.
+
+    A related model that is not registered cannot list its secrets, so they go by their names.
+    """
+    covering = schemas_over(model)
+    hidden = {name for schema in covering for name in schema.exclude}
+    return [
+        field
+        for field in table_of(model).fields.values()
+        if hidden.isdisjoint((field.name, field.attname))
+        and (covering or not _SECRET.search(field.name))
+    ]
+
+
+def naming_fields(model: type[Model]) -> list[Field]:
+    """The text fields by which people know a record; failing those, its first few."""
+    texts = [field for field in shown_fields(model) if kind_of(field) == "text"]
+    return [field for field in texts if _IDENTIFYING.search(field.name)] or texts[:3]
+
+
+def seen(model: type[Model], user: access.User) -> QuerySet[Any]:
+    """The rows of any model, without those that a registration hides from the user."""
+    rows = table_of(model).query()
+    for schema in schemas_over(model):
+        if access.is_limited(schema, user):
+            rows = rows.filter(pk__in=access.visible_records(schema, user).values("pk"))
+    return rows
+
+
+def names_of(records: Iterable[Model]) -> list[str]:
+    """The names of records of one model. Links that `__str__` follows are fetched together."""
+    records, names = list(records), []
+    followed: set[str] = set()
+    for at, record in enumerate(records):
+        names.append(_name(record))
+        if new := record._state.fields_cache.keys() - followed:
+            followed |= new
+            prefetch_related_objects(records[at + 1 :], *(n for n in new if hasattr(record, n)))
+    return names
+
+
+def _name(record: Model) -> str:
+    # Django's own `__str__` gives a key, and a model's may follow a link that leads nowhere.
+    with suppress(ObjectDoesNotExist):
+        if type(record).__str__ is not Model.__str__ and (name := str(record).strip()):
+            return name
+    values = (getattr(record, field.attname) for field in naming_fields(type(record)))
+    return str(next(filter(None, values), None) or capfirst(record._meta.verbose_name))
+
+
+def linked_names(link: Any, values: Iterable[Any], user: access.User) -> dict[Any, str]:
+    """For the values of a foreign key: the names of those records that the user may see."""
+    target = link.target_field.attname
+    records = list(reads.where_in(seen(link.related_model, user), target, values))
+    return dict(zip((getattr(r, target) for r in records), names_of(records), strict=True))
+
+
+def records_by_key(schema: Schema, keys: Iterable[str], user: access.User) -> dict[str, Any]:
+    """Those of these records that exist and that the user may see."""
+    table = schema.table
+    visible = access.visible_records(schema, user).order_by()
+    return {table.key(r.pk): r for r in reads.where_in(visible, "pk", map(table.pk, keys))}
+
+
+def words_of(text: str) -> list[str]:
+    return text.split()[:_MOST_WORDS]
+
+
+def called(model: type[Model], text: str) -> Q:
+    """Whether each word of the text is somewhere in a record's naming fields."""
+    names = [field.name for field in naming_fields(model)]
+    each = Q()
+    for word in words_of(text):
+        each &= reduce(or_, (Q(**{f"{name}__icontains": word}) for name in names), Q(pk__in=[]))
+    return each
+
+
+def search(schema: Schema, text: str) -> Q:
+    """Whether a record is called this, or has it as its key."""
+    condition = called(schema.model, text)
+    if not schema.table.composite:
+        with suppress(ValidationError, ValueError):
+            condition |= Q(pk=schema.table.pk(text.removeprefix("#")))
+    return condition
