@@ -19,7 +19,7 @@ for _name in ("CELERY_BROKER_READ_URL", "CELERY_BROKER_WRITE_URL", "CELERY_RESUL
 os.environ.update(
     CRM_MERGE_DATA=os.environ["CRM_MERGE_TEST_DATA"],
     DATABASE_URL=os.environ.get("CRM_MERGE_TEST_DATABASE_URL", ""),
-    CELERY_BROKER_URL=os.environ.get("CRM_MERGE_TEST_BROKER_URL", "memory://"),
+    CELERY_BROKER_URL=os.environ.get("CRM_MERGE_TEST_BROKER_URL", "memory://localhost/"),
     SECRET_KEY="",
     ALLOWED_HOSTS="",
     TIME_ZONE="",

@@ -52,7 +52,7 @@ class CampaignMembershipInline(TabularInline):
 
 @admin.register(Contact)
 class ContactAdmin(MergeAdminMixin, DuplicateCheckAdminMixin, ModelAdmin):
-    list_display = ["name", "email", "phone", "company", "city", "source", "updated_at"]
+    list_display = ["name", "email", "phone", "company"]
     list_filter = ["is_active", "email_opt_out", "do_not_call", "source"]
     search_fields = [
         *("first_name", "last_name", "email", "other_email", "phone", "mobile", "company"),

@@ -13,18 +13,23 @@ from crm_merge.contacts.models import Contact
 from crm_merge.management.subcommands.base import Subcommand, counted
 
 
+def add_file_options(parser: ArgumentParser) -> None:
+    """An option for each field of `Options`."""
+    add = parser.add_argument
+    add("--source", metavar="NAME", help="the system that its ids belong to (the file's name)")
+    add("--set-column", metavar="HEADER", help="the column that groups duplicates (set_id)")
+    add("--encoding", help="needed unless it is UTF-8, UTF-16 or cp1252")
+    add("--date-order", choices=DATE_ORDERS, help="how to read 01/02/2024")
+    add("--decimal-mark", choices=DECIMAL_MARKS, metavar="MARK", help="a point or a comma")
+
+
 class Import(Subcommand):
     help = "Add the contacts in a CSV file: all of them, or none if a row is bad."
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
-        add = parser.add_argument
-        add("file", type=Path, metavar="FILE", help="a .csv or .csv.gz file")
-        add("--source", metavar="NAME", help="the system that its ids belong to (the file's name)")
-        add("--set-column", metavar="HEADER", help="the column that groups duplicates (set_id)")
-        add("--encoding", help="needed unless it is UTF-8, UTF-16 or cp1252")
-        add("--date-order", choices=DATE_ORDERS, help="how to read 01/02/2024")
-        add("--decimal-mark", choices=DECIMAL_MARKS, metavar="MARK", help="a point or a comma")
+        parser.add_argument("file", type=Path, metavar="FILE", help="a .csv or .csv.gz file")
+        add_file_options(parser)
 
     def run(self) -> None:
         if self.options.model and self.schema.model is not Contact:

@@ -1,5 +1,6 @@
 from django.contrib import admin
 from django.contrib.auth.views import LoginView, LogoutView
+from django.http import HttpResponse
 from django.urls import include, path
 from django.views.generic import RedirectView
 
@@ -16,6 +17,7 @@ login = LoginView.as_view(
 
 urlpatterns = [
     path("", RedirectView.as_view(url="/dedupe/")),
+    path("favicon.ico", lambda request: HttpResponse(status=204)),
     path("accounts/login/", login, name="login"),
     path("accounts/logout/", LogoutView.as_view(), name="logout"),
     path("admin/", admin.site.urls),

@@ -11,7 +11,7 @@ from crm_merge.standalone.celery import app
 
 def use_memory_broker() -> None:
     # Celery prefers this variable to any setting.
-    os.environ["CELERY_BROKER_URL"] = "memory://"
+    os.environ["CELERY_BROKER_URL"] = "memory://localhost/"
     app.conf.broker_transport_options = {"polling_interval": 0.05}
 
 

@@ -1,5 +1,6 @@
 import signal
 from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,9 @@ from django.core.servers.basehttp import ThreadedWSGIServer, WSGIRequestHandler
 from django.core.wsgi import get_wsgi_application
 from django.db import connection
 
+from crm_merge.contacts.importing.outcome import Options
 from crm_merge.contacts.models import Contact, ImportedFile
+from crm_merge.contacts.subcommand import add_file_options
 from crm_merge.management.failures import failures_as_sentences
 from crm_merge.standalone.demo import background, login, sample
 
@@ -29,6 +32,7 @@ class Command(BaseCommand):
         add = parser.add_argument
         add("file", nargs="?", type=Path, metavar="FILE", help="a CSV file (invented contacts)")
         add("--port", type=int, default=8000, metavar="N", help="0 takes any free port (8000)")
+        add_file_options(parser)
 
     def handle(self, *args: Any, file: Path | None, port: int, **options: Any) -> None:
         if file and not file.is_file():
@@ -37,7 +41,7 @@ class Command(BaseCommand):
         with failures_as_sentences(), self._listen(port) as server:
             self._say("Preparing the database...")
             call_command("migrate", verbosity=0)
-            self._load_and_scan(file)
+            self._load_and_scan(file, options)
             password = login.ensure_login(settings.DATA_FOLDER)
             server.set_app(get_wsgi_application())
             background.start_worker_and_beat()
@@ -55,10 +59,12 @@ class Command(BaseCommand):
                 f"Cannot listen on port {port}: {cause}. Choose another with --port."
             ) from None
 
-    def _load_and_scan(self, file: Path | None) -> None:
+    def _load_and_scan(self, file: Path | None, options: dict[str, Any]) -> None:
         is_new = not (file or Contact.objects.exists() or ImportedFile.objects.exists())
         if file:
-            self._dedupe("import", "--", str(file))
+            given = {f.name: value for f in fields(Options) if (value := options[f.name])}
+            flags = [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
+            self._dedupe("import", *flags, "--", str(file))
             if Contact.objects.filter(source=sample.SOURCE, imported_rows=None).exists():
                 self._say(
                     "The invented contacts are here too. CRM_MERGE_DATA picks another folder."
