@@ -1,0 +1,171 @@
+"""A draft read back: a card for each part, and the table of who decides each field."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from django.core.paginator import Page, Paginator
+from django.utils.translation import gettext as _
+
+import merge_rules
+from crm_merge.admin.rules import words
+from crm_merge.admin.rules.advice import Advice, advice_for
+from crm_merge.admin.rules.catalogue import Catalogue
+from crm_merge.admin.rules.draft import Draft, Part
+from crm_merge.admin.rules.faults import Faults
+from crm_merge.models import RuleVersion
+from crm_merge.planning.rules import parse_rules
+
+CHIPS = 24
+PAGE = 100
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Chip:
+    label: str
+    missing: bool
+    #: The number of the earlier rule that takes this field.
+    taken_by: int | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Card:
+    key: str
+    title: str
+    #: The title without a rule's number.
+    heading: str
+    index: int | None = None
+    strategy: str = ""
+    tag: str = ""
+    sentence: str = ""
+    chips: list[Chip] = field(default_factory=list)
+    more: int = 0
+    faults: list[str] = field(default_factory=list)
+    advice: list[Advice] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FieldRow:
+    name: str
+    label: str
+    kind: str
+    #: None if nothing decides the field.
+    card: Card | None
+
+
+class Cards:
+    def __init__(self, draft: Draft, catalogue: Catalogue) -> None:
+        self.draft = draft
+        self.catalogue = catalogue
+        self.deciders = draft.deciders()
+        self._faults = Faults(draft, catalogue)
+        self._document = draft.document()
+        self.by_key = {key: self._card(key, part) for key, part in draft.items()}
+
+    @classmethod
+    def of(cls, version: RuleVersion, catalogue: Catalogue) -> "Cards":
+        return cls(Draft.of(version.document, name=version.name, active=False), catalogue)
+
+    @cached_property
+    def rules(self) -> list[Card]:
+        return [card for key, card in self.by_key.items() if key.startswith("rule-")]
+
+    @cached_property
+    def tags(self) -> list[Card]:
+        return [card for key, card in self.by_key.items() if key.startswith("tag-")]
+
+    @cached_property
+    def faulty(self) -> list[Card]:
+        return [card for card in self.by_key.values() if card.faults]
+
+    def deciding(self, name: str) -> Card | None:
+        """The card that decides a field. A timestamp that Django sets needs a rule naming it."""
+        column = self.catalogue.columns.get(name)
+        if name in self.deciders:
+            return self.rules[self.deciders[name]]
+        return (
+            self.by_key["default"] if column and not column.read_only | column.automatic else None
+        )
+
+    def field_page(self) -> Page[FieldRow]:
+        catalogue = self.catalogue
+        names = [n for n, c in catalogue.columns.items() if c.origin in ("field", "custom")]
+        rows = [
+            FieldRow(
+                name="" if catalogue.columns[name].read_only else name,
+                label=catalogue.label(name),
+                kind=str(words.KINDS[catalogue.kind(name)]),
+                card=self.deciding(name),
+            )
+            for name in catalogue.matching(names, self.draft.find)
+        ]
+        return Paginator(rows, PAGE).get_page(self.draft.page)
+
+    def _card(self, key: str, part: Part) -> Card:
+        title, (kind, _dash, number) = self.draft.title(key), key.partition("-")
+        if kind == "rule":
+            return self._rule_card(int(number), part)
+        details: dict[str, Any] = {"faults": self._faults.of(part, ())}
+        if kind == "tag":
+            details |= self._chips(part["fields"], None)
+        else:
+            details["sentence"] = self._sentence(
+                {key: self._document[key]} if key in self._document else {}, _SENTENCES[key]
+            )
+        if kind == "default":
+            rest = [name for name in self.catalogue.mergeable if name not in self.deciders]
+            details["advice"] = advice_for(part, rest, self.catalogue)
+            details["strategy"] = words.METHODS[part["strategy"]]
+        return Card(key=key, title=title, heading=title, **details)
+
+    def _rule_card(self, index: int, rule: Part) -> Card:
+        fields, tag = self.draft.fields_of(rule), self.draft.tag_of(rule)
+        decides = [name for name in fields if self.deciders[name] == index]
+        advice = advice_for(rule, decides, self.catalogue)
+        written = {k: v for k, v in self._document["rules"][index].items() if k != "tag"}
+        alone = {"rules": [written | {"fields": decides}]}
+        if fields and not decides:
+            advice = [Advice(_("Earlier rules take all its fields. Move it up, or remove it."))]
+        labels = ", ".join(map(self.catalogue.label, fields[:3])) + ("…" if fields[3:] else "")
+        return Card(
+            key=f"rule-{index}",
+            title=words.rule_title(index, rule["name"]),
+            heading=rule["name"] or (tag["name"] if tag else labels) or _("New rule"),
+            index=index,
+            strategy=str(words.STRATEGIES[rule["strategy"]]),
+            tag=tag["name"] if tag else "",
+            sentence=self._sentence(alone, lambda parsed: parsed.rules[0].describe()),
+            faults=self._faults.of(rule, decides),
+            advice=advice,
+            **self._chips(fields, index),
+        )
+
+    def _sentence(self, document: Part, describe: Callable[[merge_rules.RuleSet], str]) -> str:
+        """An unfinished part has no sentence yet."""
+        try:
+            return describe(parse_rules(self.catalogue.layout, document))
+        except merge_rules.InvalidRules:
+            return ""
+
+    def _chips(self, fields: Sequence[str], index: int | None) -> dict[str, Any]:
+        chips = [
+            Chip(
+                label=self.catalogue.label(name),
+                missing=name not in self.catalogue.columns,
+                taken_by=None
+                if index in (None, self.deciders.get(name))
+                else self.deciders[name] + 1,
+            )
+            for name in fields
+        ]
+        if len(chips) > CHIPS:
+            chips.sort(key=lambda chip: (not chip.missing, not chip.taken_by))
+        return {"chips": chips[:CHIPS], "more": max(len(chips) - CHIPS, 0)}
+
+
+_SENTENCES: dict[str, Callable[[merge_rules.RuleSet], str]] = {
+    "survivor": merge_rules.RuleSet.describe_survivor,
+    "where": merge_rules.RuleSet.describe_where,
+    "default": lambda parsed: parsed.default.describe(),
+}

@@ -1,0 +1,123 @@
+"""How one draft or version differs from another, part by part."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from crm_merge.admin.rules.cards import Card, Cards
+from crm_merge.storage import codec
+
+MOST_NAMED = 20
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Difference:
+    #: "added", "removed", "changed" or "moved".
+    kind: str
+    title: str
+    before: str = ""
+    after: str = ""
+    #: What the two sentences may not show.
+    details: Sequence[str] = ()
+
+    @property
+    def label(self) -> str:
+        labels = {"added": _("Added"), "removed": _("Removed"), "moved": _("Moved")}
+        return labels.get(self.kind) or _("Changed")
+
+
+@dataclass(frozen=True, slots=True)
+class _Side:
+    card: Card
+    written: Any
+    fields: Sequence[str]
+
+
+def differences(before: Cards, after: Cards) -> list[Difference]:
+    old, new = _sides(before), _sides(after)
+    _pair_renamed(old, new)
+    moved = _moved(*([key for key in sides if key[0] == "rule"] for sides in (old, new)))
+    found = []
+    for key, side in new.items():
+        title, sentence = side.card.title, side.card.sentence
+        if key not in old:
+            details = list(_field_changes((), side.fields, after)) if key[0] == "tag" else []
+            found.append(Difference(kind="added", title=title, after=sentence, details=details))
+            continue
+        was = old[key]
+        changed = codec.canonical(was.written) != codec.canonical(side.written)
+        if changed or key in moved:
+            details = list(_field_changes(was.fields, side.fields, after))
+            if was.card.tag != side.card.tag:
+                sentence_of_tag = _("Now applies to the tag “%(tag)s”.") % {"tag": side.card.tag}
+                details.append(sentence_of_tag if side.card.tag else _("No longer uses a tag."))
+            if key in moved or was.card.heading != side.card.heading:
+                details.append(_("Was: %(title)s.") % {"title": was.card.title})
+            found.append(
+                Difference(
+                    kind="changed" if changed else "moved",
+                    title=title,
+                    before=was.card.sentence,
+                    after=sentence,
+                    details=details,
+                )
+            )
+    return found + [
+        Difference(kind="removed", title=side.card.title, before=side.card.sentence)
+        for key, side in old.items()
+        if key not in new
+    ]
+
+
+def _sides(cards: Cards) -> dict[tuple[Any, ...], _Side]:
+    """Each part under a key that it keeps from one version to the next."""
+    draft, document = cards.draft, cards.draft.document()
+    sides: dict[tuple[Any, ...], _Side] = {}
+    seen: Counter[Any] = Counter()
+    for key, part in draft.items():
+        card, fields = cards.by_key[key], draft.fields_of(part)
+        if card.index is not None:
+            known_as = ("rule", part["name"] or card.tag or tuple(fields[:1]))
+            written = document["rules"][card.index]
+        elif "key" in part:
+            known_as, written = ("tag", part["name"]), fields
+        else:
+            known_as, written = (key, ""), document.get(key)
+        seen[known_as] += 1
+        sides[*known_as, seen[known_as]] = _Side(card, written, fields)
+    return sides
+
+
+def _pair_renamed(old: dict[Any, _Side], new: dict[Any, _Side]) -> None:
+    """A part that has a new name and the same fields is the same part."""
+    arrived = {(key[0], *new[key].fields): key for key in new if key not in old}
+    renamed = {
+        key: arrived.pop(same)
+        for key, side in old.items()
+        if key not in new and (same := (key[0], *side.fields)) in arrived
+    }
+    sides = [(renamed.get(key, key), side) for key, side in old.items()]
+    old.clear()
+    old.update(sides)
+
+
+def _moved(old: list[Any], new: list[Any]) -> set[Any]:
+    """The rules that did more than make room for others."""
+    blocks = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
+    steady = {key for start, _start, size in blocks for key in old[start : start + size]}
+    return set(old) & set(new) - steady
+
+
+def _field_changes(old: Sequence[str], new: Sequence[str], cards: Cards) -> Iterator[str]:
+    for sentence, names, others in (
+        (_("Fields added: %(fields)s."), new, set(old)),
+        (_("Fields removed: %(fields)s."), old, set(new)),
+    ):
+        if labels := [cards.catalogue.label(name) for name in names if name not in others]:
+            if (more := len(labels) - MOST_NAMED) > 0:
+                labels[MOST_NAMED:] = [_("and %(count)s more") % {"count": more}]
+            yield sentence % {"fields": ", ".join(labels)}

@@ -1,0 +1,194 @@
+"""The rule editor. Every button posts the draft and gets it back; only saving stores it."""
+
+from dataclasses import asdict
+from typing import Any
+
+from django.contrib import messages
+from django.contrib.admin import AdminSite
+from django.core import signing
+from django.core.exceptions import BadRequest
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.response import TemplateResponse
+from django.utils.text import capfirst
+from django.utils.translation import gettext as _
+
+from crm_merge.actions import rules as actions
+from crm_merge.admin.rules import pages, starts
+from crm_merge.admin.rules.cards import Cards
+from crm_merge.admin.rules.catalogue import Catalogue
+from crm_merge.admin.rules.commands import Commands
+from crm_merge.admin.rules.differences import differences
+from crm_merge.admin.rules.draft import Draft
+from crm_merge.admin.rules.forms import HeadForm
+from crm_merge.admin.rules.impact import FIELDS_WITH_EXAMPLES, Impact
+from crm_merge.admin.rules.opened import Opened
+from crm_merge.errors import MergeRefused, Refused
+from crm_merge.models import RuleSet, RuleVersion
+from crm_merge.planning.rules import choose_rules
+from merge_rules import InvalidRules
+
+
+class Editor(pages.Page):
+    def __init__(self, site: AdminSite, request: HttpRequest, stored: RuleSet | None) -> None:
+        super().__init__(site, request)
+        self.stored = stored
+        self.catalogue = Catalogue(stored.schema if stored else self.schema())
+        self.model = self.catalogue.schema
+        # A draft holds examples from records, so it is good only for the user who made it.
+        self.salt = f"crm_merge.draft:{self.model.label}:{stored and stored.pk}:{request.user.pk}"
+        self.refusal: dict[str, Any] = {}
+
+    def respond(self) -> HttpResponse:
+        request = self.request
+        draft = self._posted_draft() if request.method == "POST" else self._first_draft()
+        commands, command = Commands(draft, self.catalogue), request.POST.get("do", "")
+        if command != "save":
+            commands.run(command)
+        elif response := self._save(draft):
+            return response
+        if request.method != "POST" and draft.open:
+            commands.focus = f"{draft.open}-toggle"
+        context = self._context(draft, command)
+        context |= {"said": commands.said, "focus": "refusal" if self.refusal else commands.focus}
+        if request.headers.get("X-Rule-Editor"):
+            return TemplateResponse(request, f"{pages.TEMPLATES}/editor/form.html", context)
+        title = self.stored.name if self.stored else _("New rule set")
+        return self.render("editor", title, **context)
+
+    def _first_draft(self) -> Draft:
+        query, stored, schema = self.request.GET, self.stored, self.model
+        latest = stored.latest_version() if stored else None
+        name = _("%(model)s rules") % {"model": capfirst(schema.model._meta.verbose_name)}
+        if "version" in query:
+            version = pages.find(RuleVersion, query["version"], content_type=schema.content_type)
+            document = version.document
+        elif latest:
+            document = latest.document
+        elif query.get("start") == starts.IN_FORCE:
+            document = choose_rules(schema).document
+        elif preset := {p.key: p for p in starts.presets(schema)}.get(query.get("start", "")):
+            document, name = preset.document, preset.name
+        else:
+            raise Http404("There is no such preset.")
+        draft = Draft.of(
+            document,
+            name=stored.name if stored else starts.free_name(schema, name),
+            active=stored.is_active if stored else not pages.active_rule_set(schema),
+            based_on=latest.number if latest else None,
+        )
+        draft.open = query["open"] if draft.part(query.get("open", "")) else ""
+        return draft
+
+    def _posted_draft(self) -> Draft:
+        data = self.request.POST
+        try:
+            draft = Draft.unpack(data.get("draft", ""), self.salt)
+        except signing.BadSignature as error:
+            raise BadRequest("This draft is from another page or user. Open it again.") from error
+        if draft.view == "rules" and (part := draft.part(draft.open)):
+            Opened(part, draft, self.catalogue, data).apply()
+        HeadForm(draft, self.catalogue, data).apply()
+        return draft
+
+    def _save(self, draft: Draft) -> HttpResponse | None:
+        if faulty := Cards(draft, self.catalogue).faulty:
+            draft.view, self.refusal = "rules", {"cards": faulty}
+            return None
+        rule_set = self.stored or RuleSet(content_type=self.model.content_type)
+        try:
+            version = actions.edit_rules(
+                rule_set,
+                draft.document(),
+                name=draft.name,
+                active=draft.active,
+                based_on=draft.based_on,
+                note=draft.note,
+                user=self.request.user,
+            )
+        except (InvalidRules, Refused) as error:
+            self.refusal = {"message": str(error)}
+            if isinstance(error, Refused) and error.code == "edited_meanwhile":
+                self._catch_up(draft, rule_set)
+            return None
+        messages.success(self.request, _saved(rule_set, version))
+        return redirect(self.url("ruleset_change", rule_set.pk))
+
+    def _catch_up(self, draft: Draft, rule_set: RuleSet) -> None:
+        """Show what the other person changed. Saving again then replaces it knowingly."""
+        old, new = rule_set.versions.get(number=draft.based_on or 0), rule_set.latest_version()
+        self.refusal["theirs"] = differences(self._cards(old), self._cards(new))
+        draft.based_on = new.number
+
+    def _cards(self, version: RuleVersion) -> Cards:
+        return Cards.of(version, self.catalogue)
+
+    def _context(self, draft: Draft, command: str) -> dict[str, Any]:
+        cards, stored = Cards(draft, self.catalogue), self.stored
+        latest = stored.latest_version() if stored else None
+        changes = differences(self._cards(latest or choose_rules(self.model)), cards)
+        renamed = stored and (stored.name, stored.is_active) != (draft.name, draft.active)
+        context: dict[str, Any] = {}
+        if draft.view == "impact":
+            context = self._impact(draft, cards, command)
+        elif draft.view == "fields":
+            context["fields"] = cards.field_page()
+        elif part := draft.part(draft.open):
+            context["opened"] = Opened(part, draft, self.catalogue)
+        active = pages.active_rule_set(self.model)
+        return context | {
+            "draft": draft,
+            "packed": draft.pack(self.salt),
+            "head": HeadForm(draft, self.catalogue, None),
+            "cards": cards,
+            "catalogue": self.catalogue,
+            "changes": changes,
+            "unsaved": bool(changes or renamed),
+            "refusal": self.refusal,
+            "rule_set": stored,
+            "latest": latest,
+            "rival": active if active != stored else None,
+            "records": pages.plural(self.model),
+            "shortfalls_url": self.url("ruleset_shortfalls", model=self.model.label),
+        }
+
+    def _impact(self, draft: Draft, cards: Cards, command: str) -> dict[str, Any]:
+        if cards.faulty:
+            return {"blocked": cards.faulty}
+        try:
+            document = actions.checked(self.model, draft.document())
+        except InvalidRules as error:
+            return {"blocked_because": str(error)}
+        impact = Impact(self.model, document, self.request.user)
+        # Arriving at the page counts afresh, since sets come and go.
+        so_far = {} if command == "view:impact" else draft.tally
+        tally = impact.tally(so_far, go_on=command == "continue")
+        draft.tally = asdict(tally)
+        ranked = tally.ranked_fields()
+        context = {
+            "tally": tally,
+            "changed_fields": ranked[:FIELDS_WITH_EXAMPLES],
+            "more_fields": max(len(ranked) - FIELDS_WITH_EXAMPLES, 0),
+            "going_on": not tally.finished and command in ("view:impact", "continue"),
+        }
+        return context | (_trial(impact, draft.trial) if command.startswith("try") else {})
+
+
+def _trial(impact: Impact, typed: str) -> dict[str, Any]:
+    sets = impact.sets.filter(pk=pages.number(typed.lstrip("#")) or 0) if typed else impact.sets
+    if (duplicate_set := sets.first()) is None:
+        return {"trial_refusal": _("No set with that number is waiting. Check the number.")}
+    try:
+        return {"trial": impact.trial(duplicate_set)}
+    except MergeRefused as refusal:
+        return {"trial_refusal": str(refusal)}
+
+
+def _saved(rule_set: RuleSet, version: RuleVersion | None) -> str:
+    said = _("The rules are the same, so there is no new version.")
+    if version:
+        said = _("Saved as version %(number)s.") % {"number": version.number}
+    use = (
+        _("Merges use these rules.") if rule_set.is_active else _("Merges do not use these rules.")
+    )
+    return f"{said} {use}"

@@ -1,0 +1,211 @@
+"""The forms of a draft and of its open part. They take unfinished input; `faults` judges it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+from django.utils.translation import gettext_lazy as _
+
+from crm_merge.actions.rules import MAX_NAME, MAX_TAG
+from crm_merge.admin.rules import notation, words
+from crm_merge.admin.rules.catalogue import Catalogue
+from crm_merge.admin.rules.draft import Draft, Part
+from merge_rules.survivorship import STRATEGIES
+from merge_rules.survivorship.checks import can_spill
+from merge_rules.survivorship.tidying import option_defaults
+
+_FLAGS = {
+    "together": _("Take all these fields from the same record"),
+    "allow_empty": _("Let the best record win even if its value is empty"),
+    "split": _("Split each value at the separator first, so that no piece repeats"),
+    "ignore_case": _("Count “VIP” and “vip” as the same"),
+    "hold_if_different": _("Hold the merge for a person if the values differ"),
+}
+_CHOICES = {
+    "condition": _("Combine the values"),
+    "overflow": _("If the result is too long"),
+    "compare": _("Two values are the same if"),
+}
+_DELIMITERS = {str(number): delimiter for number, delimiter in enumerate(words.DELIMITERS)}
+
+
+class DraftForm(forms.Form):
+    """Shows some of a draft and, when bound, writes what was posted back into it."""
+
+    def __init__(self, catalogue: Catalogue, data: QueryDict | None, prefix: str) -> None:
+        super().__init__(data, prefix=prefix, label_suffix="", use_required_attribute=False)
+        self.catalogue = catalogue
+
+    def text(self, name: str, label: Any, initial: str, **options: Any) -> None:
+        self.fields[name] = forms.CharField(label=label, initial=initial, required=False, **options)
+
+    def choice(self, name: str, label: Any, initial: str, choices: Any, **options: Any) -> None:
+        self.fields[name] = forms.ChoiceField(
+            label=label, initial=initial, choices=choices, required=False, **options
+        )
+
+    def flag(self, name: str, label: Any, initial: bool) -> None:
+        self.fields[name] = forms.BooleanField(label=label, initial=initial, required=False)
+
+    def column(
+        self, name: str, label: Any, current: str, offered: Iterable[str], none: Any
+    ) -> None:
+        """A choice of column. The current one is always there, even if it has vanished."""
+        catalogue = self.catalogue
+        if catalogue.is_wide:
+            box = forms.TextInput({"list": "columns", "placeholder": none, "autocomplete": "off"})
+            self.text(name, label, catalogue.label(current), widget=box)
+            return
+        choices: list[Any] = [("", none)]
+        if current and current not in catalogue.columns:
+            choices.append((current, _("%(field)s (no longer exists)") % {"field": current}))
+        wanted = {*offered, current}
+        for origin, heading in words.ORIGINS.items():
+            group = [n for n, c in catalogue.columns.items() if c.origin == origin and n in wanted]
+            if group:
+                choices.append((heading, [(n, catalogue.label(n)) for n in group]))
+        self.text(name, label, current, widget=forms.Select(choices=choices), strip=False)
+
+    def posted(self) -> dict[str, Any]:
+        """The usable values among those that were sent. What is missing stays as it was."""
+        self.full_clean()
+        posted = {}
+        for name, value in self.cleaned_data.items():
+            field = self.fields[name]
+            if isinstance(field, forms.ChoiceField) and not value:
+                continue
+            if isinstance(field, forms.BooleanField) or self.add_prefix(name) in self.data:
+                suggests = field.widget.attrs.get("list") == "columns"
+                posted[name] = self.catalogue.named(value) if suggests else value
+        return posted
+
+    def apply(self) -> None:
+        raise NotImplementedError
+
+
+class HeadForm(DraftForm):
+    """The rule set's own details, and what is typed in the editor's search boxes."""
+
+    def __init__(self, draft: Draft, catalogue: Catalogue, data: QueryDict | None) -> None:
+        super().__init__(catalogue, data, "")
+        self.draft = draft
+        self.text("name", _("Name"), draft.name, max_length=MAX_NAME)
+        self.flag("active", _("Use these rules for merges"), draft.active)
+        hint = forms.TextInput({"placeholder": _("Why the change? (optional)")})
+        self.text("note", _("Note for this version"), draft.note, max_length=MAX_NAME, widget=hint)
+        for name, label, enter in (
+            ("search", _("Search for fields"), "pick-first"),
+            ("find", _("Search for fields"), ""),
+            ("trial", _("Set number"), "try"),
+        ):
+            box = forms.TextInput(
+                {"autocomplete": "off", "placeholder": label, "data-enter": enter}
+            )
+            self.text(name, label, getattr(draft, name), max_length=MAX_NAME, widget=box)
+
+    def apply(self) -> None:
+        posted = self.posted()
+        if posted.get("find", self.draft.find) != self.draft.find:
+            self.draft.page = 1
+        vars(self.draft).update(posted)
+
+
+class TagForm(DraftForm):
+    def __init__(self, tag: Part, catalogue: Catalogue, data: QueryDict | None) -> None:
+        super().__init__(catalogue, data, "part")
+        self.tag = tag
+        self.text("name", _("Name of the tag"), tag["name"], max_length=MAX_TAG)
+
+    def subject(self) -> list[forms.BoundField]:
+        return list(self)
+
+    def apply(self) -> None:
+        self.tag.update(self.posted())
+
+
+class RuleForm(DraftForm):
+    """A rule or the default, with only the options that its strategy uses."""
+
+    def __init__(
+        self, rule: Part, draft: Draft, catalogue: Catalogue, data: QueryDict | None
+    ) -> None:
+        super().__init__(catalogue, data, "part")
+        self.rule = rule
+        strategy = rule["strategy"]
+        if "fields" in rule:
+            self._add_subject(draft)
+            choices: Any = [
+                (heading, [(name, words.STRATEGIES[name]) for name in names])
+                for heading, names in words.STRATEGY_GROUPS
+            ]
+        else:
+            choices = [(s, f"{name} ({words.STRATEGIES[s]})") for s, name in words.METHODS.items()]
+        self.choice(
+            "strategy", _("What to do"), strategy, choices, help_text=words.STRATEGY_HELP[strategy]
+        )
+        subject = set(self.fields)
+        self._add_options(option_defaults(strategy), draft.fields_of(rule))
+        self._options = [name for name in self.fields if name not in subject]
+
+    def subject(self) -> list[forms.BoundField]:
+        return [control for control in self if control.name not in self._options]
+
+    def options(self) -> list[forms.BoundField]:
+        return [self[name] for name in self._options]
+
+    def _add_subject(self, draft: Draft) -> None:
+        self.text("name", _("Name (optional)"), self.rule["name"], max_length=MAX_NAME)
+        if draft.tags:
+            tags = [(tag["key"], words.tag_title(tag["name"])) for tag in draft.tags]
+            choices = [("list", _("Fields that I choose")), *tags]
+            self.choice("tag", _("Applies to"), self.rule["tag"] or "list", choices)
+
+    def _add_options(self, defaults: dict[str, Any], fields: list[str]) -> None:
+        values = {option: self.rule.get(option, unsaid) for option, unsaid in defaults.items()}
+        if len(fields) < 2:
+            values.pop("together", None)
+        if "delimiter" in values:
+            self._add_delimiter(values["delimiter"])
+        if "spill_to" in values and (len(fields) == 1 or values["spill_to"]):
+            self._add_spill(values["spill_to"] or "", fields)
+        for option, label in _CHOICES.items():
+            if option in values:
+                self.choice(option, label, values[option], list(words.CHOICES[option].items()))
+        for option, label in _FLAGS.items():
+            if option in values:
+                self.flag(option, label, values[option])
+
+    def _add_spill(self, current: str, fields: list[str]) -> None:
+        catalogue = self.catalogue
+        offered = [
+            name
+            for name in (catalogue.mergeable if len(fields) == 1 else ())
+            if name != fields[0] and can_spill(catalogue.kind(fields[0]), catalogue.kind(name))
+        ]
+        self.column("spill_to", _("Keep a losing value in"), current, offered, _("Nowhere"))
+
+    def _add_delimiter(self, delimiter: str) -> None:
+        numbers = {text: number for number, text in _DELIMITERS.items()}
+        chosen = "other" if self.rule.get("own_delimiter") else numbers.get(delimiter, "other")
+        choices = [(number, words.DELIMITERS[text]) for number, text in _DELIMITERS.items()]
+        choices.append(("other", _("Something else")))
+        self.choice("delimiter", _("Separate values with"), chosen, choices)
+        if chosen == "other":
+            spelled = notation.spell(delimiter, notation.TEXT) if delimiter else ""
+            hint = _('Use quotes to include spaces: " / ". In quotes, \\n is a line break.')
+            self.text("separator", _("Separator"), spelled, help_text=hint)
+
+    def apply(self) -> None:
+        rule, posted = self.rule, self.posted()
+        if "separator" in posted:
+            rule["delimiter"] = notation.read(posted.pop("separator"), notation.TEXT)
+        # An untouched choice stays unsaid, so that it follows a change of strategy.
+        if (chosen := posted.pop("delimiter", "")) and chosen != self.fields["delimiter"].initial:
+            usual = rule.get("delimiter") or STRATEGIES[rule["strategy"]].delimiter
+            rule.update(own_delimiter=chosen == "other", delimiter=_DELIMITERS.get(chosen, usual))
+        if posted.get("tag") == "list":
+            posted["tag"] = ""
+        if posted.get("spill_to") == "":
+            posted["spill_to"] = None
+        rule.update(posted)

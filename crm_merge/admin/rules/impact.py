@@ -1,0 +1,225 @@
+"""What a draft would change in the sets that are waiting, compared with the rules in force."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+
+from crm_merge import access
+from crm_merge.actions.previewing import preview_sets
+from crm_merge.admin.rules.shown import Shown
+from crm_merge.errors import MergeRefused
+from crm_merge.models import DuplicateSet
+from crm_merge.planning.plan import Plan
+from crm_merge.planning.rules import choose_rules, digest
+from crm_merge.schema.columns import Column
+from crm_merge.schema.schema import Schema
+from merge_rules import is_empty
+
+#: One request looks at this many sets, and the page asks again until it has seen them all.
+STEP = 200
+EXAMPLES = 3
+FIELDS_WITH_EXAMPLES = 50
+TRIAL_ROWS = 200
+
+
+@dataclass(kw_only=True)
+class Tally:
+    """The findings so far. It travels with the draft, so it holds only what JSON can."""
+
+    #: The two documents that are compared.
+    basis: str
+    total: int
+    seen: int = 0
+    last_set: int = 0
+    finished: bool = False
+    changed: int = 0
+    survivors: int = 0
+    newly_held: int = 0
+    released: int = 0
+    approved: int = 0
+    voided: int = 0
+    #: For each field: its label, how many results change, and [set, before, after] examples.
+    fields: dict[str, dict[str, Any]] = field(default_factory=dict)
+    #: For each reason for a new hold: how many sets, and one of them.
+    holds: dict[str, dict[str, int]] = field(default_factory=dict)
+
+    def ranked_fields(self) -> list[dict[str, Any]]:
+        return sorted(self.fields.values(), key=lambda found: -found["count"])
+
+    def ranked_holds(self) -> list[tuple[str, dict[str, int]]]:
+        return sorted(self.holds.items(), key=lambda hold: -hold[1]["count"])
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TrialRow:
+    label: str
+    values: list[str]
+    before: str
+    after: str
+    changed: bool
+    reason: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Trial:
+    """One set under both the rules in force and the draft. It lists the fields that differ."""
+
+    set_id: int
+    size: int
+    problems: list[str]
+    rows: list[TrialRow]
+    more: int
+
+
+class Impact:
+    def __init__(self, schema: Schema, document: Mapping[str, Any], user: access.User) -> None:
+        self.schema, self.user = schema, user
+        self.in_force, self.draft = choose_rules(schema), choose_rules(schema, document)
+
+    @property
+    def sets(self) -> QuerySet[DuplicateSet]:
+        visible = access.visible_sets(self.user).filter(content_type=self.schema.content_type)
+        return visible.filter(state__in=DuplicateSet.LIVE).defer("outline").order_by("pk")
+
+    def tally(self, so_far: Mapping[str, Any], *, go_on: bool) -> Tally:
+        """The findings so far if they still hold, or else the first; with `go_on`, a step more."""
+        basis = digest({"before": self.in_force.digest, "after": self.draft.digest})
+        if so_far.get("basis") != basis:
+            tally, go_on = Tally(basis=basis, total=self.sets.count()), True
+        else:
+            tally = Tally(**so_far)
+        if go_on and not tally.finished:
+            self._step(tally)
+        return tally
+
+    def _step(self, tally: Tally) -> None:
+        sets = list(self.sets.filter(pk__gt=tally.last_set)[: STEP + 1])
+        tally.finished, sets = len(sets) <= STEP, sets[:STEP]
+        examples: list[tuple[Column, list[Any]]] = []
+        for duplicate_set, before, after in self._both(sets):
+            if isinstance(before, Plan) and isinstance(after, Plan):
+                examples += _count(tally, duplicate_set, before, after)
+        shown = Shown(((c, value) for c, example in examples for value in example[1:]), self.user)
+        for column, example in examples:
+            example[1:] = [shown.text(column, value) for value in example[1:]]
+        tally.seen += len(sets)
+        tally.total = tally.seen if tally.finished else max(tally.total, tally.seen + 1)
+        tally.last_set = sets[-1].pk if sets else tally.last_set
+
+    def _both(
+        self, sets: Sequence[DuplicateSet]
+    ) -> Iterator[tuple[DuplicateSet, Plan | MergeRefused, Plan | MergeRefused]]:
+        old, new = (
+            preview_sets(self.schema, sets, rules=rules, user=self.user)
+            for rules in (self.in_force, self.draft)
+        )
+        for (duplicate_set, before), (_set, after) in zip(old, new, strict=True):
+            yield duplicate_set, before, after
+
+    def trial(self, duplicate_set: DuplicateSet) -> Trial:
+        """Raises MergeRefused if the set's records cannot be merged under any rules."""
+        ((_set, before, after),) = self._both([duplicate_set])
+        if isinstance(before, MergeRefused):
+            raise before
+        if isinstance(after, MergeRefused):
+            raise after
+        changed = _changed_fields(before, after)
+        names = changed + [
+            n for n in after.values if n not in changed and _records_differ(after, n)
+        ]
+        return Trial(
+            set_id=duplicate_set.pk,
+            size=len(after.members),
+            problems=[problem.message for problem in after.problems],
+            rows=[
+                _survivor_row(before, after),
+                *self._trial_rows(names[:TRIAL_ROWS], before, after),
+            ],
+            more=max(len(names) - TRIAL_ROWS, 0),
+        )
+
+    def _trial_rows(self, names: list[str], before: Plan, after: Plan) -> list[TrialRow]:
+        cells = {
+            name: [_result(before, name), _result(after, name)]
+            + [record.get(name) for record in after.records.values()]
+            for name in names
+        }
+        columns = after.layout.columns
+        shown = Shown(((columns[n], value) for n in names for value in cells[n]), self.user)
+        rows = []
+        for name, values in cells.items():
+            old, new, *held = (shown.text(columns[name], value) for value in values)
+            rows.append(
+                TrialRow(
+                    label=columns[name].label,
+                    values=list(dict.fromkeys(held))[:10],
+                    before=old,
+                    after=new,
+                    changed=not _same(*values[:2]),
+                    reason=after.decision(name).reason if name in after.values else "",
+                )
+            )
+        return rows
+
+
+def _survivor_row(before: Plan, after: Plan) -> TrialRow:
+    def name(pk: Any) -> str:
+        return f"{after.schema.table.instance(after.rows.get(pk) or before.rows[pk])} (#{pk})"
+
+    return TrialRow(
+        label=_("The survivor"),
+        values=[name(pk) for pk in after.members[:10]],
+        before=name(before.survivor),
+        after=name(after.survivor),
+        changed=before.survivor != after.survivor,
+        reason=after.survivor_reason,
+    )
+
+
+def _count(
+    tally: Tally, duplicate_set: DuplicateSet, before: Plan, after: Plan
+) -> list[tuple[Column, list[Any]]]:
+    """Add one set to the tally. Returns its examples, whose values have yet to become text."""
+    changed, held = _changed_fields(before, after), bool(after.problems and not before.problems)
+    differs = before.fingerprint != after.fingerprint
+    tally.changed += bool(changed) or differs
+    tally.survivors += before.survivor != after.survivor
+    tally.newly_held += held
+    tally.released += bool(before.problems and not after.problems)
+    if duplicate_set.fingerprint == before.fingerprint:
+        tally.approved += 1
+        tally.voided += differs or held
+    for message in dict.fromkeys(problem.message for problem in after.problems if held):
+        if message in tally.holds or len(tally.holds) < FIELDS_WITH_EXAMPLES:
+            tally.holds.setdefault(message, {"count": 0, "set": duplicate_set.pk})["count"] += 1
+    examples = []
+    for name in changed:
+        column = after.layout.columns[name]
+        early = len(tally.fields) < FIELDS_WITH_EXAMPLES
+        found = tally.fields.setdefault(name, {"label": column.label, "count": 0, "examples": []})
+        found["count"] += 1
+        if len(found["examples"]) < EXAMPLES and (early or found["examples"]):
+            example = [duplicate_set.pk, _result(before, name), _result(after, name)]
+            found["examples"].append(example)
+            examples.append((column, example))
+    return examples
+
+
+def _result(plan: Plan, name: str) -> Any:
+    return plan.values[name] if name in plan.values else plan.records[plan.survivor].get(name)
+
+
+def _same(first: Any, second: Any) -> bool:
+    return bool(first == second) or (is_empty(first) and is_empty(second))
+
+
+def _changed_fields(before: Plan, after: Plan) -> list[str]:
+    names = (name for name in after.values | before.values if name in after.layout.columns)
+    return [name for name in names if not _same(_result(before, name), _result(after, name))]
+
+
+def _records_differ(plan: Plan, name: str) -> bool:
+    return not all(_same(record.get(name), plan.values[name]) for record in plan.records.values())

@@ -1,0 +1,66 @@
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern, path
+
+from crm_merge import access
+from crm_merge.admin.base import ModelAdmin
+from crm_merge.admin.rules import listing, pages, shortfalls, versions
+from crm_merge.admin.rules.editor import Editor
+from crm_merge.models import RuleSet
+
+
+@admin.register(RuleSet)
+class RuleSetAdmin(ModelAdmin):
+    """All the rule pages. Register it for `RuleSet` to have them on another admin site."""
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return access.allowed(request.user, "configure")
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self.has_module_permission(request)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return self.has_module_permission(request)
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self.has_module_permission(request)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self.has_module_permission(request)
+
+    def get_urls(self) -> list[URLPattern]:
+        routes: list[tuple[str, Callable[..., HttpResponse], str]] = [
+            ("", listing.overview, "ruleset_changelist"),
+            ("add/", _add, "ruleset_add"),
+            ("shortfalls/", shortfalls.shortfalls, "ruleset_shortfalls"),
+            ("version/<object_id>/", versions.version, "ruleversion_change"),
+            ("version/<object_id>/restore/", versions.restore, "ruleversion_restore"),
+            ("<object_id>/change/", _change, "ruleset_change"),
+            ("<object_id>/history/", versions.history, "ruleset_history"),
+            ("<object_id>/compare/", versions.compare, "ruleset_compare"),
+            ("<object_id>/delete/", listing.delete, "ruleset_delete"),
+        ]
+        return [
+            path(route, self._guarded(view), name=f"crm_merge_{name}")
+            for route, view, name in routes
+        ]
+
+    def _guarded(self, view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+        def guarded(request: HttpRequest, **arguments: str) -> HttpResponse:
+            access.require(request.user, "configure")
+            return view(pages.Page(self.admin_site, request), **arguments)
+
+        return self.admin_site.admin_view(guarded)
+
+
+def _add(page: pages.Page) -> HttpResponse:
+    if "start" not in page.request.GET:
+        return listing.start(page)
+    return Editor(page.site, page.request, None).respond()
+
+
+def _change(page: pages.Page, object_id: str) -> HttpResponse:
+    return Editor(page.site, page.request, pages.find(RuleSet, object_id)).respond()

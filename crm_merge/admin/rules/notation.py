@@ -1,0 +1,67 @@
+"""The values in a rule, as a person types them. Quotes keep text exactly as it is."""
+
+import json
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from django.db import models
+from django.utils.translation import gettext as _
+
+from crm_merge.schema.columns import Column, kind_of
+from merge_rules.survivorship.vocabulary import DATES, TEXTS
+
+TEXT = Column(name="", label="", kind="text", origin="computed")
+
+
+def options(column: Column | None) -> dict[str, Any]:
+    """The stored value for each label of a field with choices."""
+    pairs = column.field.flatchoices if column and column.field else ()
+    return {str(label): value for value, label in pairs if type(value) in (str, int)}
+
+
+def read(text: str, column: Column | None) -> Any:
+    """What was typed, in the column's own type where it can be. Otherwise it stays text."""
+    text, literal = text.strip(), _literal(text)
+    if isinstance(literal, str):
+        return literal
+    for label, value in options(column).items():
+        if label.casefold() == text.casefold():
+            return value
+    kind = column.kind if column else "any"
+    if column and isinstance(column.field, models.ForeignKey):
+        kind = kind_of(column.field.target_field)
+    if kind in TEXTS | DATES | {"decimal"}:
+        return text
+    answers = {_("yes"): True, _("no"): False, "true": True, "false": False}
+    return answers.get(text.casefold(), text if literal is None else literal)
+
+
+def spell(value: Any, column: Column | None) -> str:
+    for label, stored in options(column).items():
+        if stored == value:
+            return label
+    if isinstance(value, bool):
+        return _("yes") if value else _("no")
+    if isinstance(value, str) and value.isprintable() and value and read(value, column) == value:
+        return value
+    return json.dumps(value, ensure_ascii=False)
+
+
+def spell_lines(values: Sequence[Any], column: Column | None) -> str:
+    return "\n".join(spell(value, column) for value in values)
+
+
+def read_lines(text: str, column: Column | None, before: Sequence[Any] = ()) -> list[Any]:
+    """A value for each line. A line that spells one of the values `before` is that value."""
+    known = {spell(value, column): value for value in before}
+    lines = filter(None, (line.strip() for line in text.split("\n")))
+    return [known[line] if line in known else read(line, column) for line in lines]
+
+
+def _literal(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        value = json.loads(text)
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+    return None
