@@ -25,7 +25,14 @@ class SettingsForm(forms.Form):
     )
     likely = _threshold(_("Likely from"), _("Probably duplicates: worth a quick look."))
     possible = _threshold(_("Possible from"), _("Records that score less make no set."))
-    on_save = forms.ChoiceField(label=_("On save"), choices=MatchSetup.OnSave.choices)
+    on_save = forms.ChoiceField(
+        label=_("On save"),
+        choices=MatchSetup.OnSave.choices,
+        help_text=_(
+            "Report saves the record and makes a duplicate set. Alert shows the matches first, and "
+            "lets the user save anyway. Block refuses to save."
+        ),
+    )
     on_save_confidence = forms.ChoiceField(
         label=_("Alert or block from"), choices=Confidence.choices
     )

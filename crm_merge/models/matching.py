@@ -12,10 +12,10 @@ class MatchSetup(AboutModel):
     """How one model is matched, and what the last full scan learnt about its table."""
 
     class OnSave(models.TextChoices):
-        OFF = "off", _("Do not check")
-        REPORT = "report", _("Report: save, and make a duplicate set")
-        ALERT = "alert", _("Alert: show the matches, and let the user save anyway")
-        BLOCK = "block", _("Block: refuse to save")
+        OFF = "off", _("Off")
+        REPORT = "report", _("Report")
+        ALERT = "alert", _("Alert")
+        BLOCK = "block", _("Block")
 
     #: Empty while the model uses the rules that are proposed from its fields.
     document = models.JSONField(null=True, blank=True)

@@ -12,6 +12,7 @@ from merge_rules.matching.aspects import Grade
 from merge_rules.matching.hashing import Flags, Indexes
 from merge_rules.matching.names import nickname_pairs
 from merge_rules.matching.normalise import is_role_inbox
+from merge_rules.matching.statistics import SHAREABLE, Statistics, value_hashes
 from merge_rules.matching.table import Column, Table, Vocabulary
 
 
@@ -38,15 +39,33 @@ class Comparison:
     swapped: Flags
 
 
-def compare(table: Table, left: Indexes, right: Indexes) -> Comparison:
+def compare(table: Table, statistics: Statistics, left: Indexes, right: Indexes) -> Comparison:
     aspects = {
         name: _best(aspect.kind, table.columns[name], left, right)
         for name, aspect in table.aspects.items()
     }
+    for name in aspects.keys() & SHAREABLE:
+        _mark_shared(table, statistics, name, aspects[name], left)
+    if "email" in aspects:
+        # Like addresses have said all that their domain could.
+        aspects["email_domain"].grades[aspects["email"].grades <= Grade.SIMILAR] = Grade.MISSING
     swapped = np.zeros(len(left), bool)
     if "last_name" in aspects:
         swapped[_unswap(table, aspects["first_name"], aspects["last_name"])] = True
     return Comparison(left, right, aspects, swapped)
+
+
+def _mark_shared(
+    table: Table, statistics: Statistics, name: str, compared: Compared, left: Indexes
+) -> None:
+    """A value that several people use is not personal, and nor is a slip for it."""
+    alike = np.flatnonzero(compared.grades <= Grade.SIMILAR)
+    hashes = table.columns[name][0].vocabulary.hashes
+    values = hashes[np.stack([compared.left[alike], compared.right[alike]])]
+    counts = statistics.count(value_hashes(f"shared {name}", table.scopes[left[alike]], values))
+    shared = alike[counts.any(axis=0)]
+    equal = compared.grades[shared] <= Grade.VARIANT
+    compared.grades[shared] = np.where(equal, Grade.SHARED, Grade.MISSING)
 
 
 def _best(kind: str, columns: list[Column], left: Indexes, right: Indexes) -> Compared:

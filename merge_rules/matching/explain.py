@@ -58,9 +58,6 @@ def explain(table: Table, verdicts: Verdicts, pair: int) -> Explanation:
         for name, aspect in table.aspects.items()
         if verdicts.comparison.aspects[name].grades[pair] != Grade.MISSING
     ]
-    # The domain only repeats what an equal address or company has said.
-    if any(e.kind == "email" and e.agrees for e in evidence):
-        evidence = [e for e in evidence if e.kind != "email_domain" or e.points]
     notes = [f"{label}." for label, met in verdicts.exact.items() if met[pair]]
     notes += [reason for reason, vetoed in verdicts.vetoes.items() if vetoed[pair]]
     if verdicts.comparison.swapped[pair]:

@@ -40,7 +40,7 @@ class Verdicts:
 
 
 def judge(table: Table, statistics: Statistics, left: Indexes, right: Indexes) -> Verdicts:
-    comparison = compare(table, left, right)
+    comparison = compare(table, statistics, left, right)
     weighed = Scorer(table, comparison, statistics).weigh(statistics)
     scores = 100 * weighed.same_person
     limits = table.rules.thresholds

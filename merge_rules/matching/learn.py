@@ -13,7 +13,7 @@ from merge_rules.matching.aspects import Aspect, Grade
 from merge_rules.matching.compare import compare
 from merge_rules.matching.hashing import Floats, Indexes
 from merge_rules.matching.score import Scorer, chances_of
-from merge_rules.matching.statistics import Statistics, count_values
+from merge_rules.matching.statistics import SHAREABLE, Statistics, count_values
 from merge_rules.matching.table import Table
 
 _ROUNDS = 8
@@ -21,7 +21,10 @@ _CANDIDATES = 60_000
 _STRANGERS = 20_000
 #: What the starting values count as: pairs of one person, pairs of strangers, and records.
 _PRIOR_PAIRS, _PRIOR_STRANGERS, _PRIOR_RECORDS = 50, 2000, 200
-_LEAST_RELATIVES = 0.005
+#: A clean table is still prepared for its next duplicate, and its next couple.
+_LEAST_DUPLICATES, _LEAST_RELATIVES = 0.03, 0.005
+#: Beyond this share, pairs with different names are a kind of relative, not a kind of duplicate.
+_MOST_RENAMED = 0.15
 _FIXED = ("suffix", "email_domain")
 
 
@@ -32,7 +35,7 @@ def learn(table: Table, left: Indexes, right: Indexes) -> Statistics:
         return start
     random = np.random.default_rng(0)
     step = -(-len(left) // max(_CANDIDATES, len(table) // 4))
-    scorer = Scorer(table, compare(table, left[::step], right[::step]), start)
+    scorer = Scorer(table, compare(table, start, left[::step], right[::step]), start)
     strangers = _stranger_chances(table, start, random)
     learnt = start
     for _ in range(_ROUNDS):
@@ -44,15 +47,30 @@ def learn(table: Table, left: Indexes, right: Indexes) -> Statistics:
             grades = scorer.comparison.aspects[name].grades
             prior = chances_of(aspect, start)[0]
             person = _blend(aspect, prior, _PRIOR_PAIRS, grades, weighed.same_person)
+            if name in ("first_name", "last_name"):
+                person[Grade.DIFFERENT] = min(person[Grade.DIFFERENT], _MOST_RENAMED)
             chances[name] = [person.tolist(), strangers[name].tolist()]
+        duplicates = _rate(start.duplicates, weighed.same_person.sum() * step, len(table))
         relatives = _rate(start.relatives, weighed.same_household.sum() * step, len(table))
         learnt = replace(
             start,
             chances=chances,
-            duplicates=_rate(start.duplicates, weighed.same_person.sum() * step, len(table)),
+            household=_household_shares(scorer, weighed.same_household),
+            duplicates=max(duplicates, _LEAST_DUPLICATES),
             relatives=max(relatives, _LEAST_RELATIVES),
         )
     return learnt
+
+
+def _household_shares(scorer: Scorer, weights: Floats) -> dict[str, float]:
+    """In some tables most couples give one email address, and in others none do."""
+    shares = {}
+    for name in scorer.table.aspects.keys() & SHAREABLE:
+        grades, prior = scorer.comparison.aspects[name].grades, scorer.table.aspects[name].household
+        sharing = weights[grades <= Grade.SHARED].sum() + prior * _PRIOR_PAIRS
+        share = sharing / (weights[grades != Grade.MISSING].sum() + _PRIOR_PAIRS)
+        shares[name] = max(float(share), prior / 2)
+    return dict(sorted(shares.items()))
 
 
 def _stranger_chances(
@@ -60,7 +78,7 @@ def _stranger_chances(
 ) -> dict[str, Floats]:
     left, right = random.integers(len(table), size=(2, min(_STRANGERS, 20 * len(table))))
     left, right = left[left != right], right[left != right]
-    comparison = compare(table, left, right)
+    comparison = compare(table, start, left, right)
     apart = 1 - Scorer(table, comparison, start).weigh(start).same_person
     return {
         name: _blend(

@@ -39,14 +39,17 @@ def nickname_pairs() -> frozenset[tuple[str, str]]:
 
 
 @lru_cache(maxsize=2**16)
-def _parts(text: str) -> tuple[Words, str]:
-    """The words of a name without its titles, and its generation."""
+def _parts(text: str, keep: int = 0) -> tuple[Words, str]:
+    """The words of a name without its titles, and its generation.
+
+    The last `keep` words are never titles: Herr and Hon are family names too.
+    """
     if "@" in text or text.lower() in ("n/a", "n.a.", "#n/a") or text == "NULL":
         return (), ""
     parts = words((_ASIDE.sub(" ", text).strip() or text).replace("-", ""))
     if "".join(parts) in _NO_NAME:
         return (), ""
-    while parts and parts[0] in _HONORIFICS:
+    while len(parts) > keep and parts[0] in _HONORIFICS:
         del parts[0]
     generation = ""
     while len(parts) > 1 and (parts[-1] in _GENERATIONS or parts[-1] in _CREDENTIALS):
@@ -80,7 +83,7 @@ def _is_whole_name(last: str, parts: Words) -> bool:
 def parse(first: str, middle: str, last: str, full: str, suffix: str) -> tuple[str, str, str, str]:
     """The given name, middle name, family name and generation, each as one bare word."""
     given, after_first = _parts(first)
-    family, after_last = _parts(last)
+    family, after_last = _parts(last, 1)
     inner = _parts(middle)[0]
     generation = after_last or after_first
     whole = ""

@@ -70,6 +70,7 @@ _WORD = re.compile(r"[a-z0-9]+")
 _NOT_DIGIT = re.compile(r"[^0-9]")
 _EXTENSION = re.compile(r"(?<=[0-9])[\s,;(]*(?:x|ext|#|;).*|\.0$", re.IGNORECASE)
 _BRACKETED = re.compile(r"<([^<>]*@[^<>]*)>")
+_BETWEEN_ADDRESSES = re.compile(r"[\s,;/|]")
 _ISO_DATE = re.compile(r"(\d{4})[-/.]?(\d\d)[-/.]?(\d\d)(?!\d)")
 _HOST = re.compile(r"(?:[a-z]+://)?(?:www\.)?([^?#\s]*)")
 
@@ -113,6 +114,8 @@ def postal_code(value: str) -> str:
 def email(value: str) -> str:
     if "<" in value and (found := _BRACKETED.search(value)):
         value = found[1]
+    elif value.count("@") > 1:
+        value = next(part for part in _BETWEEN_ADDRESSES.split(value) if "@" in part)
     address = value.lower().removeprefix("mailto:").replace(" ", "").strip(".,;'\"")
     mailbox, at, domain = address.rpartition("@")
     if not at:

@@ -72,8 +72,8 @@ class Scorer:
             hashes = self.table.columns[aspect.name][0].vocabulary.hashes
             scopes = self.table.scopes[self.comparison.left[alike]]
             values = hashes[np.stack([compared.left[alike], compared.right[alike]])]
-            counts = counted.count(value_hashes(aspect.pool, scopes, values).ravel())
-            others[alike] = np.maximum(counts.reshape(2, -1).max(axis=0) - 2, 0)
+            counts = counted.count(value_hashes(aspect.pool, scopes, values))
+            others[alike] = np.maximum(counts.max(axis=0) - 2, 0)
         return others
 
     def weigh(self, statistics: Statistics) -> Weighed:
@@ -89,7 +89,9 @@ class Scorer:
             grades = self.comparison.aspects[name].grades
             ratio = np.exp2(points[name])
             person += points[name]
-            household += _shared(aspect, aspect.household, grades, ratio)
+            household += _shared(
+                aspect, statistics.household.get(name, aspect.household), grades, ratio
+            )
             workplace += _shared(aspect, aspect.workplace, grades, ratio)
         everything = np.logaddexp2(np.logaddexp2(person, 0), np.logaddexp2(household, workplace))
         return Weighed(points, np.exp2(person - everything), np.exp2(household - everything))
@@ -117,7 +119,7 @@ def _shared(aspect: Aspect, share: float, grades: Indexes, ratio: Floats) -> Flo
     shares = np.full(len(Grade), share, dtype=float)
     if aspect.kind == "email":
         shares[Grade.SHARED] = 0.8
-        shares[Grade.TYPO :] = 0.1  # like names make like addresses
+        shares[Grade.TYPO : Grade.DIFFERENT] = max(share, 0.1)  # like names make like addresses
     elif aspect.kind == "phone":
         shares[Grade.SAME] *= _MOBILE_SHARE
     return np.asarray(np.log2(shares[grades] * ratio + (1 - shares[grades])))

@@ -13,6 +13,9 @@ from merge_rules.matching.table import Table
 
 #: Two holders of a value are the pair itself, so only commoner values need to be remembered.
 LEAST_COUNT = 3
+#: These belong to one person, unless the table shows otherwise.
+SHAREABLE = ("email", "phone")
+_LEARNT = ("chances", "duplicates", "relatives", "household")
 _DETAILS = ("email", "phone", "birthdate", "street")
 
 
@@ -27,16 +30,18 @@ class Statistics:
     #: Per record: pairs of duplicates, and pairs of different people in one household.
     duplicates: float = 0.1
     relatives: float = 0.05
+    #: Per aspect: the chance that people of one household share the value.
+    household: dict[str, float] = field(default_factory=dict)
 
     def count(self, hashes: Hashes) -> Indexes:
         """How many records hold each value; 0 for the rare ones."""
         if not len(self.hashes):
-            return np.zeros(len(hashes), np.int64)
+            return np.zeros(hashes.shape, np.int64)
         at = np.minimum(np.searchsorted(self.hashes, hashes), len(self.hashes) - 1)
         return np.where(self.hashes[at] == hashes, self.counts[at], 0).astype(np.int64)
 
     def to_bytes(self) -> bytes:
-        learnt = {name: getattr(self, name) for name in ("chances", "duplicates", "relatives")}
+        learnt = {name: getattr(self, name) for name in _LEARNT}
         buffer = io.BytesIO()
         np.savez(buffer, hashes=self.hashes, counts=self.counts, learnt=json.dumps(learnt))
         return buffer.getvalue()
@@ -70,9 +75,27 @@ def count_values(table: Table) -> Statistics:
             values += [value_hashes(pool, scopes, hashes)[hashes != 0] for hashes in held]
             tallies.append(_tally([total_hashes(name, scopes[np.any(held, axis=0)])]))
         tallies.append(_tally(values))
+    if "last_name" in table.aspects:
+        tallies += [_tally([_holders(table, name)]) for name in SHAREABLE if name in table.columns]
     hashes, counts = (np.concatenate(part) for part in zip(*tallies, strict=True))
     order = np.argsort(hashes)
     return Statistics(hashes=hashes[order], counts=counts[order].astype(np.uint32))
+
+
+def _holders(table: Table, aspect: str) -> Hashes:
+    """Each value once for every different pair of initials that goes with it.
+
+    Three pairs make it a shared one, such as an agent's address or a front desk's number.
+    """
+    (first,), (last,) = table.columns["first_name"], table.columns["last_name"]
+    letters = hashing.of_texts(text[:1] for text in first.vocabulary.texts)
+    initials = letters[first.codes] + letters[last.codes]
+    values, people = [], []
+    for column in table.columns[aspect]:
+        held = column.filled & first.filled & last.filled
+        values.append(value_hashes(f"shared {aspect}", table.scopes[held], column.hashes[held]))
+        people.append(hashing.mix(values[-1], initials[held]))
+    return np.concatenate(values)[np.unique(np.concatenate(people), return_index=True)[1]]
 
 
 def _tally(hashes: list[Hashes]) -> tuple[Hashes, Indexes]:

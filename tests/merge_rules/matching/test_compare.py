@@ -24,6 +24,8 @@ from tests.merge_rules.matching.people import RULES, grades, person
         ("last_name", "last_name", "O'Neil", "ONEIL", "same"),
         ("last_name", "last_name", "van der Berg", "Vanderberg", "same"),
         ("last_name", "last_name", "Okafor, PhD", "Okafor", "same"),
+        ("last_name", "last_name", "Herr", "Herr", "same"),
+        ("email", "email", "mira@a.example; mv@b.example", "mira@a.example", "same"),
         ("last_name", "last_name", "Null", "Null", "same"),
         ("last_name", "last_name", "Müller", "Mueller", "typo"),
         ("last_name", "last_name", "Okafor-Lind", "Okafor", "variant"),

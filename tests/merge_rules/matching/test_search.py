@@ -98,6 +98,33 @@ def test_a_duplicate_is_found_among_thousands_who_share_its_phone():
     assert sets([*records, {**records[7], "email": ""}]) == [(7, 3000)]
 
 
+def test_an_address_that_several_people_use_is_not_personal():
+    clients = strangers(8, email="mira@agency.example")
+    toms = [person(name, email="mira@agency.example") for name in ("Tom Alder", "Tom Birch")]
+
+    found = find_duplicates(RULES, [*strangers(300, seed=1), *clients, *toms])
+
+    assert [cluster for cluster in found if cluster.confidence == "certain"] == []
+
+
+def test_a_table_of_couples_who_share_an_email_does_not_teach_that_they_match():
+    people = [{**p, "street": f"{n} {p['last_name']} Road"} for n, p in enumerate(strangers(1500))]
+    partners = [
+        {**one, "first_name": other["first_name"], "email": (one if n % 2 else other)["email"]}
+        for n, (one, other) in enumerate(zip(people, strangers(1000, seed=1), strict=False))
+    ]
+
+    found = find_duplicates(RULES, [*people, *partners, *people[-100:]])
+
+    assert sum(cluster.confidence != "possible" for cluster in found) == 100
+
+
+def test_a_table_without_duplicates_is_ready_for_its_first():
+    statistics = learnt_from(strangers(5000))
+
+    assert explain_pairs(table_of([MIRA, MIRA]), statistics, [(0, 1)])[0].confidence == "certain"
+
+
 def test_an_exact_rule_passes_over_a_value_shared_by_thousands():
     assert sets(strangers(2000, tax="12345"), rules_with(exact=[{"fields": ["tax"]}])) == []
 
