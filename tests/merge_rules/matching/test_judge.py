@@ -68,8 +68,11 @@ def test_another_date_of_birth_is_never_certain():
     assert confidence(one, {**one, **BORN}) == "likely"
 
 
-def test_a_new_last_name_with_the_same_email_is_certain():
-    assert confidence(person("Mira Voss", **EMAIL), person("Mira Alder", **EMAIL)) == "certain"
+def test_a_new_last_name_is_certain_only_with_two_personal_details():
+    before, after = person("Mira Voss", **EMAIL), person("Mira Alder", **EMAIL)
+
+    assert confidence(before, after) == "likely"
+    assert confidence(before | BORN, after | BORN) == "certain"
 
 
 def test_nameless_records_match_on_a_personal_email():
