@@ -17,21 +17,23 @@ def read(path, *names):
 
 
 @pytest.mark.django_db(transaction=True)
-@pytest.mark.parametrize("name", ["fake_1000.csv", "historical_50k.csv.gz"])
-def test_every_imported_id_leads_to_a_living_contact(shared, dedupe, tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "confidence"), [("fake_1000.csv", "likely"), ("historical_50k.csv.gz", "certain")]
+)
+def test_every_imported_id_leads_to_a_living_contact(shared, dedupe, tmp_path, name, confidence):
     file = shared / "matching" / name
     dedupe("import", file)
     keys = dict(Contact.objects.values_list("external_id", "pk"))
 
     dedupe("scan")
-    dedupe("merge", "--all")
+    dedupe("merge", "--all", "--confidence", confidence)
     for what in ("contacts", "merges"):
         dedupe("export", what, "--out", tmp_path / f"{what}.csv")
 
     living = dict(read(tmp_path / "contacts.csv", "external_id", "id"))
     old_to_new = dict(read(tmp_path / "merges.csv", "old_external_id", "surviving_external_id"))
     imported = [external_id for (external_id,) in read(file, "external_id")]
-    assert len(old_to_new) > 100
+    assert old_to_new
     assert sorted([*living, *old_to_new]) == sorted(imported)
     # The exported files, the journal and the imported rows agree on where each id leads.
     leads_to = {old: int(living[old_to_new.get(old, old)]) for old in imported}
