@@ -1,0 +1,218 @@
+"""The pages of runs: the list, starting one, following it, and undoing it."""
+
+from typing import Any
+
+from django import forms
+from django.apps import apps
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.db import transaction
+from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpResponse
+from django.shortcuts import render
+from django.urls import NoReverseMatch, path, reverse
+from django.utils.http import content_disposition_header
+from django.utils.translation import gettext as _
+from django.views.decorators.http import require_POST
+from django_htmx.http import HttpResponseClientRefresh
+
+from crm_merge import access, run_queries
+from crm_merge.actions import enrolling, queueing, run_undoing, runs, steering
+from crm_merge.errors import Refused
+from crm_merge.exports import csv_file
+from crm_merge.models import Confidence, Run, RunUndo
+from crm_merge.planning.rules import choose_rules
+from crm_merge.review import run_outcomes
+from crm_merge.review.pages import SEE_HISTORY, address, chosen_schema, find, go, page
+from crm_merge.schema.schema import Schema
+
+SEE_RUNS = (*SEE_HISTORY, "merge_in_bulk")
+
+_STEPS = {
+    "pause": steering.pause_run,
+    "resume": steering.resume_run,
+    "cancel": steering.cancel_run,
+    "retry": steering.retry_run,
+}
+
+
+def _show(request: HttpRequest, name: str, schema: Schema, **context: Any) -> HttpResponse:
+    context |= {"schema": schema, "section": "runs", "runs_url": address("runs", schema)}
+    return render(request, f"crm_merge/runs/{name}.html", context)
+
+
+def _refused(request: HttpRequest, refusal: Refused, url: str) -> HttpResponse:
+    messages.error(request, str(refusal), fail_silently=True)
+    return go(request, url)
+
+
+@page(*SEE_RUNS)
+def run_list(request: HttpRequest) -> HttpResponse:
+    schema, reviewed = chosen_schema(request), request.GET.get("kind") == Run.Kind.REVIEW
+    runs.end_abandoned()
+    found = access.visible_runs(request.user).filter(content_type=schema.content_type)
+    found = (found.filter if reviewed else found.exclude)(kind=Run.Kind.REVIEW)
+    shown = Paginator(found.select_related("undo").order_by("-pk"), 25).get_page(
+        request.GET.get("page")
+    )
+    return _show(
+        request,
+        "list",
+        schema,
+        page=shown,
+        reviewed=reviewed,
+        live=any(run.is_live for run in shown),
+        reviewed_url=address("runs", schema, kind=Run.Kind.REVIEW.value),
+        start_url=address("start_run", schema),
+        schedules_url=_schedules_url(request.user),
+    )
+
+
+def _schedules_url(user: Any) -> str:
+    may = access.allowed(user, "configure") and getattr(user, "is_staff", False)
+    if not (may and apps.is_installed("crm_merge.schedules")):
+        return ""
+    try:
+        return reverse("admin:crm_merge_schedules_schedule_changelist")
+    except NoReverseMatch:
+        return ""
+
+
+class StartForm(forms.Form):
+    confidence = forms.ChoiceField(choices=[("approved", ""), *Confidence.choices])
+    max_sets = forms.IntegerField(min_value=1, max_value=10**9, required=False)
+    scan_first = forms.BooleanField(required=False)
+    email = forms.BooleanField(required=False)
+    # Merging is what must be asked for, so that pressing Enter only starts a dry run.
+    merge = forms.BooleanField(required=False)
+
+
+@transaction.non_atomic_requests
+@page("merge_in_bulk")
+def start(request: HttpRequest) -> HttpResponse:
+    user: Any = request.user
+    schema, email = chosen_schema(request), getattr(user, user.get_email_field_name(), "")
+    form = StartForm(request.POST if request.method == "POST" else None)
+    if not form.is_valid():
+        context = {"choices": _choices(schema, user), "rules": choose_rules(schema), "email": email}
+        return _show(request, "start", schema, form=form, **context)
+    asked = form.cleaned_data
+    if asked["scan_first"]:
+        access.require(user, "configure")
+    try:
+        run = queueing.start_run(
+            schema,
+            user=user,
+            series=f"user {user.pk} {schema.label} {'merge' if asked['merge'] else 'dry run'}",
+            confidence=asked["confidence"] if asked["confidence"] in Confidence.values else "",
+            max_sets=asked["max_sets"],
+            scan_first=asked["scan_first"],
+            dry_run=not asked["merge"],
+            notify=[email] if asked["email"] and email else [],
+            site_url=f"{request.scheme}://{request.get_host()}",
+        )
+    except Refused as refusal:
+        return _refused(request, refusal, address("runs", schema))
+    return go(request, address("run", schema, run.pk))
+
+
+def _choices(schema: Schema, user: access.User) -> list[dict[str, Any]]:
+    labels = {
+        "": _("Only the sets that a person approved"),
+        Confidence.CERTAIN.value: _("Approved and certain sets"),
+        Confidence.LIKELY.value: _("Approved, certain and likely sets"),
+    }
+    return [
+        {
+            "value": confidence or "approved",
+            "label": label,
+            "sets": enrolling.candidates(
+                Run(content_type=schema.content_type, user=user, confidence=confidence)
+            ).count(),
+        }
+        for confidence, label in labels.items()
+    ]
+
+
+@page(*SEE_RUNS)
+def detail(request: HttpRequest, pk: int) -> HttpResponse:
+    """While the run or its undo lasts, the page asks for its own progress."""
+    runs.end_abandoned()
+    user = request.user
+    run = find(access.visible_runs(user), pk)
+    undo = RunUndo.objects.filter(run=run).first()
+    undoing = bool(undo and not undo.finished_at)
+    # The buttons are not part of what is replaced, so that no click on one is lost.
+    phase = "undoing" if undoing else "active" if run.state in Run.ACTIVE else run.state
+    context = {
+        "run": run,
+        "undo": undo,
+        "undo_done": run_queries.undo_progress(undo) if undo and undoing else None,
+        "undo_refused": undo.entries.count() if undo else 0,
+        "phase": phase,
+        "polls": undoing or not run.finished_at,
+        "reasons": run_queries.reasons(run, user)[:8],
+        **run_outcomes.listing(run, user, request.GET.get("show"), request.GET.get("page")),
+    }
+    if request.headers.get("HX-Request") and "phase" in request.GET:
+        if request.GET["phase"] != phase or not context["polls"]:
+            return HttpResponseClientRefresh()
+        return _show(request, "progress", run.schema, **context, polled=True)
+    return _show(
+        request,
+        "run",
+        run.schema,
+        **context,
+        rules=run_queries.rules_used(run),
+        may_cancel=steering.may_cancel(user, run),
+        can_be_retried=steering.can_be_retried(run) and not undo,
+        can_be_undone=not undoing and run.merges.filter(undone_at=None).exists(),
+    )
+
+
+@transaction.non_atomic_requests
+@page(*SEE_RUNS)
+@require_POST
+def steer(request: HttpRequest, pk: int) -> HttpResponse:
+    run = find(access.visible_runs(request.user), pk)
+    if not (step := _STEPS.get(request.POST.get("step", ""))):
+        raise Http404(_("A run can be paused, resumed, cancelled or retried."))
+    try:
+        run = step(run, user=request.user)
+    except Refused as refusal:
+        return _refused(request, refusal, address("run", None, pk))
+    return go(request, address("run", None, run.pk))
+
+
+@transaction.non_atomic_requests
+@page("undo")
+def undo(request: HttpRequest, pk: int) -> HttpResponse:
+    run = find(access.visible_runs(request.user), pk)
+    if request.method == "POST":
+        try:
+            run_undoing.start_undo(run, user=request.user)
+        except Refused as refusal:
+            return _refused(request, refusal, address("run", None, pk))
+        return go(request, address("run", None, pk))
+    standing = run_queries.merges(run, request.user).filter(undone_at=None)
+    counts = {"standing": standing.count(), "expired": standing.filter(snapshot="").count()}
+    return _show(request, "undo", run.schema, run=run, **counts)
+
+
+@page(*SEE_RUNS)
+def report(request: HttpRequest, pk: int) -> Any:
+    run = find(access.visible_runs(request.user), pk)
+    return StreamingHttpResponse(
+        csv_file.lines(run_queries.report(run, request.user)),
+        content_type="text/csv; charset=utf-8",
+        headers={"Content-Disposition": content_disposition_header(True, f"run-{run.pk}.csv")},
+    )
+
+
+urlpatterns = [
+    path("runs/", run_list, name="runs"),
+    path("runs/new/", start, name="start_run"),
+    path("runs/<int:pk>/", detail, name="run"),
+    path("runs/<int:pk>/steer/", steer, name="steer_run"),
+    path("runs/<int:pk>/undo/", undo, name="undo_run"),
+    path("runs/<int:pk>/report.csv", report, name="run_report"),
+]

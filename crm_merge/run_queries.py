@@ -1,0 +1,94 @@
+"""Reading about runs: what they did with each set, and whether any worker is at work."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import Count, Exists, Min, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from crm_merge import access
+from crm_merge.actions import leases, run_undoing
+from crm_merge.models import DuplicateSet, Merge, RuleVersion, Run, RunEntry, RunUndo, Scan, UndoEntry
+
+#: Work that no worker has touched for this long is reported as waiting.
+_PATIENCE = timedelta(seconds=10)
+
+_UNMERGED = (RunEntry.Outcome.HELD, RunEntry.Outcome.FAILED)
+
+
+def no_worker() -> bool:
+    """Whether work has been waiting, and no worker has shown a sign of life meanwhile."""
+    now = timezone.now()
+    cutoff = now - _PATIENCE
+    runs = Run.objects.filter(state__in=Run.ACTIVE, in_process=False)
+    undos = RunUndo.objects.filter(finished_at=None)
+    if not any(work.filter(touched_at__lt=cutoff).exists() for work in (runs, undos)):
+        return False
+    claimed = DuplicateSet.objects.filter(
+        run=OuterRef("pk"), state=DuplicateSet.State.MERGING, lease_until__gt=now
+    )
+    recent, leased = Q(touched_at__gte=cutoff), Q(lease_until__gt=now)
+    signs_of_life: list[QuerySet[Any]] = [
+        runs.filter(Q(recent, state=Run.State.RUNNING) | leased | Exists(claimed)),
+        Run.objects.filter(finished_at__gte=cutoff, state=Run.State.DONE, in_process=False),
+        undos.filter(Q(recent, reached__isnull=False) | leased),
+        Scan.objects.filter(state=Scan.State.RUNNING, alive_at__gt=now - leases.length()),
+    ]
+    return not any(sign.exists() for sign in signs_of_life)
+
+
+def merges(run: Run, user: access.User) -> QuerySet[Merge]:
+    return access.visible_merges(user).filter(run=run).defer("snapshot", "stamps").order_by("pk")
+
+
+def unmerged(run: Run, user: access.User) -> QuerySet[RunEntry]:
+    return access.visible_entries(user).filter(run=run, outcome__in=_UNMERGED)
+
+
+def would_merge(run: Run, user: access.User) -> QuerySet[RunEntry]:
+    return access.visible_entries(user).filter(run=run, outcome=RunEntry.Outcome.WOULD_MERGE)
+
+
+def not_undone(run: Run, user: access.User) -> QuerySet[UndoEntry]:
+    standing = merges(run, user).filter(undone_at=None)
+    return UndoEntry.objects.filter(undo__run=run, merge__in=standing)
+
+
+def reasons(run: Run, user: access.User) -> QuerySet[RunEntry, Any]:
+    """Why sets were not merged, commonest first, each with one of its messages."""
+    groups = unmerged(run, user).values("outcome", "code", "field")
+    return groups.annotate(sets=Count("pk"), example=Min("message")).order_by("-sets", "code")
+
+
+def rules_used(run: Run) -> list[RuleVersion]:
+    """The run's own rules, then any others under which approved sets merged."""
+    others = RuleVersion.objects.filter(pk__in=run.merges.values("rule_version"))
+    return [run.rule_version, *others.exclude(pk=run.rule_version_id).order_by("pk")]
+
+
+def undo_progress(undo: RunUndo) -> int:
+    """How many of its merges the undo has dealt with."""
+    return max(undo.total - run_undoing.to_come(undo).count(), 0)
+
+
+def report(run: Run, user: access.User) -> Iterator[list[Any]]:
+    """A header, then a row for each set that the run dealt with. It names records by key."""
+    yield ["outcome", "set_id", "merge_id", "surviving_id", "other_ids", "rules", "code", "reason"]
+    for entry in unmerged(run, user).iterator():
+        keys, why = " ".join(entry.keys), [entry.code, entry.message]
+        yield [entry.outcome, entry.duplicate_set_id, None, None, keys, None, *why]
+    for entry in would_merge(run, user).iterator():
+        survivor, others = entry.keys[0], " ".join(entry.keys[1:])
+        yield [entry.outcome, entry.duplicate_set_id, None, survivor, others, None, None, None]
+    rules = {version.pk: str(version) for version in rules_used(run)}
+    refused = {entry.merge_id: [entry.code, entry.message] for entry in not_undone(run, user)}
+    rows = merges(run, user).annotate(set_id=Min("sets")).prefetch_related("records")
+    for merge in rows.iterator(500):
+        yield [
+            "undone" if merge.undone_at else "not_undone" if merge.pk in refused else "merged",
+            *(merge.set_id, merge.pk, merge.survivor_key),
+            " ".join(record.key for record in merge.records.all()),
+            rules.get(merge.rule_version_id),
+            *refused.get(merge.pk, ["", ""]),
+        ]
