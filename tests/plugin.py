@@ -6,6 +6,9 @@ import pytest
 
 from tests.services import SHARED, Postgres, Unavailable
 
+#: The server that the suite is on, for the tests that restart it.
+POSTGRES = pytest.StashKey[Postgres]()
+
 MARKERS = {
     "postgres": "needs the suite to be on PostgreSQL (--postgres)",
     "sqlite": "needs the suite to be on SQLite",
@@ -36,6 +39,7 @@ def pytest_load_initial_conftests(early_config):
         except Unavailable as error:
             raise pytest.UsageError(str(error)) from None
         early_config.add_cleanup(server.close)
+        early_config.stash[POSTGRES] = server
         os.environ["CRM_MERGE_TEST_DATABASE_URL"] = server.start().url
 
 
