@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from crm_merge.review import fixing, history, listing, overview, preview
+from crm_merge.review import fixing, history, listing, overview, preview, runs
 
 app_name = "crm_merge"
 
@@ -18,4 +18,5 @@ urlpatterns = [
     path("history/<int:pk>/", history.merge, name="merge"),
     path("history/<int:pk>/undo/", history.undo, name="undo"),
     path("history/<int:pk>/erase/", history.erase, name="erase"),
+    *runs.urlpatterns,
 ]

@@ -7,8 +7,9 @@ from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
-from crm_merge import access, run_queries
+from crm_merge import access
 from crm_merge.models import Merge, Run, RunEntry, UndoEntry
+from crm_merge.queries import runs as run_queries
 
 
 @dataclass(slots=True, kw_only=True)
@@ -44,10 +45,14 @@ def listing(run: Run, user: access.User, wanted: str | None, number: str | None)
 def _line(row: Merge | RunEntry | UndoEntry) -> Line:
     if isinstance(row, RunEntry):
         label, set_id = row.get_outcome_display(), row.duplicate_set_id
-        return Line(outcome=row.outcome, label=label, keys=row.keys, set_id=set_id, reason=row.message)
+        return Line(
+            outcome=row.outcome, label=label, keys=row.keys, set_id=set_id, reason=row.message
+        )
     if isinstance(row, UndoEntry):
         keys, label = [row.merge.survivor_key], _("Not undone")
-        return Line(outcome="held", label=label, keys=keys, merge_id=row.merge_id, reason=row.message)
+        return Line(
+            outcome="held", label=label, keys=keys, merge_id=row.merge_id, reason=row.message
+        )
     outcome, label = ("undone", _("Undone")) if row.undone_at else ("merged", _("Merged"))
     keys = [row.survivor_key, *(record.key for record in row.records.all())]
     return Line(outcome=outcome, label=label, keys=keys, merge_id=row.pk)

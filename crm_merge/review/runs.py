@@ -15,12 +15,13 @@ from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 
-from crm_merge import access, run_queries
+from crm_merge import access
 from crm_merge.actions import enrolling, queueing, run_undoing, runs, steering
 from crm_merge.errors import Refused
 from crm_merge.exports import csv_file
 from crm_merge.models import Confidence, Run, RunUndo
 from crm_merge.planning.rules import choose_rules
+from crm_merge.queries import runs as run_queries
 from crm_merge.review import run_outcomes
 from crm_merge.review.pages import SEE_HISTORY, address, chosen_schema, find, go, page
 from crm_merge.schema.schema import Schema

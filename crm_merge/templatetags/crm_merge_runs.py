@@ -2,7 +2,8 @@ from typing import Any
 
 from django import template
 
-from crm_merge import access, run_queries
+from crm_merge import access
+from crm_merge.queries import runs as run_queries
 
 register = template.Library()
 

@@ -98,7 +98,8 @@ def assert_each_set_merged_once_or_held(run, *, merged, failed=0):
 
 
 @pytest.mark.parametrize(
-    "database", [pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("postgres", "sqlite")]
+    "database",
+    [pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("postgres", "sqlite")],
 )
 def test_a_worker_is_killed_in_the_middle_of_a_batch(site, database):
     worker = site.start()
@@ -232,7 +233,9 @@ def test_beat_starts_a_schedule_once_although_its_worker_dies_in_the_scan(site):
         Contact.objects.create(first_name="Mira", last_name="Okafor", email="mira@example.com")
     beat.install()
     IntervalSchedule.objects.update(every=1)
-    Schedule.objects.create(name="Nightly", content_type=get_schema(Contact).content_type, is_on=True)
+    Schedule.objects.create(
+        name="Nightly", content_type=get_schema(Contact).content_type, is_on=True
+    )
     Schedule.objects.update(next_run_at=ago(seconds=1))
     worker = site.start()
     site.start(Beat)

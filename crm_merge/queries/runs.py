@@ -9,7 +9,16 @@ from django.utils import timezone
 
 from crm_merge import access
 from crm_merge.actions import leases, run_undoing
-from crm_merge.models import DuplicateSet, Merge, RuleVersion, Run, RunEntry, RunUndo, Scan, UndoEntry
+from crm_merge.models import (
+    DuplicateSet,
+    Merge,
+    RuleVersion,
+    Run,
+    RunEntry,
+    RunUndo,
+    Scan,
+    UndoEntry,
+)
 
 #: Work that no worker has touched for this long is reported as waiting.
 _PATIENCE = timedelta(seconds=10)

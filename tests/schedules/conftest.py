@@ -1,0 +1,1 @@
+from tests.background.conftest import broker  # noqa: F401

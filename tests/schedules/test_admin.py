@@ -1,0 +1,110 @@
+import pytest
+
+from crm_merge import actions
+from crm_merge.models import Run
+from crm_merge.registry import get_schema
+from crm_merge.schedules.models import Schedule
+from tests.background.tools import ago
+from tests.host.models import Account, Customer
+from tests.host.tools import make_user
+
+LIST = "/admin/crm_merge_schedules/schedule/"
+
+pytestmark = pytest.mark.usefixtures("broker")
+
+
+def log_in(client, name, *permissions, **values):
+    permissions = permissions or ("configure", "merge_in_bulk")
+    client.force_login(user := make_user(name, *permissions, is_staff=True, **values))
+    return user
+
+
+def add(client, model=Customer, **values):
+    form = {
+        "name": "Nightly",
+        "content_type": get_schema(model).content_type.pk,
+        "repeat": "weekdays",
+        "weekday": 0,
+        "at": "02:00",
+        "time_zone": "America/New_York",
+        "confidence": "certain",
+        "max_sets": 5000,
+    }
+    return client.post(f"{LIST}add/", form | values)
+
+
+def test_a_saved_schedule_reads_back_in_words_and_runs_as_who_saved_it(client):
+    ana = log_in(client, "ana")
+
+    add(client, is_on="on")
+
+    assert Schedule.objects.get().user == ana
+    assert "Monday to Friday at 02:00, America/New York" in client.get(LIST).text
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"confidence": ""}, "this would merge no set"),
+        ({"notify": "ops@example.com; sales"}, "“sales” is not an email address"),
+        ({"time_zone": "Mars"}, "Select a valid choice"),
+        ({"max_sets": 0}, "greater than or equal to 1"),
+        ({"content_type": ""}, "This field is required"),
+    ],
+)
+def test_a_mistake_is_named(client, values, cause):
+    log_in(client, "ana")
+
+    assert cause in add(client, **values).text
+    assert not Schedule.objects.exists()
+
+
+def test_another_models_rules_are_refused(client):
+    log_in(client, "ana")
+    rules = actions.save_rules(Account, {}, name="Accounts")
+
+    assert "for another model" in add(client, rule_set=rules.pk).text
+
+
+def test_a_schedule_that_beat_has_missed_says_so(client):
+    log_in(client, "ana")
+    add(client, is_on="on")
+    Schedule.objects.update(next_run_at=ago(hours=1))
+
+    assert "Overdue" in client.get(LIST).text
+
+
+def test_run_now_starts_one_run(client):
+    log_in(client, "ana")
+    add(client)
+    form = {"action": "run_now", "_selected_action": Schedule.objects.get().pk}
+
+    client.post(LIST, form)
+    again = client.post(LIST, form, follow=True)
+
+    assert Run.objects.count() == 1
+    assert "has not ended yet" in again.text
+
+
+@pytest.mark.parametrize("permission", ["configure", "merge_in_bulk"])
+def test_saving_needs_both_permissions(client, permission):
+    log_in(client, "ana", permission)
+
+    assert add(client).status_code == 403
+
+
+def test_anonymous_users_are_sent_to_log_in(client):
+    assert "login" in client.get(LIST).url
+
+
+def test_another_scopes_schedule_is_out_of_reach(client):
+    log_in(client, "ana", tenants=["north"])
+    add(client, Account)
+    pk = Schedule.objects.get().pk
+    log_in(client, "ben", tenants=["south"])
+
+    client.post(LIST, {"action": "run_now", "_selected_action": pk})
+    client.post(f"{LIST}{pk}/delete/", {"post": "yes"})
+
+    assert "Nightly" not in client.get(LIST).text + client.get(f"{LIST}{pk}/change/").text
+    assert (Run.objects.count(), Schedule.objects.count()) == (0, 1)
