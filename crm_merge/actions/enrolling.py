@@ -63,6 +63,16 @@ def enrol(run: Run) -> None:
             runs.finish(former)
 
 
+def enrol_given(run: Run, sets: QuerySet[DuplicateSet]) -> list[int]:
+    """Make just these the run's sets. Call it in the transaction that started the run."""
+    locked = sets.select_for_update(skip_locked=True, of=["self"])
+    set_ids = list(locked.values_list("pk", flat=True))
+    states.change(set_ids, State.QUEUED, run=run, expired_leases=0)
+    run.total = len(set_ids)
+    run.save(update_fields=["total"])
+    return set_ids
+
+
 def _enrol_some(run: Run, seen: Sequence[tuple[Any, ...]]) -> None:
     set_ids = [values[0] for values in seen]
     if run.dry_run:

@@ -9,8 +9,8 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
-from crm_merge import access, dispatch
-from crm_merge.actions import previewing, queueing, runs, sets, states, unattended
+from crm_merge import access
+from crm_merge.actions import enrolling, previewing, runs, sets, states, unattended
 from crm_merge.actions.states import State
 from crm_merge.errors import MergeRefused
 from crm_merge.models import Confidence, DuplicateSet, RuleVersion, Run
@@ -120,10 +120,10 @@ def queue_selection(
     assert summary.rules is not None
     with transaction.atomic():
         run = runs.start(schema, summary.rules, user, confidence=summary.confidence)
-        enrolled = queueing.enrol(run, _waiting(schema, chosen, user))
+        enrolled = enrolling.enrol_given(run, _waiting(schema, chosen, user))
         if not enrolled or not set(enrolled) <= set(summary.set_ids):
             raise _stale()
-        dispatch.send(dispatch.MERGE_QUEUED, run.pk)
+        runs.nudge(run)
     return run
 
 

@@ -13,7 +13,7 @@ def pause_run(run: Run, *, user: access.User = None) -> Run:
     """Let the batches in hand end, and keep the other sets queued."""
     access.require(user, "merge_in_bulk")
     access.require_run(user, run)
-    if run.in_process:
+    if _still_live(run).in_process:
         sentence = _("This run belongs to the program that started it, and can only be cancelled.")
         raise Refused(sentence, code="in_process")
     runs.row(run).filter(state__in=Run.ACTIVE).update(state=Run.State.PAUSED)

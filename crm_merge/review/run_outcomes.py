@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 
 from crm_merge import access
 from crm_merge.models import Merge, Run, RunEntry, UndoEntry
+from crm_merge.queries import naming
 from crm_merge.queries import runs as run_queries
 
 
@@ -59,9 +60,7 @@ def _line(row: Merge | RunEntry | UndoEntry) -> Line:
 
 
 def _name(run: Run, user: access.User, lines: list[Line]) -> None:
-    table = run.schema.table
-    pks = [table.pk(line.keys[0]) for line in lines]
-    records = access.visible_records(run.schema, user).filter(pk__in=pks)
-    names = {table.key(record.pk): str(record) for record in records}
+    records = naming.records_by_key(run.schema, [line.keys[0] for line in lines], user)
+    names = dict(zip(records, naming.names_of(records.values()), strict=True))
     for line in lines:
         line.name = names.get(line.keys[0], "")

@@ -100,6 +100,7 @@ def test_anonymous_users_are_sent_to_log_in(client):
 def test_another_scopes_schedule_is_out_of_reach(client):
     log_in(client, "ana", tenants=["north"])
     add(client, Account)
+    assert "Nightly" in client.get(LIST).text
     pk = Schedule.objects.get().pk
     log_in(client, "ben", tenants=["south"])
 
