@@ -8,7 +8,7 @@ from django.apps import apps
 from django.conf import settings
 from django.core.checks import CheckMessage, Error, Warning
 from django.core.exceptions import FieldError
-from django.db import DEFAULT_DB_ALIAS, models, router
+from django.db import DEFAULT_DB_ALIAS, connections, models, router
 
 from crm_merge.conf import DEFAULTS
 from crm_merge.models import Merge
@@ -44,6 +44,8 @@ def _nearest(name: str, names: Any) -> str:
 
 
 def _settings() -> Iterator[Finding]:
+    if (database := connections[DEFAULT_DB_ALIAS]).vendor not in ("postgresql", "sqlite"):
+        yield 13, f"{database.display_name} is not supported.", "Use PostgreSQL or SQLite."
     for name, value in getattr(settings, "CRM_MERGE", {}).items():
         if name not in DEFAULTS:
             yield 1, f"CRM_MERGE has no setting “{name}”.", _nearest(name, DEFAULTS)
@@ -167,6 +169,12 @@ def _risks(schema: Schema) -> Iterator[Finding]:
     if schema.scope and not schema.visible_to:
         fault = "It has a scope but no visible_to, so every reviewer sees every scope's records."
         yield 101, fault, "Give visible_to=lambda user: <the records of that user's scope>."
+    if schema.custom_fields:
+        # An exclusion may name a custom field, so only a near miss of a real one is suspect.
+        fields = {n for f in schema.table.fields.values() for n in (f.name, f.attname)}
+        for name in sorted(schema.exclude - fields):
+            if get_close_matches(name, fields, cutoff=0.8):
+                yield 103, f"exclude names “{name}”, which is not a column.", _nearest(name, fields)
     if hooks.has_delete_hooks(schema.table):
         fault = (
             "It overrides delete() or has delete receivers, and undo cannot reverse their effects."

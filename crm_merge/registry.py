@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
+from django.apps import apps
 from django.core.exceptions import ImproperlyConfigured
 from django.db.models import Model, QuerySet
 from django.dispatch import Signal
@@ -38,6 +39,8 @@ def register(
     if not (isinstance(model, type) and issubclass(model, Model)) or model._meta.abstract:
         raise ImproperlyConfigured(f"crm_merge.register() needs a model with a table: {model!r}.")
     if earlier := _schemas.get(model._meta.concrete_model):
+        if apps.stored_app_configs:
+            return model  # A test has overridden INSTALLED_APPS, which runs every ready() again.
         raise ImproperlyConfigured(f"{earlier.label} is already registered with crm_merge.")
     schema = _schemas[model._meta.concrete_model] = Schema(
         model=model,

@@ -189,16 +189,22 @@ def _entry(approved: Approved, changes: Row) -> Row:
 
 
 def _why(plan: Plan) -> dict[str, Any]:
-    keys, before = plan.schema.table.keys, plan.records[plan.survivor]
-    fields = {}
-    for name, value in plan.values.items():
-        if value != before.get(name) or name in plan.dropped or name in plan.request.overrides:
-            decision = plan.decision(name)
-            fields[name] = [decision.outcome, keys(decision.sources), decision.reason]
+    before, dropped, chosen = plan.records[plan.survivor], plan.dropped, plan.request.overrides
+    notable = [
+        name
+        for name, value in plan.values.items()
+        if (value != before.get(name) or name in dropped or name in chosen)
+        and name not in plan.amended
+    ]
+    reasons = []
+    for names in plan.result.decisions.grouped(notable) + [[name] for name in plan.amended]:
+        decision = plan.decision(names[0])
+        sources = plan.schema.table.keys(decision.sources)
+        reasons.append([names, decision.outcome, sources, decision.reason])
     return {
         "survivor": plan.survivor_reason,
-        "fields": fields,
-        "dropped": plan.dropped,
+        "reasons": reasons,
+        "dropped": dropped,
         "choices": plan.choices,
     }
 

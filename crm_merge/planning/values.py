@@ -129,9 +129,10 @@ def finish(plan: Plan, *, thorough: bool) -> None:
             if (name := table.fields[column].name) in plan.values:
                 plan.values[name] = new
     plan.problems += plan.related.problems
-    if (name := plan.layout.json_name) and not all(_is_object(r[name]) for r in plan.rows.values()):
+    custom = plan.layout.json_name
+    if custom and not all(_is_object(member[custom]) for member in plan.rows.values()):
         sentence = _("A record's “%s” holds something other than custom fields. Mend it first.")
-        plan.problems.append(Problem(code="wrong_type", field=name, message=sentence % name))
+        plan.problems.append(Problem(code="wrong_type", field=custom, message=sentence % custom))
     if plan.changes and not plan.problems:
         merged, members = row | plan.changes, list(plan.rows.values())
         plan.problems += validation.check_clean(table, merged, members)

@@ -132,7 +132,12 @@ def merge_details(merge: Merge) -> MergeDetails | None:
         after=layout.record(after),
         name=name,
         survivor_reason=why["survivor"],
-        reasons={n: tuple(said) for n, said in why["fields"].items() if n in layout.columns},
+        reasons={
+            name: (outcome, sources, reason)
+            for names, outcome, sources, reason in why["reasons"]
+            for name in names
+            if name in layout.columns
+        },
         dropped={
             n: codec.untagged(lost) for n, lost in why["dropped"].items() if n in layout.columns
         },

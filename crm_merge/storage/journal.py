@@ -78,15 +78,11 @@ def set_living_keys(living: dict[int, str]) -> None:
 def write(
     schema: Schema, merges: Sequence[Row], losers: Sequence[dict[str, bool]], now: datetime
 ) -> list[int]:
-    """Store merges of different survivors, with whether each loser lingers. Returns their ids."""
+    """Store merges, with whether each loser lingers. Returns their ids."""
     table, type_id = table_of(Merge), schema.content_type.pk
     rows = [merge | {"content_type_id": type_id, "merged_at": now} for merge in merges]
-    sql.insert(table, [table.fields[name] for name in rows[0]], [[*row.values()] for row in rows])
-    keys = [merge["living_key"] for merge in merges]
-    query = standing(schema).values_list("living_key", "pk")
-    # The survivors are locked, so the highest id for each is the one just written.
-    latest = dict(sorted(reads.where_in(query, "living_key", keys)))
-    ids = [latest[key] for key in keys]
+    fields = [table.fields[name] for name in rows[0]]
+    ids = sql.insert_numbered(table, fields, [[*row.values()] for row in rows])
     table = table_of(MergedRecord)
     sql.insert(
         table,

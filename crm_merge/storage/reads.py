@@ -5,18 +5,23 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS
-from django.db.models import Count, F, QuerySet
+from django.db.models import Count, F, Q, QuerySet
 
 from crm_merge.schema.relations import Relation
 from crm_merge.schema.schema import Schema
-from crm_merge.schema.tables import JSON_NULL, Row, Table
-from crm_merge.storage.sql import chunks
+from crm_merge.schema.tables import JSON_NULL, Row, Table, table_of
+from crm_merge.storage import sql
 
 
 def where_in(query: QuerySet[Any, Any], column: str, values: Iterable[Any]) -> Iterator[Any]:
     """The query's results for any number of values of one column."""
-    for chunk in chunks(list(values)):
-        yield from query.filter(**{f"{column}__in": chunk})
+    table, values = table_of(query.model), list(values)
+    name = table.pk_names[0] if column == "pk" and not table.composite else column
+    field = table.fields.get(name) or table.fields.get(f"{name}_id")
+    plain = field is not None and set(map(type, values)) == {sql.plain_type(field)}
+    for chunk in sql.chunks(values):
+        condition = sql.Among(F(column), chunk) if plain else Q(**{f"{column}__in": chunk})
+        yield from query.filter(condition)
 
 
 def read_rows(

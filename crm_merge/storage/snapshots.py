@@ -23,7 +23,7 @@ class Snapshot:
     drops: list[Drop]
     #: The earlier merges that led to a loser, by id, and that loser's key.
     earlier: dict[int, str]
-    #: "survivor": why it survived. "fields": [outcome, source keys, reason] for each field that
+    #: "survivor": why it survived. "reasons": [fields, outcome, source keys, reason] for those that
     #: changed or lost a value. "dropped": those values. "choices": what a person chose.
     why: dict[str, Any]
     #: Related models that are no longer installed, whose rows therefore cannot go back.

@@ -4,21 +4,24 @@
 and both need a model instance per row.
 """
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
+from django.db.models import Lookup
 
 from crm_merge.schema.tables import JSON_NULL, Field, Table, stored_as, table_of
 
 T = TypeVar("T")
 
-# Old SQLite builds take 999 parameters in a statement; PostgreSQL's protocol takes 65,535.
+# Old SQLite builds take 999 parameters in a statement.
 _KEYS_PER_QUERY = 900
-_VALUES_PER_STATEMENT = 30_000
+_ROWS_PER_STATEMENT = 10_000
 
 _TEXT = (models.CharField, models.TextField, models.EmailField, models.SlugField, models.URLField)
 _WHOLE = (models.IntegerField, models.BigIntegerField, models.AutoField, models.BigAutoField)
+_FLAG = (models.BooleanField,)
 
 
 def chunks(items: Sequence[T], size: int = _KEYS_PER_QUERY) -> Iterator[Sequence[T]]:
@@ -28,100 +31,142 @@ def chunks(items: Sequence[T], size: int = _KEYS_PER_QUERY) -> Iterator[Sequence
 
 def insert(table: Table, fields: Sequence[Field], rows: Sequence[Sequence[Any]]) -> None:
     """Insert rows of values for `fields` into the model's own table."""
+    _insert(table, fields, rows, "")
+
+
+def insert_numbered(
+    table: Table, fields: Sequence[Field], rows: Sequence[Sequence[Any]]
+) -> list[int]:
+    """Insert into one of our tables, inside a transaction. Returns the new ids, in order."""
     connection = connections[DEFAULT_DB_ALIAS]
-    start = f"INSERT INTO {_name(table)} ({', '.join(_columns(fields))}) VALUES "
+    ids = _insert(table, fields, rows, f"RETURNING {_columns(table.pk_fields)[0]}")
     if connection.vendor == "postgresql":
-        _run_with_values(start, "", fields, rows)
-    elif rows:
-        with connection.cursor() as cursor:
-            cursor.executemany(start + _marks(fields), _prepared(fields, rows))
+        return sorted(pk for (pk,) in ids)
+    # SQLite has one writer at a time, so the ids are consecutive.
+    with connection.cursor() as cursor:
+        (last,) = cursor.execute("SELECT last_insert_rowid()").fetchone()
+    return list(range(last - len(rows) + 1, last + 1))
 
 
 def insert_variants(
     template: models.Model, names: Sequence[str], rows: Sequence[Sequence[Any]]
 ) -> list[int]:
-    """Insert copies of an unsaved instance, each with its own plain text and numbers in the named
-    fields. Returns their automatic ids, in order."""
+    """`insert_numbered` for copies of an unsaved instance that differ in the named fields."""
     table = table_of(type(template))
     fixed = [f for f in table.own_fields if not f.primary_key and f.attname not in names]
-    (shared,) = _prepared(fixed, [[getattr(template, field.attname) for field in fixed]])
+    shared = [getattr(template, field.attname) for field in fixed]
     fields = [*fixed, *(table.fields[name] for name in names)]
-    start = f"INSERT INTO {_name(table)} ({', '.join(_columns(fields))}) VALUES "
-    ids: list[int] = []
-    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-        for chunk in chunks(rows, _VALUES_PER_STATEMENT // len(fields)):
-            values = ", ".join([_marks(fields)] * len(chunk))
-            sql = f"{start}{values} RETURNING {_columns(table.pk_fields)[0]}"
-            cursor.execute(sql, [value for row in chunk for value in (*shared, *row)])
-            ids += sorted(pk for (pk,) in cursor.fetchall())
-    return ids
+    return insert_numbered(table, fields, [(*shared, *row) for row in rows])
+
+
+def _insert(
+    table: Table, fields: Sequence[Field], rows: Sequence[Sequence[Any]], returning: str
+) -> list[Any]:
+    start = f"INSERT INTO {_name(table)} ({', '.join(_columns(fields))})"
+    one_row = f"{start} VALUES ({', '.join(['%s'] * len(fields))})"
+    return _run(one_row, lambda given: f"{start} SELECT * FROM {given} {returning}", fields, rows)
 
 
 def update(
     table: Table, assign: Sequence[Field], match: Sequence[Field], rows: Sequence[Sequence[Any]]
 ) -> None:
     """Each row holds the new values for `assign`, then the present values for `match`."""
-    connection = connections[DEFAULT_DB_ALIAS]
     name, fields = _name(table), [*assign, *match]
-    columns, split = _columns(fields), len(assign)
-    if connection.vendor == "postgresql":
-        pairs = [f"{column} = given.column{at}" for at, column in enumerate(columns, 1)]
-        # A first row of typed nulls, which matches nothing, gives each value its column's type.
-        types = ", ".join(f"(NULL::{name}).{column}" for column in columns)
-        start = f"UPDATE {name} SET {', '.join(pairs[:split])} FROM (VALUES ({types}), "
-        end = ") given WHERE " + " AND ".join(f"{name}.{pair}" for pair in pairs[split:])
-        _run_with_values(start, end, fields, rows)
-    elif rows:
-        pairs = [f"{column} = %s" for column in columns]
-        sql = f"UPDATE {name} SET {', '.join(pairs[:split])} WHERE {' AND '.join(pairs[split:])}"
-        with connection.cursor() as cursor:
-            cursor.executemany(sql, _prepared(fields, rows))
+
+    def statement(values: Sequence[str], source: str) -> str:
+        pairs = [f"{c} = {value}" for c, value in zip(_columns(fields), values, strict=True)]
+        where = " AND ".join(f"{name}.{pair}" for pair in pairs[len(assign) :])
+        return f"UPDATE {name} SET {', '.join(pairs[: len(assign)])} {source} WHERE {where}"
+
+    columns = [f"given.c{at}" for at in range(len(fields))]
+    one_row = statement(["%s"] * len(fields), "")
+    _run(one_row, lambda given: statement(columns, f"FROM {given}"), fields, rows)
 
 
 def delete(table: Table, pks: Sequence[Any]) -> None:
     """Delete from the model's own table: no cascade and no signal."""
     fields = table.pk_fields
-    rows = _prepared(fields, pks if table.composite else [(pk,) for pk in pks])
-    columns, marks = ", ".join(_columns(fields)), _marks(fields) if table.composite else "%s"
-    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-        for chunk in chunks(rows, _KEYS_PER_QUERY // len(fields)):
-            keys = ", ".join([marks] * len(chunk))
-            cursor.execute(
-                f"DELETE FROM {_name(table)} WHERE ({columns}) IN ({keys})",
-                [value for row in chunk for value in row],
-            )
+    start = f"DELETE FROM {_name(table)} WHERE ({', '.join(_columns(fields))})"
+    one_row = f"{start} = ({', '.join(['%s'] * len(fields))})"
+    rows = pks if table.composite else [(pk,) for pk in pks]
+    _run(one_row, lambda given: f"{start} IN (SELECT * FROM {given})", fields, rows)
 
 
-def _run_with_values(
-    start: str, end: str, fields: Sequence[Field], rows: Sequence[Sequence[Any]]
-) -> None:
-    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-        for chunk in chunks(_prepared(fields, rows), _VALUES_PER_STATEMENT // len(fields)):
-            values = ", ".join([_marks(fields)] * len(chunk))
-            cursor.execute(start + values + end, [value for row in chunk for value in row])
+def _run(
+    one_row: str,
+    all_rows: Callable[[str], str],
+    fields: Sequence[Field],
+    rows: Sequence[Sequence[Any]],
+) -> list[Any]:
+    """PostgreSQL gets an array for each column, which spares it a statement for each row and its
+    driver a placeholder for each value. SQLite, being in the process, is as quick row by row."""
+    connection = connections[DEFAULT_DB_ALIAS]
+    returned: list[Any] = []
+    for chunk in chunks(rows, _ROWS_PER_STATEMENT):
+        columns = list(map(_prepared_column, fields, zip(*chunk, strict=True)))
+        with connection.cursor() as cursor:
+            if connection.vendor == "postgresql" and all(types := list(map(_array_type, fields))):
+                sources, arrays = zip(*map(_as_array, types, columns), strict=True)
+                names = ", ".join(f"c{at}" for at in range(len(fields)))
+                cursor.execute(all_rows(f"ROWS FROM ({', '.join(sources)}) given({names})"), arrays)
+                returned += cursor.fetchall() if cursor.description else ()
+            else:
+                cursor.executemany(one_row, list(zip(*columns, strict=True)))
+    return returned
 
 
-def _prepared(fields: Sequence[Field], rows: Sequence[Sequence[Any]]) -> list[tuple[Any, ...]]:
-    if not rows:
-        return []
-    columns = zip(fields, zip(*rows, strict=True), strict=True)
-    return list(zip(*(_prepared_column(field, values) for field, values in columns), strict=True))
+def _as_array(kind: str | None, values: Sequence[Any]) -> tuple[str, Any]:
+    # psycopg escapes an array's text in Python, many times slower than the JSON encoder does.
+    if kind in ("text[]", "varchar[]") and set(map(type, values)) <= {str, type(None)}:
+        return "json_array_elements_text(%s::json)", json.dumps(values, ensure_ascii=False)
+    return f"unnest(%s::{kind})", list(values)
+
+
+def _array_type(field: Field) -> str | None:
+    """None for a column that an array cannot carry, such as one that is an array itself."""
+    stored: Any = stored_as(field)
+    connection = connections[DEFAULT_DB_ALIAS]
+    standard = stored.get_internal_type() in connection.data_types
+    if not standard or type(stored).db_type is not models.Field.db_type:
+        return None
+    # Without its length, because a cast would cut what the column itself refuses.
+    return f"{stored.rel_db_type(connection).partition('(')[0]}[]"
+
+
+def plain_type(field: Field) -> type | None:
+    """The Python type, if any, whose values go into this column without conversion."""
+    kind = type(stored_as(field))
+    return str if kind in _TEXT else int if kind in _WHOLE else bool if kind in _FLAG else None
+
+
+class Among(Lookup):  # type: ignore[type-arg]
+    """`__in` for values of the column's `plain_type`, which takes a tenth of the time to build."""
+
+    prepare_rhs = False
+
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[Any]]:
+        column, parameters = compiler.compile(self.lhs)
+        if connection.vendor != "postgresql":
+            return f"{column} IN ({', '.join(['%s'] * len(self.rhs))})", [*parameters, *self.rhs]
+        kind = _array_type(self.lhs.output_field)
+        return f"{column} = ANY(%s::{kind})", [*parameters, list(self.rhs)]
 
 
 def _prepared_column(field: Field, values: Sequence[Any]) -> Sequence[Any]:
-    kind = type(stored_as(field))
-    ready = str if kind in _TEXT else int if kind in _WHOLE else None
-    if set(map(type, values)) <= {ready, type(None)} and ready:
+    plain = plain_type(field)
+    if plain and set(map(type, values)) <= {plain, type(None)}:
         return values
     connection = connections[DEFAULT_DB_ALIAS]
-    if isinstance(field, models.JSONField):
-        return [
-            connection.ops.adapt_json_value(None, None)
-            if value is JSON_NULL or (value is None and not field.null)
-            else field.get_db_prep_save(value, connection)
-            for value in values
-        ]
-    return [field.get_db_prep_save(value, connection) for value in values]
+
+    def prepared(value: Any) -> Any:
+        if value is JSON_NULL or (value is None and is_json and not field.null):
+            return connection.ops.adapt_json_value(None, None)
+        return field.get_db_prep_save(value, connection)
+
+    # A batch often gives all its rows one object, such as the time.
+    is_json, distinct = isinstance(field, models.JSONField), {id(value): value for value in values}
+    ready = {key: prepared(value) for key, value in distinct.items()}
+    return [ready[id(value)] for value in values]
 
 
 def _name(table: Table) -> str:
@@ -131,7 +176,3 @@ def _name(table: Table) -> str:
 def _columns(fields: Sequence[Field]) -> list[str]:
     quote = connections[DEFAULT_DB_ALIAS].ops.quote_name
     return [quote(str(field.column)) for field in fields]
-
-
-def _marks(fields: Sequence[Field]) -> str:
-    return f"({', '.join(['%s'] * len(fields))})"

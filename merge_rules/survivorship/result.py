@@ -1,6 +1,6 @@
 """What a merge gives back."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -51,7 +51,7 @@ class Result:
     survivor: Any
     survivor_reason: str
     values: dict[str, Any]
-    decisions: Mapping[str, Decision]
+    decisions: "Decisions"
     discarded: dict[str, list[Any]]
     problems: list[Problem]
 
@@ -85,6 +85,17 @@ class Decisions(Mapping[str, Decision]):
         reason = wording.reason(rule, why, detail)
         ids = [self._ids[at] for at in sources]
         return Decision(value, ids, reason, discarded, outcome, rule.index)
+
+    def grouped(self, fields: Iterable[str]) -> list[list[str]]:
+        """The fields, with those together whose outcome, sources and reason are the same."""
+        groups: dict[tuple[Any, ...], list[str]] = {}
+        bases, deciders = self._bases, self._document.deciders
+        for field in fields:
+            value, before, basis = self._values[field], self._before.get(field), bases[field]
+            outcome = _outcome(basis[0], before, value, len(basis[1]), field in self._discarded)
+            key = (basis, deciders.get(field), outcome, value is not before and is_empty(value))
+            groups.setdefault(key, []).append(field)
+        return list(groups.values())
 
     def __contains__(self, field: object) -> bool:
         return field in self._values
