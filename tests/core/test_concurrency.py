@@ -139,7 +139,7 @@ def test_a_deadlock_is_retried(a, b, start):
 
 @pytest.mark.postgres
 def test_no_acknowledged_write_is_lost_during_a_thousand_merges(start, settings):
-    settings.CRM_MERGE = {"BATCH_SIZE": 10}
+    settings.CRM_MERGE = {"BATCH_SIZE": 50}
     pks = [c.pk for c in m.Customer.objects.bulk_create(m.Customer(data=[]) for _ in range(2000))]
     sets = [pks[at : at + 2] for at in range(0, len(pks), 2)]
     done, position = threading.Event(), [0]
@@ -160,8 +160,8 @@ def test_no_acknowledged_write_is_lost_during_a_thousand_merges(start, settings)
     def writer(write):
         """Aims at the batch that is being merged. Returns what was acknowledged, and for whom."""
         rng, acknowledged, refused = random.Random(write.__name__), {}, 0
-        while not done.is_set() and len(acknowledged) + refused < 50_000:
-            pk = pks[min(len(pks) - 1, 2 * position[0] + rng.randrange(30))]
+        while not done.wait(0.005) and len(acknowledged) + refused < 50_000:
+            pk = pks[min(len(pks) - 1, 2 * position[0] + rng.randrange(150))]
             try:
                 acknowledged[write(pk, len(acknowledged))] = pk
             except (DatabaseError, m.Customer.DoesNotExist):
@@ -192,4 +192,5 @@ def test_no_acknowledged_write_is_lost_during_a_thousand_merges(start, settings)
     for name, acknowledged in (("notes", notes), ("comments", comments), ("marks", marks)):
         assert found[name] == {key: survivor[pk] for key, pk in acknowledged.items()}
     # The writers really did race the merges.
-    assert refused and any(queries.merge_details(merge).moved for merge in run.merges.all())
+    assert refused
+    assert any(queries.merge_details(merge).moved for merge in run.merges.all())
