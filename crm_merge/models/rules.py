@@ -20,6 +20,7 @@ class RuleSet(AboutModel):
 
     class Meta:
         verbose_name = _("rule set")
+        verbose_name_plural = _("merge rules")
         default_permissions = ()
         constraints = [
             models.UniqueConstraint(fields=["content_type", "name"], name="crm_merge_rules_name"),
