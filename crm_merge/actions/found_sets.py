@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
+from django.db import IntegrityError
 from django.db.models import Q, QuerySet
 
 from crm_merge.actions import states
@@ -65,7 +66,11 @@ class Writer:
         self.created = self.updated = 0
 
     def store(self, batch: Sequence[Found]) -> None:
-        kept, updated, created = atomically(lambda: self._store(batch))
+        try:
+            kept, updated, created = atomically(lambda: self._store(batch))
+        except IntegrityError:
+            # Someone has just put one of the records in a set, which a second try will see.
+            kept, updated, created = atomically(lambda: self._store(batch))
         self.claimed.update(kept, updated, created)
         self.created += len(created)
         self.updated += len(updated)
@@ -116,11 +121,13 @@ class Writer:
         return pk in reused or pk in self.claimed
 
     def _still_standing(self, batch: Sequence[Found]) -> list[Found]:
-        """Lock the records, and drop the sets that a delete, merge or dismissal has overtaken."""
+        """Drop the sets that a delete, merge or dismissal has overtaken.
+
+        The records are not locked, so a scan never holds up the host. A merge checks them again.
+        """
         table = self.schema.table
         groups = [[table.pk(key) for key in found.keys] for found in batch]
-        query = table.query().select_for_update().order_by("pk").values_list("pk", flat=True)
-        present = set(reads.where_in(query, "pk", sorted(pk for pks in groups for pk in pks)))
+        present = reads.present(table.query(), sorted(pk for pks in groups for pk in pks))
         apart = separations.told_apart(self.schema, groups)
         return [
             _for_review(found) if kind else found

@@ -144,7 +144,7 @@ def _stopped_by(error: BaseException) -> str:
 
 
 class _Work:
-    """Keys are stored last: until then a record counts as changed, so no crash can hide it."""
+    """One attempt at a scan. After one that did not end well, the next scan is a full one."""
 
     def __init__(self, scan: Scan, progress: Progress | None) -> None:
         self.scan, self.progress, self.schema = scan, progress, scan.schema
@@ -165,7 +165,7 @@ class _Work:
             changed=len(findings.keys),
         )
         self._store_sets(findings, standing)
-        self._store_keys(findings)
+        self._store_keys(setup, findings)
         done = {"state": Scan.State.DONE, "stage": "", "percent": 100}
         self.save(**done, rules_digest=setup.digest, finished_at=timezone.now())
 
@@ -193,18 +193,15 @@ class _Work:
         closed = writer.close(findings.examined)
         self.save(sets_created=writer.created, sets_updated=writer.updated, sets_closed=closed)
 
-    def _store_keys(self, findings: Findings) -> None:
-        size, total = _RECORDS_PER_TRANSACTION, max(len(findings.keys), len(findings.stale))
-
-        def store(part: slice) -> None:
-            match_keys.remove(self.schema, "digest", findings.stale[part].tolist())
-            match_keys.add(
-                self.schema, findings.keys[part], findings.digests[part], findings.values[part]
-            )
-
-        for start in range(0, total, size):
-            self.report(Scan.Stage.KEYS, start / total)
-            atomically(partial(store, slice(start, start + size)))
+    def _store_keys(self, setup: Setup, findings: Findings) -> None:
+        self.report(Scan.Stage.KEYS, 0)
+        setup.mark_filing(True)
+        for stale in sql.chunks(findings.stale.tolist(), _RECORDS_PER_TRANSACTION):
+            self.report(Scan.Stage.KEYS, 0)
+            atomically(partial(match_keys.remove, self.schema, "digest", stale))
+        progress = partial(self.report, Scan.Stage.KEYS)
+        match_keys.add(self.schema, findings.keys, findings.digests, findings.values, progress)
+        setup.mark_filing(False)
 
     def report(self, stage: str, share: float) -> None:
         low, high = _PERCENTS[stage]

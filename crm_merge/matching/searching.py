@@ -74,7 +74,8 @@ class Search:
         sets = self._sets(table, keys, statistics, left, right)
         del left, right
         digests = np.concatenate(pages)
-        new = np.flatnonzero(~self._is_filed(digests))
+        trusted = not self.setup.stored.filing
+        new = np.flatnonzero(~(self._is_filed(digests) & trusted))
         return Findings(
             records=len(keys),
             sets=sets,
@@ -82,7 +83,7 @@ class Search:
             keys=[keys[at] for at in new.tolist()],
             digests=digests[new],
             values=filing.key_values(self.schema, table.part(new)),
-            stale=self._stale(digests),
+            stale=self._stale(digests) if trusted else self.filed,
             statistics=statistics,
         )
 

@@ -103,6 +103,9 @@ class Setup:
             _statistics[label] = digest, Statistics.from_bytes(bytes(data))
         return _statistics[label][1]
 
+    def mark_filing(self, under_way: bool) -> None:
+        self._rows.update(filing=under_way)
+
     def store_statistics(self, statistics: Statistics) -> None:
         data = statistics.to_bytes()
         values = {"statistics": data, "statistics_digest": hashlib.sha256(data).hexdigest()}

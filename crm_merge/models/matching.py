@@ -26,6 +26,8 @@ class MatchSetup(AboutModel):
     changed_at = models.DateTimeField(_("changed"), null=True, blank=True)
     changed_by = user_key(_("changed by"))
 
+    #: Set while a scan writes match keys. If it stops there, the next one writes them all again.
+    filing = models.BooleanField(default=False)
     statistics = models.BinaryField(default=b"")
     statistics_digest = models.CharField(max_length=64, blank=True)
 

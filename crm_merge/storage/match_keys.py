@@ -1,7 +1,8 @@
 """The key table. It is large, so it is written as integers in bulk and read through one index."""
 
 import json
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ Integers = NDArray[np.int64]
 
 _KEYS, _ENTRIES = MatchKey._meta.db_table, MatchEntry._meta.db_table
 _PAGE = 100_000
+_ENTRIES_PER_STATEMENT = 25_000
+_VALUES_IN_MEMORY = 2_000_000
 _HOLDERS = {
     "postgresql": f"""
         SELECT wanted.value, entry.key FROM unnest(%s::bigint[]) wanted (value),
@@ -48,45 +51,58 @@ def holders(schema: Schema, values: Collection[int], limit: int) -> list[tuple[i
         return list(cursor.fetchall())
 
 
-def add(schema: Schema, keys: Sequence[str], digests: Integers, values: Integers) -> None:
-    """File records. `values` has a row of match keys for each, with 0 in the gaps."""
+def add(
+    schema: Schema,
+    keys: Sequence[str],
+    digests: Integers,
+    values: Integers,
+    progress: Callable[[float], object] = lambda share: None,
+) -> None:
+    """File records. `values` has a row of match keys for each, with 0 in the gaps.
+
+    Both tables are written in the order of their index, so that each page of it is written once.
+    That takes many statements: a caller that is not in a transaction must allow for a crash.
+    """
+    order = np.argsort(digests)
+    for start in range(0, len(order), _ENTRIES_PER_STATEMENT):
+        progress(0.3 * start / len(order))
+        at = order[start : start + _ENTRIES_PER_STATEMENT]
+        _insert_entries(schema, [keys[i] for i in at.tolist()], digests[at], values[at])
+    bits = (values.size // _VALUES_IN_MEMORY).bit_length()
+    for number in range(2**bits):
+        low = number * 2 ** (64 - bits) - 2**63
+        wanted = (values >= low) & (values <= low + 2 ** (64 - bits) - 1) & (values != 0)
+        flat = values[wanted]
+        pairs = np.column_stack([flat, digests[wanted.nonzero()[0]]])[np.argsort(flat)]
+        for start in range(0, len(pairs), _PAGE):
+            progress(0.3 + 0.7 * (number + start / len(pairs)) / 2**bits)
+            _insert_keys(pairs[start : start + _PAGE])
+
+
+def _insert_entries(
+    schema: Schema, keys: Sequence[str], digests: Integers, values: Integers
+) -> None:
     filled = values != 0
-    flat, counts = values[filled], filled.sum(axis=1)
-    data, ends = flat.astype("<i8").tobytes(), (8 * counts.cumsum()).tolist()
-    packed = (data[start:end] for start, end in zip([0, *ends], ends, strict=False))
-    type_id = schema.content_type.pk
-    rows = sorted(zip(digests.tolist(), [type_id] * len(keys), keys, packed, strict=True))
-    pairs = np.column_stack([flat, digests.repeat(counts)])[np.argsort(flat)]
-    with transaction.atomic(savepoint=False):
-        _insert(_ENTRIES, "digest, content_type_id, key, packed", rows)
-        _insert_keys(pairs)
-
-
-def _insert(table: str, columns: str, rows: Sequence[Sequence[Any]]) -> None:
-    with connection.cursor() as cursor:
-        if _can_copy(cursor):
-            with (
-                connection.wrap_database_errors,
-                cursor.copy(f"COPY {table} ({columns}) FROM STDIN") as copy,
-            ):
+    data, ends = values[filled].astype("<i8").tobytes(), (8 * filled.sum(axis=1).cumsum()).tolist()
+    packed = [data[start:end] for start, end in pairwise([0, *ends])]
+    type_ids = [schema.content_type.pk] * len(keys)
+    rows = list(zip(digests.tolist(), type_ids, keys, packed, strict=True))
+    table = f"{_ENTRIES} (digest, content_type_id, key, packed)"
+    with transaction.atomic(savepoint=False), connection.cursor() as cursor:
+        if hasattr(cursor.cursor, "copy"):  # psycopg 3
+            with connection.wrap_database_errors, cursor.copy(f"COPY {table} FROM STDIN") as copy:
                 for row in rows:
                     copy.write_row(row)
         else:
-            marks = ", ".join(["%s"] * len(columns.split(",")))
-            cursor.executemany(f"INSERT INTO {table} ({columns}) VALUES ({marks})", rows)
-
-
-def _can_copy(cursor: Any) -> bool:
-    return hasattr(cursor.cursor, "copy")  # psycopg 3
+            cursor.executemany(f"INSERT INTO {table} VALUES (%s, %s, %s, %s)", rows)
 
 
 def _insert_keys(pairs: Integers) -> None:
-    """Pairs come sorted, so the index is passed through once."""
+    source, parameters = _pairs_as_rows(pairs)
+    # SQLite needs the WHERE to tell this ON from that of a join.
+    insert = f"INSERT INTO {_KEYS} (value, digest) {source} WHERE true ON CONFLICT DO NOTHING"
     with connection.cursor() as cursor:
-        for start in range(0, len(pairs), _PAGE):
-            page = pairs[start : start + _PAGE]
-            source, parameters = _pairs_as_rows(page)
-            cursor.execute(f"INSERT INTO {_KEYS} (value, digest) {source}", parameters)
+        cursor.execute(insert, parameters)
 
 
 def _pairs_as_rows(pairs: Integers) -> tuple[str, list[str]]:

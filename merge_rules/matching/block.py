@@ -9,17 +9,18 @@ from merge_rules.matching.table import Table
 
 #: A key held by more records than this says little, and its records are not all compared.
 MAX_BLOCK = 30
+_FEW_LETTERS = 5
 
 
 def candidate_pairs(table: Table) -> tuple[Indexes, Indexes]:
     """Each pair of positions that shares a key, once, the lower position first."""
     pairs: Indexes = np.zeros(0, np.int64)
-    likeness = _likeness(table)
+    likeness, initials = _likeness(table), _initials(table)
     for family in keys_of(table):
-        pairs = _union(pairs, _pairs_in(family, *likeness))
+        pairs = _union(pairs, _pairs_in(family, *likeness, initials))
     alike = np.zeros(len(table), np.uint64)
     for family in exact_keys_of(table):
-        pairs = _union(pairs, _pairs_in(family, alike, alike))
+        pairs = _union(pairs, _pairs_in(family, alike, alike, alike))
     halves = pairs.astype("<i8", copy=False).view("<i4")
     return halves[1::2], halves[::2]
 
@@ -34,14 +35,29 @@ def _likeness(table: Table) -> tuple[Hashes, Hashes]:
     return (name if "last_name" in table.columns else whole), whole
 
 
-def _pairs_in(family: list[Hashes], name: Hashes, whole: Hashes) -> list[Indexes]:
+def _initials(table: Table) -> Hashes:
+    """A bit for the first letter of each of a record's two names; none unless it has both."""
+    if "last_name" not in table.columns:
+        return np.zeros(len(table), np.uint64)
+    (first,), (last,) = table.columns["first_name"], table.columns["last_name"]
+    bits = np.array([1 << ord(text[:1] or " ") % 64 for text in first.vocabulary.texts], np.uint64)
+    return np.where(first.filled & last.filled, bits[first.codes] | bits[last.codes], np.uint64(0))
+
+
+def _pairs_in(family: list[Hashes], name: Hashes, whole: Hashes, initials: Hashes) -> list[Indexes]:
     records = np.concatenate([np.flatnonzero(keys) for keys in family])
     keys = np.concatenate([keys[keys != 0] for keys in family])
     order = np.argsort(keys)
     records, keys = records[order], keys[order]
-    sizes = np.unique(keys, return_counts=True)[1]
+    _, starts, sizes = np.unique(keys, return_index=True, return_counts=True)
+    letters = np.bitwise_count(np.bitwise_or.reduceat(initials[records], starts))
     crowded = np.repeat(sizes > MAX_BLOCK, sizes)
-    found = _all_pairs(records[~crowded], keys[~crowded])
+    small = np.repeat((letters <= _FEW_LETTERS) | (sizes <= _FEW_LETTERS), sizes) & ~crowded
+    found = _all_pairs(records[small], keys[small])
+    # In a block of many people, such as an office, records with other initials are passed over.
+    for pairs in _all_pairs(records[~small & ~crowded], keys[~small & ~crowded]):
+        one, two = initials[pairs >> 32], initials[pairs & 0xFFFFFFFF]
+        found.append(pairs[(one == two) | (one == 0) | (two == 0)])
     # In a crowded block, namesakes are chained: fifty copies of one person are still found.
     records, keys = records[crowded], hashing.mix(keys[crowded], name[records[crowded]])
     order = np.lexsort((records, whole[records], keys))

@@ -380,7 +380,7 @@ def test_a_failed_scan_says_so_and_the_next_one_misses_nothing(monkeypatch):
     actions.scan(Contact)
     pair = add(MIRA, MIRA)
     with monkeypatch.context() as patch:
-        patch.setattr(match_keys, "add", lambda *args: 1 / 0)
+        patch.setattr(match_keys, "_insert_keys", lambda pairs: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             actions.scan(Contact, incremental=True)
     assert "ZeroDivisionError" in Scan.objects.get(state="failed").error
@@ -388,6 +388,7 @@ def test_a_failed_scan_says_so_and_the_next_one_misses_nothing(monkeypatch):
     actions.scan(Contact, incremental=True)
 
     assert (live_members(), MatchEntry.objects.count()) == ([pks(*pair)], 42)
+    assert len(actions.find_duplicates(Contact(**MIRA))) == 2
 
 
 @pytest.mark.django_db(transaction=True)
