@@ -12,7 +12,7 @@ from django.db import DEFAULT_DB_ALIAS, connections, models, router
 
 from crm_merge.conf import DEFAULTS
 from crm_merge.models import Merge
-from crm_merge.planning.collisions import age_column
+from crm_merge.planning.collisions import age_column, uniques_on
 from crm_merge.planning.rules import check_rules
 from crm_merge.registry import schemas
 from crm_merge.schema.relations import COLLISION_POLICIES, KEEP_LATEST, STAY
@@ -175,8 +175,11 @@ def _risks(schema: Schema) -> Iterator[Finding]:
         for name in sorted(schema.exclude - fields):
             if get_close_matches(name, fields, cutoff=0.8):
                 yield 103, f"exclude names “{name}”, which is not a column.", _nearest(name, fields)
-    if hooks.has_delete_hooks(schema.table):
+    folded = [r.table for r in schema.relations if uniques_on(r.table, {r.column})]
+    tables = dict.fromkeys([schema.table, *folded])
+    if hooked := [table.model._meta.label for table in tables if hooks.has_delete_hooks(table)]:
         fault = (
-            "It overrides delete() or has delete receivers, and undo cannot reverse their effects."
+            f"A merge deletes rows of {', '.join(hooked)} through an overridden delete() or delete "
+            "receivers, and undo cannot reverse their effects."
         )
         yield 102, fault, "Skip what cannot be reversed while crm_merge.merge_in_progress()."

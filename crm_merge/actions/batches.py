@@ -121,14 +121,13 @@ class _Batch:
         return [job for job in jobs if job not in self.outcomes]
 
     def _plan(self, jobs: Sequence[Job], members: Members) -> dict[Job, Plan]:
-        claims, plans, table = Claims(), {}, self.schema.table
+        claims, plans = Claims(), {}
         planned = self.planner.plan([job.request for job in jobs], members)
         for job, plan in zip(jobs, planned, strict=True):
             if isinstance(plan, MergeRefused):
                 self.outcomes[job] = plan
                 continue
-            own = {name for row in plan.rows.values() for name in table.identities(row)}
-            if not claims.free(own | plan.related.touched, plan.consulted):
+            if not claims.free(plan.related.members | plan.related.touched, plan.consulted):
                 continue
             if refusal := plan.refusal(job.fingerprint):
                 self.outcomes[job] = refusal

@@ -70,7 +70,7 @@ def _adopt(schema: Schema, merge_id: int) -> None:
     snapshot = Snapshot.loads(table, merge.snapshot)
     forwards = journal.forwards(schema, map(table.pk_of, snapshot.losers))
     rows = [living, *(_as_target(schema, r) for r in snapshot.losers if table.pk_of(r) in forwards)]
-    found = Related(choices={}, members=rows)
+    found = Related.of(table, rows, {})
     Survey(schema, lock=True).run(table, [Union(rows, living, found)])
     with signals._merging():
         steps.apply(found.moves, found.drops)

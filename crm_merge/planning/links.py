@@ -12,7 +12,8 @@ from crm_merge.storage import reads
 class Chains:
     """Where each such link leads, and the link of the record there, and so on."""
 
-    def __init__(self, schema: Schema, rows: Sequence[Row]) -> None:
+    def __init__(self, schema: Schema, rows: Sequence[Row], *, lock: bool) -> None:
+        self._lock = lock
         self.relations = schema.own_relations
         self._next: dict[Relation, dict[Any, tuple[Any, Any]]] = {r: {} for r in self.relations}
         for relation in self.relations:
@@ -24,6 +25,9 @@ class Chains:
         if relation.target not in table.fields or relation.type_column:
             return
         query = table.query().values_list(relation.target, "pk", relation.column)
+        if self._lock:
+            # Otherwise two workers could each close half of one loop.
+            query = query.select_for_update(no_key=True)
         wanted = set(values)
         while wanted := wanted - known.keys() - {None}:
             level = {

@@ -59,7 +59,7 @@ class Planner:
         if members is None:
             pks = [pk for request in requests for pk in request.pks]
             members = Members(schema, pks, user=self.user, lock=False)
-        chains = Chains(schema, list(members.rows.values()))
+        chains = Chains(schema, list(members.rows.values()), lock=lock)
         derived = members.derived(self.layout, self.rules.engine.fields_named)
         pasts = journal.pasts(schema, schema.table.keys(members.rows))
         outcomes = [
@@ -121,10 +121,10 @@ class Planner:
             result=result,
             amended={},
             changes={},
-            related=Related(choices=request.collisions, members=list(rows.values())),
+            related=Related.of(table, rows.values(), request.collisions),
             consulted=consulted,
         )
-        values.settle(plan, self.rules.fixed, cuts, chains, self.user)
+        values.settle(plan, cuts, chains, self.user)
         return plan
 
     def _merge(self, records: dict[Any, Row], survivor: Any, overrides: dict[str, Any]) -> Any:

@@ -5,9 +5,10 @@ survey takes any rows that become one row, and calls itself for those that it fo
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import filterfalse
+from typing import Any, Self
 
 from django.utils.translation import gettext as _
 
@@ -39,7 +40,8 @@ class Related:
 
     #: A policy, or {"keep": [row keys]}, by relation name.
     choices: Mapping[str, Any]
-    members: Sequence[Row]
+    #: The identities of the set's own records.
+    members: set[tuple[str, Any]]
     moves: list[Move] = field(default_factory=list)
     drops: list[Drop] = field(default_factory=list)
     collisions: list[Collision] = field(default_factory=list)
@@ -48,6 +50,11 @@ class Related:
     repointed: dict[tuple[str, Any], Any] = field(default_factory=dict)
     #: Rows that another set must not change in the same batch.
     touched: set[tuple[str, Any]] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, table: Table, rows: Iterable[Row], choices: Mapping[str, Any]) -> Self:
+        members = {identity for row in rows for identity in table.identities(row)}
+        return cls(choices=choices, members=members)
 
     def hold(self, code: str, relation: Relation, sentence: str) -> None:
         message = sentence % {"rows": relation.label}
@@ -166,47 +173,36 @@ class Survey:
             if (old := relation.value_in(row)) not in values:
                 continue
             union, place, new = values[old]
-            found = union.found
-            found.touched.update(table.identities(row))
+            found, identities = union.found, table.identities(row)
+            found.touched.update(identities)
+            is_member = not found.members.isdisjoint(identities)
             if relation.subclass and (place or union.final is None):
                 _hold_subclass(found, relation, self.depth)
                 continue
-            if self._is_member(table, row, found) and not relation.subclass:
-                if table in self.schema.table.lineage:
-                    # The members' own columns are the plan's business.
-                    if self.depth:
-                        found.repointed[relation.column, old] = new
-                    continue
-                if self.depth == 0 and place:
-                    new = None  # A link between two members, from the survivor's subclass.
-            if new is None and not (
-                union.final and relation.field.null and place and self._is_member(table, row, found)
-            ):
+            if is_member and table in self.schema.table.lineage:
+                # The members' own columns are the plan's business.
+                if self.depth:
+                    found.repointed[relation.column, old] = new
+                continue
+            # A link to a loser from the survivor's subclass row is a link between two members.
+            inner = is_member and self.depth == 0 and place > 0
+            if (not relation.field.null) if inner else new is None:
                 _hold_homeless(union, relation)
                 continue
             blank = _Child(row=row, after=dict(row), links=[])
             child = children.setdefault(id(found), (found, blank))[1]
-            child.after[relation.column] = new
+            child.after[relation.column] = None if inner else new
             child.links.append((relation, place))
         return list(children.values())
-
-    def _is_member(self, table: Table, row: Row, found: Related) -> bool:
-        if not self._holds_records(table):
-            return False
-        members = {
-            name for member in found.members for name in self.schema.table.identities(member)
-        }
-        return not members.isdisjoint(table.identities(row))
 
     def _settle(
         self, table: Table, found: Related, children: list[_Child], uniques: list[collisions.Unique]
     ) -> list[Union]:
         """Decide each child's fate. Returns the rows whose own children must follow them."""
-        deeper = []
-        for child in [child for child in children if _is_inner_link(child)]:
-            children.remove(child)
-            found.drops.append(self._drop(table, child, None, "inner_link"))
-            deeper.append(Union([child.row], None, found))
+        inner = list(filter(_is_inner_link, children))
+        found.drops += [self._drop(table, child, None, "inner_link") for child in inner]
+        deeper = [Union([child.row], None, found) for child in inner]
+        children = list(filterfalse(_is_inner_link, children))
         if not children:
             return deeper
         choice = self._choice(found, children)

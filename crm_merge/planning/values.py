@@ -1,6 +1,6 @@
 """From the rules' result to the values that the database will really hold."""
 
-from collections.abc import Collection
+from decimal import Decimal
 from typing import Any
 
 from django.utils.translation import gettext as _
@@ -17,50 +17,45 @@ from merge_rules import Problem, is_empty
 from merge_rules.survivorship import Outcome
 
 
-def settle(
-    plan: Plan, fixed: Collection[str], cuts: dict[Any, Row], chains: Chains, user: access.User
-) -> None:
+def settle(plan: Plan, cuts: dict[Any, Row], chains: Chains, user: access.User) -> None:
     """Round, blank and check each value that changes, and work out what to write."""
-    columns, values = plan.layout.columns, plan.values
-    row = plan.rows[plan.survivor]
-    own_cuts = cuts[plan.survivor]
-    stored = plan.layout.record(row) if own_cuts else plan.records[plan.survivor]
-    for relation in chains.relations:
-        # A record that was its own parent, as the root of a tree often is, may stay so.
-        name = relation.field.name
-        if own_cuts and relation.value_in(row) == relation.value_for(row) and not values.get(name):
-            own_cuts = {column: None for column in own_cuts if column != relation.column}
-            if name in values:
-                values[name] = stored[name]
+    row, values = plan.rows[plan.survivor], plan.values
+    stored, cleared = plan.records[plan.survivor], {}
+    if cuts[plan.survivor]:
+        stored, cleared = plan.layout.record(row), _settle_cuts(plan, cuts[plan.survivor], chains)
     changed = {}
     for name, value in values.items():
         before = stored.get(name)
         if value is before or _unchanged(value, before):
             continue
-        column = columns[name]
+        column = plan.layout.columns[name]
         if is_empty(value):
             if is_empty(before):
                 values[name] = before
                 continue
             value = column.blank()
-        elif any(value is record.get(name) for record in plan.records.values()):
+        elif _was_held(plan, name, value):
             changed[name] = value  # The database has already accepted it in this column.
             continue
         values[name] = changed[name] = value = column.rounded(value)
-        if not _was_held(plan, name, value):
-            _check_new(plan, column, value, chains, user)
-    unmerged = {column: None for column in own_cuts if column not in _sources(plan, fixed)}
-    plan.changes = (
-        plan.layout.changes(row, changed) | unmerged
-        if own_cuts
-        else plan.layout.changes(row, changed)
-    )
+        _check_new(plan, column, value, chains, user)
+    plan.changes = plan.layout.changes(row, changed) | cleared
     if any(cuts.values()):
         _explain_cuts(plan, cuts)
 
 
-def _sources(plan: Plan, fixed: Collection[str]) -> set[str]:
-    return {column.source for name, column in plan.layout.columns.items() if name not in fixed}
+def _settle_cuts(plan: Plan, cut: Row, chains: Chains) -> Row:
+    """Returns the survivor's links into the set that no rule decides, but that must still go."""
+    row, cleared = plan.rows[plan.survivor], dict(cut)
+    for relation in chains.relations:
+        name = relation.field.name
+        if relation.column in cut and row[relation.column] == relation.value_for(row):
+            # A record that is its own parent, as the root of a tree often is, may stay so.
+            del cleared[relation.column]
+            if name in plan.values and plan.values[name] is None:
+                plan.values[name] = row[relation.column]
+    decided = {plan.layout.columns[name].source for name in plan.values}
+    return dict.fromkeys(cleared.keys() - decided)
 
 
 def _unchanged(value: Any, before: Any) -> bool:
@@ -70,7 +65,11 @@ def _unchanged(value: Any, before: Any) -> bool:
 
 
 def _was_held(plan: Plan, name: str, value: Any) -> bool:
-    return not is_empty(value) and any(value == r.get(name) for r in plan.records.values())
+    for record in plan.records.values():
+        held = record.get(name)
+        if held is value or (_unchanged(value, held) and not isinstance(value, Decimal)):
+            return True
+    return False
 
 
 def _check_new(plan: Plan, column: Column, value: Any, chains: Chains, user: access.User) -> None:

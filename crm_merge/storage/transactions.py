@@ -83,14 +83,16 @@ def in_halves(
     while stack:
         batch = stack.pop()
         try:
-            stack += filter(None, [work(batch)])
+            waiting = work(batch)
         except Exception as error:
             if is_outage(error):
                 raise
-            if len(batch) == 1:
+            waiting = batch if len(batch) > 1 else []
+            if not waiting:
                 failed(batch[0], error)
-            else:
-                stack += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
+        # Also where most were put off, or a long chain would be planned again for each link.
+        half = len(waiting) // 2 if len(waiting) > len(batch) * 3 // 4 else 0
+        stack += filter(None, [waiting[half:], waiting[:half]])
 
 
 class Claims:

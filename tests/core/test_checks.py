@@ -71,7 +71,8 @@ def test_a_mistyped_exclusion_is_caught_beside_custom_fields_too(messages):
 
 
 def test_delete_hooks_are_warned_of(messages):
-    assert [message.id for message in messages(m.Person)] == ["crm_merge.W002"]
+    (message,) = messages(m.Member)
+    assert (message.id, "host.Member, host.Perk" in message.msg) == ("crm_merge.W002", True)
 
 
 @pytest.mark.parametrize("given", [{"SNAPSHOT_DAY": 1}, {"BATCH_SIZE": "9"}, {"BATCH_SIZE": 0}])

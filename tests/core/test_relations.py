@@ -191,6 +191,13 @@ class TestLinksBetweenRecords:
         actions.undo(run)
         assert dump() == before
 
+    def test_sets_that_form_one_long_chain_all_merge(self):
+        sets, boss = [], None
+        for _ in range(12):
+            sets.append([make(m.Customer), boss := make(m.Customer, boss=boss)])
+        assert actions.merge_many(m.Customer, sets).merged == 12
+        assert column(m.Customer, "boss") == [None, *column(m.Customer, "pk")[:-1]]
+
     def test_a_typed_link_cannot_make_a_loop(self, a, b, c):
         link(c, boss=b)
         assert held(a, b, overrides={"boss": {"value": c.pk}}) == [("invalid", "boss")]
