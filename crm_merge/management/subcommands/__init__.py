@@ -4,6 +4,7 @@
 SUBCOMMANDS: dict[str, str] = {
     "merge": "crm_merge.management.subcommands.merge.MergeAll",
     "undo": "crm_merge.management.subcommands.undo.Undo",
+    "erase": "crm_merge.management.subcommands.erase.Erase",
     "export": "crm_merge.management.subcommands.export.Export",
     "scan": "crm_merge.management.subcommands.scan.Scan",
     "rules": "crm_merge.management.subcommands.rules.Rules",
