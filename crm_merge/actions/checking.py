@@ -27,7 +27,7 @@ from merge_rules.matching import (
 
 logger = logging.getLogger(__name__)
 
-_MOST_CANDIDATES = 60
+_MOST_CANDIDATES = 30
 #: Before its first scan, a table of up to this many records is compared whole.
 _SMALL_TABLE = 500
 

@@ -112,8 +112,12 @@ def _create(schema: Schema, incremental: bool, user: access.User) -> Scan:
 
 
 def _busy(schema: Schema) -> Refused:
-    sentence = _("Another scan of %s is under way. Wait for it to finish.")
-    return Refused(sentence % schema.label, code="scan_running")
+    sentence = _(
+        "Another scan of %(model)s is under way. Wait for it to finish or, if its process was "
+        "killed, for %(seconds)s seconds."
+    )
+    names = {"model": schema.label, "seconds": setting("LEASE_SECONDS")}
+    return Refused(sentence % names, code="scan_running")
 
 
 def _run(queued: Scan, progress: Progress | None = None) -> Scan:

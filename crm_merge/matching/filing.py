@@ -15,6 +15,7 @@ from crm_merge import signals
 from crm_merge.errors import Refused
 from crm_merge.matching.rows import Rows
 from crm_merge.matching.setup import Setup
+from crm_merge.models import MatchSetup
 from crm_merge.registry import find_schema, get_schema
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import hooks, match_keys, sql
@@ -63,7 +64,9 @@ def _file_saved(sender: type[Model], instance: Model, raw: bool, using: str, **k
     setup = Setup(schema)
     # Rules that name a missing field stop scans and checks, with a message, but never a save.
     with suppress(Refused):
-        if _touches(setup, kwargs["update_fields"]):
+        if setup.stored.on_save != MatchSetup.OnSave.OFF and _touches(
+            setup, kwargs["update_fields"]
+        ):
             file_record(setup, schema.table.key(instance.pk))
 
 

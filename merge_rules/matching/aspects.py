@@ -4,8 +4,10 @@ An *aspect* is one thing known about a record, such as its email addresses, whic
 them. The numbers here are starting points: a scan adapts them to the table.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import lru_cache
 
 from merge_rules.matching.rules import FieldRule, MatchRules
 
@@ -117,7 +119,8 @@ NAME_PARTS = ("first_name", "middle_name", "last_name", "suffix")
 _PER_FIELD = ("identifier", "text", "value")
 
 
-def aspects_of(rules: MatchRules) -> dict[str, Aspect]:
+@lru_cache(maxsize=64)
+def aspects_of(rules: MatchRules) -> Mapping[str, Aspect]:
     """The aspects that these rules compare, by name."""
     found: dict[str, Aspect] = {}
     for rule in rules.fields:

@@ -15,6 +15,8 @@ from merge_rules.matching.normalise import is_role_inbox
 from merge_rules.matching.statistics import SHAREABLE, Statistics, value_hashes
 from merge_rules.matching.table import Column, Table, Vocabulary
 
+_MANY = 100
+
 
 @dataclass(slots=True)
 class Compared:
@@ -86,8 +88,10 @@ def _best(kind: str, columns: list[Column], left: Indexes, right: Indexes) -> Co
 def _graded(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -> Compared:
     grades = np.full(len(left), Grade.MISSING, np.int8)
     present = (left != 0) & (right != 0)
-    same = np.flatnonzero(present & (left == right))
-    unequal = np.flatnonzero(present & (left != right))
+    if not present.any():
+        return Compared(grades, left, right)
+    (same,) = (present & (left == right)).nonzero()
+    (unequal,) = (present & (left != right)).nonzero()
     grades[same] = Grade.SAME
     grades[unequal] = Grade.DIFFERENT
     if kind in grade.BY_KIND and len(unequal):
@@ -108,8 +112,11 @@ def _graded(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) ->
 def _unequal(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -> Indexes:
     """Most pairs are far apart: one pass in C sets them aside, and Python grades the rest."""
     grader, reach = grade.BY_KIND[kind]
-    distinct, back = np.unique(left.astype(np.int64) << 32 | right, return_inverse=True)
-    left, right = distinct >> 32, distinct & 0xFFFFFFFF
+    back: Indexes | slice = slice(None)
+    # Where values repeat, as towns and first names do, each pair of them is graded once.
+    if len(left) > _MANY and kind not in ("email", "phone"):
+        distinct, back = np.unique(left.astype(np.int64) << 32 | right, return_inverse=True)
+        left, right = distinct >> 32, distinct & 0xFFFFFFFF
     one, two = vocabulary.texts[left].tolist(), vocabulary.texts[right].tolist()
     gap = np.abs(vocabulary.lengths[left] - vocabulary.lengths[right])
     edits = cpdist(one, two, scorer=OSA.distance)
@@ -120,7 +127,7 @@ def _unequal(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -
         near |= cpdist(one, two, scorer=JaroWinkler.similarity) >= grade.RESEMBLANCE - 0.01
     if kind in ("first_name", "middle_name"):
         near |= np.fromiter(map(nickname_pairs().__contains__, zip(one, two, strict=True)), bool)
-    grades = np.full(len(distinct), Grade.DIFFERENT, np.int8)
+    grades = np.full(len(left), Grade.DIFFERENT, np.int8)
     grades[near] = np.fromiter(map(grader, compress(one, near), compress(two, near)), np.int8)
     return grades[back]
 

@@ -1,6 +1,7 @@
 """64-bit hashes that are the same in every process, so that they can be stored."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from hashlib import blake2b
 
 import numpy as np
@@ -12,6 +13,7 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
+_SHIFT = np.uint64(29)
 _NOTHING = bytes(8)
 
 
@@ -29,10 +31,13 @@ def mix(first: Hashes, *others: Hashes) -> Hashes:
     mixed = first
     for other in others:
         mixed = mixed * _ODD
-        mixed = (mixed ^ (mixed >> np.uint64(29))) + other
+        mixed = (mixed ^ (mixed >> _SHIFT)) + other
     return mixed
 
 
+@lru_cache(maxsize=1024)
 def label(name: str) -> Hashes:
     """A hash to mix in, so that equal values of different meaning stay apart."""
-    return of_texts([name])
+    hashes = of_texts([name])
+    hashes.setflags(write=False)
+    return hashes

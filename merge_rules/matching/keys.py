@@ -84,5 +84,5 @@ def _reduced(column: Column, reduce: Callable[[str], str]) -> Hashes:
 
 
 def _key(table: Table, family: str, *parts: Hashes) -> Hashes:
-    complete = np.all([part != 0 for part in parts], axis=0)
+    complete = np.minimum.reduce(parts) != 0
     return np.where(complete, hashing.mix(hashing.label(family), table.scopes, *parts), _NONE)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from datetime import date
+from zlib import crc32
 
 from anyascii import anyascii
 from phonenumbers import COUNTRY_CODE_TO_REGION_CODE
@@ -71,12 +72,17 @@ _NOT_DIGIT = re.compile(r"[^0-9]")
 _EXTENSION = re.compile(r"(?<=[0-9])[\s,;(]*(?:x|ext|#|;).*|\.0$", re.IGNORECASE)
 _BRACKETED = re.compile(r"<([^<>]*@[^<>]*)>")
 _BETWEEN_ADDRESSES = re.compile(r"[\s,;/|]")
+_SPACING = re.compile(r"\s|(?<=\w)-")
 _ISO_DATE = re.compile(r"(\d{4})[-/.]?(\d\d)[-/.]?(\d\d)(?!\d)")
 _HOST = re.compile(r"(?:[a-z]+://)?(?:www\.)?([^?#\s]*)")
 
 
 def as_text(value: object) -> str:
-    return "" if value is None else str(value).strip()[:MAX_LENGTH]
+    text = "" if value is None else str(value).strip()
+    if len(text) <= MAX_LENGTH:
+        return text
+    # The checksum keeps apart values that differ only in the part that is cut.
+    return f"{text[:MAX_LENGTH]}{crc32(text.casefold().encode(errors='replace'))}"
 
 
 def words(text: str) -> list[str]:
@@ -101,6 +107,13 @@ def identifier(value: str) -> str:
     code = text(value)
     filler = len(set(code)) == 1 and (len(code) > 4 or code[0] == "0")
     return "" if filler else code
+
+
+def undescribed(value: str) -> str:
+    """For an exact rule on a field of no stated kind: only case, spaces and hyphens are let go."""
+    if value.isascii() and not identifier(value):
+        return ""
+    return value.casefold() if "@" in value else _SPACING.sub("", value.casefold())
 
 
 def postal_code(value: str) -> str:

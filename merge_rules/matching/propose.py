@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from merge_rules.matching.rules import NAME_KINDS, FieldRule, MatchRules
 
@@ -55,6 +56,7 @@ def propose(types: Mapping[str, str]) -> MatchRules:
     )
 
 
+@lru_cache(maxsize=4096)
 def _kind(name: str, type_: str) -> str | None:
     snake = re.sub(r"(?<=[a-z])(?=[A-Z])|\W+", "_", name).lower().removesuffix("__c")
     if type_ == "date":

@@ -51,10 +51,13 @@ class Scorer:
         self.population = np.maximum(counted.count(total_hashes("", distinct)), _LEAST_POPULATION)[
             scope
         ]
+        #: Only for the aspects that some pair has.
         self.frequency: dict[str, Floats] = {}
         crowd = np.full(len(scope), np.inf)
         for name, aspect in table.aspects.items():
             compared = comparison.aspects[name]
+            if compared.grades.min(initial=Grade.MISSING) == Grade.MISSING:
+                continue
             others = self._other_holders(aspect, compared, counted)
             total = counted.count(total_hashes(name, distinct))[scope] + _PADDING
             typical = aspect.chances[Grade.SAME][1] * _PADDING
@@ -85,7 +88,8 @@ class Scorer:
         person = np.log2(2 * statistics.duplicates / self.population)
         household = np.log2(2 * statistics.relatives / self.population)
         workplace = np.log2((self.crowd + 1) / self.population)
-        for name, aspect in self.table.aspects.items():
+        for name in self.frequency:
+            aspect = self.table.aspects[name]
             grades = self.comparison.aspects[name].grades
             ratio = np.exp2(points[name])
             person += points[name]
@@ -98,6 +102,8 @@ class Scorer:
 
     def _points(self, aspect: Aspect, statistics: Statistics) -> Floats:
         grades = self.comparison.aspects[aspect.name].grades
+        if aspect.name not in self.frequency:
+            return np.zeros(len(grades))
         person, strangers = chances_of(aspect, statistics)
         frequency = self.frequency[aspect.name]
         if Grade.SHARED in aspect.chances:

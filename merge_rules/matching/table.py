@@ -92,7 +92,8 @@ class _Slot:
 
     def __init__(self, owner: str, rule: FieldRule, pool: dict[str, int]) -> None:
         self.owner, self.rule, self.pool = owner, rule, pool
-        self.clean = normalise.BY_KIND.get(owner if owner == "email_domain" else rule.kind)
+        kind = owner if owner == "email_domain" else rule.kind
+        self.clean = normalise.BY_KIND.get(kind, normalise.text)
         self.codes = array("i")
 
     def extend(self, texts: Iterable[str]) -> None:
@@ -101,7 +102,7 @@ class _Slot:
 
 
 class _Reader:
-    def __init__(self, rules: MatchRules, aspects: dict[str, Aspect]) -> None:
+    def __init__(self, rules: MatchRules, aspects: Mapping[str, Aspect]) -> None:
         self.field_names = rules.field_names
         self.pools: dict[str, dict[str, int]] = {}
         self.name_rules = {rule.kind: rule for rule in rules.fields if rule.kind in NAME_KINDS}
@@ -120,8 +121,10 @@ class _Reader:
         described = {rule.field: rule for rule in rules.fields}
         for number, exact in enumerate(rules.exact):
             for field in exact.fields:
-                rule = described.get(field) or FieldRule(field=field, kind="identifier")
+                rule = described.get(field) or FieldRule(field=field, kind="value")
                 self.slots.append(self._slot(f"exact:{number}", rule))
+                if field not in described:
+                    self.slots[-1].clean = normalise.undescribed
 
     def _slot(self, owner: str, rule: FieldRule, pool: str = "") -> _Slot:
         return _Slot(owner, rule, self.pools.setdefault(pool or owner, {"": 0}))
@@ -131,8 +134,7 @@ class _Reader:
         by_field = dict(zip(self.field_names, values, strict=True))
         self.scope.extend("" if scope is None else str(scope) for scope in scopes)
         for slot in self.slots:
-            clean = slot.clean or normalise.text
-            slot.extend(_cleaned(by_field[slot.rule.field], clean, slot.rule.ignore))
+            slot.extend(_cleaned(by_field[slot.rule.field], slot.clean, slot.rule.ignore))
         if self.name_slots:
             typed = [self._typed(kind, by_field, len(rows)) for kind in NAME_KINDS]
             parts = zip(*map(names.parse, *typed), strict=True)
@@ -166,11 +168,13 @@ class _Reader:
 
 def _cleaned(values: Row, clean: Callable[[str], str], ignore: Sequence[str]) -> Iterator[str]:
     texts = [value if type(value) is str else normalise.as_text(value) for value in values]
+    if not any(texts):
+        return iter(texts)
     ignored = {*map(clean, ignore), *(clean(f"x{entry}") for entry in ignore if entry[:1] == "@")}
     # An entry such as "@example.com" stands for every address at that domain.
     domains = tuple(entry.lower() for entry in ignore if entry.startswith("@"))
     known = {"": ""}
     for text in set(texts) - {""}:
-        result = clean(text.strip()[: normalise.MAX_LENGTH])
+        result = clean(normalise.as_text(text))
         known[text] = "" if result in ignored or result.endswith(domains) else result
     return map(known.__getitem__, texts)

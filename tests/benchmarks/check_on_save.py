@@ -18,13 +18,15 @@ SAMPLES = 1000
 
 
 def timed(name, work, items):
-    times, results = [], []
+    times, processor, results = [], [], []
     for item in items:
-        start = time.perf_counter()
+        start, used = time.perf_counter(), time.process_time()
         results.append(work(item))
         times.append(1000 * (time.perf_counter() - start))
-    p95 = quantiles(times, n=20)[-1]
+        processor.append(1000 * (time.process_time() - used))
+    p95, own = quantiles(times, n=20)[-1], quantiles(processor, n=20)[-1]
     print(f"{name}: median {median(times):.1f} ms, p95 {p95:.1f} ms, first {times[0]:.0f} ms")
+    print(f"  processor time in Python: median {median(processor):.1f} ms, p95 {own:.1f} ms")
     return p95, results
 
 

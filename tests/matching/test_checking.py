@@ -219,9 +219,10 @@ def test_report_saves_and_grows_one_set(mira, admin_user):
 def test_off_does_nothing(mira, admin_user):
     on_save("off")
 
-    ContactForm(MIRA, user=admin_user).save()
+    saved = ContactForm(MIRA, user=admin_user).save()
 
     assert live_members() == []
+    assert not MatchEntry.objects.filter(key=saved.pk).exists()
 
 
 def test_a_form_without_a_user_shows_nothing(mira):

@@ -143,6 +143,17 @@ def test_an_exact_rule_needs_a_real_value(value):
     assert confidence({"tax": value}, {"tax": value}, rules) is None
 
 
+@pytest.mark.parametrize(
+    ("one", "two"),
+    [("a.b@a.example", "ab@a.example"), (-5, 5), (1.5, 15), ("x" * 300 + "ab", "x" * 300 + "cd")],
+)
+def test_an_exact_rule_keeps_different_values_apart(one, two):
+    rules = rules_with(exact=[{"fields": ["code"]}])
+
+    assert confidence({"code": one}, {"code": two}, rules) is None
+    assert confidence({"code": one}, {"code": one}, rules) == "certain"
+
+
 def test_companies_match_on_their_name_but_neighbours_do_not():
     rules = propose(dict.fromkeys(["name", "website", "street", "city", "phone"], "text"))
     birch = {"name": "Birch Logistics Inc.", **HOME}
