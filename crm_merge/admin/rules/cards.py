@@ -116,7 +116,7 @@ class Cards:
         if kind == "default":
             rest = [name for name in self.catalogue.mergeable if name not in self.deciders]
             details["advice"] = advice_for(part, rest, self.catalogue)
-            details["strategy"] = words.METHODS[part["strategy"]]
+            details["strategy"] = words.STRATEGIES[part["strategy"]]
         return Card(key=key, title=title, heading=title, **details)
 
     def _rule_card(self, index: int, rule: Part) -> Card:
@@ -128,10 +128,11 @@ class Cards:
         if fields and not decides:
             advice = [Advice(_("Earlier rules take all its fields. Move it up, or remove it."))]
         labels = ", ".join(map(self.catalogue.label, fields[:3])) + ("…" if fields[3:] else "")
+        name = rule["name"] or (tag["name"] if tag else labels)
         return Card(
             key=f"rule-{index}",
-            title=words.rule_title(index, rule["name"]),
-            heading=rule["name"] or (tag["name"] if tag else labels) or _("New rule"),
+            title=words.rule_title(index, name),
+            heading=name or _("New rule"),
             index=index,
             strategy=str(words.STRATEGIES[rule["strategy"]]),
             tag=tag["name"] if tag else "",

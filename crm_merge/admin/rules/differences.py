@@ -1,5 +1,6 @@
 """How one draft or version differs from another, part by part."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from crm_merge.storage import codec
 
 MOST_NAMED = 20
 
+Runs = list[tuple[str, bool]]
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Difference:
@@ -23,6 +26,24 @@ class Difference:
     after: str = ""
     #: What the two sentences may not show.
     details: Sequence[str] = ()
+
+    def marked(self) -> tuple[Runs, Runs]:
+        """Both sentences, in runs of text that say whether the other sentence lacks them."""
+        old, new = (re.findall(r"\w+\s*|\W\s*", sentence) for sentence in (self.before, self.after))
+        steps = SequenceMatcher(None, old, new).get_opcodes()
+        both = bool(old and new)
+        return (
+            [
+                ("".join(old[a:b]), both and kind != "equal")
+                for kind, a, b, _c, _d in steps
+                if a < b
+            ],
+            [
+                ("".join(new[c:d]), both and kind != "equal")
+                for kind, _a, _b, c, d in steps
+                if c < d
+            ],
+        )
 
     @property
     def label(self) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 from django.contrib import messages
 from django.contrib.admin import AdminSite
+from django.contrib.admin.models import ADDITION, CHANGE, LogEntry
 from django.core import signing
 from django.core.exceptions import BadRequest
 from django.http import Http404, HttpRequest, HttpResponse
@@ -26,6 +27,7 @@ from crm_merge.admin.rules.opened import Opened
 from crm_merge.errors import MergeRefused, Refused
 from crm_merge.models import RuleSet, RuleVersion
 from crm_merge.planning.rules import choose_rules
+from crm_merge.review.words import plural
 from merge_rules import InvalidRules
 
 
@@ -111,7 +113,10 @@ class Editor(pages.Page):
             if isinstance(error, Refused) and error.code == "edited_meanwhile":
                 self._catch_up(draft, rule_set)
             return None
-        messages.success(self.request, _saved(rule_set, version))
+        said, flag = _saved(rule_set, version), CHANGE if self.stored else ADDITION
+        # Versions do not record a renaming or a switch, so the admin's log does.
+        LogEntry.objects.log_actions(self.request.user.pk, [rule_set], flag, said)  # type: ignore[arg-type]
+        messages.success(self.request, said)
         return redirect(self.url("ruleset_change", rule_set.pk))
 
     def _catch_up(self, draft: Draft, rule_set: RuleSet) -> None:
@@ -148,7 +153,7 @@ class Editor(pages.Page):
             "rule_set": stored,
             "latest": latest,
             "rival": active if active != stored else None,
-            "records": pages.plural(self.model),
+            "records": plural(self.model),
             "shortfalls_url": self.url("ruleset_shortfalls", model=self.model.label),
         }
 

@@ -5,15 +5,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from django.db.models import QuerySet
+from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 
 from crm_merge import access
 from crm_merge.actions.previewing import preview_sets
-from crm_merge.admin.rules.shown import Shown
 from crm_merge.errors import MergeRefused
 from crm_merge.models import DuplicateSet
 from crm_merge.planning.plan import Plan
 from crm_merge.planning.rules import choose_rules, digest
+from crm_merge.queries.naming import names_of
+from crm_merge.review.words import Words
 from crm_merge.schema.columns import Column
 from crm_merge.schema.schema import Schema
 from merge_rules import is_empty
@@ -23,6 +25,8 @@ STEP = 200
 EXAMPLES = 3
 FIELDS_WITH_EXAMPLES = 50
 TRIAL_ROWS = 200
+TRIAL_VALUES = 10
+LONGEST = 200
 
 
 @dataclass(kw_only=True)
@@ -76,7 +80,7 @@ class Trial:
 
 class Impact:
     def __init__(self, schema: Schema, document: Mapping[str, Any], user: access.User) -> None:
-        self.schema, self.user = schema, user
+        self.schema, self.user, self.words = schema, user, Words(user)
         self.in_force, self.draft = choose_rules(schema), choose_rules(schema, document)
 
     @property
@@ -102,12 +106,15 @@ class Impact:
         for duplicate_set, before, after in self._both(sets):
             if isinstance(before, Plan) and isinstance(after, Plan):
                 examples += _count(tally, duplicate_set, before, after)
-        shown = Shown(((c, value) for c, example in examples for value in example[1:]), self.user)
+        self.words.learn((c, value) for c, example in examples for value in example[1:])
         for column, example in examples:
-            example[1:] = [shown.text(column, value) for value in example[1:]]
+            example[1:] = [self._text(column, value) for value in example[1:]]
         tally.seen += len(sets)
         tally.total = tally.seen if tally.finished else max(tally.total, tally.seen + 1)
         tally.last_set = sets[-1].pk if sets else tally.last_set
+
+    def _text(self, column: Column, value: Any) -> str:
+        return Truncator(self.words.text(column, value)).chars(LONGEST)
 
     def _both(
         self, sets: Sequence[DuplicateSet]
@@ -148,14 +155,14 @@ class Impact:
             for name in names
         }
         columns = after.layout.columns
-        shown = Shown(((columns[n], value) for n in names for value in cells[n]), self.user)
+        self.words.learn((columns[name], value) for name in names for value in cells[name])
         rows = []
         for name, values in cells.items():
-            old, new, *held = (shown.text(columns[name], value) for value in values)
+            old, new, *held = (self._text(columns[name], value) for value in values)
             rows.append(
                 TrialRow(
                     label=columns[name].label,
-                    values=list(dict.fromkeys(held))[:10],
+                    values=list(dict.fromkeys(held))[:TRIAL_VALUES],
                     before=old,
                     after=new,
                     changed=not _same(*values[:2]),
@@ -166,12 +173,15 @@ class Impact:
 
 
 def _survivor_row(before: Plan, after: Plan) -> TrialRow:
+    rows = before.rows | after.rows
+    names = dict(zip(rows, names_of(map(after.schema.table.instance, rows.values())), strict=True))
+
     def name(pk: Any) -> str:
-        return f"{after.schema.table.instance(after.rows.get(pk) or before.rows[pk])} (#{pk})"
+        return f"{names[pk]} (#{pk})"
 
     return TrialRow(
         label=_("The survivor"),
-        values=[name(pk) for pk in after.members[:10]],
+        values=[name(pk) for pk in after.members[:TRIAL_VALUES]],
         before=name(before.survivor),
         after=name(after.survivor),
         changed=before.survivor != after.survivor,

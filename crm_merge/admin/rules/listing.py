@@ -14,6 +14,7 @@ from crm_merge.errors import Refused
 from crm_merge.models import RuleSet, RuleVersion
 from crm_merge.planning.rules import check_rules
 from crm_merge.registry import schemas
+from crm_merge.review.words import plural
 from crm_merge.schema.schema import Schema
 from merge_rules import InvalidRules
 
@@ -49,7 +50,7 @@ def overview(page: pages.Page) -> HttpResponse:
         models.append(
             ModelRules(
                 label=schema.label,
-                records=pages.plural(schema),
+                records=plural(schema),
                 rule_sets=own,
                 active=in_force,
                 built_in=len(schema.default_rules.get("rules", ())),
@@ -70,12 +71,12 @@ def _problems(schema: Schema, document: object) -> list[str]:
 def start(page: pages.Page) -> HttpResponse:
     offered = [page.schema()] if "model" in page.request.GET else schemas()
     if len(offered) != 1:
-        models = [(schema.label, pages.plural(schema)) for schema in offered]
+        models = [(schema.label, plural(schema)) for schema in offered]
         return page.render("start", _("New rule set"), models=models)
     (schema,) = offered
     return page.render(
         "start",
-        _("New rule set: %(records)s") % {"records": pages.plural(schema)},
+        _("New rule set: %(records)s") % {"records": plural(schema)},
         label=schema.label,
         active=pages.active_rule_set(schema),
         presets=starts.presets(schema),

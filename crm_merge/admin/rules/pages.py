@@ -9,7 +9,6 @@ from django.http import Http404, HttpRequest
 from django.shortcuts import get_object_or_404
 from django.template.response import TemplateResponse
 from django.urls import reverse
-from django.utils.text import capfirst
 
 from crm_merge.models import RuleSet
 from crm_merge.registry import schemas
@@ -64,7 +63,3 @@ def registered(model: type[Model]) -> QuerySet[Any]:
 
 def active_rule_set(schema: Schema) -> RuleSet | None:
     return RuleSet.objects.filter(content_type=schema.content_type, is_active=True).first()
-
-
-def plural(schema: Schema) -> str:
-    return str(capfirst(schema.model._meta.verbose_name_plural))

@@ -15,6 +15,7 @@ from crm_merge.admin.rules.cards import Card, Cards
 from crm_merge.admin.rules.catalogue import Catalogue
 from crm_merge.models import DuplicateSet, RunEntry
 from crm_merge.planning.rules import choose_rules
+from crm_merge.review.words import plural
 from crm_merge.schema.schema import Schema
 
 #: How many of the latest merges, held sets and run entries are read.
@@ -58,7 +59,7 @@ def shortfalls(page: pages.Page) -> HttpResponse:
     ]
     return page.render(
         "shortfalls",
-        _("Where the rules fall short: %(records)s") % {"records": pages.plural(schema)},
+        _("Where the rules fall short: %(records)s") % {"records": plural(schema)},
         rule_set=rule_set,
         merges=merges,
         overruled=sorted(overruled, key=lambda found: -found.count),

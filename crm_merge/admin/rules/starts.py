@@ -26,7 +26,7 @@ def presets(schema: Schema) -> list[Preset]:
     latest = [{"by": "highest", "field": name} for name in times[:1]]
     fullest = [{"by": "most_complete"}]
     abouts = {
-        "do_not_merge": _("The most complete record survives as it is. The others are dropped."),
+        "do_not_merge": _("The most complete record survives as it is, and takes no values."),
         "fill_if_empty": _("The most complete record survives, and the others fill its gaps."),
         "always_replace": _("Each field takes its value from the latest record that has one.")
         if latest

@@ -69,7 +69,7 @@ TESTS = {
 
 CHOICES = {
     "compare": {
-        "alike": _("They match, ignoring capitals and outer spaces"),
+        "alike": _("They match, ignoring capitals"),
         "exact": _("They match exactly"),
         "phone": _("They are the same phone number"),
     },

@@ -77,6 +77,8 @@
     patch(form, answer, keep);
     request = null;
     trouble.hidden = true;
+    if (pressed) document.querySelector(".messagelist")?.remove();
+    rove();
     if (pressed && !typed) focus();
     if (waiting.length) press(waiting.shift());
     else if (typed) send("", false);
@@ -88,6 +90,11 @@
     target?.focus({ preventScroll: true });
     (target?.closest(".card.open") ?? target)?.scrollIntoView({ block: "nearest" });
     target?.scrollIntoView({ block: "nearest" });
+  }
+
+  // A list of fields is one stop for the Tab key. The arrow keys move within it.
+  function rove() {
+    for (const button of form.querySelectorAll(".picks li + li button")) button.tabIndex = -1;
   }
 
   // Make `node` look like `model`, reusing its children where they are the same kind with the same id.
@@ -153,6 +160,13 @@
       event.preventDefault();
       press(event.target.dataset.enter);
     }
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    const side = event.target.closest(".picker > div");
+    if (step && side) {
+      event.preventDefault();
+      const stops = [...side.querySelectorAll("input, .picks button")];
+      stops[stops.indexOf(event.target) + step]?.focus();
+    }
   });
 
   addEventListener("beforeunload", (event) => {
@@ -162,5 +176,6 @@
   addEventListener("pageshow", () => (saving = false));
 
   document.body.classList.add("has-script");
+  rove();
   focus();
 })();
