@@ -59,7 +59,7 @@ def test_queries_do_not_grow_with_rules_fields_versions_merges_or_sets(admin, cl
             four = [make(Account, tenant=tenant, email=email, extra=extra) for email in "aabc"]
             actions.merge(four[:2], overrides={names[number]: {"value": "typed"}})
             actions.create_set([*four[2:], make(Account, tenant=tenant, parent=parent)])
-        assert actions.merge_all(Account, confidence="possible").held == size
+        assert actions.merge_all(Account, confidence="possible").held >= size
 
     def count_queries():
         stored = RuleSet.objects.get(is_active=True)

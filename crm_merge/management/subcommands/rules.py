@@ -79,6 +79,8 @@ class Rules(Subcommand):
         if self.options.name and not (stored := self._stored(name=self.options.name)):
             raise CommandError(f"{self.schema.label} has no rule set “{self.options.name}”.")
         content = tidy(choose_rules(self.schema, stored).document)
+        # Without any of its keys, a file would leave the merge rules alone when loaded.
+        content.setdefault("rules", [])
         for key, section in SECTIONS.items():
             if (part := section.dump(self.schema)) is not None:
                 content[key] = part
