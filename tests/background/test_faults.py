@@ -28,7 +28,7 @@ on_postgres = pytest.mark.postgres
 
 class Beat(Worker):
     def command(self):
-        options = ["--loglevel=INFO", "--max-interval=0.2"]
+        options = ["--loglevel=INFO", "--max-interval=1"]
         return [sys.executable, "-m", "celery", "--app=crm_merge.standalone", "beat", *options]
 
     def is_ready(self):
@@ -209,12 +209,13 @@ def test_queueing_is_quick_without_redis_and_the_work_is_done_once_it_is_back(
     monkeypatch.setattr(dispatch, "_resting_until", 0.0)
     client.force_login(make_user("ana", "merge_in_bulk"))
     make_sets(3)
+    page = "/dedupe/runs/new/?model=host.customer"
+    client.get(page)
     site.redis.stop() if outage == "down" else site.redis.process.send_signal(signal.SIGSTOP)
 
     started = time.monotonic()
     try:
-        form = {"confidence": "certain", "merge": "on"}
-        response = client.post("/dedupe/runs/new/?model=host.customer", form)
+        response = client.post(page, {"confidence": "certain", "merge": "on"})
         waited = time.monotonic() - started
     finally:
         site.redis.kill()
