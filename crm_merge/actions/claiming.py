@@ -49,7 +49,10 @@ def _in(run: Run, state: str) -> QuerySet[DuplicateSet]:
 
 def _claim(run: Run, lease: str) -> list[DuplicateSet]:
     size = run.batch_size or setting("BATCH_SIZE")
-    queued = _in(run, State.QUEUED).order_by("pk").select_for_update(skip_locked=True)
+    # As a range, so that only the run's index gives this order. Otherwise PostgreSQL may go by
+    # the primary key, past every set that is already merged.
+    queued = DuplicateSet.objects.filter(run=run, state__range=(State.QUEUED, State.QUEUED))
+    queued = queued.order_by("state", "pk").select_for_update(skip_locked=True)
     set_ids = _one_batch(queued.values_list("pk", "size", "expired_leases")[:size], size)
     states.change(set_ids, State.MERGING, lease=lease, lease_until=leases.expiry())
     sets = DuplicateSet.objects.only("choices", "fingerprint", "decided_by").order_by("pk")

@@ -13,7 +13,7 @@ from crm_merge.actions import runs, states
 from crm_merge.actions.states import State
 from crm_merge.models import Confidence, DuplicateSet, Run, RunEntry
 from crm_merge.schema.tables import table_of
-from crm_merge.storage import sql
+from crm_merge.storage import sql, statistics
 from crm_merge.storage.transactions import atomically
 
 #: A set in which one of these changes before it is locked is left for the next run.
@@ -48,6 +48,7 @@ def _available(run: Run) -> Q:
 
 def enrol(run: Run) -> None:
     """Give the run its sets, or the rest of them. Held sets come last, so they use up no cap."""
+    statistics.analyse_outgrown(run.schema)
     found = candidates(run).values_list("pk", *_WATCHED)
     listed = set(run.entries.values_list("duplicate_set", flat=True))
     seen = [values for values in found if values[0] not in listed]

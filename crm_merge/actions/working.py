@@ -13,8 +13,10 @@ from django.utils.translation import gettext as _
 from crm_merge import dispatch
 from crm_merge.actions import claiming, enrolling, leases, rehearsing, runs
 from crm_merge.actions.scanning import scan
+from crm_merge.conf import setting
 from crm_merge.errors import Refused, log_failure
 from crm_merge.models import Run
+from crm_merge.storage import statistics
 from crm_merge.storage.transactions import is_outage
 
 logger = logging.getLogger(__name__)
@@ -109,6 +111,8 @@ def _step(run: Run, lease: str, *, again: bool = False) -> bool:
     if run.state == Run.State.QUEUED:
         waiting = runs.row(run).filter(state=Run.State.QUEUED)
         waiting.update(state=Run.State.RUNNING, touched_at=timezone.now())
+    if run.left > setting("BATCH_SIZE"):
+        statistics.analyse_outgrown(run.schema)
     if not run.enrolled:
         return _alone(run, _prepare)
     if run.dry_run:

@@ -328,3 +328,15 @@ def test_a_merge_names_the_reviewer_and_not_the_worker(broker):
         broker.deliver_all()
 
     assert seen == [Merge.objects.get().user] == [ana]
+
+
+@pytest.mark.postgres
+def test_a_long_run_analyses_a_table_that_has_outgrown_its_statistics(transactional_db):
+    Customer.objects.bulk_create(Customer(name="Bystander") for _ in range(5000))
+    make_sets(3)
+
+    actions.merge_all(Customer)
+
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT reltuples FROM pg_class WHERE relname = 'host_customer'")
+        assert cursor.fetchone()[0] >= 5000

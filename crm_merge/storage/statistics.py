@@ -1,0 +1,32 @@
+"""Keeping PostgreSQL's planner informed during a long run.
+
+For a table that it has no statistics on, as after an import, it answers each batch's list of keys
+by reading the whole table. Autovacuum mends that, but only in its own time.
+"""
+
+from django.db import connection
+
+from crm_merge.models import DuplicateSet, Member, Merge, MergedRecord, RunEntry
+from crm_merge.schema.schema import Schema
+
+_OUTGROWN = """
+    SELECT oid::regclass::text FROM pg_class
+    WHERE oid IN (SELECT to_regclass(name) FROM unnest(%s::text[]) name)
+    AND pg_has_role(relowner, 'USAGE')
+    AND pg_relation_size(oid) / current_setting('block_size')::int > 2 * relpages + 32
+"""
+
+
+def analyse_outgrown(schema: Schema) -> None:
+    """Analyse the tables that have doubled since they last were. It blocks no read or write."""
+    if connection.vendor != "postgresql" or connection.in_atomic_block:
+        return
+    models = [
+        *(part.concrete for part in schema.table.lineage),
+        *(relation.table.concrete for relation in schema.relations),
+        *(DuplicateSet, Member, Merge, MergedRecord, RunEntry),
+    ]
+    with connection.cursor() as cursor:
+        cursor.execute(_OUTGROWN, [[connection.ops.quote_name(m._meta.db_table) for m in models]])
+        for (name,) in cursor.fetchall():
+            cursor.execute(f"ANALYZE (SKIP_LOCKED) {name}")
