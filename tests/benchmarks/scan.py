@@ -49,7 +49,7 @@ def main(folder):
         show("  again", project.dedupe("scan"))
         show("  again, incremental", project.dedupe("scan", "--incremental"))
     speed_up = peer.seconds / small.seconds
-    print(f"{speed_up:.1f} times as fast as Splink (target: at least {LEAST_SPEED_UP})")
+    print(f"{speed_up:.1f} times as fast as Splink (target: at least {LEAST_SPEED_UP})", flush=True)
     if options.small_only:
         return speed_up < LEAST_SPEED_UP
 
