@@ -68,7 +68,8 @@ def check_on_save(record: Model, *, user: access.User) -> Objection | None:
         return None
     confidence = setup.stored.on_save_confidence
     matches = _matches(setup, record, confidence, user)
-    if matches and (stored := setup.schema.table.query().filter(pk=record.pk).first()):
+    edited = matches and not record._state.adding
+    if edited and (stored := setup.schema.table.query().filter(pk=record.pk).first()):
         known = {match.record.pk for match in _matches(setup, stored, confidence, user)}
         matches = [match for match in matches if match.record.pk not in known]
     blocks = setup.stored.on_save == MatchSetup.OnSave.BLOCK

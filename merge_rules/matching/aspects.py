@@ -146,8 +146,8 @@ def _kinds_fed_by(rule: FieldRule) -> tuple[str, ...]:
 
 
 def _of_organisation(aspect: Aspect) -> Aspect:
-    """Where records are not people, the company name says who they are, not where they work."""
-    if aspect.kind == "company":
+    """Where records are not people, the company or text names them: it is not where they work."""
+    if aspect.kind in ("company", "text"):
         chances = {
             Grade.SAME: (0.8, 2e-5),
             Grade.VARIANT: (0.08, 2e-4),

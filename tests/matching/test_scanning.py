@@ -1,5 +1,6 @@
 import io
-from datetime import timedelta
+import random
+from datetime import date, timedelta
 
 import pytest
 from django.core.exceptions import PermissionDenied
@@ -17,7 +18,17 @@ from crm_merge.matching import rows
 from crm_merge.models import DuplicateSet, MatchEntry, MatchKey, MatchSetup, Scan
 from crm_merge.registry import get_schema, schemas
 from crm_merge.storage import match_keys
-from tests.host.models import Account, Customer, Tenant
+from tests.host.models import (
+    Account,
+    Customer,
+    Device,
+    Holiday,
+    Member,
+    Product,
+    Restaurant,
+    Slot,
+    Tenant,
+)
 from tests.host.tools import make_user
 from tests.matching.tools import MIRA, TOM, add, crowd, live, live_members, pks
 from tests.merge_rules.matching.people import person, strangers
@@ -246,6 +257,31 @@ def test_a_dismissal_during_a_scan_stands():
     assert not live().filter(size=3).exists()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_after_any_changes_an_incremental_scan_leaves_a_full_one_nothing_to_do(seed):
+    rng, people = random.Random(seed), strangers(5, seed=1)
+    crowd(200)
+    ours = Contact.objects.filter(source="ours").order_by("pk")
+    add(*(rng.choice(people) | {"source": "ours"} for _ in range(12)))
+    actions.scan(Contact)
+    changes = [
+        lambda: add(rng.choice(people) | {"source": "ours"}),
+        lambda: Contact.objects.create(**rng.choice(people), source="ours"),
+        lambda: ours.filter(pk=rng.choice(ours.all()).pk).update(**rng.choice(people)),
+        lambda: rng.choice(ours.all()).delete(),
+        lambda: live() and actions.merge_set(rng.choice(live())),
+    ]
+
+    for _ in range(5):
+        for change in rng.choices(changes, k=3):
+            change()
+        assert actions.scan(Contact, incremental=True).incremental
+        found = live_members()
+        actions.scan(Contact)
+        assert live_members() == found
+        assert all(found.size == found.members.count() for found in live())
+
+
 def test_new_rules_make_an_incremental_scan_a_full_one():
     crowd()
     pair = add(TOM | {"external_id": "A7"}, MIRA | {"external_id": "a7"})
@@ -290,6 +326,37 @@ def test_a_rule_whose_field_has_gone_stops_the_scan_but_not_a_save():
 
 def test_every_kind_of_model_scans_with_no_set_up():
     assert {actions.scan(schema.model).state for schema in schemas()} == {"done"}
+
+
+@pytest.mark.parametrize(
+    ("model", "key"),
+    [
+        (Device, lambda n: {}),
+        (Product, lambda n: {"sku": f"item {n}"}),
+        (Holiday, lambda n: {"day": date(2030, 1, n + 1)}),
+        (Slot, lambda n: {"room": "ab"[n % 2], "hour": n}),
+        (Restaurant, lambda n: {}),
+    ],
+)
+def test_any_kind_of_key_is_scanned_page_by_page_and_checked(model, key, monkeypatch):
+    monkeypatch.setattr(rows, "_PAGE", 2)
+    save_match_rules(model, {"fields": [{"field": "name", "kind": "text"}]})
+    names = ["Harbour View", "Old Mill", "Copper Kettle", "Lantern", "Harbour view"]
+    first, *_, last = (model.objects.create(name=name, **key(n)) for n, name in enumerate(names))
+
+    assert actions.scan(model).records == len(names)
+    assert live_members() == [pks(first, last)]
+    assert [match.record for match in actions.find_duplicates(last)] == [first]
+
+
+def test_a_soft_deleted_record_is_not_matched():
+    save_match_rules(Member, {"exact": [{"fields": ["name"]}]})
+    _, copy = (Member.objects.create(name="Mira Voss", email=email) for email in "ab")
+    copy.delete()
+
+    actions.scan(Member)
+
+    assert live_members() == []
 
 
 def test_rules_that_compare_nothing_are_no_scan():
