@@ -12,23 +12,44 @@ from crm_merge.errors import RecordMergedAway
 from crm_merge.registry import find_schema, schemas
 from crm_merge.schema.schema import Schema
 from crm_merge.signals import merge_in_progress
-from crm_merge.storage import hooks, journal
+from crm_merge.storage import hooks, journal, reads
 
 
 def install(schema: Schema, **_signal: Any) -> None:
     concrete = schema.table.concrete
     for model in {concrete, *apps.get_models()}:
         if model._meta.concrete_model is concrete:
+            signals.pre_delete.connect(_note_deleting, sender=model)
             signals.post_delete.connect(_erase_deleted, sender=model)
     # A stale instance of a parent class would put back the parent's part of the row.
     for part in schema.table.lineage:
         _guard_updates(part.concrete)
 
 
+def _deleting(origin: Any, sender: type[Model]) -> list[Any]:
+    """Django announces all the rows of one `delete()` before it deletes any. Collecting their keys
+    on the queryset or instance that started it lets us erase them in one go."""
+    batches: dict[type[Model], list[Any]] = vars(origin).setdefault("_crm_merge_deleting", {})
+    return batches.setdefault(sender, [])
+
+
 @hooks.skipped_in_bulk
-def _erase_deleted(sender: type[Model], instance: Model, **_signal: Any) -> None:
-    if (schema := find_schema(sender)) and not merge_in_progress():
-        forget_deleted(schema, schema.table.pk(instance.pk))
+def _note_deleting(
+    sender: type[Model], instance: Model, origin: Any = None, **_signal: Any
+) -> None:
+    if not merge_in_progress():
+        _deleting(instance if origin is None else origin, sender).append(instance.pk)
+
+
+@hooks.skipped_in_bulk
+def _erase_deleted(
+    sender: type[Model], instance: Model, origin: Any = None, **_signal: Any
+) -> None:
+    noted = _deleting(instance if origin is None else origin, sender)
+    if noted and (schema := find_schema(sender)):
+        pks = set(map(schema.table.pk, noted))
+        noted.clear()
+        forget_deleted(schema, pks - reads.present(schema.table.query(), pks))
 
 
 def _guard_updates(model: Any) -> None:

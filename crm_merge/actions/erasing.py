@@ -1,5 +1,6 @@
 """Removing people's data from our tables. The map from old key to new key stays."""
 
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -30,49 +31,49 @@ def erase(model: type[Model], pk: Any, *, user: access.User = None) -> int:
         access.require_visible(schema, user, [pk])
         living = journal.forwards(schema, [pk]).get(pk, pk)
         reads.rows_by_pk(schema.table, [living], lock=True)
-        return _erase(schema, schema.table.key(living))
+        return _erase(schema, [schema.table.key(living)])
 
 
-def forget_deleted(schema: Schema, pk: Any) -> None:
-    """A record was deleted, and not by a merge."""
-    key = schema.table.key(pk)
-    if journal.lingering(schema).filter(key=key).update(lingers=False):
-        return  # The host has cleared out a flagged loser, whose person lives on.
-    _erase(schema, key)
-    about = {"content_type": schema.content_type}
-    # Otherwise a new record that takes the key would inherit this one's past.
-    journal.standing(schema).filter(living_key=key).update(living_key=None)
-    Separation.objects.filter(key=key, **about).delete()
+def forget_deleted(schema: Schema, pks: Iterable[Any]) -> None:
+    """These records were deleted, and not by a merge."""
+    for keys in sql.chunks(schema.table.keys(pks)):
+        # Where the host has cleared out a flagged loser, the person lives on in the survivor.
+        flagged = journal.lingering(schema).filter(key__in=keys)
+        if cleared := set(flagged.values_list("key", flat=True)):
+            flagged.update(lingers=False)
+        gone = [key for key in keys if key not in cleared]
+        _erase(schema, gone)
+        # Otherwise a new record that takes the key would inherit this one's past.
+        journal.standing(schema).filter(living_key__in=gone).update(living_key=None)
+        Separation.objects.filter(content_type=schema.content_type, key__in=gone).delete()
 
 
-def _erase(schema: Schema, living_key: str) -> int:
-    about = {"content_type": schema.content_type}
-    chain = journal.merged_away(schema).filter(merge__living_key=living_key)
-    keys = [living_key, *chain.values_list("key", flat=True)]
-    erased = 0
-    for chunk in sql.chunks(keys):
-        undone = MergedRecord.objects.filter(key__in=chunk, merge__undone_at__isnull=False, **about)
-        merge_ids = {
-            *Merge.objects.filter(living_key__in=chunk, **about).values_list("pk", flat=True),
-            *undone.values_list("merge_id", flat=True),
-        }
-        for ids in sql.chunks(sorted(merge_ids)):
-            UndoEntry.objects.filter(merge__in=ids).update(message="")
-            merges = Merge.objects.filter(pk__in=ids, erased_at=None)
-            erased += merges.update(snapshot="", stamps="", erased_at=timezone.now())
-        members = Member.objects.filter(key__in=chunk, **about)
-        if set_ids := list(members.values_list("duplicate_set_id", flat=True)):
-            RunEntry.objects.filter(duplicate_set__in=set_ids).update(message="")
-            _leave_live_set(schema, living_key)
+def _erase(schema: Schema, living_keys: Sequence[str]) -> int:
+    table, about = schema.table, {"content_type": schema.content_type}
+    chain = journal.merged_away(schema).filter(merge__living_key__in=living_keys)
+    # An old key that a new record has taken is somebody else's now.
+    former = journal.forwards(schema, map(table.pk, chain.values_list("key", flat=True)))
+    keys, erased = [*living_keys, *table.keys(former)], 0
+    undone = MergedRecord.objects.filter(merge__undone_at__isnull=False, **about)
+    merges = Merge.objects.filter(**about)
+    merge_ids = {
+        *reads.where_in(merges.values_list("pk", flat=True), "living_key", keys),
+        *reads.where_in(undone.values_list("merge_id", flat=True), "key", keys),
+    }
+    for ids in sql.chunks(sorted(merge_ids)):
+        UndoEntry.objects.filter(merge__in=ids).update(message="")
+        unerased = Merge.objects.filter(pk__in=ids, erased_at=None)
+        erased += unerased.update(snapshot="", stamps="", erased_at=timezone.now())
+    members = Member.objects.filter(**about).values_list("duplicate_set_id", flat=True)
+    if set_ids := list(reads.where_in(members, "key", keys)):
+        for ids in sql.chunks(set_ids):
+            RunEntry.objects.filter(duplicate_set__in=ids).update(message="")
+        # An approval holds the merged values, so it goes too, and the rest are reviewed afresh.
+        left = states.remove_members(schema, living_keys)
+        states.change(left, State.OPEN, **states.NO_APPROVAL)
+        states.recount(left)
     signals.post_erase.send(schema.model, keys=keys)
     return erased
-
-
-def _leave_live_set(schema: Schema, key: str) -> None:
-    """An approval holds the merged values, so it goes too, and the rest are reviewed afresh."""
-    set_ids = states.remove_members(schema, [key])
-    states.change(set_ids, State.OPEN, **states.NO_APPROVAL)
-    states.recount(set_ids)
 
 
 def expire_snapshots() -> int:

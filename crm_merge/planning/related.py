@@ -107,7 +107,8 @@ class Survey:
                     self._survey_keys(relation, pointers[relation])
 
     def _needs_whole_rows(self, table: Table, relations: Sequence[Relation]) -> bool:
-        two_ends = len(relations) > 1 and (relations[0].many_to_many or check_constraints(table))
+        many = any(relation.many_to_many for relation in relations)
+        two_ends = len(relations) > 1 and (many or check_constraints(table))
         return bool(two_ends) or self._holds_records(table)
 
     def _holds_records(self, table: Table) -> bool:

@@ -3,11 +3,13 @@
 from datetime import date
 
 import pytest
+from django.contrib.auth.models import User
 from django.db import connection
 from django.db.models.signals import post_delete, post_save, pre_delete
 from django.test.utils import CaptureQueriesContext
 
-from crm_merge import MergeRefused, RecordMergedAway, actions, merge_in_progress, signals
+import crm_merge
+from crm_merge import MergeRefused, RecordMergedAway, actions, merge_in_progress, registry, signals
 from crm_merge.models import Merge
 from tests.host import models as m
 from tests.host.tools import (
@@ -17,6 +19,7 @@ from tests.host.tools import (
     fresh,
     held,
     make,
+    make_user,
     merged,
     receiving,
     refused,
@@ -53,6 +56,22 @@ def test_an_ordinary_field_called_id_is_merged_like_any_other():
     make(m.Stock, product=second)
     with merged(first, second):
         assert (fresh(first).id, column(m.Stock, "product")) == (7, ["1"])
+
+
+def test_users_themselves_can_be_merged(a, b, monkeypatch):
+    monkeypatch.setattr(registry, "_schemas", dict(registry._schemas))
+    monkeypatch.setattr(registry.registered, "send", lambda *_, **__: None)
+    crm_merge.register(User, exclude=["password"])
+    first, second = (
+        make_user("kim", "undo"),
+        make_user("kim2", "undo", "merge", email="k@example.com"),
+    )
+    theirs = actions.merge([a, b], user=second)
+    merge = actions.merge([first, second])
+    assert (fresh(first).email, fresh(first).user_permissions.count()) == ("k@example.com", 2)
+    assert (fresh(theirs).user, fresh(theirs).user_name) == (first, "kim2")
+    actions.undo(merge)
+    assert (fresh(theirs).user, fresh(first).user_permissions.count()) == (second, 1)
 
 
 class TestInheritance:

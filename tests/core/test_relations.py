@@ -107,6 +107,13 @@ class TestManyToMany:
         with merged(a, b):
             assert (list(a.follows.all()), list(a.followers.all())) == ([c], [d])
 
+    def test_a_through_models_link_between_members_is_dropped(self):
+        first, second, third = (make(m.Employee) for _ in range(3))
+        second.peers.add(first, third, through_defaults={"arranged_by": second})
+        with merged(first, second):
+            assert (list(first.peers.all()), list(third.peers.all())) == ([third], [first])
+            assert column(m.Pairing, "arranged_by") == [first.pk] * 2
+
     def test_receivers_hear_of_moved_links(self, a, b):
         label, heard = make(m.Label), []
         b.labels.add(label)

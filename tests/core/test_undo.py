@@ -1,10 +1,12 @@
 """Undo after the world has moved on, old keys, expiry and erasure."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 
 import pytest
 from django.apps import apps
 from django.core import serializers
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from crm_merge import UndoRefused, actions, queries
@@ -263,6 +265,26 @@ class TestErasure:
         model.objects.filter(pk=a.pk).delete()
         assert self.names_in_our_tables() == ["Zed"]
         assert actions.resolve(m.Customer, c.pk) is None
+
+    def test_deleting_many_records_takes_no_more_queries_than_deleting_few(self):
+        def queries_for(count):
+            sets = [
+                [make(m.Holiday, day=date(2000 + n, count, d)) for d in (1, 2)]
+                for n in range(count)
+            ]
+            run = actions.merge_many(m.Holiday, sets)
+            with CaptureQueriesContext(connection) as captured:
+                m.Holiday.objects.all().delete()
+            assert run.merges.filter(snapshot="").count() == count
+            return len(captured)
+
+        assert queries_for(2) == queries_for(12)
+
+    def test_whoever_has_taken_an_old_key_is_not_erased(self):
+        actions.merge([make(m.Product, sku=sku) for sku in "ab"])
+        theirs = actions.merge([make(m.Product, sku=sku) for sku in "bc"])
+        assert actions.erase(m.Product, "a") == 1
+        assert actions.undo(theirs).undone
 
     def test_a_new_record_with_a_deleted_survivors_key_inherits_nothing(self, a, c):
         pk = a.pk

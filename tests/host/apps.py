@@ -43,6 +43,6 @@ class HostConfig(AppConfig):
         )
         for model in (
             *(models.Person, models.Member, models.Place, models.Restaurant),
-            *(models.Product, models.Holiday, models.Slot, models.Reminder),
+            *(models.Product, models.Holiday, models.Slot, models.Reminder, models.Employee),
         ):
             crm_merge.register(model)

@@ -395,6 +395,18 @@ class Dish(models.Model):
     restaurant = models.ForeignKey(Restaurant, models.CASCADE)
 
 
+class Employee(models.Model):
+    """Linked to itself through a model that has a third key and no unique constraint."""
+
+    peers = models.ManyToManyField("self", through="Pairing", through_fields=("one", "other"))
+
+
+class Pairing(models.Model):
+    arranged_by = models.ForeignKey(Employee, models.CASCADE, null=True, related_name="+")
+    one = models.ForeignKey(Employee, models.CASCADE, related_name="+")
+    other = models.ForeignKey(Employee, models.CASCADE, related_name="+")
+
+
 class Device(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     name = text()
