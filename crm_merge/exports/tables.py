@@ -1,6 +1,6 @@
 """What each export holds: a header, then rows of typed values, read a batch at a time."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -17,7 +17,7 @@ BATCH = 500
 #: The column by which other systems know a record, in the models that have one.
 EXTERNAL_ID = "external_id"
 
-Rows = Iterator[list[Any]]
+Rows = Generator[list[Any], None, None]
 T = TypeVar("T")
 
 

@@ -1,11 +1,12 @@
 """Commands succeed, or end in a sentence and a non-zero exit: never in a traceback."""
 
 import socket
+from subprocess import PIPE, Popen
 
 import pytest
 
 from tests.services import free_port
-from tests.standalone.project import manage
+from tests.standalone.project import MANAGE, environment, manage
 
 
 def assert_fails_with(result, sentence):
@@ -24,6 +25,18 @@ def test_a_fresh_data_folder_needs_migrate_and_then_takes_an_import(tmp_path):
     assert (result.returncode, result.stderr) == (0, "")
     assert "Imported 1 contact " in result.stdout
     assert (tmp_path / "data" / "db.sqlite3").exists()
+
+
+def test_an_export_whose_reader_goes_away_ends_in_a_sentence(tmp_path):
+    (tmp_path / "many.csv").write_text("first_name\n" + "Ann\n" * 2000)
+    manage(tmp_path, "migrate")
+    manage(tmp_path, "dedupe", "import", "many.csv")
+    command = [*MANAGE, "dedupe", "export", "contacts", "--out=-"]
+
+    with Popen(command, cwd=tmp_path, env=environment(), stdout=PIPE, stderr=PIPE) as export:
+        export.stdout.close()
+
+        assert export.stderr.read() == b"CommandError: Broken pipe.\n"
 
 
 def test_an_unreachable_database_is_named(tmp_path):

@@ -1,12 +1,13 @@
 """`dedupe export`."""
 
 from argparse import ArgumentParser
+from contextlib import closing
 from pathlib import Path
 
 from django.core.management.base import CommandError
 
 from crm_merge.exports.csv_file import lines, write_csv
-from crm_merge.exports.tables import EXPORTS
+from crm_merge.exports.tables import EXPORTS, Rows
 from crm_merge.management.subcommands.base import Subcommand, counted
 
 
@@ -21,8 +22,11 @@ class Export(Subcommand):
         add("--raw", action="store_true", help="do not guard against formulas: for loaders only")
 
     def run(self) -> None:
-        path, raw = self.options.out, self.options.raw
-        rows = EXPORTS[self.options.what](self.schema)
+        # After a failed write, the open cursor must go before its connection does.
+        with closing(EXPORTS[self.options.what](self.schema)) as rows:
+            self._write(rows, self.options.out, self.options.raw)
+
+    def _write(self, rows: Rows, path: Path, raw: bool) -> None:
         if str(path) == "-":
             for line in lines(rows, raw=raw):
                 self.stdout.write(line, ending="")
