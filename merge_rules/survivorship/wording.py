@@ -60,6 +60,7 @@ _REASONS: dict[Why, str] = {
     "chosen": "A person chose which record it comes from",
     "typed": "A person typed this value",
 }
+_DATE_REASONS = {"max": "It is the latest of the dates", "min": "It is the earliest of the dates"}
 _UNRANKED = {
     "only": "the only record with something to offer",
     "survivor": "the surviving record, as no other ranks higher",
@@ -104,6 +105,8 @@ def reason(rule: Rule, why: Why, detail: Criterion | str | None) -> str:
     elif detail and why != "completed":
         source = _UNRANKED[detail]
     sentence = _REASONS[why].format(source)
+    if why in _DATE_REASONS and rule.labels.dates.issuperset(rule.decides):
+        sentence = _DATE_REASONS[why]
     if rule.is_group and why in ("filled", "filled_over", "best"):
         sentence += ", together with the rest of its group"
     return f'{sentence} (rule "{rule.name}").' if rule.name else f"{sentence}."

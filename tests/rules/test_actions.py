@@ -1,8 +1,11 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import date
 from decimal import Decimal
 
 import pytest
 from django.core.exceptions import PermissionDenied
+from django.db import connection
 
 from crm_merge import actions
 from crm_merge.actions import rules
@@ -156,3 +159,17 @@ def test_changing_rules_needs_the_permission_to_configure(act):
 
     with pytest.raises(PermissionDenied):
         act(stored, make_user("ben", "review", "merge"))
+
+
+@pytest.mark.postgres
+@pytest.mark.django_db(transaction=True)
+def test_saves_at_the_same_moment_each_get_a_version_and_leave_one_in_force():
+    def save_one(number):
+        with closing(connection):
+            save(rule("name", "append", delimiter=str(number)), f"Set {number % 2}")
+
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(save_one, range(6)))
+
+    assert sorted(RuleVersion.objects.values_list("number", flat=True)) == [1, 1, 2, 2, 3, 3]
+    assert RuleSet.objects.filter(is_active=True).count() == 1

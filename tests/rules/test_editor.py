@@ -1,6 +1,6 @@
 import pytest
 
-from crm_merge import actions
+from crm_merge import CustomField, actions
 from crm_merge.contacts.models import Contact
 from crm_merge.contacts.rules import DEFAULT_RULES
 from crm_merge.models import RuleSet
@@ -247,6 +247,25 @@ def test_a_vanished_field_is_shown_and_never_dropped(edit, client, monkeypatch, 
         assert "no longer exists" in editor.text("#opened")
 
     assert "no new version" in editor.press("save").text(".messagelist")
+
+
+def test_a_vanished_field_is_not_mistaken_for_another_with_its_label(edit, monkeypatch):
+    editor = edit({"survivor": [{"by": "filled", "field": "region"}]}, Account)
+    monkeypatch.setattr("crm_merge.admin.rules.catalogue.WIDE", 0)
+    monkeypatch.setattr(apps, "ACCOUNT_FIELDS", [CustomField(name="area", label="Region")])
+
+    assert "no field “region”" in editor.press("open:survivor").press("save").text("#refusal")
+
+
+@pytest.mark.parametrize(
+    "typed", ['"\\ud800"', "[NaN]", "1e999", pytest.param("9" * 5000, id="long")]
+)
+def test_what_only_looks_like_a_value_is_kept_as_text(edit, typed):
+    editor = edit({"where": [{"field": "data", "in": [1]}]}).press("open:where")
+
+    editor.fill("where-0-values", typed).press("save")
+
+    assert saved()["where"][0]["in"] == [typed]
 
 
 def test_a_vanished_field_can_be_removed(edit, monkeypatch):

@@ -42,7 +42,8 @@ class Commands:
         self.focus = f"view-{view}"
 
     def do_open(self, key: str) -> None:
-        dict(self.draft.items())[key]
+        if self.draft.part(key) is None:
+            raise LookupError(key)
         self.draft.view, self.draft.open, self.draft.search = "rules", key, ""
         self.focus = f"{key}-toggle"
 

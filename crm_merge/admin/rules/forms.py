@@ -75,9 +75,13 @@ class DraftForm(forms.Form):
             field = self.fields[name]
             if isinstance(field, forms.ChoiceField) and not value:
                 continue
-            if isinstance(field, forms.BooleanField) or self.add_prefix(name) in self.data:
-                suggests = field.widget.attrs.get("list") == "columns"
-                posted[name] = self.catalogue.named(value) if suggests else value
+            if not isinstance(field, forms.BooleanField) and self.add_prefix(name) not in self.data:
+                continue
+            if field.widget.attrs.get("list") != "columns":
+                posted[name] = value
+            elif value != field.initial:
+                # Untouched, a vanished column's name must not be read as another's label.
+                posted[name] = self.catalogue.named(value)
         return posted
 
     def apply(self) -> None:

@@ -1,7 +1,6 @@
 """The values in a rule, as a person types them. Quotes keep text exactly as it is."""
 
 import json
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -61,7 +60,9 @@ def read_lines(text: str, column: Column | None, before: Sequence[Any] = ()) -> 
 
 
 def _literal(text: str) -> Any:
+    """The JSON value that the text spells, unless it has NaN or half a character in it."""
     with suppress(ValueError, RecursionError):
         value = json.loads(text)
-        return None if isinstance(value, float) and not math.isfinite(value) else value
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+        return value
     return None

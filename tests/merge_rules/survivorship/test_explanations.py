@@ -1,4 +1,5 @@
 from copy import deepcopy
+from datetime import date
 
 import pytest
 
@@ -107,6 +108,8 @@ def test_dates_are_earliest_and_latest_rather_than_lowest_and_highest():
         "The survivor is the record with the earliest born, then the highest score."
     )
     assert rules.rules[0].describe() == "For born, take the latest date."
+    result = rules.merge([{"id": n, "born": date(2000, 1, n)} for n in (1, 2)])
+    assert result.decisions["born"].reason == "It is the latest of the dates."
 
 
 def test_the_filter_for_all_rules_reads_back():
