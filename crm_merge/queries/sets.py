@@ -56,19 +56,31 @@ class Queue:
     source: str = ""
     sort: str = "confidence"
 
-    def counts(self) -> dict[str, int]:
-        """How many sets each tab has under the other filters."""
-        states = Counter(dict(self._filtered().values_list("state").annotate(n=Count("*"))))
-        return {tab: sum(states[state] for state in own) for tab, own in TABS.items()}
+    def listing(self) -> tuple[dict[str, int], Any]:
+        """How many sets each tab has under the other filters, and the chosen tab's ids in order.
+
+        A filter on the records has to read them all, so it is run once for both.
+        """
+        ids: Any = self.in_order().values_list("pk", flat=True)
+        if self.q or self.owner or self.source:
+            found = list(self._ordered(self._filtered()).values_list("pk", "state"))
+            states = Counter(state for _pk, state in found)
+            ids = [pk for pk, state in found if state in TABS[self.state]]
+        else:
+            states = Counter(dict(self._filtered().values_list("state").annotate(n=Count("*"))))
+        return {tab: sum(states[state] for state in own) for tab, own in TABS.items()}, ids
 
     def sets(self) -> QuerySet[DuplicateSet]:
         """Those of the chosen tab, in no order."""
         return self._filtered().filter(state__in=TABS[self.state])
 
     def in_order(self) -> QuerySet[DuplicateSet]:
+        return self._ordered(self.sets())
+
+    def _ordered(self, sets: QuerySet[DuplicateSet]) -> QuerySet[DuplicateSet]:
         place, descends = self._place()
         order = F("place").desc() if descends else F("place").asc(nulls_last=True)
-        return self.sets().alias(place=place).order_by(order, "pk")
+        return sets.alias(place=place).order_by(order, "pk")
 
     def after(self, set_id: int) -> int | None:
         """The next set that still waits for a decision, whatever has become of this one."""

@@ -42,6 +42,8 @@ class Line:
     dropped: list[str] = field(default_factory=list)
     #: The rest is for the preview, where a person can change the result.
     group: str = ""
+    #: The line above is of the same group, and has given the same reason.
+    follows: bool = False
     problem: str = ""
     overridden: bool = False
     typable: bool = False
@@ -89,8 +91,8 @@ class Comparison:
         texts = [self.words.text(column, value) for value in values]
         line.dropped = [self.words.text(column, value) for value in lost]
         marks = [
-            "used" if at in sources else "lost" if value in lost else ""
-            for at, value in enumerate(values)
+            "used" if at in sources and (text or not line.result) else "lost" if v in lost else ""
+            for at, (v, text) in enumerate(zip(values, texts, strict=True))
         ]
         line.cells = self._cells(column.name, texts, marks)
 
@@ -98,7 +100,7 @@ class Comparison:
         """Written here because a template takes seconds over ten thousand cells."""
         cells, choosable, name = [], name in self.choosable, escape(name)
         for at, (text, mark) in enumerate(zip(texts, marks, strict=True)):
-            inner = escape(text) if text else f"<i>{self._empty}</i>"
+            inner = escape(text).replace("@", "<wbr>@") if text else f"<i>{self._empty}</i>"
             if mark == "lost":
                 inner = f'<s>{inner}</s><span class="unseen"> ({self._lost})</span>'
             if choosable:

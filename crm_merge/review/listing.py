@@ -34,11 +34,13 @@ _MOST_LISTED = 10
 def sets(request: HttpRequest) -> HttpResponse:
     schema = chosen_schema(request)
     form = QueueForm(request, schema)
-    queue, counts = form.queue, form.queue.counts()
-    paginator = Paginator(queue.in_order().defer("outline", "choices"), PAGE_SIZE)
+    queue = form.queue
+    counts, ids = queue.listing()
+    paginator = Paginator(ids, PAGE_SIZE)
     paginator.count = counts[queue.state]
     current = paginator.get_page(request.GET.get("page"))
-    rows = _rows(schema, list(current), request.user, form.chosen)
+    found = DuplicateSet.objects.defer("outline", "choices").in_bulk(list(current))
+    rows = _rows(schema, [found[pk] for pk in current if pk in found], request.user, form.chosen)
     labels = {
         "open": _("Open"),
         "held": _("Held"),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 from django.forms import Form
@@ -112,6 +113,9 @@ class Showing:
                 line.group = groups[name][0] or _("Group")
             if name == editing and editor:
                 line.editor = editor["typed"]
+        for above, line in pairwise(different):
+            together = line.name in groups and groups[line.name] == groups.get(above.name)
+            line.follows = together and line.reason == above.reason
         return different, same
 
     def _why(self, name: str) -> Why:

@@ -49,6 +49,19 @@
     for (const menu of all("details.menu[open]")) menu.open = menu.contains(event.target);
   });
 
+  // The second half of a double click, or a bouncing key, must not decide the set that comes next.
+  const shownAt = performance.now();
+  document.addEventListener(
+    "click",
+    (event) => {
+      const bounced = !event.isTrusted && performance.now() - shownAt < 300;
+      if (event.target.closest("[name=decide]") && (event.detail > 1 || bounced)) {
+        event.preventDefault();
+      }
+    },
+    true,
+  );
+
   // Selecting sets, and finding a field among many.
 
   function showSelection() {
