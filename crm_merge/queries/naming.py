@@ -8,12 +8,11 @@ from operator import or_
 from typing import Any
 
 from django.core.exceptions import ObjectDoesNotExist, ValidationError
-from django.db.models import Model, Q, QuerySet, prefetch_related_objects
+from django.db.models import CharField, Model, Q, QuerySet, TextField, prefetch_related_objects
 from django.utils.text import capfirst
 
 from crm_merge import access
 from crm_merge.registry import schemas
-from crm_merge.schema.columns import kind_of
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Field, table_of
 from crm_merge.storage import reads
@@ -45,7 +44,11 @@ def shown_fields(model: type[Model]) -> list[Field]:
 
 def naming_fields(model: type[Model]) -> list[Field]:
     """The text fields by which people know a record; failing those, its first few."""
-    texts = [field for field in shown_fields(model) if kind_of(field) == "text"]
+    texts = [
+        field
+        for field in shown_fields(model)
+        if isinstance(field, CharField | TextField) and not field.choices
+    ]
     return [field for field in texts if _IDENTIFYING.search(field.name)] or texts[:3]
 
 

@@ -123,7 +123,7 @@ def test_a_typed_value_is_merged_in_its_fields_type(visit, label, typed, name, s
 
 def test_typed_lines_become_a_list_or_keep_plain_line_breaks(visit):
     CustomField.objects.create(name="topics", label="Topics", type="list")
-    page = visit("set", pair()[0])
+    page = visit("set", set_of(Contact, {"custom": {"topics": ["c"]}}, {})[0])
 
     page.type("Topics", "a\r\n\r\nb").type("Notes", "one\r\ntwo").press("Merge and next")
 
