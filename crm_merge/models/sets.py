@@ -84,6 +84,12 @@ class DuplicateSet(AboutModel):
         ]
         indexes = [
             models.Index(fields=["content_type", "state", "id"], name="crm_merge_set_state"),
+            # The queue's order. Partial, so that a merge writes nothing to it.
+            models.Index(
+                fields=["content_type", "confidence", "id"],
+                condition=models.Q(state="open"),
+                name="crm_merge_set_queue",
+            ),
             models.Index(fields=["run", "state", "id"], name="crm_merge_set_run"),
         ]
 
