@@ -23,6 +23,7 @@ os.environ.update(
     SECRET_KEY="",
     ALLOWED_HOSTS="",
     TIME_ZONE="",
+    EMAIL_HOST="",
 )
 
 from crm_merge.standalone.settings import *  # noqa: E402, F403

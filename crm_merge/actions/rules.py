@@ -8,7 +8,7 @@ from typing import Any
 
 from django.contrib.contenttypes.models import ContentType
 from django.db import connection, transaction
-from django.db.models import Model
+from django.db.models import Model, ProtectedError
 from django.utils.translation import gettext as _
 
 from crm_merge import access
@@ -102,7 +102,11 @@ def delete_rules(rule_set: RuleSet, *, user: User = None) -> None:
         if stored.is_active:
             sentence = _("These rules are in force. Switch them off before you delete them.")
             raise Refused(sentence, code="in_force")
-        stored.delete()
+        try:
+            stored.delete()
+        except ProtectedError:
+            sentence = _("A schedule uses these rules. Give it others before you delete them.")
+            raise Refused(sentence, code="in_use") from None
 
 
 def checked(schema: Schema, document: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import logging
 import time
 
-from django.db import transaction
+from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 from crm_merge import access, dispatch
 from crm_merge.actions import leases, runs, undoing, working
 from crm_merge.conf import setting
-from crm_merge.errors import Refused
+from crm_merge.errors import Refused, log_failure
 from crm_merge.models import Merge, Run, RunUndo, UndoEntry
 from crm_merge.storage.transactions import atomically
 
@@ -66,10 +66,17 @@ def take_turn(undo_id: int, nudge: int | None = None) -> None:
             _end(undo, _("A worker died three times while working on it."))
         elif problem := runs.lost_permission(undo, "undo"):
             _end(undo, problem)
-        while not undo.finished_at:
-            _undo_batch(undo)
-            if time.monotonic() > deadline:
-                break
+        try:
+            while not undo.finished_at:
+                _undo_batch(undo)
+                if time.monotonic() > deadline:
+                    break
+        except (OperationalError, InterfaceError) as error:
+            log_failure(logger, f"{undo} was left to the sweep", error)
+            return
+        except Exception as error:
+            log_failure(logger, f"{undo} stopped", error)
+            _end(undo, runs.met(error))
     if not undo.finished_at and nudge in (None, undo.nudges):
         dispatch.send(dispatch.UNDO_RUN, undo.pk, undo.nudges)
 

@@ -52,6 +52,11 @@ def lost_permission(work: Run | RunUndo, permission: str) -> str | None:
     return _("The user who started it no longer has permission for it.")
 
 
+def met(error: Exception) -> str:
+    """An error's own text could quote a record, and this is sent by email."""
+    return _("It met an error (%s). The worker's log says where.") % type(error).__name__
+
+
 def row(run: Run) -> QuerySet[Run]:
     return Run.objects.filter(pk=run.pk)
 

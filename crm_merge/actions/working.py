@@ -56,7 +56,7 @@ def take_turn(run_id: int, nudge: int | None = None) -> None:
 
 
 def _merge_reviewed_sets() -> None:
-    """A person is waiting for these, so they go between any two batches of a bulk run."""
+    """A person is waiting for these, so they go between any two steps of a bulk run."""
     waiting = Run.objects.filter(state=Run.State.QUEUED, kind=Run.Kind.REVIEW).order_by("pk")
     for run in waiting[:_REVIEWS_AT_ONCE]:
         _turn(run, lambda: None)
@@ -77,8 +77,7 @@ def _turn(run: Run, between: Callable[[], None]) -> bool:
         return False
     except Exception as error:
         log_failure(logger, f"Run {run.pk} stopped", error)
-        sentence = _("It met an error (%s). The worker's log says where.")
-        runs.end(run, Run.State.STOPPED, sentence % type(error).__name__)
+        runs.end(run, Run.State.STOPPED, runs.met(error))
         return False
     claiming.give_back(run, lease)
     runs.goes_on(run)
@@ -144,7 +143,7 @@ def _prepare(run: Run) -> bool:
 def _scan(run: Run) -> bool:
     """A scan covers every record, whoever asked; the run takes only what its user may see."""
     try:
-        scan(run.schema.model, incremental=True)
+        scan(run.schema.model, incremental=True, progress=lambda _scan: _merge_reviewed_sets())
     except Refused as refusal:
         if refusal.code != "scan_running":  # For that, the sweep brings the run back.
             runs.end(run, Run.State.STOPPED, str(refusal))

@@ -7,6 +7,7 @@ from django.apps import apps
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.db import transaction
+from django.db.models import Exists, OuterRef
 from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 from django.urls import NoReverseMatch, path, reverse
@@ -19,7 +20,7 @@ from crm_merge import access
 from crm_merge.actions import enrolling, queueing, run_undoing, runs, steering
 from crm_merge.errors import Refused
 from crm_merge.exports import csv_file
-from crm_merge.models import Confidence, Run, RunUndo
+from crm_merge.models import Confidence, Run, RunUndo, UndoEntry
 from crm_merge.planning.rules import choose_rules
 from crm_merge.queries import runs as run_queries
 from crm_merge.review import run_outcomes
@@ -52,9 +53,9 @@ def run_list(request: HttpRequest) -> HttpResponse:
     runs.end_abandoned()
     found = access.visible_runs(request.user).filter(content_type=schema.content_type)
     found = (found.filter if reviewed else found.exclude)(kind=Run.Kind.REVIEW)
-    shown = Paginator(found.select_related("undo").order_by("-pk"), 25).get_page(
-        request.GET.get("page")
-    )
+    found = found.annotate(partly=Exists(UndoEntry.objects.filter(undo__run=OuterRef("pk"))))
+    pages = Paginator(found.select_related("undo").order_by("-pk"), 25)
+    shown = pages.get_page(request.GET.get("page"))
     return _show(
         request,
         "list",
@@ -151,7 +152,7 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
         "undo_refused": undo.entries.count() if undo else 0,
         "phase": phase,
         "polls": undoing or not run.finished_at,
-        "reasons": run_queries.reasons(run, user)[:8],
+        "reasons": run_queries.reasons(run, user)[:8] if run.held + run.failed > 1 else (),
         **run_outcomes.listing(run, user, request.GET.get("show"), request.GET.get("page")),
     }
     if request.headers.get("HX-Request") and "phase" in request.GET:

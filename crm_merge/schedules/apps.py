@@ -11,7 +11,7 @@ from crm_merge.schedules import beat
 class SchedulesConfig(AppConfig):
     name = "crm_merge.schedules"
     label = "crm_merge_schedules"
-    verbose_name = _("Duplicate management: schedules")
+    verbose_name = _("Scheduled merges")
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:

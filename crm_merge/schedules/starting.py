@@ -8,7 +8,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from crm_merge import access
-from crm_merge.actions import scheduled
+from crm_merge.actions import runs, scheduled
 from crm_merge.errors import Refused, log_failure
 from crm_merge.models import Run
 from crm_merge.schedules.models import Schedule, addresses
@@ -64,5 +64,5 @@ def _why_not_started(schedule: Schedule) -> str:
         if is_outage(error):
             raise
         log_failure(logger, f"Schedule {schedule.pk} failed", error)
-        return _("It met an error (%s). The worker's log says where.") % type(error).__name__
+        return runs.met(error)
     return ""

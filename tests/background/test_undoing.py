@@ -87,3 +87,13 @@ def test_an_undo_stops_when_its_user_has_gone(broker):
 
     assert standing() == 5
     assert "no longer has permission" in RunUndo.objects.get().problem
+
+
+def test_an_error_outside_any_merge_ends_the_undo_and_says_so(broker, monkeypatch):
+    make_sets(5)
+    run_undoing.start_undo(actions.merge_all(Customer))
+    monkeypatch.setattr("crm_merge.actions.undoing.undo_merges", lambda *_: 1 / 0)
+
+    broker.deliver_all()
+
+    assert "ZeroDivisionError" in RunUndo.objects.get(finished_at__isnull=False).problem

@@ -7,6 +7,7 @@ from django_celery_beat.models import PeriodicTask
 
 from crm_merge import actions, tasks
 from crm_merge.actions import sweeping
+from crm_merge.actions.rules import delete_rules
 from crm_merge.contacts.models import Contact
 from crm_merge.errors import Refused
 from crm_merge.models import Run, Scan
@@ -201,3 +202,26 @@ import crm_merge.tasks, crm_merge.urls
 assert "django_celery_beat" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
+
+
+def test_a_reviewed_set_does_not_wait_for_a_schedules_scan(broker, monkeypatch):
+    due(Contact, scan_first=True)
+    start_schedules()
+    found, seen = make_sets(1), []
+
+    def scan(model, *, incremental, progress):
+        actions.queue(found[0])
+        progress(None)
+        seen.extend(states(found))
+
+    monkeypatch.setattr("crm_merge.actions.working.scan", scan)
+    broker.deliver_one()
+
+    assert seen == ["merged"]
+
+
+def test_rules_that_a_schedule_uses_cannot_be_deleted():
+    due(rule_set=(own := actions.save_rules(Customer, {}, name="Own", activate=False)))
+
+    with pytest.raises(Refused, match="A schedule uses these rules"):
+        delete_rules(own)
