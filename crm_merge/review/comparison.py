@@ -86,7 +86,7 @@ class Comparison:
         line.badge = str(_OUTCOMES.get(line.outcome, ""))
         if sources and line.outcome in ("filled", "replaced", "chosen"):
             said = {"outcome": line.badge, "number": sources[0] + 1}
-            line.badge = _("%(outcome)s from record %(number)d") % said
+            line.badge = _("%(outcome)s from %(number)d") % said
         lost = self.dropped.get(column.name, ())
         texts = [self.words.text(column, value) for value in values]
         line.dropped = [self.words.text(column, value) for value in lost]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from django.contrib import messages
 from django.core.exceptions import BadRequest
 from django.core.paginator import Paginator
 from django.db.models import Max, QuerySet
@@ -123,8 +124,10 @@ def bulk(request: HttpRequest) -> HttpResponse:
     summarise = selections.summarise_queueing if queueing else selections.summarise_dismissal
     summary = summarise(schema, chosen, user=user)
     if not summary.set_ids:
-        notice = _("Those sets have been dealt with.") if fingerprint else ""
-        return go(request, list_url, notice or _("Select at least one open or held set."))
+        if fingerprint:
+            return go(request, list_url, _("Those sets have been dealt with."))
+        messages.warning(request, _("Select at least one open or held set."), fail_silently=True)
+        return go(request, list_url)
     words, effects = Words(user), summary.effects.values()
     words.learn((effect.column, effect.example) for effect in effects)
     first = DuplicateSet.objects.filter(pk__in=summary.set_ids[:_MOST_LISTED]).order_by("pk")

@@ -97,6 +97,7 @@ class _Visit:
         refused = refusal.problems if refusal else []
         context = showing.context(self.editing, self.editor) | {
             "sheet": self.sheet.token(plan),
+            "taken_out": "take_out" in self.request.POST and not refusal and not self.editor,
             "editing_name": self.editing,
             "stale": changes is not None,
             "changes": showing.describe(changes or []),

@@ -111,6 +111,12 @@ class Sheet:
 
     def keep(self, plan: Plan, relation: str, key: str, rival: str) -> None:
         """Choose one of two rows. The relation's other collisions stay as they were settled."""
+        related = plan.related
+        if relation not in {
+            *(d.relation for d in related.drops),
+            *(c.relation for c in related.collisions),
+        }:
+            raise BadRequest(_("These related rows no longer collide. Open the set again."))
         kept = {
             drop.table.key(drop.table.pk_of(drop.kept))
             for drop in plan.related.drops

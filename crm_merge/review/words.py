@@ -39,7 +39,8 @@ class Words:
         links: dict[Any, Any] = {}
         for column, value in values:
             link: Any = column.field
-            if column.kind == "link" and value not in (None, *self._names[link.target_field]):
+            linked = column.kind == "link" and value is not None
+            if linked and value not in self._names[link.target_field]:
                 wanted[link.target_field].add(value)
                 links[link.target_field] = link
         for target, own in wanted.items():

@@ -54,7 +54,7 @@ def page_frame(context: template.RequestContext) -> dict[str, Any]:
         "menu": menu,
         "models": models,
         "messages": get_messages(request),
-        "settings_url": _url("admin:app_list", "crm_merge") if configures else "",
+        "settings_url": _url("admin:crm_merge_ruleset_changelist") if configures else "",
         "logout_url": _url("logout"),
         # Without that app there is no script to serve, and the pages work as plain forms.
         "htmx": htmx_script() if apps.is_installed("django_htmx") else "",
@@ -67,8 +67,8 @@ def grouped(number: int) -> str:
     return number_format(number, use_l10n=settings.USE_I18N, force_grouping=True)
 
 
-def _url(name: str, *args: str) -> str:
+def _url(name: str) -> str:
     try:
-        return reverse(name, args=args)
+        return reverse(name)
     except NoReverseMatch:
         return ""

@@ -21,11 +21,12 @@ from tests.services import Postgres
 TARGET, WIDE_TARGET = 150, 500
 WIDE_RECORDS, WIDE_FIELDS = 10, 1000
 
+LETTERS = "initcap(translate(left(md5(({})::text), {}), '0123456789', 'aeioulmnrs'))"
 # The contacts n and n + half are the same person, so a set's rows are far apart on disk.
 CONTACT_COLUMNS = {
     "external_id": "'X' || n",
-    "first_name": "initcap(translate(left(md5('f' || person % 5000), 6), '0123456789', 'aeioulmnrs'))",
-    "last_name": "initcap(translate(left(md5('l' || person), 8), '0123456789', 'aeioulmnrs'))",
+    "first_name": LETTERS.format("person % 5000", 6),
+    "last_name": LETTERS.format("person + 5000", 8),
     "email": "'person' || person || '@example.com'",
     "phone": "'+1202' || lpad(n::text, 7, '0')",
     "company": "'Company ' || person % 20000",

@@ -73,7 +73,7 @@ def test_a_merge_shows_who_when_which_rules_and_before_and_after(visit, merge):
     assert "Merged by ana on" in page.text
     assert "Default rules" in page.text
     assert [words(v) for v in page.row("Job title").select(".value")] == ["empty", "Director"]
-    assert "Director Filled from record 2" in words(page.row("Job title"))
+    assert "Director Filled from 2" in words(page.row("Job title"))
     assert page.all("[aria-labelledby=related] li") == ["Activities1 moved"]
 
 

@@ -24,7 +24,7 @@ def test_each_difference_shows_its_outcome_source_and_loss(visit):
 
     page = visit("set", found)
 
-    assert "Filled from record 2" in words(page.row("Company"))
+    assert "Filled from 2" in words(page.row("Company"))
     assert "The surviving record has a value" in words(page.row("Job title"))
     assert page.all("[aria-labelledby=lost] s") == ["Director"]
     assert page.row("First name").find_parent("details")
@@ -344,6 +344,7 @@ def test_a_protected_record_is_offered_as_the_way_out(visit):
         {"survivor": "-1"},
         {"edit": "boss"},
         {"keep": "[1]"},
+        {"keep": '["nothing", "1", "2"]'},
         {"decide": "delete"},
     ],
 )

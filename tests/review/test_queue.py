@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from django.core.exceptions import PermissionDenied
 
@@ -55,6 +57,27 @@ def names(page):
 )
 def test_the_queue_is_filtered_and_sorted(visit, four, query, expected):
     assert names(visit("sets", **query)) == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [({"owner": "gold"}, "Cy"), ({"source": "important"}, "Bo"), ({"sort": "owner"}, "Cy Bo Al")],
+)
+def test_an_owner_or_source_that_is_a_link_or_a_choice_goes_by_its_name(
+    visit, monkeypatch, query, expected
+):
+    columns = get_schema(host.Customer).fixed_layout.columns
+    for name, stand_in in [("owner", "label"), ("source", "status")]:
+        monkeypatch.setitem(columns, name, replace(columns[stand_in], name=name))
+    silver, gold = (make(host.Label, name=name) for name in ("Silver", "Gold"))
+    set_of(host.Customer, {"name": "Al"}, {})
+    set_of(host.Customer, {"name": "Bo"}, {"label": silver, "status": "vip"})
+    set_of(host.Customer, {"name": "Cy"}, {"label": gold})
+
+    page = visit("sets", model="host.customer", **query)
+
+    assert names(page) == expected.split()
+    assert {"Gold", "Very important"} & set(page.all("td"))
 
 
 def test_a_set_is_found_by_a_records_id(visit, four):
