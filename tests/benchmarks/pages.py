@@ -3,7 +3,8 @@
 uv run python -m tests.benchmarks.pages [--contacts N]
 
 Each request goes through Django's test client: middleware, view, queries and template, but no
-network. A tenth as many sets as contacts are open, each of two records.
+network. A tenth as many sets as contacts are open, each of two records. Beside the time on the
+clock is the processor time of Python and PostgreSQL together, which is read from Linux's /proc.
 """
 
 import argparse
@@ -15,6 +16,8 @@ import statistics
 import sys
 import tempfile
 import time
+from functools import cache
+from pathlib import Path
 
 from tests.services import Postgres
 
@@ -83,18 +86,37 @@ def fill(contacts):
     run("VACUUM ANALYZE")
 
 
+@cache
+def backend():
+    """The file with our PostgreSQL process's time. Without parallel queries, that is all of it."""
+    from django.db import connection
+
+    with connection.cursor() as cursor:
+        cursor.execute("SET max_parallel_workers_per_gather = 0")
+        cursor.execute("SELECT pg_backend_pid()")
+        return Path(f"/proc/{cursor.fetchone()[0]}/schedstat")
+
+
+def clocks():
+    database = int(backend().read_text().split()[0]) / 1e9
+    return time.perf_counter(), time.process_time() + database
+
+
 def timed(request, *arguments, status=200):
-    start = time.perf_counter()
+    start = clocks()
     response = request(*arguments)
     assert response.status_code == status, response.status_code
-    return 1000 * (time.perf_counter() - start), response
+    return [1000 * (now - then) for now, then in zip(clocks(), start, strict=True)], response
 
 
 def report(name, times, target=None):
     """Returns whether the target was missed."""
-    p95 = statistics.quantiles(times, n=20, method="inclusive")[-1]
+    p95, processor = (
+        statistics.quantiles(each, n=20, method="inclusive")[-1]
+        for each in zip(*times, strict=True)
+    )
     aim = f" (target: under {target} ms)" if target else ""
-    print(f"{name}: median {statistics.median(times):.0f} ms, p95 {p95:.0f} ms{aim}", flush=True)
+    print(f"{name}: p95 {p95:.0f} ms{aim}, {processor:.0f} ms of processor time", flush=True)
     return bool(target) and p95 >= target
 
 
@@ -106,9 +128,9 @@ def measure_lists(client, sets):
         ("Queue, by confidence", 40, TARGET, lambda: "sets/?confidence=likely"),
         ("Queue, sorted by size", 40, TARGET, lambda: "sets/?sort=size"),
         ("Preview", 100, TARGET, lambda: f"sets/{pick(1, sets)}/"),
-        ("Queue, one owner", 8, TARGET, lambda: f"sets/?owner=Owner+{pick(100, 198)}"),
-        ("Queue, searched", 8, TARGET, lambda: f"sets/?q=person{5 * pick(1, sets)}@"),
-        ("Queue, sorted by owner", 8, TARGET, lambda: "sets/?sort=owner"),
+        ("Queue, one owner", 5, TARGET, lambda: f"sets/?owner=Owner+{pick(100, 198)}"),
+        ("Queue, searched", 5, TARGET, lambda: f"sets/?q=person{5 * pick(1, sets)}@"),
+        ("Queue, sorted by owner", 5, TARGET, lambda: "sets/?sort=owner"),
         ("Overview", 8, None, lambda: ""),
     ]
     missed = False

@@ -148,4 +148,11 @@
 
   document.documentElement.classList.add("scripted");
   enhance();
+
+  // In a table that is too wide, start with the survivor in view.
+  const survivor = one(".crowded .survivor");
+  if (survivor) {
+    const hidden = survivor.getBoundingClientRect().right - one("th.result").getBoundingClientRect().left;
+    if (hidden > 0 && document.dir === "ltr") one(".sheet").scrollBy(hidden, 0);
+  }
 })();
