@@ -3,6 +3,7 @@
 No model here overrides `save()` or `delete()`, which lets merges write them in bulk.
 """
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
@@ -92,6 +93,10 @@ class CustomField(models.Model):
         DATETIME = "datetime", _("Date and time")
         LIST = "list", _("List")
 
+    class Consent(models.TextChoices):
+        OPT_OUT = "opt_out", _("An opt-out: yes means do not contact")
+        OPT_IN = "opt_in", _("An opt-in: no means do not contact")
+
     name = models.CharField(
         _("name"),
         max_length=100,
@@ -106,6 +111,13 @@ class CustomField(models.Model):
     )
     label = models.CharField(_("label"), max_length=255)
     type = models.CharField(_("type"), max_length=10, choices=Type, default=Type.TEXT)
+    consent = models.CharField(
+        _("consent"),
+        max_length=10,
+        choices=Consent,
+        blank=True,
+        help_text=_("A merge keeps the refusal, unless a rule names this field."),
+    )
 
     class Meta:
         verbose_name = _("custom field")
@@ -203,14 +215,16 @@ class CampaignMembership(models.Model):
 
 
 class ImportedFile(models.Model):
-    """One import that added contacts."""
+    """One import that added contacts or fields."""
 
     name = models.CharField(_("file"), max_length=255)
     source = models.CharField(_("source"), max_length=255)
     # The SHA-256 of its content, by which a renamed copy is recognised.
     digest = models.CharField(max_length=64, editable=False)
-    # [[header, field name], ...] in the file's order.
+    # [[header, field name], ...] in the file's order; null where a column has no single field.
     columns = models.JSONField(editable=False)
+    # Merge rules for its custom fields, until someone accepts or declines them.
+    proposed_rules = models.JSONField(default=list, editable=False)
     imported_at = models.DateTimeField(_("imported"), default=timezone.now)
 
     class Meta:
@@ -240,13 +254,22 @@ class ImportedRow(models.Model):
     source = models.CharField(_("source"), max_length=255)
     # The external id, or for a row without one a digest of its values.
     key = models.CharField(_("external id"), max_length=255)
-    # The row's filled cells as they were understood, by field name.
+    # The row's filled cells as they were last understood, by field name. Empty once erased.
     values = models.JSONField(editable=False)
+    # The fields that changed while the row was merged away, which an undo brings up to date.
+    unapplied = models.JSONField(null=True, editable=False)
 
     class Meta:
         verbose_name = _("imported row")
         verbose_name_plural = _("imported rows")
         constraints = [models.UniqueConstraint(fields=["key", "source"], name="one_row_per_id")]
+        indexes = [
+            models.Index(
+                fields=["contact"],
+                condition=models.Q(unapplied__isnull=False),
+                name="rows_with_unapplied_changes",
+            )
+        ]
 
     def __str__(self) -> str:
         return f"{self.source}: {self.key}"
@@ -255,3 +278,47 @@ class ImportedRow(models.Model):
     def origin(self) -> str:
         place = _("%(file)s, line %(line)s") % {"file": self.file.name, "line": self.line}
         return f"{place} ({self.key})" if "external_id" in self.values else place
+
+
+class Upload(models.Model):
+    """A file on its way from a browser to a worker, and then the report of its import."""
+
+    class State(models.TextChoices):
+        DRAFT = "draft", _("Not imported yet")
+        QUEUED = "queued", _("Queued")
+        RUNNING = "running", _("Importing")
+        DONE = "done", _("Imported")
+        FAILED = "failed", _("Refused")
+
+    name = models.CharField(_("file"), max_length=255)
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    state = models.CharField(_("state"), max_length=10, choices=State, default=State.DRAFT)
+    options = models.JSONField(default=dict)
+    # Its headers and first rows, so that no page has to read the file again.
+    sample = models.JSONField(default=dict)
+    report = models.JSONField(default=dict)
+    percent = models.PositiveSmallIntegerField(default=0)
+    attempts = models.PositiveSmallIntegerField(default=0)
+    created_at = models.DateTimeField(_("uploaded"), default=timezone.now)
+    touched_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        verbose_name = _("upload")
+        verbose_name_plural = _("uploads")
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class UploadPart(models.Model):
+    """A piece of an uploaded file. The database is the one place that every worker can reach."""
+
+    upload = models.ForeignKey(Upload, models.CASCADE, related_name="parts")
+    data = models.BinaryField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.upload_id}: {self.pk}"
