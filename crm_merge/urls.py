@@ -1,6 +1,6 @@
 """The pages. A host includes them under any prefix: `include("crm_merge.urls")`."""
 
-from django.urls import path
+from django.urls import include, path
 
 from crm_merge.review import fixing, history, listing, overview, preview, runs
 
@@ -19,4 +19,5 @@ urlpatterns = [
     path("history/<int:pk>/undo/", history.undo, name="undo"),
     path("history/<int:pk>/erase/", history.erase, name="erase"),
     *runs.urlpatterns,
+    path("api/", include("crm_merge.api.urls")),
 ]

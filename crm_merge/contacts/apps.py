@@ -2,6 +2,7 @@ from django.apps import AppConfig
 from django.utils.translation import gettext_lazy as _
 
 import crm_merge
+from crm_merge.api import add_routes
 from crm_merge.management.subcommands import add_subcommand
 
 
@@ -21,4 +22,5 @@ class ContactsConfig(AppConfig):
             computed={"name_fullness": name_fullness},
             default_rules=DEFAULT_RULES,
         )
+        add_routes("crm_merge.contacts.api")
         add_subcommand("import", "crm_merge.contacts.subcommand.Import")

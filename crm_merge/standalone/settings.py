@@ -20,6 +20,7 @@ INSTALLED_APPS = [
     "crm_merge.schedules",
     "django_celery_beat",
     "django_htmx",
+    "rest_framework.authtoken",
     "django.contrib.admin",
     "django.contrib.auth",
     "django.contrib.contenttypes",
@@ -73,6 +74,22 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [
+        "rest_framework.authentication.TokenAuthentication",
+        "rest_framework.authentication.SessionAuthentication",
+    ]
+}
+
+# In files, so that each web process can tell how another's preview has gone stale.
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.filebased.FileBasedCache",
+        "LOCATION": DATA_FOLDER / "cache",
+        "OPTIONS": {"MAX_ENTRIES": 1000},
+    }
+}
 
 # A contact's form has an input for each custom field, and there can be thousands.
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000

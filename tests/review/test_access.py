@@ -39,7 +39,8 @@ ROUTES = {
     "undo_run": ("run", {"undo"}),
     "run_report": ("run", RUNS),
 }
-NAMES = [pattern.name for pattern in urls.urlpatterns]
+# The API has a walk of its own.
+NAMES = [pattern.name for pattern in urls.urlpatterns if str(pattern.pattern) != "api/"]
 
 
 @pytest.fixture

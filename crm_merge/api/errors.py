@@ -1,0 +1,114 @@
+"""Every error in one shape: a code, a sentence, and a problem for each thing at fault."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from django import db
+from django.core.exceptions import PermissionDenied, RequestDataTooBig, TooManyFieldsSent
+from django.utils.translation import gettext as _
+from rest_framework import exceptions
+from rest_framework.response import Response
+from rest_framework.settings import api_settings
+
+from crm_merge.errors import Refused, log_failure
+from merge_rules import InvalidRules, Problem
+
+logger = logging.getLogger(__name__)
+
+_MOST_PROBLEMS = 20
+
+#: Refusals that the request alone is to blame for. The others are conflicts with the data.
+_BAD_REQUESTS = {
+    *("too_few", "too_many", "same_record", "bad_survivor", "bad_choice", "bad_override"),
+    *("bad_split", "bad_name", "invalid_match_rules"),
+}
+
+
+class Failure(exceptions.APIException):
+    """An error as it is sent. `extra` adds keys to its body."""
+
+    def __init__(
+        self, status: int, code: str, message: str, problems: Sequence[Problem] = (), **extra: Any
+    ) -> None:
+        super().__init__(message, code)
+        self.status_code = status
+        problems = problems or [Problem(code=code, field=None, message=str(message))]
+        listed = [asdict(problem) for problem in problems]
+        self.body = {"code": code, "message": str(message), "problems": listed, **extra}
+
+
+def bad_request(field: str, message: str, code: str = "invalid") -> Failure:
+    return _bad_request([Problem(code=code, field=field, message=message)])
+
+
+def _bad_request(problems: Sequence[Problem]) -> Failure:
+    problems = problems[:_MOST_PROBLEMS]
+    message = " ".join(f"{p.field}: {p.message}" if p.field else p.message for p in problems)
+    return Failure(400, "bad_request", message, problems)
+
+
+def not_found(what: Any) -> Failure:
+    """What a user may not see looks the same as what does not exist."""
+    return Failure(404, "not_found", _("There is no such %s, or you may not see it.") % what)
+
+
+def refused(refusal: Refused, more: str = "", **extra: Any) -> Failure:
+    code = refusal.code
+    status = 400 if code in _BAD_REQUESTS else 404 if code == "missing" else 409
+    return Failure(status, code, f"{refusal} {more}".strip(), refusal.problems, **extra)
+
+
+def handle(error: Exception, context: Any) -> Response | None:
+    """None for an error that nobody expected, which Django then reports."""
+    if not (failure := _failure(error)):
+        return None
+    headers = {}
+    if challenge := getattr(error, "auth_header", None):
+        headers["WWW-Authenticate"] = challenge
+    if wait := getattr(error, "wait", None):
+        headers["Retry-After"] = str(int(wait))
+    return Response(failure.body, failure.status_code, headers=headers)
+
+
+def _failure(error: Exception) -> Failure | None:
+    match error:
+        case Failure():
+            return error
+        case Refused():
+            return refused(error)
+        case InvalidRules():
+            return Failure(400, "invalid_rules", str(error))
+        case PermissionDenied():
+            return Failure(403, "permission_denied", str(error) or _("You may not do this."))
+        case exceptions.ValidationError():
+            return _bad_request(list(_problems(error.detail, ())))
+        case exceptions.UnsupportedMediaType():
+            sentence = _("Send the body as JSON, with “Content-Type: application/json”.")
+            return Failure(415, "unsupported_media_type", sentence)
+        case exceptions.APIException():
+            # A host's authentication may describe its refusal in any shape.
+            sentence = error.detail if isinstance(error.detail, str) else str(error.default_detail)
+            failed = isinstance(error, exceptions.AuthenticationFailed)
+            code = "not_authenticated" if failed else error.default_code
+            return Failure(error.status_code, code, sentence)
+        case RequestDataTooBig() | TooManyFieldsSent():
+            return Failure(413, "too_large", _("The request is larger than this site accepts."))
+        case db.OperationalError():
+            log_failure(logger, "An API request failed", error)
+            return Failure(503, "unavailable", _("The database is busy or away. Try again."))
+    return None
+
+
+def _problems(detail: Any, path: tuple[str, ...]) -> Iterator[Problem]:
+    if isinstance(detail, dict):
+        for name, inner in detail.items():
+            whole = name == api_settings.NON_FIELD_ERRORS_KEY
+            yield from _problems(inner, path if whole else (*path, f"{name!s:.100}"))
+    elif isinstance(detail, list):
+        for inner in detail:
+            yield from _problems(inner, path)
+    else:
+        code = getattr(detail, "code", None) or "invalid"
+        yield Problem(code=code, field=".".join(path) or None, message=f"{detail:.300}")

@@ -1,0 +1,157 @@
+"""Serializer parts that take one JSON type each, and that no setting of the host's changes."""
+
+from collections.abc import Mapping
+from datetime import UTC
+from typing import TYPE_CHECKING, Any
+
+from django.conf import settings
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import ISO_8601, serializers
+
+from crm_merge.api import values
+from crm_merge.conf import setting
+
+if TYPE_CHECKING:
+    Shape = serializers.Serializer[Any]
+    Field = serializers.Field[Any, Any, Any, Any]
+else:
+    Shape, Field = serializers.Serializer, serializers.Field
+
+MAX_ID = 2**63 - 1
+KEY_SCHEMA = {"oneOf": [{"type": "string"}, {"type": "integer"}]}
+
+
+def expect(value: Any, types: tuple[type, ...], sentence: Any) -> None:
+    if type(value) not in types:
+        raise serializers.ValidationError(sentence, "wrong_type")
+
+
+class Input(Shape):
+    # A mistyped "fingerprint" or "dry_run" must not be taken for a missing one.
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, Mapping) and (unknown := [n for n in data if n not in self.fields]):
+            known = ", ".join(name for name, field in self.fields.items() if not field.read_only)
+            sentence = _("This is not known here.")
+            if known and len(known) < 200:
+                sentence += " " + _("Choose from: %s.") % known
+            raise serializers.ValidationError(dict.fromkeys(unknown[:20], sentence), "unknown")
+        return super().to_internal_value(data)
+
+
+class Text(serializers.CharField):
+    def to_internal_value(self, data: Any) -> str:
+        expect(data, (str,), _("Give text."))
+        return super().to_internal_value(data)
+
+
+class Flag(serializers.BooleanField):
+    def to_internal_value(self, data: Any) -> bool:
+        expect(data, (bool,), _("Give true or false."))
+        return bool(data)
+
+
+class Integer(serializers.IntegerField):
+    def to_internal_value(self, data: Any) -> int:
+        expect(data, (int, float), _("Give a whole number."))
+        return super().to_internal_value(data)
+
+
+class Number(serializers.FloatField):
+    def to_internal_value(self, data: Any) -> float:
+        expect(data, (int, float), _("Give a number."))
+        return float(data)
+
+
+class Choice(serializers.ChoiceField):
+    def to_internal_value(self, data: Any) -> Any:
+        if not isinstance(data, str) or data not in self.choices:
+            sentence = _("Choose from: %s.") % ", ".join(self.choices)
+            raise serializers.ValidationError(sentence, "invalid_choice")
+        return data
+
+
+class Day(serializers.DateField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(format=ISO_8601, input_formats=[ISO_8601], **options)
+
+
+class Moment(serializers.DateTimeField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(format=ISO_8601, input_formats=[ISO_8601], **options)
+
+    def to_representation(self, value: Any) -> Any:
+        return values.plain(value)
+
+    def to_internal_value(self, value: Any) -> Any:
+        expect(value, (str,), _("Give a date and time as text, like 2024-01-31T09:30:00Z."))
+        try:
+            moment = super().to_internal_value(value)
+            return moment.astimezone(UTC) if settings.USE_TZ else moment
+        except OverflowError:
+            self.fail("overflow")
+
+
+@extend_schema_field(KEY_SCHEMA)
+class Key(Field):
+    def to_internal_value(self, data: Any) -> str:
+        expect(data, (str, int), _("Give a record's id, as text or as a whole number."))
+        return str(data)
+
+
+class Keys(serializers.ListField):
+    child = Key()
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, list) and len(data) > (most := setting("MAX_SET_SIZE")):
+            sentence = _("A set can have at most %d records.") % most
+            raise serializers.ValidationError(sentence, "too_many")
+        return super().to_internal_value(data)
+
+
+@extend_schema_field({"type": "object", "additionalProperties": True})
+class Object(Field):
+    def to_internal_value(self, data: Any) -> Any:
+        expect(data, (dict,), _("Give a JSON object."))
+        return data
+
+    def to_representation(self, value: Any) -> Any:
+        return values.plain(value)
+
+
+@extend_schema_field({"description": "Any JSON value."})
+class Value(Field):
+    def to_representation(self, value: Any) -> Any:
+        return values.plain(value)
+
+
+class Texts(serializers.ListField):
+    child = serializers.CharField()
+
+
+class ModelLabel(serializers.CharField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(source="schema.label", **options)
+
+    def to_representation(self, value: str) -> str:
+        return value.lower()
+
+
+def model_field() -> Text:
+    about = gettext_lazy("Such as `contacts.contact`. Needed if several models are registered.")
+    return Text(required=False, max_length=200, help_text=about)
+
+
+def key_filter(about: str, *, required: bool = False) -> Text:
+    return Text(required=required, trim_whitespace=False, help_text=about)
+
+
+def id_filter(about: str) -> serializers.IntegerField:
+    return serializers.IntegerField(required=False, min_value=1, max_value=MAX_ID, help_text=about)
+
+
+class ProblemSerializer(Shape):
+    code = Text()
+    field = Text(allow_null=True)
+    message = Text()

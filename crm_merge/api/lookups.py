@@ -1,0 +1,98 @@
+"""From the names and ids in a request to what they stand for."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.db.models import Model, QuerySet
+from django.utils.translation import gettext as _
+
+from crm_merge import access
+from crm_merge.actions.resolving import resolve_many
+from crm_merge.api import errors
+from crm_merge.registry import schemas
+from crm_merge.schema.schema import Schema
+
+M = TypeVar("M", bound=Model)
+
+SEE_SETS = ("review", "merge")
+SEE_HISTORY = (*SEE_SETS, "undo")
+SEE_RUNS = (*SEE_HISTORY, "merge_in_bulk")
+
+
+def find(visible: QuerySet[M], pk: int) -> M:
+    if found := visible.filter(pk=pk).first():
+        return found
+    raise errors.not_found(visible.model._meta.verbose_name)
+
+
+def schema_named(label: str | None, among: Sequence[Schema] | None = None) -> Schema:
+    """Without a name, the only model that there is."""
+    known = {schema.label.lower(): schema for schema in (schemas() if among is None else among)}
+    if label is None and len(schemas()) == 1 == len(known):
+        return next(iter(known.values()))
+    if found := known.get((label or "").lower()):
+        return found
+    sentence = _("Choose from: %s.") % ", ".join(known)
+    raise errors.bad_request("model", sentence, "invalid_choice" if label else "required")
+
+
+def about(rows: QuerySet[M], label: str | None) -> QuerySet[M]:
+    """Rows about the named model or, without a name, about any that is registered."""
+    chosen = [schema_named(label)] if label else schemas()
+    return rows.filter(content_type__in=[schema.content_type for schema in chosen])
+
+
+def readable(user: access.User, *any_of: str) -> list[Schema]:
+    """Every model for who has one of our permissions, else those that they may view or change."""
+    if any(access.allowed(user, permission) for permission in any_of):
+        return schemas()
+    if found := [schema for schema in schemas() if _may_view(schema, user)]:
+        return found
+    raise PermissionDenied(_("Ask an administrator for permission to view these records."))
+
+
+def _may_view(schema: Schema, user: access.User) -> bool:
+    meta = schema.model._meta
+    return any(user.has_perm(f"{meta.app_label}.{v}_{meta.model_name}") for v in ("view", "change"))
+
+
+def pk_of(schema: Schema, key: str) -> Any:
+    """None if no record could have this id."""
+    with suppress(ValidationError, TypeError, ValueError, OverflowError, RecursionError):
+        pk = schema.table.pk(key)
+        # A composite key is JSON inside text, whose parts nothing has checked yet.
+        parts = pk if schema.table.composite else ()
+        if all(_storable(part) for part in parts):
+            return pk
+    return None
+
+
+def _storable(part: Any) -> bool:
+    if isinstance(part, int):
+        return abs(part) < 2**63
+    return part is not None and b"\0" not in str(part).encode()
+
+
+def stored_key(schema: Schema, key: str) -> str:
+    """The id as our tables spell it, such as a UUID in small letters."""
+    return key if (pk := pk_of(schema, key)) is None else schema.table.key(pk)
+
+
+def missing(key: str) -> errors.Failure:
+    sentence = _("Record %.100s does not exist, or you may not see it.") % key
+    return errors.Failure(404, "missing", sentence)
+
+
+def records(schema: Schema, keys: Sequence[str], user: access.User) -> list[Any]:
+    """Stand-ins for records that exist, or were merged into one that does.
+
+    Actions read records afresh, and a repeated merge names some that are gone.
+    """
+    pks = [pk_of(schema, key) for key in keys]
+    living = resolve_many(schema, pks, user=user)
+    for key, pk in zip(keys, pks, strict=True):
+        if pk not in living:
+            raise missing(key)
+    return [schema.model(pk=pk) for pk in pks]

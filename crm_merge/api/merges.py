@@ -1,0 +1,253 @@
+"""Previewing and merging any records, the history of merges, and undo."""
+
+from typing import Any
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.urls import path
+from rest_framework import serializers
+
+from crm_merge import access, actions, queries
+from crm_merge.api import lookups, plans, values
+from crm_merge.api.endpoint import Endpoint, Paging, operation
+from crm_merge.api.fields import (
+    Integer,
+    Keys,
+    ModelLabel,
+    Moment,
+    ProblemSerializer,
+    Shape,
+    Text,
+    Texts,
+    Value,
+    id_filter,
+    key_filter,
+    model_field,
+)
+from crm_merge.api.lookups import SEE_HISTORY, SEE_SETS, find
+from crm_merge.models import Merge, MergedRecord
+from crm_merge.planning.undo import UndoPlan
+from crm_merge.queries.naming import names_of
+
+
+class PreviewSerializer(plans.ChoicesSerializer):
+    model = model_field()
+    records = Keys(min_length=2)
+
+
+class NewMergeSerializer(PreviewSerializer, plans.ApprovalSerializer):
+    pass
+
+
+class MergeFilter(Paging):
+    model = model_field()
+    record = key_filter("The merges of this record, or that led to it.")
+    run = id_filter("The merges of this run.")
+    undone = serializers.BooleanField(required=False)
+    since = Moment(required=False, help_text="Those made or undone at this time or later.")
+
+
+class MergeSerializer(Shape):
+    id = Integer()
+    model = ModelLabel()
+    survivor = Text(source="survivor_key")
+    losers = serializers.SerializerMethodField()
+    living = Text(
+        source="living_key",
+        allow_null=True,
+        help_text="The record that the survivor is part of today.",
+    )
+    fingerprint = Text()
+    rules = plans.RulesUsedSerializer(source="rule_version")
+    run = Integer(source="run_id", allow_null=True)
+    user = Text(source="user_name", allow_blank=True)
+    merged_at = Moment()
+    undone_at = Moment(allow_null=True)
+
+    def get_losers(self, merge: Merge) -> list[str]:
+        return merge.schema.table.keys(merge.losers)
+
+
+class MergeDetailSerializer(MergeSerializer):
+    outcome = plans.OutcomeSerializer(
+        allow_null=True, help_text="Null once the snapshot has expired or been erased."
+    )
+
+
+class RevertSerializer(Shape):
+    field = Text()
+    before = Value()
+    after = Value()
+
+
+class ReturningSerializer(Shape):
+    relation = Text(source="relation.name")
+    name = Text(source="relation.label")
+    returning = Integer()
+    staying = Integer()
+
+
+class UndoPlanSerializer(Shape):
+    problems = ProblemSerializer(many=True, help_text="Any of these refuses the undo.")
+    records = plans.RecordSerializer(many=True, help_text="The records that come back.")
+    reverts = RevertSerializer(many=True, help_text="What changes on the survivor.")
+    kept_edits = Texts(help_text="Fields that were edited since, and keep that edit.")
+    opt_outs = Texts(help_text="Opt-outs made since, which the restored records get too.")
+    related = ReturningSerializer(many=True)
+    notes = Texts()
+
+
+def _outcome(merge: Merge) -> dict[str, Any] | None:
+    if not (details := queries.merge_details(merge)):
+        return None
+    key, layout = merge.schema.table.key, details.layout
+    moved = {relation.name: count for relation, count in details.moved}
+    folded = [drop.relation for drop in details.folded]
+    return {
+        "records": [
+            {"id": key(pk), "name": details.names[pk], "values": values.record(layout, record)}
+            for pk, record in details.before.items()
+        ],
+        "survivor_reason": details.survivor_reason,
+        "values": values.record(layout, details.after),
+        "decisions": {
+            name: {"outcome": outcome, "sources": sources, "reason": reason}
+            for name, (outcome, sources, reason) in details.reasons.items()
+        },
+        "dropped": details.dropped,
+        "related": [
+            {
+                "relation": relation.name,
+                "name": relation.label,
+                "moved": moved.get(relation.name, 0),
+                "folded": folded.count(relation.name),
+            }
+            for relation in merge.schema.relations
+            if not relation.mirror and (relation.name in moved or relation.name in folded)
+        ],
+    }
+
+
+def in_detail(merge: Any) -> Any:
+    merge.outcome = _outcome(merge)
+    return merge
+
+
+def _undo_effects(plan: UndoPlan) -> dict[str, Any]:
+    schema = plan.merge.schema
+    table, restored = schema.table, plan.survivor | plan.reverts
+    losers = [dict.fromkeys(table.fields) | row for row in plan.losers]
+    layout = schema.layout().covering([plan.survivor, restored, *losers])
+    now, then, *back = (
+        values.record(layout, layout.record(row)) for row in (plan.survivor, restored, *losers)
+    )
+    names = names_of(map(table.instance, losers))
+    return {
+        "records": [
+            {"id": table.key(table.pk_of(row)), "name": name, "values": own}
+            for row, name, own in zip(losers, names, back, strict=True)
+        ],
+        "reverts": [
+            {"field": name, "before": now.get(name), "after": then.get(name)}
+            for name, column in layout.columns.items()
+            if now.get(name) != then.get(name) and not column.automatic
+        ],
+        "kept_edits": [name for name in plan.kept_edits if name in layout.columns],
+        "opt_outs": plan.opt_outs,
+        "related": queries.returning_rows(plan),
+        "notes": plan.notes,
+    }
+
+
+class Preview(Endpoint):
+    @operation(
+        "preview_merge",
+        needs=SEE_SETS,
+        body=PreviewSerializer,
+        returns=plans.PlanSerializer,
+        fails=(404, 409),
+    )
+    def post(self) -> Any:
+        """Preview a merge of any records
+
+        Nothing is changed. Send the same body to `merges/`, with the plan's fingerprint.
+        """
+        schema = lookups.schema_named(self.asked.get("model"))
+        records = lookups.records(schema, self.asked["records"], self.user)
+        plan = actions.preview(records, user=self.user, **plans.choices(schema, self.asked))
+        return plans.describe(plan, self.user)
+
+
+class Merges(Endpoint):
+    @operation("list_merges", needs=SEE_HISTORY, query=MergeFilter, returns=MergeSerializer)
+    def get(self) -> Any:
+        """List merges, newest first"""
+        merges = lookups.about(access.visible_merges(self.user), self.asked.get("model"))
+        merges = self._narrowed(self.filtered(merges, run="run"))
+        merges = merges.select_related("rule_version").prefetch_related("records")
+        light = merges.defer("snapshot", "stamps", "rule_version__document")
+        return self.page(light, newest_first=True)
+
+    def _narrowed(self, merges: QuerySet[Merge]) -> QuerySet[Merge]:
+        asked = self.asked
+        if "undone" in asked:
+            merges = merges.filter(undone_at__isnull=not asked["undone"])
+        if since := asked.get("since"):
+            merges = merges.filter(Q(merged_at__gte=since) | Q(undone_at__gte=since))
+        if "record" in asked:
+            key = lookups.stored_key(lookups.schema_named(asked.get("model")), asked["record"])
+            lost = Exists(MergedRecord.objects.filter(merge=OuterRef("pk"), key=key))
+            merges = merges.filter(Q(survivor_key=key) | Q(living_key=key) | Q(lost))
+        return merges
+
+    @operation(
+        "create_merge",
+        needs=("merge",),
+        body=NewMergeSerializer,
+        returns=MergeDetailSerializer,
+        status=201,
+        fails=(404, 409),
+    )
+    def post(self) -> Any:
+        """Merge any records now
+
+        The same request again returns the first merge.
+        """
+        schema = lookups.schema_named(self.asked.get("model"))
+        records = lookups.records(schema, self.asked["records"], self.user)
+        with plans.explaining_refusals(self.asked, self.user):
+            merge = actions.merge(records, user=self.user, **plans.choices(schema, self.asked))
+        return in_detail(merge)
+
+
+class OneMerge(Endpoint):
+    @operation("get_merge", needs=SEE_HISTORY, returns=MergeDetailSerializer)
+    def get(self, id: int) -> Any:
+        """Read a merge, with its records before and after"""
+        return in_detail(find(access.visible_merges(self.user), id))
+
+
+class Undo(Endpoint):
+    @operation("preview_undo", needs=("undo",), returns=UndoPlanSerializer)
+    def get(self, id: int) -> Any:
+        """Preview the undo of a merge"""
+        plan = actions.preview_undo(find(access.visible_merges(self.user), id), user=self.user)
+        nothing: dict[Any, Any] = {name: [] for name in UndoPlanSerializer().fields}
+        return nothing | ({"problems": plan.problems} if plan.problems else _undo_effects(plan))
+
+    @operation("undo_merge", needs=("undo",), returns=MergeSerializer, fails=(409,))
+    def post(self, id: int) -> Any:
+        """Undo a merge
+
+        One that is undone already is left as it is.
+        """
+        merge = find(access.visible_merges(self.user), id)
+        actions.undo(merge, user=self.user)
+        return merge
+
+
+urlpatterns = [
+    path("merges/", Merges.as_view(), name="merges"),
+    path("merges/preview/", Preview.as_view(), name="preview"),
+    path("merges/<int:id>/", OneMerge.as_view(), name="merge"),
+    path("merges/<int:id>/undo/", Undo.as_view(), name="undo"),
+]

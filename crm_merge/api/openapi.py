@@ -1,0 +1,178 @@
+"""The OpenAPI document, made from our routes alone and under our own settings."""
+
+# mypy: allow-untyped-calls
+
+import inspect
+import threading
+from functools import cache
+from typing import Any
+
+from drf_spectacular.generators import EndpointEnumerator, SchemaGenerator
+from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.settings import SPECTACULAR_DEFAULTS, patched_settings
+from drf_spectacular.utils import OpenApiResponse, inline_serializer
+from rest_framework import serializers
+
+from crm_merge.api.endpoint import Operation
+from crm_merge.api.fields import Choice, Input, Integer, Number, ProblemSerializer, Shape, Text
+from crm_merge.api.plans import ChangeSerializer, PlanSerializer
+from crm_merge.models import Confidence
+
+_TAGS = {
+    "sets": "Records that may be one, and what to do about them.",
+    "merges": "Merging any records, the history, and undo.",
+    "records": "The registered models, the duplicate check, and old ids.",
+    "scans": "Searching a model for duplicates.",
+    "runs": "Merging in bulk.",
+    "rule-sets": "Which values survive a merge.",
+    "match-rules": "What counts as a duplicate.",
+}
+_TAG_OF = {"models": "records", "check": "records", "resolve": "records"}
+
+_ERRORS = {
+    302: "The record has been merged away. `Location` has its survivor.",
+    400: "The request makes no sense. `problems` names each field at fault.",
+    401: "Nobody is logged in.",
+    403: "A permission or the CSRF token is missing.",
+    404: "It does not exist, or you may not see it.",
+    409: "Refused as things stand. Nothing was changed.",
+    411: "The body has no `Content-Length`.",
+    413: "The body is too large.",
+    415: "The body is not JSON.",
+}
+
+_SETTINGS = {
+    name: value
+    for name, value in SPECTACULAR_DEFAULTS.items()
+    if not name.startswith("SERVE_") and name != "DEFAULT_GENERATOR_CLASS"
+} | {
+    "TITLE": "CRM Merge API",
+    "VERSION": "1",
+    "DESCRIPTION": (
+        "Find, preview, merge and un-merge duplicate records.\n\n"
+        "Preview first, then send the plan's `fingerprint` with the merge: it goes ahead only if "
+        "the result is still the one that you saw. Every error has a stable `code` and a `message`."
+    ),
+    "OAS_VERSION": "3.1.0",
+    "COMPONENT_SPLIT_REQUEST": True,
+    "COMPONENT_SPLIT_PATCH": False,
+    "ENUM_GENERATE_CHOICE_DESCRIPTION": False,
+    "POSTPROCESSING_HOOKS": ["drf_spectacular.hooks.postprocess_schema_enum_id_removal"],
+    "SORT_OPERATIONS": False,
+    "SORT_OPERATION_PARAMETERS": False,
+    "SCHEMA_PATH_PREFIX": "/",
+    "TAGS": [{"name": name, "description": about} for name, about in _TAGS.items()],
+}
+
+#: drf-spectacular's settings belong to the whole process while they are patched.
+_patching = threading.Lock()
+
+
+class DuplicateSerializer(Shape):
+    id = Text()
+    name = Text()
+    score = Number()
+    confidence = Choice(Confidence.values)
+
+
+class ErrorSerializer(Shape):
+    code = Text(help_text="Stable, for programs.")
+    message = Text(help_text="For people.")
+    problems = ProblemSerializer(many=True)
+
+
+class RefusalSerializer(ErrorSerializer):
+    plan = PlanSerializer(required=False, help_text="The present plan, if a merge was refused.")
+    changes = ChangeSerializer(
+        many=True,
+        required=False,
+        allow_null=True,
+        help_text="With `stale`: the difference, or null if the preview is not remembered.",
+    )
+    duplicates = DuplicateSerializer(many=True, required=False, help_text="With `duplicate`.")
+    survivor = Text(required=False, help_text="For a contact that has been merged away.")
+
+
+@cache
+def _page_of(shape: type[Shape]) -> Any:
+    parts: dict[str, Any] = {
+        "count": Integer(help_text="On all pages."),
+        "next": serializers.URLField(allow_null=True),
+        "results": shape(many=True),
+    }
+    return inline_serializer(shape.__name__.removesuffix("Serializer") + "Page", parts)
+
+
+class _Inspector(AutoSchema):
+    @property
+    def spec(self) -> Operation:
+        spec: Operation = self.view.operation_for(self.method)  # type: ignore[attr-defined]
+        return spec
+
+    def _docstring(self) -> list[str]:
+        return (inspect.getdoc(getattr(self.view, self.method.lower())) or "").split("\n\n")
+
+    def get_operation_id(self) -> str:
+        return self.spec.name
+
+    def get_summary(self) -> str:
+        return self._docstring()[0]
+
+    def get_description(self) -> str:  # type: ignore[override]
+        needs = " or ".join(f"`{name}`" for name in self.spec.needs)
+        parts = [*self._docstring()[1:], *([f"Needs {needs}."] if needs else [])]
+        return "\n\n".join(" ".join(part.split()) for part in parts)
+
+    def get_tags(self) -> list[str]:
+        first = self.path.split("/")[1]
+        return [_TAG_OF.get(first, first)]
+
+    def get_override_parameters(self) -> list[Any]:
+        return [] if self.spec.query is Input else [self.spec.query]
+
+    def get_request_serializer(self) -> Any:
+        return self.spec.body
+
+    def get_response_serializers(self) -> Any:
+        spec = self.spec
+        statuses = {400, 401, 403, *spec.fails}
+        statuses |= {404} if "{" in self.path else set()
+        statuses |= {411, 413, 415} if self.method in ("POST", "PUT", "PATCH") else set()
+        shape = _page_of(spec.returns) if spec.returns and spec.paged else spec.returns
+        done = "Started." if spec.status == 202 else "Done."
+        return {spec.status: OpenApiResponse(shape, done)} | {
+            status: OpenApiResponse(
+                RefusalSerializer if status in (302, 409) else ErrorSerializer, _ERRORS[status]
+            )
+            for status in sorted(statuses)
+        }
+
+    def _is_list_view(self, serializer: Any = None) -> bool:
+        return False
+
+    def _map_basic_serializer(self, serializer: Any, direction: Any) -> Any:
+        schema = super()._map_basic_serializer(serializer, direction)
+        if direction == "request" and isinstance(serializer, Input):
+            schema["additionalProperties"] = False
+        return schema
+
+
+class _Routes(EndpointEnumerator):
+    def should_include_endpoint(self, path: str, callback: Any) -> bool:
+        return True
+
+
+class _Generator(SchemaGenerator):
+    endpoint_inspector_cls = _Routes
+
+    def create_view(self, callback: Any, method: str, request: Any = None) -> Any:
+        view = super().create_view(callback, method, request)
+        view.schema = _Inspector()
+        view.schema.view = view
+        return view
+
+
+def generate(routes: list[Any]) -> dict[str, Any]:
+    with _patching, patched_settings(_SETTINGS):
+        document: dict[str, Any] = _Generator(patterns=routes).get_schema(public=True)
+    return document

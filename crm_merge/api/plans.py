@@ -1,0 +1,272 @@
+"""A person's choices coming in, and plans going out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from django.utils.translation import gettext as _
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from crm_merge import access, queries
+from crm_merge.api import errors, lookups, staleness, values
+from crm_merge.api.fields import (
+    KEY_SCHEMA,
+    Flag,
+    Input,
+    Integer,
+    Key,
+    Object,
+    ProblemSerializer,
+    Shape,
+    Text,
+    Texts,
+    Value,
+)
+from crm_merge.errors import MergeRefused
+from crm_merge.models import DuplicateSet
+from crm_merge.planning import collisions
+from crm_merge.planning.plan import Plan
+from crm_merge.queries import naming
+from crm_merge.schema.columns import Column, field_column
+from crm_merge.schema.relations import COLLISION_POLICIES
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import Row, Table
+from crm_merge.storage import reads
+from merge_rules.survivorship.result import Outcome
+
+
+def _only(name: str, schema: Any) -> dict[str, Any]:
+    closed = {"required": [name], "additionalProperties": False}
+    return {"type": "object", "properties": {name: schema}, **closed}
+
+
+@extend_schema_field({"oneOf": [_only("from", KEY_SCHEMA), _only("value", {})]})
+class Override(Object):
+    def to_internal_value(self, data: Any) -> Any:
+        match data:
+            case {"from": key} if len(data) == 1:
+                return {"from": Key().run_validation(key)}
+            case {"value": _any} if len(data) == 1:
+                return data
+        raise serializers.ValidationError(_('Give {"from": an id} or {"value": a value}.'))
+
+
+@extend_schema_field(
+    {
+        "oneOf": [
+            {"type": "string", "enum": sorted(COLLISION_POLICIES)},
+            _only("keep", {"type": "array", "items": KEY_SCHEMA}),
+        ]
+    }
+)
+class CollisionChoice(Object):
+    def to_internal_value(self, data: Any) -> Any:
+        match data:
+            case str() if data in COLLISION_POLICIES:
+                return data
+            case {"keep": list(keys)} if len(data) == 1:
+                return {"keep": list(map(Key().run_validation, keys))}
+        sentence = _('Give "keep_survivor", "keep_latest" or {"keep": [ids of rows]}.')
+        raise serializers.ValidationError(sentence)
+
+
+class ChoicesSerializer(Input):
+    survivor = Key(required=False, help_text="Otherwise the rules choose.")
+    overrides = serializers.DictField(child=Override(), required=False, help_text="By field.")
+    collisions = serializers.DictField(
+        child=CollisionChoice(), required=False, help_text="By relation."
+    )
+
+
+class ApprovalSerializer(ChoicesSerializer):
+    fingerprint = serializers.RegexField(
+        r"\A[0-9a-f]{64}\Z",
+        required=False,
+        help_text="The preview's. If the plan has changed since, the answer is 409 `stale`.",
+        error_messages={"invalid": "Give the preview's fingerprint, which has 64 characters."},
+    )
+
+
+def choices(schema: Schema, asked: Mapping[str, Any]) -> dict[str, Any]:
+    """The choices and the fingerprint, as the actions' keyword arguments."""
+    names = ("survivor", "overrides", "collisions", "fingerprint")
+    given = {name: asked[name] for name in names if name in asked}
+    if "survivor" in given and lookups.pk_of(schema, given["survivor"]) is None:
+        raise MergeRefused(_("The survivor must be one of the records."), code="bad_survivor")
+    if overrides := given.get("overrides"):
+        columns = schema.layout().columns
+        given["overrides"] = {
+            name: _override(schema, columns.get(name), choice) for name, choice in overrides.items()
+        }
+    return given
+
+
+def _override(schema: Schema, column: Column | None, choice: dict[str, Any]) -> dict[str, Any]:
+    """Whether a field that nothing describes exists depends on the records: the plan says."""
+    if column is None:
+        return choice
+    try:
+        if "value" in choice:
+            return {"value": values.typed(column, choice["value"])}
+        if lookups.pk_of(schema, choice["from"]) is None:
+            raise ValueError(_("Give the id of one of the records."))
+    except ValueError as error:
+        raise errors.bad_request(f"overrides.{column.name}", str(error)) from None
+    return choice
+
+
+class RecordSerializer(Shape):
+    id = Text()
+    name = Text(allow_blank=True)
+    values = Object(help_text="By field. Decimals, dates and times are text.")
+
+
+class DecisionSerializer(Shape):
+    outcome = serializers.ChoiceField([outcome.value for outcome in Outcome])
+    sources = Texts(help_text="The records that the value came from.")
+    reason = Text()
+
+
+class RelatedSerializer(Shape):
+    relation = Text()
+    name = Text()
+    moved = Integer(help_text="Rows that go to the survivor.")
+    folded = Integer(help_text="Rows that are removed, because the survivor keeps a like one.")
+
+
+class RowSerializer(Shape):
+    id = Text()
+    kept = Flag()
+    values = Object(help_text="The fields in which the rows differ.")
+
+
+class CollisionSerializer(Shape):
+    relation = Text()
+    settled = Flag()
+    rows = RowSerializer(many=True)
+
+
+class RulesUsedSerializer(Shape):
+    rule_set = Integer(source="rule_set_id", allow_null=True)
+    name = Text()
+    version = Integer(source="number", help_text="0 for rules from code.")
+
+
+class OutcomeSerializer(Shape):
+    records = RecordSerializer(many=True, help_text="As they are before the merge.")
+    survivor_reason = Text()
+    values = Object(help_text="The merged record.")
+    decisions = serializers.DictField(child=DecisionSerializer(), help_text="By field.")
+    dropped = serializers.DictField(
+        child=serializers.ListField(child=Value()), help_text="The values that are lost, by field."
+    )
+    related = RelatedSerializer(many=True)
+
+
+class PlanSerializer(OutcomeSerializer):
+    model = Text()
+    fingerprint = Text()
+    survivor = Text()
+    problems = ProblemSerializer(many=True, help_text="Any of these refuses the merge.")
+    collisions = CollisionSerializer(many=True)
+    rules = RulesUsedSerializer()
+
+
+class ChangeSerializer(Shape):
+    kind = serializers.ChoiceField(["records", "survivor", "value", "dropped", "collisions"])
+    field = Text(allow_null=True)
+    before = Value(required=False, help_text="Left out where the server no longer knows it.")
+    after = Value(required=False)
+
+
+def describe(plan: Plan, user: access.User) -> dict[str, Any]:
+    """What `PlanSerializer` reads. The plan is remembered, in case it goes stale."""
+    staleness.remember(plan, user)
+    table, layout = plan.schema.table, plan.layout
+    names = naming.names_of(map(table.instance, plan.rows.values()))
+    return {
+        "model": plan.schema.label.lower(),
+        "fingerprint": plan.fingerprint,
+        "survivor": table.key(plan.survivor),
+        "survivor_reason": plan.survivor_reason,
+        "problems": plan.problems,
+        "records": [
+            {"id": table.key(pk), "name": name, "values": values.record(layout, layout.record(row))}
+            for (pk, row), name in zip(plan.rows.items(), names, strict=True)
+        ],
+        "values": values.record(layout, plan.values),
+        "decisions": {
+            name: {"outcome": d.outcome.value, "sources": table.keys(d.sources), "reason": d.reason}
+            for name, d in plan.decisions.items()
+        },
+        "dropped": {
+            name: [values.shown(layout.columns[name], value) for value in lost]
+            for name, lost in plan.dropped.items()
+        },
+        "related": [
+            {
+                "relation": rows.relation.name,
+                "name": rows.relation.label,
+                "moved": rows.moved,
+                "folded": len(rows.folded),
+            }
+            for rows in queries.related_rows(plan)
+        ],
+        "collisions": _collisions(plan, user),
+        "rules": plan.rule_version,
+    }
+
+
+def _collisions(plan: Plan, user: access.User) -> list[dict[str, Any]]:
+    found: list[tuple[str, Table, Sequence[Row], Row | None]] = [
+        *((c.relation, c.table, c.rows, None) for c in plan.related.collisions),
+        *(
+            (drop.relation, drop.table, (drop.kept, drop.row), drop.kept)
+            for drop in plan.related.drops
+            if drop.why == "collision" and drop.kept
+        ),
+    ]
+    pks: dict[Table, set[Any]] = {}
+    for _relation, table, rows, _kept in found:
+        pks.setdefault(table, set()).update(map(table.pk_of, rows))
+    seen = {t: reads.present(naming.seen(t.model, user), own) for t, own in pks.items()}
+
+    def side(table: Table, row: Row, rows: Sequence[Row], kept: Row | None) -> dict[str, Any]:
+        pk = table.pk_of(row)
+        differing = collisions.differences(table, *rows) if pk in seen[table] else []
+        said = {
+            field.name: values.shown(field_column(field, read_only=True), row[field.attname])
+            for field in naming.shown_fields(table.model)
+            if field.attname in differing
+        }
+        return {"id": table.key(pk), "kept": row is kept, "values": said}
+
+    return [
+        {
+            "relation": relation,
+            "settled": kept is not None,
+            "rows": [side(table, row, rows, kept) for row in rows],
+        }
+        for relation, table, rows, kept in found
+    ]
+
+
+@contextmanager
+def explaining_refusals(
+    asked: Mapping[str, Any], user: access.User, duplicate_set: DuplicateSet | None = None
+) -> Iterator[None]:
+    """Send a refusal with the present plan and, if the request was stale, with the difference."""
+    try:
+        yield
+    except MergeRefused as refusal:
+        if not (plan := refusal.plan):
+            raise
+        extra: dict[str, Any] = {"plan": PlanSerializer(describe(plan, user)).data}
+        more = ""
+        if refusal.code == "stale":
+            changes = staleness.changes(plan, asked["fingerprint"], user, duplicate_set)
+            extra["changes"] = changes and ChangeSerializer(changes, many=True).data
+            if changes is None:
+                more = _("That preview is not remembered here: compare your copy with “plan”.")
+        raise errors.refused(refusal, more, **extra) from None

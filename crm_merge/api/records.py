@@ -1,0 +1,188 @@
+"""Questions about the host's records: which fields, which duplicates, and where an old id leads."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django.urls import path
+from django.utils.translation import gettext as _
+
+from crm_merge import access, actions
+from crm_merge.actions.checking import Match
+from crm_merge.api import errors, lookups, values
+from crm_merge.api.endpoint import Endpoint, operation
+from crm_merge.api.fields import (
+    Choice,
+    Flag,
+    Input,
+    Key,
+    Number,
+    Object,
+    Shape,
+    Text,
+    Texts,
+    key_filter,
+    model_field,
+)
+from crm_merge.api.lookups import SEE_RUNS
+from crm_merge.models import Confidence
+from crm_merge.queries import naming
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import is_generated
+
+
+class ColumnSerializer(Shape):
+    name = Text()
+    label = Text()  # type: ignore[assignment]
+    type = Text(source="kind", help_text="Such as `text`, `decimal`, `date`, `list` or `link`.")
+    origin = Choice(["field", "custom", "computed", "count"])
+    read_only = Flag(help_text="A merge cannot choose its value.")  # type: ignore[assignment]
+
+
+class ModelSerializer(Shape):
+    model = Text()
+    name = Text()
+    fields = ColumnSerializer(many=True)  # type: ignore[assignment]
+
+
+class ModelsSerializer(Shape):
+    results = ModelSerializer(many=True)
+
+
+class CheckSerializer(Input):
+    model = model_field()
+    record = Key(required=False, help_text="A stored record. Otherwise a new one is checked.")
+    values = Object(required=False, help_text="By field, on top of that record's own.")
+    confidence = Choice(Confidence.values, default="possible", help_text="The least to report.")
+
+
+class ReasonSerializer(Shape):
+    label = Text()  # type: ignore[assignment]
+    description = Text()
+    points = Number()
+    agrees = Flag()
+
+
+class ComparisonSerializer(Shape):
+    score = Number()
+    reasons = ReasonSerializer(many=True)
+    notes = Texts()
+
+
+class MatchSerializer(ComparisonSerializer):
+    id = Text()
+    name = Text(allow_blank=True)
+    confidence = Choice(Confidence.values)
+
+
+class MatchesSerializer(Shape):
+    results = MatchSerializer(many=True)
+
+
+class ResolveQuery(Input):
+    model = model_field()
+    id = key_filter("Any id that a record has had.", required=True)
+
+
+class ResolvedSerializer(Shape):
+    model = Text()
+    id = Text(help_text="The living record.")
+    merged = Flag(help_text="Whether the id that was asked for has been merged away.")
+
+
+def _described(schema: Schema, matches: Sequence[Match]) -> list[dict[str, Any]]:
+    names = naming.names_of(match.record for match in matches)
+    return [
+        {
+            "id": schema.table.key(match.record.pk),
+            "name": name,
+            **{n: getattr(match, n) for n in ("score", "confidence", "reasons", "notes")},
+        }
+        for match, name in zip(matches, names, strict=True)
+    ]
+
+
+def _fill(schema: Schema, record: Any, given: Mapping[str, Any]) -> None:
+    layout, typed = schema.layout(), {}
+    for name, value in given.items():
+        column = layout.columns.get(name)
+        try:
+            derived = column and column.field and is_generated(column.field)
+            if column is None or derived or column.origin not in ("field", "custom"):
+                raise ValueError(_("There is no such field, or it cannot be set."))
+            parsed = values.typed(column, value)
+        except ValueError as error:
+            raise errors.bad_request(f"values.{name:.100}", str(error)) from None
+        typed[name] = column.blank() if parsed is None else parsed
+    for attribute, value in layout.changes(vars(record), typed).items():
+        setattr(record, attribute, value)
+
+
+class Models(Endpoint):
+    @operation("list_models", needs=(), returns=ModelsSerializer)
+    def get(self) -> Any:
+        """List the registered models and their fields
+
+        Needs `review`, `merge`, `undo`, `merge_in_bulk` or `configure`, or Django's permission to
+        view or change the model.
+        """
+        return {
+            "results": [
+                {
+                    "model": schema.label.lower(),
+                    "name": schema.model._meta.verbose_name,
+                    "fields": list(schema.layout().columns.values()),
+                }
+                for schema in lookups.readable(self.user, *SEE_RUNS, "configure")
+            ]
+        }
+
+
+class Check(Endpoint):
+    @operation("check", needs=(), body=CheckSerializer, returns=MatchesSerializer, fails=(404,))
+    def post(self) -> Any:
+        """Find the duplicates of a record, stored or not
+
+        Nothing is changed. Needs `review`, or Django's permission to view or change the model.
+        """
+        asked, readable = self.asked, lookups.readable(self.user, "review")
+        schema = lookups.schema_named(asked.get("model"), readable)
+        if "record" not in asked and not asked.get("values"):
+            raise errors.bad_request("values", _("Give values, a record, or both."), "required")
+        record = self._stored(schema, asked["record"]) if "record" in asked else schema.model()
+        _fill(schema, record, asked.get("values", {}))
+        matches = actions.find_duplicates(record, confidence=asked["confidence"], user=self.user)
+        return {"results": _described(schema, matches)}
+
+    def _stored(self, schema: Schema, key: str) -> Any:
+        (stand_in,) = lookups.records(schema, [key], self.user)
+        living = actions.resolve(schema.model, stand_in.pk, user=self.user)
+        if found := access.visible_records(schema, self.user).filter(pk=living).first():
+            return found
+        raise lookups.missing(key)
+
+
+class Resolve(Endpoint):
+    @operation("resolve", needs=(), query=ResolveQuery, returns=ResolvedSerializer, fails=(404,))
+    def get(self) -> Any:
+        """Follow an old id to the record that it became
+
+        Needs `review`, `merge`, `undo` or `merge_in_bulk`, or Django's permission to view or change
+        the model.
+        """
+        readable = lookups.readable(self.user, *SEE_RUNS)
+        schema = lookups.schema_named(self.asked.get("model"), readable)
+        pk = lookups.pk_of(schema, self.asked["id"])
+        if pk is None or (living := actions.resolve(schema.model, pk, user=self.user)) is None:
+            raise lookups.missing(self.asked["id"])
+        return {
+            "model": schema.label.lower(),
+            "id": schema.table.key(living),
+            "merged": living != pk,
+        }
+
+
+urlpatterns = [
+    path("models/", Models.as_view(), name="models"),
+    path("check/", Check.as_view(), name="check"),
+    path("resolve/", Resolve.as_view(), name="resolve"),
+]

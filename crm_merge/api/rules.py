@@ -1,0 +1,203 @@
+"""Rule sets, which decide what survives, and match rules, which decide what is a duplicate."""
+
+from typing import Any
+
+from django.db.models import OuterRef, Subquery
+from django.urls import path
+from django.utils.translation import gettext as _
+from rest_framework import serializers
+
+from crm_merge.actions import match_rules, rules
+from crm_merge.api import errors, lookups
+from crm_merge.api.endpoint import Endpoint, Paging, operation
+from crm_merge.api.fields import (
+    Choice,
+    Flag,
+    Input,
+    Integer,
+    ModelLabel,
+    Moment,
+    Object,
+    Shape,
+    Text,
+    model_field,
+)
+from crm_merge.models import Confidence, MatchSetup, RuleSet, RuleVersion
+from crm_merge.planning.rules import choose_rules
+from crm_merge.registry import schemas
+
+_CONFIGURE = ("configure",)
+_ON_SAVE = ("on_save", "on_save_confidence")
+
+
+class RuleSetFilter(Paging):
+    model = model_field()
+    active = serializers.BooleanField(required=False)
+
+
+class RuleSetChangeSerializer(Input):
+    name = Text(required=False, max_length=rules.MAX_NAME)
+    active = Flag(required=False, help_text="True switches the model's other rule sets off.")
+    document = Object(required=False, help_text="A rule document.")
+    note = Text(required=False, allow_blank=True, max_length=rules.MAX_NAME)
+    based_on = Integer(
+        required=False,
+        min_value=1,
+        help_text="The version that you edited. After a later one, the answer is 409.",
+    )
+
+
+class NewRuleSetSerializer(Input):
+    model = model_field()
+    name = Text(max_length=rules.MAX_NAME)
+    active = Flag(default=False, help_text="True switches the model's other rule sets off.")
+    document = Object(required=False, help_text="A rule document. Otherwise the rules in force.")
+    note = Text(required=False, allow_blank=True, max_length=rules.MAX_NAME)
+
+
+class RuleSetSerializer(Shape):
+    id = Integer()
+    model = ModelLabel()
+    name = Text()
+    active = Flag(source="is_active")
+    version = Integer(source="latest.number")
+    document = Object(source="latest.document")
+    changed_at = Moment(source="latest.created_at")
+
+
+class RuleVersionSerializer(Shape):
+    id = Integer()
+    version = Integer(source="number")
+    document = Object()
+    note = Text(allow_blank=True)
+    user = Text(source="created_by.get_username", allow_null=True)
+    created_at = Moment()
+
+
+class MatchRulesSerializer(Input):
+    document = Object(help_text="A match-rule document.")
+    on_save = Choice(MatchSetup.OnSave.values, required=False)
+    on_save_confidence = Choice(Confidence.values, required=False)
+
+
+def _with_latest(rule_sets: list[Any]) -> list[Any]:
+    own = RuleVersion.objects.filter(rule_set=OuterRef("rule_set")).order_by("-number")
+    latest = RuleVersion.objects.filter(rule_set__in=rule_sets, pk=Subquery(own.values("pk")[:1]))
+    by_rule_set = {version.rule_set_id: version for version in latest}
+    for rule_set in rule_sets:
+        rule_set.latest = by_rule_set.get(rule_set.pk)
+    return [rule_set for rule_set in rule_sets if rule_set.latest]
+
+
+def _find(pk: int) -> Any:
+    if found := _with_latest([lookups.find(lookups.about(RuleSet.objects.all(), None), pk)]):
+        return found[0]
+    raise errors.not_found(_("rule set"))
+
+
+class RuleSets(Endpoint):
+    @operation("list_rule_sets", needs=_CONFIGURE, query=RuleSetFilter, returns=RuleSetSerializer)
+    def get(self) -> Any:
+        """List rule sets"""
+        found = lookups.about(RuleSet.objects.all(), self.asked.get("model"))
+        return self.page(self.filtered(found, active="is_active"), _with_latest)
+
+    @operation(
+        "create_rule_set",
+        needs=_CONFIGURE,
+        body=NewRuleSetSerializer,
+        returns=RuleSetSerializer,
+        status=201,
+        fails=(409,),
+    )
+    def post(self) -> Any:
+        """Make a rule set"""
+        schema = lookups.schema_named(self.asked.pop("model", None))
+        rule_set = RuleSet(content_type=schema.content_type)
+        given = {"document": choose_rules(schema).document} | self.asked
+        rules.edit_rules(rule_set, user=self.user, **given)
+        return _find(rule_set.pk)
+
+
+class OneRuleSet(Endpoint):
+    @operation("get_rule_set", needs=_CONFIGURE, returns=RuleSetSerializer)
+    def get(self, id: int) -> Any:
+        """Read a rule set"""
+        return _find(id)
+
+    @operation(
+        "change_rule_set",
+        needs=_CONFIGURE,
+        body=RuleSetChangeSerializer,
+        returns=RuleSetSerializer,
+        fails=(409,),
+    )
+    def patch(self, id: int) -> Any:
+        """Change, rename or switch a rule set
+
+        A different document becomes its next version.
+        """
+        found = _find(id)
+        given = {"name": found.name, "active": found.is_active}
+        if "document" not in self.asked:
+            # A new name must not bring back the rules that someone has just replaced.
+            given |= {"document": found.latest.document, "based_on": found.latest.number}
+        rules.edit_rules(found, user=self.user, **given | self.asked)
+        return _find(id)
+
+    @operation("delete_rule_set", needs=_CONFIGURE, status=204, fails=(409,))
+    def delete(self, id: int) -> None:
+        """Delete a rule set that is switched off"""
+        rules.delete_rules(_find(id), user=self.user)
+
+
+class Versions(Endpoint):
+    @operation("list_rule_versions", needs=_CONFIGURE, query=Paging, returns=RuleVersionSerializer)
+    def get(self, id: int) -> Any:
+        """List a rule set's versions, newest first"""
+        return self.page(_find(id).versions.select_related("created_by"), newest_first=True)
+
+
+class MatchRules(Endpoint):
+    def _model(self, label: str) -> Any:
+        for schema in schemas():
+            if schema.label.lower() == label.lower():
+                return schema.model
+        raise errors.not_found(_("model"))
+
+    def _in_force(self, label: str) -> dict[str, Any]:
+        document = match_rules.match_rules(self._model(label), user=self.user)
+        return {name: document.pop(name) for name in _ON_SAVE} | {"document": document}
+
+    @operation("get_match_rules", needs=_CONFIGURE, returns=MatchRulesSerializer)
+    def get(self, model: str) -> Any:
+        """Read a model's match rules"""
+        return self._in_force(model)
+
+    @operation(
+        "save_match_rules",
+        needs=_CONFIGURE,
+        body=MatchRulesSerializer,
+        returns=MatchRulesSerializer,
+    )
+    def put(self, model: str) -> Any:
+        """Replace a model's match rules
+
+        Sets change at the next scan.
+        """
+        document = self.asked.pop("document") | self.asked
+        match_rules.save_match_rules(self._model(model), document, user=self.user)
+        return self._in_force(model)
+
+    @operation("reset_match_rules", needs=_CONFIGURE, status=204)
+    def delete(self, model: str) -> None:
+        """Go back to the match rules that are proposed from the model's fields"""
+        match_rules.save_match_rules(self._model(model), None, user=self.user)
+
+
+urlpatterns = [
+    path("rule-sets/", RuleSets.as_view(), name="rule_sets"),
+    path("rule-sets/<int:id>/", OneRuleSet.as_view(), name="rule_set"),
+    path("rule-sets/<int:id>/versions/", Versions.as_view(), name="rule_versions"),
+    path("match-rules/<str:model>/", MatchRules.as_view(), name="match_rules"),
+]

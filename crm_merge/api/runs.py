@@ -1,0 +1,298 @@
+"""Work in the background: scans and runs, their progress and their controls."""
+
+from typing import Any
+
+from django.urls import path
+from django.utils.translation import gettext as _
+from rest_framework import serializers
+
+from crm_merge import access, actions
+from crm_merge.actions import queueing, run_undoing, runs
+from crm_merge.api import errors, lookups
+from crm_merge.api.endpoint import Endpoint, Paging, operation
+from crm_merge.api.fields import (
+    Choice,
+    Flag,
+    Input,
+    Integer,
+    ModelLabel,
+    Moment,
+    Shape,
+    Text,
+    Texts,
+    model_field,
+)
+from crm_merge.api.lookups import SEE_RUNS, find
+from crm_merge.models import Confidence, Run, RunEntry, RunUndo, Scan
+from crm_merge.queries import runs as run_queries
+
+_APPROVED = "approved"
+_CONFIDENCES = [_APPROVED, *Confidence.values]
+_OUTCOMES = [outcome for outcome in RunEntry.Outcome.values if outcome != RunEntry.Outcome.PENDING]
+
+
+class ScanFilter(Paging):
+    model = model_field()
+    state = Choice(Scan.State.values, required=False)
+
+
+class NewScanSerializer(Input):
+    model = model_field()
+    incremental = Flag(default=False, help_text="Compare only new and changed records.")
+
+
+class ScanSerializer(Shape):
+    id = Integer()
+    model = ModelLabel()
+    state = Choice(Scan.State.values)
+    incremental = Flag()
+    stage = Text(allow_blank=True)
+    percent = Integer()
+    records = Integer()
+    sets_created = Integer()
+    sets_updated = Integer()
+    sets_closed = Integer()
+    problem = Text(source="error", allow_blank=True, help_text="Why it failed.")
+    created_at = Moment()
+    finished_at = Moment(allow_null=True)
+
+
+class RunFilter(Paging):
+    model = model_field()
+    state = Choice(Run.State.values, required=False)
+    kind = Choice(Run.Kind.values, required=False)
+
+
+class NewRunSerializer(Input):
+    model = model_field()
+    dry_run = Flag(help_text="True only reports what would merge.")
+    confidence = Choice(
+        _CONFIDENCES,
+        default=Confidence.CERTAIN.value,
+        help_text="The least at which a set merges unapproved. `approved` takes no such set.",
+    )
+    max_sets = Integer(required=False, min_value=1, max_value=10**9)
+    scan_first = Flag(default=False, help_text="Needs `configure` too.")
+
+
+class RunSerializer(Shape):
+    id = Integer()
+    model = ModelLabel()
+    kind = Choice(Run.Kind.values)
+    name = Text(allow_blank=True)
+    state = Choice(Run.State.values)
+    dry_run = Flag()
+    confidence = serializers.SerializerMethodField()
+    total = Integer(help_text="Sets. It is 0 until a worker has chosen them.")
+    merged = Integer(help_text="In a dry run, the sets that would merge.")
+    held = Integer()
+    failed = Integer()
+    left = Integer()
+    problem = Text(allow_blank=True, help_text="Why it stopped by itself.")
+    user = Text(source="user_name", allow_blank=True)
+    created_at = Moment()
+    finished_at = Moment(allow_null=True)
+
+    def get_confidence(self, run: Run) -> str:
+        return run.confidence or _APPROVED
+
+
+class RunDetailSerializer(RunSerializer):
+    no_worker = Flag(help_text="Work has been waiting, and no worker shows a sign of life.")
+
+
+class EntryFilter(Paging):
+    outcome = Choice(_OUTCOMES, required=False)
+
+
+class EntrySerializer(Shape):
+    id = Integer()
+    set = Integer(source="duplicate_set_id", allow_null=True)
+    records = Texts(source="keys", help_text="If it would merge, the survivor comes first.")
+    outcome = Choice(_OUTCOMES)
+    code = Text(allow_blank=True)
+    field = Text(allow_blank=True)
+    message = Text(allow_blank=True)
+
+
+class RunUndoSerializer(Shape):
+    run = Integer(source="run_id")
+    total = Integer(help_text="Merges.")
+    done = Integer(help_text="Undone or refused so far.")
+    refused = Integer(source="entries.count")
+    problem = Text(allow_blank=True, help_text="Why it stopped by itself.")
+    user = Text(source="user_name", allow_blank=True)
+    created_at = Moment()
+    finished_at = Moment(allow_null=True)
+
+
+class UndoRefusalSerializer(Shape):
+    id = Integer()
+    merge = Integer(source="merge_id")
+    code = Text()
+    message = Text(allow_blank=True)
+
+
+def with_worker(run: Any) -> Any:
+    run.no_worker = run.state in Run.ACTIVE and run_queries.no_worker()
+    return run
+
+
+def _with_progress(undo: Any) -> Any:
+    undo.done = run_queries.undo_progress(undo)
+    return undo
+
+
+class Scans(Endpoint):
+    @operation("list_scans", needs=("configure",), query=ScanFilter, returns=ScanSerializer)
+    def get(self) -> Any:
+        """List scans, newest first"""
+        scans = lookups.about(Scan.objects.all(), self.asked.get("model"))
+        return self.page(self.filtered(scans, state="state"), newest_first=True)
+
+    @operation(
+        "start_scan",
+        needs=("configure",),
+        body=NewScanSerializer,
+        returns=ScanSerializer,
+        status=202,
+        fails=(409,),
+    )
+    def post(self) -> Any:
+        """Have a worker scan a model for duplicates"""
+        model = lookups.schema_named(self.asked.get("model")).model
+        return actions.start_scan(model, incremental=self.asked["incremental"], user=self.user)
+
+
+class OneScan(Endpoint):
+    @operation("get_scan", needs=("configure",), returns=ScanSerializer)
+    def get(self, id: int) -> Any:
+        """Follow a scan"""
+        return find(lookups.about(Scan.objects.all(), None), id)
+
+
+class RunEndpoint(Endpoint):
+    def find(self, pk: int) -> Run:
+        return find(access.visible_runs(self.user), pk)
+
+    def steer(self, step: Any, pk: int) -> Any:
+        return with_worker(step(self.find(pk), user=self.user))
+
+
+class Runs(RunEndpoint):
+    @operation("list_runs", needs=SEE_RUNS, query=RunFilter, returns=RunSerializer)
+    def get(self) -> Any:
+        """List runs, newest first"""
+        runs.end_abandoned()
+        found = lookups.about(access.visible_runs(self.user), self.asked.get("model"))
+        return self.page(self.filtered(found, state="state", kind="kind"), newest_first=True)
+
+    @operation(
+        "start_run",
+        needs=("merge_in_bulk",),
+        body=NewRunSerializer,
+        returns=RunDetailSerializer,
+        status=202,
+        fails=(409,),
+    )
+    def post(self) -> Any:
+        """Have a worker merge the approved sets, and those that are confident enough"""
+        asked, user = self.asked, self.user
+        schema = lookups.schema_named(asked.pop("model", None))
+        if asked["scan_first"]:
+            access.require(user, "configure")
+        if asked["confidence"] == _APPROVED:
+            asked["confidence"] = ""
+        series = f"user {user.pk} {schema.label} {'dry run' if asked['dry_run'] else 'merge'}"
+        return with_worker(queueing.start_run(schema, user=user, series=series, **asked))
+
+
+class OneRun(RunEndpoint):
+    @operation("get_run", needs=SEE_RUNS, returns=RunDetailSerializer)
+    def get(self, id: int) -> Any:
+        """Follow a run
+
+        It is over once it has `finished_at`. Its merges are at `merges/?run=`.
+        """
+        runs.end_abandoned()
+        return with_worker(self.find(id))
+
+
+class Entries(RunEndpoint):
+    @operation("list_run_entries", needs=SEE_RUNS, query=EntryFilter, returns=EntrySerializer)
+    def get(self, id: int) -> Any:
+        """List the sets that a run held, failed on or would merge"""
+        entries = access.visible_entries(self.user).filter(run=self.find(id), outcome__in=_OUTCOMES)
+        return self.page(self.filtered(entries, outcome="outcome"))
+
+
+_STEERING: dict[str, Any] = {"returns": RunDetailSerializer, "fails": (409,)}
+
+
+class Pause(RunEndpoint):
+    @operation("pause_run", needs=("merge_in_bulk",), **_STEERING)
+    def post(self, id: int) -> Any:
+        """Pause a run after the batches in hand"""
+        return self.steer(actions.pause_run, id)
+
+
+class Resume(RunEndpoint):
+    @operation("resume_run", needs=("merge_in_bulk",), **_STEERING)
+    def post(self, id: int) -> Any:
+        """Resume a paused run"""
+        return self.steer(actions.resume_run, id)
+
+
+class Cancel(RunEndpoint):
+    @operation("cancel_run", needs=SEE_RUNS, **_STEERING)
+    def post(self, id: int) -> Any:
+        """Stop a run for good
+
+        Its merges stand. To cancel someone else's run takes `merge_in_bulk`.
+        """
+        return self.steer(actions.cancel_run, id)
+
+
+class Retry(RunEndpoint):
+    @operation("retry_run", needs=("merge_in_bulk",), status=202, **_STEERING)
+    def post(self, id: int) -> Any:
+        """Start a new run on the sets that this one left unmerged"""
+        return self.steer(actions.retry_run, id)
+
+
+class Undo(RunEndpoint):
+    @operation("get_run_undo", needs=SEE_RUNS, returns=RunUndoSerializer)
+    def get(self, id: int) -> Any:
+        """Follow the undo of a run"""
+        if undo := RunUndo.objects.filter(run=self.find(id)).first():
+            return _with_progress(undo)
+        raise errors.Failure(404, "not_found", _("Nobody has started to undo this run."))
+
+    @operation("undo_run", needs=("undo",), returns=RunUndoSerializer, status=202, fails=(409,))
+    def post(self, id: int) -> Any:
+        """End a run, and undo its merges"""
+        return _with_progress(run_undoing.start_undo(self.find(id), user=self.user))
+
+
+class UndoRefusals(RunEndpoint):
+    @operation(
+        "list_run_undo_refusals", needs=SEE_RUNS, query=Paging, returns=UndoRefusalSerializer
+    )
+    def get(self, id: int) -> Any:
+        """List the merges that a run's undo had to leave"""
+        return self.page(run_queries.not_undone(self.find(id), self.user))
+
+
+urlpatterns = [
+    path("scans/", Scans.as_view(), name="scans"),
+    path("scans/<int:id>/", OneScan.as_view(), name="scan"),
+    path("runs/", Runs.as_view(), name="runs"),
+    path("runs/<int:id>/", OneRun.as_view(), name="run"),
+    path("runs/<int:id>/entries/", Entries.as_view(), name="run_entries"),
+    path("runs/<int:id>/pause/", Pause.as_view(), name="pause_run"),
+    path("runs/<int:id>/resume/", Resume.as_view(), name="resume_run"),
+    path("runs/<int:id>/cancel/", Cancel.as_view(), name="cancel_run"),
+    path("runs/<int:id>/retry/", Retry.as_view(), name="retry_run"),
+    path("runs/<int:id>/undo/", Undo.as_view(), name="undo_run"),
+    path("runs/<int:id>/undo/refusals/", UndoRefusals.as_view(), name="run_undo_refusals"),
+]

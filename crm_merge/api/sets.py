@@ -1,0 +1,276 @@
+"""Duplicate sets: finding them, correcting them, and deciding on them."""
+
+from typing import Any
+
+from django.db.models import Exists, OuterRef, prefetch_related_objects
+from django.urls import path
+from rest_framework import serializers
+
+from crm_merge import access, actions, matching
+from crm_merge.actions import regrouping
+from crm_merge.api import lookups, plans
+from crm_merge.api.endpoint import Endpoint, Paging, operation
+from crm_merge.api.fields import (
+    Choice,
+    Flag,
+    Input,
+    Integer,
+    Keys,
+    ModelLabel,
+    Moment,
+    Number,
+    ProblemSerializer,
+    Shape,
+    Text,
+    Texts,
+    id_filter,
+    key_filter,
+    model_field,
+)
+from crm_merge.api.lookups import SEE_SETS, find
+from crm_merge.api.merges import MergeDetailSerializer, in_detail
+from crm_merge.api.records import ComparisonSerializer
+from crm_merge.api.runs import RunDetailSerializer, with_worker
+from crm_merge.models import Confidence, DuplicateSet, Member
+from crm_merge.queries import naming
+from crm_merge.queries.sets import Queue
+
+State = DuplicateSet.State
+
+
+class SetFilter(Paging):
+    model = model_field()
+    state = Choice(State.values, required=False, help_text="Otherwise all but `closed`.")
+    confidence = Choice(Confidence.values, required=False)
+    origin = Choice(DuplicateSet.Origin.values, required=False)
+    min_size = serializers.IntegerField(required=False, min_value=2, max_value=10**9)
+    record = key_filter("The sets that have the record with this id.")
+    run = id_filter("The sets of this run.")
+    q = Text(required=False, max_length=200, help_text="Words from a record's name or details.")
+
+
+class NewSetSerializer(Input):
+    model = model_field()
+    records = Keys(min_length=2)
+
+
+class ShownSerializer(Input):
+    shown = Keys(
+        required=False,
+        help_text="The set's records as you saw them. With others now, the answer is 409 `stale`.",
+    )
+
+
+class SplitSerializer(ShownSerializer):
+    records = Keys(min_length=1, help_text="The records that leave.")
+
+
+class SetSerializer(Shape):
+    id = Integer()
+    model = ModelLabel()
+    name = Text(allow_blank=True, help_text="What one of its records is called.")
+    records = Texts(source="keys")
+    state = Choice(State.values)
+    confidence = Choice(Confidence.values)
+    score = Number(allow_null=True)
+    origin = Choice(DuplicateSet.Origin.values)
+    approved = Flag(source="is_approved")
+    problems = ProblemSerializer(many=True, help_text="Why it is held.")
+    run = Integer(source="run_id", allow_null=True)
+    merge = Integer(source="merge_id", allow_null=True)
+    created_at = Moment()
+    changed_at = Moment()
+
+
+class LinkSerializer(ComparisonSerializer):
+    records = Texts()
+    confidence = Choice(Confidence.values, allow_null=True, help_text="Null for no match.")
+
+
+class SetDetailSerializer(SetSerializer):
+    matches = LinkSerializer(many=True, help_text="Why its records match, unless it is merged.")
+
+
+class SplitResultSerializer(Shape):
+    set = SetSerializer()
+    new_set = SetSerializer(allow_null=True, help_text="Of the records that left, if several did.")
+
+
+def _named(sets: list[Any], user: access.User) -> list[Any]:
+    prefetch_related_objects(sets, "members")
+    for found in sets:
+        found.keys = found.schema.table.keys(found.member_pks())
+    for schema in {found.schema for found in sets}:
+        own = [found for found in sets if found.schema is schema]
+        # Of a merged set, only the survivor is left.
+        known_by = [s.merge.living_key if s.merge else next(iter(s.keys), None) for s in own]
+        records = naming.records_by_key(schema, set(filter(None, known_by)), user)
+        names = dict(zip(records, naming.names_of(records.values()), strict=True))
+        for found, key in zip(own, known_by, strict=True):
+            found.name = names.get(key or "", "")
+    return sets
+
+
+class SetEndpoint(Endpoint):
+    def find(self, pk: int) -> DuplicateSet:
+        return find(access.visible_sets(self.user), pk)
+
+    def afresh(self, pk: int) -> Any:
+        return _named([DuplicateSet.objects.get(pk=pk)], self.user)[0]
+
+    def keys(self, found: DuplicateSet, name: str) -> Any:
+        given = self.asked.get(name)
+        return given and [lookups.stored_key(found.schema, key) for key in given]
+
+    def decide(self, action: Any, pk: int) -> Any:
+        found = self.find(pk)
+        with plans.explaining_refusals(self.asked, self.user, found):
+            return action(found, user=self.user, **plans.choices(found.schema, self.asked))
+
+
+class Sets(SetEndpoint):
+    @operation("list_sets", needs=SEE_SETS, query=SetFilter, returns=SetSerializer)
+    def get(self) -> Any:
+        """List duplicate sets, oldest first"""
+        asked, label = self.asked, self.asked.get("model")
+        if "q" in asked:
+            schema = lookups.schema_named(label)
+            sets = Queue(schema=schema, user=self.user, state="all", q=asked["q"]).sets()
+        else:
+            sets = lookups.about(access.visible_sets(self.user), label)
+        if "state" not in asked:
+            sets = sets.exclude(state=State.CLOSED)
+        if "record" in asked:
+            key = lookups.stored_key(lookups.schema_named(label), asked["record"])
+            sets = sets.filter(Exists(Member.objects.filter(duplicate_set=OuterRef("pk"), key=key)))
+        exact = {name: name for name in ("state", "confidence", "origin", "run")}
+        sets = self.filtered(sets, **exact, min_size="size__gte").select_related("merge")
+        light = sets.defer("outline", "choices", "merge__snapshot")
+        return self.page(light, lambda found: _named(found, self.user))
+
+    @operation(
+        "create_set",
+        needs=("review",),
+        body=NewSetSerializer,
+        returns=SetSerializer,
+        status=201,
+        fails=(404, 409),
+    )
+    def post(self) -> Any:
+        """Make a set for review
+
+        The records leave any open or held set that they are in. If they are a set already, that
+        set is returned.
+        """
+        schema = lookups.schema_named(self.asked.get("model"))
+        records = lookups.records(schema, self.asked["records"], self.user)
+        return self.afresh(actions.create_set(records, user=self.user).pk)
+
+
+class OneSet(SetEndpoint):
+    @operation("get_set", needs=SEE_SETS, returns=SetDetailSerializer)
+    def get(self, id: int) -> Any:
+        """Read a set, and why its records match"""
+        (found,) = _named([self.find(id)], self.user)
+        schema, pks = found.schema, found.member_pks()
+        found.matches = [
+            {
+                "records": schema.table.keys([link.left, link.right]),
+                **{n: getattr(link, n) for n in ("score", "confidence", "reasons", "notes")},
+            }
+            for link in ([] if found.state == State.MERGED else matching.explain(schema, pks))
+        ]
+        return found
+
+
+class Preview(SetEndpoint):
+    @operation(
+        "preview_set",
+        needs=SEE_SETS,
+        body=plans.ChoicesSerializer,
+        returns=plans.PlanSerializer,
+        fails=(409,),
+    )
+    def post(self, id: int) -> Any:
+        """Preview a set's merge
+
+        Nothing is changed. Choices that are left out are those stored with the set.
+        """
+        return plans.describe(self.decide(actions.preview_set, id), self.user)
+
+
+_DECIDING: dict[str, Any] = {"needs": ("merge",), "body": plans.ApprovalSerializer, "fails": (409,)}
+
+
+class Merge(SetEndpoint):
+    @operation("merge_set", returns=MergeDetailSerializer, **_DECIDING)
+    def post(self, id: int) -> Any:
+        """Merge a set now
+
+        The same request again returns the first merge.
+        """
+        return in_detail(self.decide(actions.merge_set, id))
+
+
+class Approve(SetEndpoint):
+    @operation("approve_set", returns=SetSerializer, **_DECIDING)
+    def post(self, id: int) -> Any:
+        """Approve a set for the next bulk run"""
+        self.decide(actions.approve, id)
+        return self.afresh(id)
+
+
+class Enqueue(SetEndpoint):
+    @operation("queue_set", returns=RunDetailSerializer, status=202, **_DECIDING)
+    def post(self, id: int) -> Any:
+        """Approve a set, and have a worker merge it
+
+        The same request again returns the same run.
+        """
+        return with_worker(self.decide(actions.queue, id))
+
+
+_CORRECTING: dict[str, Any] = {"needs": ("review",), "fails": (409,)}
+
+
+class Split(SetEndpoint):
+    @operation("split_set", body=SplitSerializer, returns=SplitResultSerializer, **_CORRECTING)
+    def post(self, id: int) -> Any:
+        """Take records out of a set
+
+        They are marked as no duplicates of the rest. Several become a set of their own.
+        """
+        found = self.find(id)
+        leaving, shown = self.keys(found, "records"), self.keys(found, "shown")
+        new = regrouping.split(found, leaving, shown=shown, user=self.user)
+        return {"set": self.afresh(id), "new_set": new and self.afresh(new.pk)}
+
+
+class Dismiss(SetEndpoint):
+    @operation("dismiss_set", body=ShownSerializer, returns=SetSerializer, **_CORRECTING)
+    def post(self, id: int) -> Any:
+        """Mark a set as not duplicates"""
+        found = self.find(id)
+        actions.dismiss(found, shown=self.keys(found, "shown"), user=self.user)
+        return self.afresh(id)
+
+
+class Reopen(SetEndpoint):
+    @operation("reopen_set", returns=SetSerializer, **_CORRECTING)
+    def post(self, id: int) -> Any:
+        """Put a queued, dismissed or undone set up for review again"""
+        regrouping.reopen(self.find(id), user=self.user)
+        return self.afresh(id)
+
+
+urlpatterns = [
+    path("sets/", Sets.as_view(), name="sets"),
+    path("sets/<int:id>/", OneSet.as_view(), name="set"),
+    path("sets/<int:id>/preview/", Preview.as_view(), name="preview_set"),
+    path("sets/<int:id>/merge/", Merge.as_view(), name="merge_set"),
+    path("sets/<int:id>/approve/", Approve.as_view(), name="approve_set"),
+    path("sets/<int:id>/queue/", Enqueue.as_view(), name="queue_set"),
+    path("sets/<int:id>/split/", Split.as_view(), name="split_set"),
+    path("sets/<int:id>/dismiss/", Dismiss.as_view(), name="dismiss_set"),
+    path("sets/<int:id>/reopen/", Reopen.as_view(), name="reopen_set"),
+]

@@ -1,0 +1,24 @@
+"""`crm_merge.urls` includes these under api/."""
+
+from importlib import import_module
+
+from django.urls import path, re_path
+
+from crm_merge.api import URL_MODULES, docs, merges, records, rules, runs, sets
+from crm_merge.api.endpoint import NoRoute
+
+app_name = "api"
+
+_MODULES = [sets, merges, records, runs, rules, *map(import_module, URL_MODULES)]
+routes = tuple(route for module in _MODULES for route in module.urlpatterns)
+
+# Only beneath our own names: a host that includes us at its root may have an api/ too.
+_OURS = "|".join(sorted({str(route.pattern).partition("/")[0] for route in routes}))
+
+urlpatterns = [
+    *routes,
+    path("schema/", docs.Schema.as_view(routes=routes), name="schema"),
+    path("docs/", docs.page, name="docs"),
+    path("docs/<str:name>", docs.asset, name="docs_asset"),
+    re_path(rf"^(?:{_OURS})(?:/|$)", NoRoute.as_view(), name="no_route"),
+]

@@ -1,0 +1,93 @@
+"""Any model's values as JSON, and back."""
+
+import math
+from base64 import b64encode
+from collections.abc import Mapping
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.utils.duration import duration_iso_string
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from crm_merge.schema.columns import Column
+from crm_merge.schema.layout import Layout
+from crm_merge.schema.tables import JSON_NULL
+from crm_merge.storage import codec
+
+_MOST_DIGITS = 1000
+
+#: For each kind of column: the JSON types that it takes, and how to ask for them.
+_TYPES: dict[str, tuple[tuple[type, ...], Any]] = {
+    "text": ((str,), gettext_lazy("Give text.")),
+    "choice": ((str,), gettext_lazy("Give text.")),
+    "boolean": ((bool,), gettext_lazy("Give true or false.")),
+    "integer": ((int,), gettext_lazy("Give a whole number.")),
+    "float": ((int, float), gettext_lazy("Give a number.")),
+    "decimal": ((str, int, float), gettext_lazy('Give a number, best as text like "12.50".')),
+    "date": ((str,), gettext_lazy("Give a date like 2024-01-31.")),
+    "datetime": ((str,), gettext_lazy("Give a date and time like 2024-01-31T09:30:00Z.")),
+    "list": ((list,), gettext_lazy("Give a list.")),
+    "link": ((str, int), gettext_lazy("Give the id of the linked record.")),
+    "other": ((str, int, float), gettext_lazy("Give a value of this field's type, as text.")),
+}
+
+
+def plain(value: Any) -> Any:
+    """Exact, so what JSON's numbers would round or cannot say is text."""
+    match value:
+        case None | bool() | int() | str():
+            return value
+        case float():
+            return value if math.isfinite(value) else str(value)
+        case datetime() if value.tzinfo:
+            return value.astimezone(UTC).isoformat().replace("+00:00", "Z")
+        case date() | time():
+            return value.isoformat()
+        case timedelta():
+            return duration_iso_string(value)
+        case bytes() | bytearray() | memoryview():
+            return b64encode(value).decode()
+        case Mapping():
+            return {str(name): plain(item) for name, item in value.items()}
+        case list() | tuple():
+            return [plain(item) for item in value]
+    return None if value is JSON_NULL else str(value)
+
+
+def shown(column: Column, value: Any) -> Any:
+    """A field of the host's own making is shown as it is stored."""
+    own_class = column.field is not None and column.kind == "other"
+    return plain(codec.encode(column.field, value) if column.field and own_class else value)
+
+
+def record(layout: Layout, values: Mapping[str, Any]) -> dict[str, Any]:
+    """The stored columns only. An excluded field is in no layout."""
+    return {
+        name: shown(column, values[name])
+        for name, column in layout.columns.items()
+        if name in values and column.origin in ("field", "custom")
+    }
+
+
+def typed(column: Column, value: Any) -> Any:
+    """A JSON value as the column's own type. Raises ValueError with a sentence."""
+    if value is None or column.kind not in _TYPES:
+        return value
+    types, sentence = _TYPES[column.kind]
+    if value == "":
+        return column.blank()
+    if type(value) not in types:
+        raise ValueError(sentence)
+    try:
+        parsed = column.parse(str(value) if column.kind in ("decimal", "other") else value)
+    except (ValidationError, ArithmeticError):
+        raise ValueError(sentence) from None
+    if isinstance(parsed, Decimal):
+        if not parsed.is_finite() or abs(parsed.adjusted()) > _MOST_DIGITS:
+            raise ValueError(sentence)
+    elif isinstance(parsed, int) and abs(parsed) >= 2**63:
+        raise ValueError(_("This number is too large."))
+    return parsed

@@ -1,0 +1,202 @@
+"""Contacts in the REST API, under Django's own permissions for them."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from django.db import models
+from django.db.models import Q
+from django.urls import path
+from django.utils.translation import gettext as _
+from rest_framework import serializers
+from rest_framework.response import Response
+from rest_framework.settings import api_settings
+
+from crm_merge import actions
+from crm_merge.api import errors, fields, values
+from crm_merge.api.endpoint import Endpoint, Paging, operation
+from crm_merge.api.fields import Flag, Input, Moment, Text
+from crm_merge.contacts.custom_values import to_json
+from crm_merge.contacts.models import Contact
+from crm_merge.mixins import DuplicateCheckSerializerMixin
+from crm_merge.queries import naming
+from crm_merge.registry import get_schema
+from crm_merge.storage.transactions import atomically
+
+if TYPE_CHECKING:
+    ModelSerializer = serializers.ModelSerializer[Any]
+else:
+    ModelSerializer = serializers.ModelSerializer
+
+_VIEW = ("contacts.view_contact", "contacts.change_contact")
+
+
+class ContactFilter(Paging):
+    q = Text(required=False, max_length=200, help_text="Words from its name or details.")
+    email = Text(required=False, help_text="Its email or other email, in any letter case.")
+    external_id = Text(required=False)
+    source = Text(required=False)  # type: ignore[assignment]
+    since = Moment(required=False, help_text="Those modified at this time or later.")
+
+
+class ContactSerializer(DuplicateCheckSerializerMixin, Input, ModelSerializer):
+    serializer_field_mapping = {
+        models.CharField: Text,
+        models.TextField: Text,
+        models.BooleanField: Flag,
+        models.IntegerField: fields.Integer,
+        models.FloatField: fields.Number,
+        models.DateField: fields.Day,
+        models.DateTimeField: Moment,
+    }
+
+    id = fields.Integer(read_only=True)
+    reports_to = fields.Integer(
+        source="reports_to_id",
+        required=False,
+        allow_null=True,
+        min_value=1,
+        help_text="A merged-away contact's id stands for its survivor.",
+    )
+    custom = fields.Object(
+        required=False,
+        help_text="By name, each of its field's type. Those left out stay, and null removes one.",
+    )
+    save_anyway = Flag(
+        write_only=True, required=False, help_text="Keep it although it has a duplicate."
+    )
+
+    class Meta:
+        model = Contact
+        fields = [*(field.name for field in Contact._meta.fields), "save_anyway"]
+
+    def validate_reports_to(self, pk: int | None) -> int | None:
+        living: int | None = actions.resolve(Contact, pk) if pk else None
+        if pk and not living:
+            raise serializers.ValidationError(_("There is no such contact."), "missing")
+        if self.instance and living == self.instance.pk:
+            raise serializers.ValidationError(_("A contact cannot report to itself."))
+        return living
+
+    def validate_custom(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        described = get_schema(Contact).layout().columns.values()
+        columns = {column.source: column for column in described if column.origin == "custom"}
+        stored, faults = dict(self.instance.custom if self.instance else {}), {}
+        for name, value in given.items():
+            # What was read can be sent back, even if no field describes it.
+            if name in stored and repr(value) == repr(stored[name]):
+                continue
+            try:
+                if name not in columns and not (value is None and name in stored):
+                    raise ValueError(_("There is no such custom field."))
+                typed = None if value is None else values.typed(columns[name], value)
+                if isinstance(typed, list) and not all(isinstance(item, str) for item in typed):
+                    raise ValueError(_("Give a list of texts."))
+            except ValueError as error:
+                faults[name] = str(error)
+                continue
+            stored.pop(name, None)
+            stored |= {} if typed in (None, "", []) else {name: to_json(typed)}
+        if faults:
+            raise serializers.ValidationError(faults)
+        return stored
+
+    def validate(self, attrs: Any) -> Any:
+        attrs.pop("save_anyway", None)
+        return attrs
+
+
+def _merged_away(pk: int) -> errors.Failure:
+    """Raises 404 unless the contact has a survivor."""
+    if (living := actions.resolve(Contact, pk)) in (None, pk):
+        raise errors.not_found(Contact._meta.verbose_name)
+    sentence = _("Contact %(old)s has been merged into contact %(new)s.")
+    names = {"old": pk, "new": living}
+    return errors.Failure(409, "merged_away", sentence % names, survivor=str(living))
+
+
+def _locked(pk: int) -> Contact:
+    if contact := Contact.objects.select_for_update().filter(pk=pk).first():
+        return contact
+    raise _merged_away(pk)
+
+
+class ContactEndpoint(Endpoint):
+    def read_body(self, shape: Any) -> dict[str, Any]:
+        """The body is checked later, against the contact that it changes."""
+        return {}
+
+    def save(self, contact: Contact | None, body: Any) -> Any:
+        context = {"request": self.request}
+        serializer = ContactSerializer(contact, body, partial=bool(contact), context=context)
+        if serializer.is_valid():
+            return serializer.save()
+        faults = serializer.errors
+        if "duplicates" in body or not (matches := faults.get("duplicates")):
+            raise serializers.ValidationError(faults)
+        found = [match | {"score": float(match["score"])} for match in matches]
+        sentence = faults[api_settings.NON_FIELD_ERRORS_KEY][0]
+        raise errors.Failure(409, "duplicate", sentence, duplicates=found)
+
+
+_WRITING: dict[str, Any] = {
+    "body": ContactSerializer,
+    "returns": ContactSerializer,
+    "fails": (409,),
+}
+
+
+class Contacts(ContactEndpoint):
+    @operation("list_contacts", needs=_VIEW, query=ContactFilter, returns=ContactSerializer)
+    def get(self) -> Any:
+        """List contacts, oldest first"""
+        exact = {"external_id": "external_id", "source": "source"}
+        contacts = self.filtered(Contact.objects.all(), **exact, since="updated_at__gte")
+        if text := self.asked.get("q"):
+            contacts = contacts.filter(naming.called(Contact, text))
+        if email := self.asked.get("email"):
+            contacts = contacts.filter(Q(email__iexact=email) | Q(other_email__iexact=email))
+        return self.page(contacts)
+
+    @operation("create_contact", needs=("contacts.add_contact",), status=201, **_WRITING)
+    def post(self) -> Any:
+        """Add a contact
+
+        One that matches another gets 409 `duplicate`, as the match rules' `on_save` says.
+        """
+        body = self.body()
+        return atomically(lambda: self.save(None, body))
+
+
+class OneContact(ContactEndpoint):
+    @operation("get_contact", needs=_VIEW, returns=ContactSerializer, fails=(302,))
+    def get(self, id: int) -> Any:
+        """Read a contact
+
+        The id of one that was merged away redirects to its survivor.
+        """
+        if contact := Contact.objects.filter(pk=id).first():
+            return contact
+        body = _merged_away(id).body
+        # Not a permanent redirect, because the merge can be undone.
+        there = f"{self.request.path.rsplit('/', 2)[0]}/{body['survivor']}/"
+        return Response(body, 302, headers={"Location": there})
+
+    @operation("change_contact", needs=("contacts.change_contact",), **_WRITING)
+    def patch(self, id: int) -> Any:
+        """Change some of a contact's fields
+
+        One that was merged away gets 409 `merged_away`.
+        """
+        body = self.body()
+        return atomically(lambda: self.save(_locked(id), body))
+
+    @operation("delete_contact", needs=("contacts.delete_contact",), status=204, fails=(409,))
+    def delete(self, id: int) -> None:
+        """Delete a contact, with its related rows and its merge history"""
+        atomically(lambda: _locked(id).delete())
+
+
+urlpatterns = [
+    path("contacts/", Contacts.as_view(), name="contacts"),
+    path("contacts/<int:id>/", OneContact.as_view(), name="contact"),
+]

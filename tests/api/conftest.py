@@ -1,0 +1,22 @@
+import pytest
+from django.core.cache import cache
+
+from crm_merge.api import staleness
+from tests.api.tools import EVERYTHING, Api, user_with
+from tests.background.conftest import broker  # noqa: F401
+
+
+@pytest.fixture(autouse=True)
+def _no_previews():
+    cache.clear()
+    staleness.outlines.clear()
+
+
+@pytest.fixture
+def ana(db):
+    return user_with(*EVERYTHING, name="ana", tenants=["north"])
+
+
+@pytest.fixture
+def api(ana, broker):  # noqa: F811
+    return Api(ana)
