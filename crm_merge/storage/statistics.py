@@ -5,6 +5,7 @@ by reading the whole table. Autovacuum mends that, but only in its own time.
 """
 
 from django.db import connection
+from django.db.models import Model
 
 from crm_merge.models import DuplicateSet, Member, Merge, MergedRecord, RunEntry
 from crm_merge.schema.schema import Schema
@@ -21,7 +22,7 @@ def analyse_outgrown(schema: Schema) -> None:
     """Analyse the tables that have doubled since they last were. It blocks no read or write."""
     if connection.vendor != "postgresql" or connection.in_atomic_block:
         return
-    models = [
+    models: list[type[Model]] = [
         *(part.concrete for part in schema.table.lineage),
         *(relation.table.concrete for relation in schema.relations),
         *(DuplicateSet, Member, Merge, MergedRecord, RunEntry),
