@@ -46,6 +46,8 @@ def contacts(sets, size, children):
 
 def writes_until_the_end(run, bystander):
     """How long a host waits to write to a bystander, and to a record that is being merged."""
+    from django.db import connection
+
     from crm_merge.contacts.models import Contact
     from crm_merge.models import DuplicateSet, Member, Run
 
@@ -59,7 +61,8 @@ def writes_until_the_end(run, bystander):
         time.sleep(random.uniform(0.1, 0.3))
         waits["bystander"].append(wait(bystander.pk))
         claimed = DuplicateSet.objects.filter(run=run, state="merging").values_list("pk")[:1]
-        for (set_id,) in claimed:
+        # SQLite locks the whole file, so there the two are the same.
+        for (set_id,) in claimed if connection.vendor != "sqlite" else ():
             waits["member"].append(wait(Member.objects.filter(duplicate_set=set_id)[0].key))
     return waits
 
