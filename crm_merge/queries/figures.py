@@ -35,7 +35,7 @@ class Figures:
 def figures(schema: Schema, user: access.User) -> Figures:
     """Counts only what the user may see."""
     sets = access.visible_sets(user).filter(content_type=schema.content_type)
-    groups = sets.values_list("state", "confidence").annotate(n=Count("*"), members=Sum("size"))
+    groups = sets.values_list("state", "confidence").annotate(n=Count("*"), total=Sum("size"))
     states: Counter[str] = Counter()
     confidences: Counter[str] = Counter()
     surplus = 0

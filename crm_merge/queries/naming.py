@@ -44,7 +44,7 @@ def shown_fields(model: type[Model]) -> list[Field]:
 
 def naming_fields(model: type[Model]) -> list[Field]:
     """The text fields by which people know a record; failing those, its first few."""
-    texts = [
+    texts: list[Field] = [
         field
         for field in shown_fields(model)
         if isinstance(field, CharField | TextField) and not field.choices

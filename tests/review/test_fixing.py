@@ -7,7 +7,7 @@ from crm_merge.actions import regrouping
 from crm_merge.contacts.models import Contact
 from crm_merge.models import DuplicateSet, Run
 from tests.host import models as host
-from tests.host.tools import fresh, make
+from tests.host.tools import dump, fresh, make
 from tests.review.tools import pair, set_of
 
 TWIN = {"first_name": "Ada", "last_name": "Quill", "email": "ada.quill@example.com"}
@@ -109,6 +109,19 @@ def test_an_added_record_leaves_its_own_set_and_makes_this_one_a_persons_choice(
 
     assert live() == [[first.pk, second.pk, third.pk]]
     assert actions.merge_all(Contact).merged == 0
+
+
+def test_a_record_is_never_merged_with_itself(db):
+    found, first, second = set_of(host.Customer, {}, {})
+    make(host.Note, customer=first)
+    before = dump()
+
+    with pytest.raises(MergeRefused, match="cannot be merged with itself"):
+        actions.merge([first, first], survivor=first)
+    regrouping.add_record(found, first)
+
+    assert found.member_pks() == [first.pk, second.pk]
+    assert dump() == before
 
 
 def test_a_record_that_is_about_to_be_merged_cannot_be_added(db):
