@@ -2,7 +2,7 @@
 
 from django.urls import include, path
 
-from crm_merge.review import fixing, history, listing, overview, preview, runs
+from crm_merge.review import exporting, fixing, history, listing, overview, preview, runs
 
 app_name = "crm_merge"
 
@@ -19,5 +19,6 @@ urlpatterns = [
     path("history/<int:pk>/undo/", history.undo, name="undo"),
     path("history/<int:pk>/erase/", history.erase, name="erase"),
     *runs.urlpatterns,
+    *exporting.urlpatterns,
     path("api/", include("crm_merge.api.urls")),
 ]

@@ -13,6 +13,7 @@ class ContactsConfig(AppConfig):
 
     def ready(self) -> None:
         from crm_merge.contacts.custom_values import described_fields
+        from crm_merge.contacts.exporting.catalogue import add_exports
         from crm_merge.contacts.models import Contact
         from crm_merge.contacts.rules import DEFAULT_RULES, name_fullness
 
@@ -23,4 +24,5 @@ class ContactsConfig(AppConfig):
             default_rules=DEFAULT_RULES,
         )
         add_routes("crm_merge.contacts.api")
+        add_exports()
         add_subcommand("import", "crm_merge.contacts.subcommand.Import")

@@ -1,1 +1,1 @@
-"""Records, sets and merges as CSV files, written as they are read."""
+"""Records, sets and merges as CSV files and workbooks, written as they are read."""

@@ -32,6 +32,7 @@ def page_frame(context: template.RequestContext) -> dict[str, Any]:
         ("sets", _("Duplicates"), SEE_SETS),
         ("history", _("History"), SEE_HISTORY),
         ("runs", _("Runs"), (*SEE_HISTORY, "merge_in_bulk")),
+        ("export", _("Export"), ("export",)),
     ]
     menu = [
         {"name": name, "label": label, "url": address(name, schema)}

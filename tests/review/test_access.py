@@ -38,6 +38,9 @@ ROUTES = {
     "steer_run": ("run", RUNS),
     "undo_run": ("run", {"undo"}),
     "run_report": ("run", RUNS),
+    "export": (None, {"export"}),
+    "export_summary": (None, {"export"}),
+    "download": (None, {"export"}),
 }
 # The API has a walk of its own.
 NAMES = [pattern.name for pattern in urls.urlpatterns if str(pattern.pattern) != "api/"]

@@ -1,40 +1,83 @@
 """`dedupe export`."""
 
+import sys
 from argparse import ArgumentParser
+from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
-from django.core.management.base import CommandError
+from django.core.management.base import CommandError, OutputWrapper
 
-from crm_merge.exports.csv_file import lines, write_csv
-from crm_merge.exports.tables import EXPORTS, Rows
+from crm_merge.exports.catalogue import EXPORTS, exports_of
+from crm_merge.exports.csv_file import sheet_lines
+from crm_merge.exports.files import save
+from crm_merge.exports.sheet import Option, Rows, Sheet
+from crm_merge.exports.tables import BATCH
 from crm_merge.management.subcommands.base import Subcommand, counted
+
+_OTHER_FORMATS = (".xls", ".xlsm", ".xlsb", ".ods", ".tsv", ".json", ".zip", ".xlsx.gz")
 
 
 class Export(Subcommand):
-    help = "Write the records, the unsettled duplicate sets, or the merges to a CSV file."
+    help = "Write records, duplicate sets, merges or changes to a CSV file or a workbook."
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
         add = parser.add_argument
-        add("what", choices=list(EXPORTS), help="'contacts' means the records of any model")
-        add("--out", required=True, type=Path, metavar="FILE", help=".csv, .csv.gz, or - to print")
+        names = list(dict.fromkeys(export.name for export in EXPORTS))
+        add("what", choices=names, help="'contacts' means the records of any model")
+        add("--out", required=True, type=Path, metavar="FILE", help=".csv, .csv.gz, .xlsx or -")
         add("--raw", action="store_true", help="do not guard against formulas: for loaders only")
+        for option in _options():
+            add(f"--{option.name}", default="", metavar="NAME", help=option.help)
 
     def run(self) -> None:
+        path: Path = self.options.out
+        if path.name.lower().endswith(_OTHER_FORMATS):
+            raise CommandError("Give --out a name that ends in .csv, .csv.gz or .xlsx.")
+        sheet = self._sheet()
         # After a failed write, the open cursor must go before its connection does.
-        with closing(EXPORTS[self.options.what](self.schema)) as rows:
-            self._write(rows, self.options.out, self.options.raw)
+        with closing(sheet.rows):
+            if str(path) == "-":
+                self._print(sheet)
+            else:
+                self._save(sheet, path)
+        for note in sheet.notes:
+            self.say(note)
 
-    def _write(self, rows: Rows, path: Path, raw: bool) -> None:
-        if str(path) == "-":
-            for line in lines(rows, raw=raw):
-                self.stdout.write(line, ending="")
-            return
-        if path.suffix.lower() in (".xlsx", ".xls"):
-            raise CommandError("Exports are CSV. Give --out a name that ends in .csv.")
-        try:
-            written = write_csv(path, rows, raw=raw)
-        except OSError as error:
-            raise CommandError(f"Cannot write {path}: {error.strerror}.") from error
+    def _sheet(self) -> Sheet:
+        what = self.options.what
+        if not (export := exports_of(self.schema).get(what)):
+            raise CommandError(f"There is no export of {what} for {self.schema.label}.")
+        given = {option.name: getattr(self.options, option.name) for option in _options()}
+        for option in _options():
+            if given[option.name] and option not in export.options:
+                takers = ", ".join(other.name for other in EXPORTS if option in other.options)
+                raise CommandError(f"--{option.name} goes only with these exports: {takers}.")
+        return export.sheet(self.schema, None, **given)
+
+    def _print(self, sheet: Sheet) -> None:
+        for line in sheet_lines(sheet, raw=self.options.raw):
+            self.stdout.write(line, ending="")
+        self.stdout = OutputWrapper(sys.stderr)  # What is said from here on is not data.
+
+    def _save(self, sheet: Sheet, path: Path) -> None:
+        with self.progress("Exporting") as progress:
+            watched = replace(sheet, rows=_reporting(sheet, progress))
+            try:
+                written = save(path, watched, raw=self.options.raw)
+            except OSError as error:
+                raise CommandError(f"Cannot write {path}: {error.strerror}.") from error
         self.say(f"Wrote {counted(written, 'row')} to {path}.")
+
+
+def _options() -> list[Option]:
+    return list({option.name: option for export in EXPORTS for option in export.options}.values())
+
+
+def _reporting(sheet: Sheet, progress: Callable[[int, int], None]) -> Rows:
+    for done, row in enumerate(sheet.rows):
+        if done % BATCH == 0:
+            progress(done, sheet.total)
+        yield row

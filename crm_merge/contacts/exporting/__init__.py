@@ -1,0 +1,1 @@
+"""The exports that know which file each contact came from."""

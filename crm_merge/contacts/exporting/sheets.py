@@ -1,0 +1,155 @@
+"""The files for the way back into the system that contacts were imported from."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from crm_merge.access import User
+from crm_merge.contacts.exporting.differences import BOOKKEEPING, Comparison
+from crm_merge.contacts.exporting.sources import Source, listed
+from crm_merge.contacts.exporting.targets import target_for
+from crm_merge.contacts.models import ImportedRow
+from crm_merge.exports import merges
+from crm_merge.exports.formulas import guard
+from crm_merge.exports.sheet import Sheet
+from crm_merge.exports.spool import spooled
+from crm_merge.exports.tables import stored_columns
+from crm_merge.schema.layout import Record
+from crm_merge.schema.schema import Schema
+from merge_rules import is_empty
+
+
+def changes(schema: Schema, user: User, source_name: str, target_name: str) -> Sheet:
+    """A row for each record to update, and a column for each field that changed in any."""
+    source, target = Source(source_name, user), target_for(target_name)
+    id_header, comparison = source.id_header(), Comparison(source, target)
+    columns = source.layout.columns
+    files: set[int] = set()
+    guarded: set[str] = set()
+
+    def updates() -> Iterator[Record]:
+        for person, found in comparison:
+            new = {
+                d.name: target.changed(columns[d.name], d.after) for d in found if not d.objection
+            }
+            if new:
+                files.add(person.kept.file_id)
+                old = {name: target.unchanged(value) for name, value in person.kept.values.items()}
+                cells = old | new | {"external_id": person.kept.id}
+                guarded.update(name for name, value in cells.items() if _gets_guard(value))
+                yield cells
+
+    total, records = spooled(updates())
+    names = [name for name in source.headers if name in comparison.written]
+    notes = [*comparison.notes(), *target.advice(comparison.cleared)]
+    if not target.is_loader:
+        unseen = [name for name in names if any(name not in source.fields_in[f] for f in files)]
+        notes += _cautions(source, unseen, [n for n in ("external_id", *names) if n in guarded])
+    return Sheet(
+        header=[id_header, *(source.headers[name] for name in names)],
+        rows=([record["external_id"], *map(record.get, names)] for record in records),
+        total=total,
+        notes=notes,
+        for_loader=target.is_loader,
+    )
+
+
+def _gets_guard(value: Any) -> bool:
+    return isinstance(value, str) and guard(value) != value
+
+
+def _cautions(source: Source, unseen: list[str], guarded: list[str]) -> Iterator[str]:
+    blank = _(
+        "Some rows came from a file without %(columns)s, and are blank there. The loader must "
+        "skip blank cells."
+    )
+    apostrophes = _(
+        "In a CSV file, some cells of %(columns)s start with an apostrophe, which a loader would "
+        "store. Give it a workbook, or the CSV for a loader (--raw)."
+    )
+    for sentence, names in ((blank, unseen), (apostrophes, guarded)):
+        if names:
+            yield sentence % {"columns": listed([source.headers[name] for name in names])}
+
+
+def differences(schema: Schema, user: User, source_name: str, target_name: str) -> Sheet:
+    """A row for each value that differs from the import, whether or not it can go back."""
+    source = Source(source_name, user)
+    comparison = Comparison(source, target_for(target_name))
+    total, rows = spooled(
+        [
+            *(person.kept.id, person.kept.contact_id, comparison.label(d.name)),
+            *(d.before, d.after, d.objection),
+        ]
+        for person, found in comparison
+        for d in found
+    )
+    header = ["external_id", "id", "column", "imported", "now", "left_out_because"]
+    return Sheet(header=header, rows=rows, total=total)
+
+
+def removals(schema: Schema, user: User, source_name: str, target_name: str) -> Sheet:
+    """The source's records that another of its records now stands for."""
+    source, target = Source(source_name, user), target_for(target_name)
+    header = [source.id_header(), "surviving_id"]
+    total, rows = spooled(
+        [row.id, kept.id] for kept, *others in source.groups() for row in others if row.id
+    )
+    caution = _(
+        "Load the changes first. Then merge each record into its survivor if you can: deleting it "
+        "also loses its activities, and whatever else the imported file did not hold."
+    )
+    notes = [caution] if total else []
+    return Sheet(header=header, rows=rows, total=total, notes=notes, for_loader=target.is_loader)
+
+
+def as_imported(schema: Schema, user: User, source_name: str) -> Sheet:
+    """The source's file without its duplicates. Values that have no column there get one."""
+    source = Source(source_name, user)
+    columns = source.layout.columns
+    spare = {
+        name: field.get_default() if (field := columns[name].field) else None
+        for name in stored_columns(source.layout)
+        if name not in source.headers and name not in BOOKKEEPING
+    }
+    used: set[str] = set()
+
+    def filled() -> Iterator[Record]:
+        for person in source.people():
+            record = {name: value for name, value in person.record.items() if not is_empty(value)}
+            used.update(name for name in record if name in spare and record[name] != spare[name])
+            # Under another source's name, this row's id would mean nothing.
+            yield record | ({"source": source.name} if "source" in person.kept.values else {})
+
+    total, records = spooled(filled())
+    added = [name for name in spare if name in used]
+    names = [*source.headers, *added]
+    taken = set(source.headers.values())
+    added = [f"record_{name}" if name in taken else name for name in added]
+    notes = []
+    if added:
+        sentence = _("Added at the end, for values that the file had no column for: %(columns)s.")
+        notes.append(sentence % {"columns": listed(added)})
+    if unread := [header for header in source.unread if header and header not in taken]:
+        sentence = _("Left out, as no field holds them as they were written: %(columns)s.")
+        notes.append(sentence % {"columns": listed(unread)})
+    return Sheet(
+        header=[*source.headers.values(), *added],
+        rows=([record.get(name) for name in names] for record in records),
+        total=total,
+        notes=notes,
+    )
+
+
+def old_ids(schema: Schema, user: User) -> Sheet:
+    return merges.old_ids(schema, user, recall=_recall, also=("source",))
+
+
+def _recall(living: Collection[int]) -> dict[str, Record]:
+    """An imported row stays with its contact, and so outlives the merge's snapshot."""
+    rows = ImportedRow.objects.filter(contact__in=living).order_by("-pk")
+    return {
+        str(pk): {"external_id": values.get("external_id"), "source": source}
+        for pk, source, values in rows.values_list("original_contact_id", "source", "values")
+    }

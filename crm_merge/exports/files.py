@@ -1,0 +1,39 @@
+"""Saving a sheet in the format that a file's name asks for."""
+
+import gzip
+import os
+from pathlib import Path
+
+from crm_merge.exports.csv_file import sheet_lines
+from crm_merge.exports.sheet import Sheet
+from crm_merge.exports.xlsx_file import write_xlsx
+
+
+def save(path: Path, sheet: Sheet, *, raw: bool = False) -> int:
+    """Write the file and count its rows. A failure leaves any earlier file as it was."""
+    suffix = path.suffix.lower()
+    if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
+        return _write(path, suffix, sheet, raw)
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        # Contact data is no more readable than the file that it replaces.
+        draft.touch(target.stat().st_mode if target.exists() else 0o666, exist_ok=False)
+        written = _write(draft, suffix, sheet, raw)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+    return written
+
+
+def _write(path: Path, suffix: str, sheet: Sheet, raw: bool) -> int:
+    if suffix == ".xlsx":
+        with path.open("wb") as workbook:
+            return write_xlsx(workbook, sheet)
+    opener = gzip.open if suffix == ".gz" else open
+    written = -1
+    with opener(path, "wt", encoding="utf-8", newline="") as file:
+        for line in sheet_lines(sheet, raw=raw):
+            file.write(line)
+            written += 1
+    return written

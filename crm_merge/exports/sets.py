@@ -1,0 +1,96 @@
+"""Duplicate sets and what merging them would do, for review in a spreadsheet."""
+
+from typing import Any
+
+from crm_merge import access
+from crm_merge.access import User
+from crm_merge.actions.previewing import preview_sets
+from crm_merge.errors import MergeRefused
+from crm_merge.exports import tables
+from crm_merge.exports.cells import as_text
+from crm_merge.exports.sheet import Rows, Sheet
+from crm_merge.exports.tables import BATCH, EXTERNAL_ID, external_id
+from crm_merge.models import DuplicateSet, Member
+from crm_merge.planning.plan import Plan
+from crm_merge.planning.rules import choose_rules
+from crm_merge.schema.layout import Layout, Record
+from crm_merge.schema.schema import Schema
+from merge_rules import is_empty
+
+_OWN = [
+    *("set_id", EXTERNAL_ID, "score", "confidence", "set_state", "held_because"),
+    *("outcome", "survivor_reason", "changed_fields", "dropped_values", "id"),
+]
+
+
+def members(schema: Schema, user: User) -> Sheet:
+    """Each member of the sets that are still to be settled. The survivor's row has the result."""
+    layout = tables.whole_layout(schema, user)
+    names = [name for name in tables.stored_columns(layout) if name != EXTERNAL_ID]
+    live = access.visible_sets(user).filter(
+        content_type=schema.content_type, state__in=DuplicateSet.LIVE
+    )
+    rules = choose_rules(schema, None)
+
+    def rows() -> Rows:
+        sets = live.order_by("pk").defer("outline").iterator(BATCH)
+        for duplicate_set, plan in preview_sets(schema, sets, rules=rules, user=user):
+            if isinstance(plan, Plan):
+                yield from _planned(duplicate_set, plan, layout, names)
+            else:
+                yield from _unplanned(duplicate_set, plan, layout, names)
+
+    results = [f"result_{name}" for name in names]
+    taken = {*_OWN, *results}
+    return Sheet(
+        header=[*_OWN, *(f"record_{name}" if name in taken else name for name in names), *results],
+        rows=rows(),
+        total=Member.objects.filter(duplicate_set__in=live).count(),
+    )
+
+
+def _planned(duplicate_set: DuplicateSet, plan: Plan, layout: Layout, names: list[str]) -> Rows:
+    problems = [problem.message for problem in plan.problems]
+    records = {pk: layout.record(row) for pk, row in plan.rows.items()}
+    survivor = records.pop(plan.survivor)
+    result = layout.record(plan.rows[plan.survivor] | plan.changes)
+    changed = [name for name in names if _differ(survivor.get(name), result.get(name))]
+    dropped = [f"{name}: {as_text(one)}" for name, lost in plan.dropped.items() for one in lost]
+    yield [
+        *_about(duplicate_set, problems, layout, survivor),
+        *("survives", plan.survivor_reason, ", ".join(changed), "\n".join(dropped)),
+        *(survivor["id"], *map(survivor.get, names), *map(result.get, names)),
+    ]
+    for record in records.values():
+        yield _without_result(
+            _about(duplicate_set, problems, layout, record), "merged away", record, names
+        )
+
+
+def _unplanned(
+    duplicate_set: DuplicateSet, refusal: MergeRefused, layout: Layout, names: list[str]
+) -> Rows:
+    for record in tables.read(layout, duplicate_set.member_pks()).values():
+        about = _about(duplicate_set, [str(refusal)], layout, record)
+        yield _without_result(about, "", record, names)
+
+
+def _about(
+    duplicate_set: DuplicateSet, problems: list[str], layout: Layout, record: Record
+) -> list[Any]:
+    stored = [problem["message"] for problem in duplicate_set.problems]
+    return [
+        duplicate_set.pk,
+        external_id(layout, record, layout.table.key(record["id"])),
+        *(duplicate_set.score, duplicate_set.confidence, duplicate_set.state),
+        " ".join(dict.fromkeys(stored + problems)),
+    ]
+
+
+def _without_result(about: list[Any], outcome: str, record: Record, names: list[str]) -> list[Any]:
+    values = map(record.get, names)
+    return [*about, outcome, None, None, None, record["id"], *values, *[None] * len(names)]
+
+
+def _differ(before: Any, after: Any) -> bool:
+    return bool(before != after) and not (is_empty(before) and is_empty(after))

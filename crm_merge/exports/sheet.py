@@ -1,0 +1,59 @@
+"""What an export is, whatever it is about and whichever format it is written in."""
+
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from crm_merge import access
+from crm_merge.errors import Refused
+from crm_merge.schema.schema import Schema
+
+if TYPE_CHECKING:
+    from django_stubs_ext import StrOrPromise
+
+Rows: TypeAlias = Generator[list[Any], None, None]
+
+
+class ExportRefused(Refused):
+    """No file was written."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sheet:
+    """A header, and rows of typed values that are read when they are asked for."""
+
+    header: list[str]
+    rows: Rows
+    #: How many rows there were when the sheet was made.
+    total: int
+    #: What to know before using the file, such as what it leaves out.
+    notes: list[str] = field(default_factory=list)
+    #: It follows a loader's conventions, which a guard against formulas would break.
+    for_loader: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Option:
+    """`--name` on the command line, and a menu on the page."""
+
+    name: str
+    label: "StrOrPromise"
+    help: str
+    #: The values that this user can choose from, with their labels.
+    choices: Callable[[access.User], Mapping[str, "StrOrPromise"]]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Export:
+    name: str
+    label: "StrOrPromise"
+    description: "StrOrPromise"
+    #: Called with the schema, the user and the value of each option, which may be empty.
+    make: Callable[..., Sheet]
+    options: tuple[Option, ...] = ()
+    #: The label of the one model that it is for, if it is not for all.
+    model: str = ""
+
+    def sheet(self, schema: Schema, user: access.User = None, **given: str) -> Sheet:
+        access.require(user, "export")
+        return self.make(schema, user, *(given.get(option.name, "") for option in self.options))
