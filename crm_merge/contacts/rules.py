@@ -7,6 +7,7 @@ from crm_merge.contacts.models import Contact
 
 LATEST_FIRST = [{"by": "highest", "field": "updated_at"}]
 EARLIEST_FIRST = [{"by": "lowest", "field": "created_at"}]
+OWN_THEN_LATEST = [{"by": "surviving"}, *LATEST_FIRST]
 
 DEFAULT_RULES: dict[str, Any] = {
     "survivor": EARLIEST_FIRST,
@@ -16,7 +17,7 @@ DEFAULT_RULES: dict[str, Any] = {
             "name": "Name",
             "fields": ["first_name", "middle_name", "last_name", "suffix"],
             "strategy": "always_replace",
-            "priority": [{"by": "highest", "field": "name_fullness"}],
+            "priority": [{"by": "highest", "field": "name_fullness"}, *OWN_THEN_LATEST],
         },
         {
             "name": "Address",
@@ -30,6 +31,7 @@ DEFAULT_RULES: dict[str, Any] = {
                 {"by": "filled", "field": "city"},
                 {"by": "filled", "field": "postal_code"},
                 {"by": "most_populated"},
+                *OWN_THEN_LATEST,
             ],
         },
         {

@@ -69,6 +69,7 @@ class Ranker:
         unmerged: Set[str],
         key: Key,
         skipped: Callable[[str], None],
+        survivor: int | None = None,
     ) -> None:
         self._rows = [rows[at] for at in tie_order]
         self.taking_part = tie_order
@@ -77,6 +78,8 @@ class Ranker:
         for criterion in criteria:
             if criterion.by in _READ_DECIDED_FIELDS:
                 self._columns[criterion] = None
+            elif criterion.by == "surviving":
+                self._columns[criterion] = [0 if at == survivor else LAST for at in tie_order]
             elif criterion.by == "most_complete":
                 self._columns[criterion] = [_by_completeness(row, unmerged) for row in self._rows]
             else:

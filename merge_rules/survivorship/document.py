@@ -168,10 +168,13 @@ def _spill_target(source: Mapping[str, Any], place: Place, fields: tuple[str, ..
 def _criteria(
     source: Mapping[str, Any], key: str, place: Place, key_for: KeyFor
 ) -> tuple[Criterion, ...]:
-    return tuple(
+    criteria = tuple(
         _criterion(entry, place.within(f"{key} criterion {number}"), key_for)
         for number, entry in enumerate(place.sequence(source.get(key, ()), f'"{key}"'), 1)
     )
+    if key == "survivor" and any(criterion.by == "surviving" for criterion in criteria):
+        place.refuse("The survivor cannot be chosen by being the survivor. Remove that criterion.")
+    return criteria
 
 
 def _criterion(source: object, place: Place, key_for: KeyFor) -> Criterion:

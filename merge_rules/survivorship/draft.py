@@ -67,8 +67,9 @@ class Draft:
                 order.remove(self.survivor)
                 order.insert(0, self.survivor)
             skipped = partial(self._skipped, rule)
-            ranker = Ranker(rule.priority, self.rows, order, self._unmerged, rule.key, skipped)
-            self._rankers[rule] = ranker
+            self._rankers[rule] = Ranker(
+                rule.priority, self.rows, order, self._unmerged, rule.key, skipped, self.survivor
+            )
         return self._rankers[rule]
 
     def _taking_part(self, rule: Rule) -> list[int]:

@@ -79,6 +79,7 @@ CRITERIA = {
     "longest": CriterionSpec("Longest text"),
     "shortest": CriterionSpec("Shortest text"),
     "most_common": CriterionSpec("Most common value"),
+    "surviving": CriterionSpec("The survivor"),
 }
 
 TESTS = {

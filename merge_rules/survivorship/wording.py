@@ -76,6 +76,7 @@ _CRITERIA = {
     "longest": "the longest text",
     "shortest": "the shortest text",
     "most_common": "the most common value",
+    "surviving": "the role of survivor",
 }
 _DATE_CRITERIA = _CRITERIA | {"highest": "the latest {}", "lowest": "the earliest {}"}
 

@@ -97,6 +97,13 @@ def test_the_survivor_keeps_its_address_against_one_as_full():
     assert values(merged(BOSTON, LYON | {"updated_at": year(2024)}), BOSTON) == BOSTON
 
 
+def test_a_name_and_an_address_are_filled_from_the_latest_of_those_as_full():
+    older = BOSTON | {"first_name": "Ann", "updated_at": year(2021)}
+    newer = LYON | {"first_name": "Anne", "updated_at": year(2022)}
+    result = merged({"first_name": "A."}, older, newer)
+    assert (result.first_name, result.city) == ("Anne", "Lyon")
+
+
 def test_coordinates_stay_with_their_address():
     place = BOSTON | {"state": "MA", "postal_code": "02110"}
 

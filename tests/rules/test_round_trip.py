@@ -20,7 +20,11 @@ EVERYTHING = {
         {"by": "highest", "field": "notes_count"},
         {"by": "lowest", "field": "id"},
         {"by": "filled", "field": "email"},
-        *({"by": by} for by, spec in CRITERIA.items() if not spec.takes_field),
+        *(
+            {"by": by}
+            for by, spec in CRITERIA.items()
+            if not spec.takes_field and by != "surviving"
+        ),
     ],
     "tags": {"who": ["name", "title"], "unused": []},
     "where": [
@@ -43,7 +47,7 @@ EVERYTHING = {
     "default": {
         "strategy": "always_replace",
         "where": [{"field": "name", "is": "filled"}],
-        "priority": [{"by": "most_common"}],
+        "priority": [{"by": "most_common"}, {"by": "surviving"}],
         "allow_empty": True,
         "hold_if_different": True,
         "compare": "exact",

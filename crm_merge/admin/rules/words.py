@@ -52,6 +52,7 @@ CRITERIA = {
     "longest": _("The longest text"),
     "shortest": _("The shortest text"),
     "most_common": _("The most common value"),
+    "surviving": _("The role of survivor"),
 }
 
 TESTS = {

@@ -64,7 +64,7 @@ def rules_of(strategy):
 def documents(strategies=STRATEGIES):
     return st.fixed_dictionaries(
         {
-            "survivor": priorities,
+            "survivor": priorities.filter(lambda criteria: {"by": "surviving"} not in criteria),
             "where": OPTIONS["where"],
             "default": st.fixed_dictionaries({"strategy": st.sampled_from(DEFAULT_STRATEGIES)}),
             "rules": st.lists(st.one_of(*map(rules_of, strategies)), min_size=1, max_size=3),
