@@ -12,10 +12,11 @@ class CrmMergeConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        from crm_merge import groups, guards
+        from crm_merge import dispatch, groups, guards
         from crm_merge.checks import check_registrations
         from crm_merge.matching import filing
 
+        dispatch.remember_app()
         checks.register(check_registrations)
         post_migrate.connect(groups.create_groups, sender=self)
         # A host's app may be ready before this one or after it.

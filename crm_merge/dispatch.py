@@ -7,7 +7,7 @@ be sent is logged and forgotten, and the periodic sweep sends another.
 import logging
 import time
 
-from celery import current_app
+from celery import Celery, current_app
 from django.db import transaction
 
 MERGE_QUEUED = "crm_merge.merge_queued"
@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 _PATIENCE_SECONDS = 0.5
 _REST_SECONDS = 2
 _resting_until = 0.0
+_startup_app: Celery | None = None
 
 
 def send(task_name: str, *args: object, copies: int = 1) -> None:
@@ -46,10 +47,20 @@ def send(task_name: str, *args: object, copies: int = 1) -> None:
     transaction.on_commit(publish)
 
 
+def remember_app() -> None:
+    """Call at start-up. A host's Celery app is current only in the thread that made it; in a web
+    server's other threads Celery would hand us an unconfigured one."""
+    global _startup_app
+    _startup_app = current_app._get_current_object()  # type: ignore[attr-defined]
+
+
+def celery_app() -> Celery:
+    return _startup_app if _startup_app and current_app.main == "default" else current_app
+
+
 def _publish(task_name: str, args: tuple[object, ...], copies: int) -> None:
-    options = {**current_app.conf.broker_transport_options, **_IMPATIENT}
-    with current_app.connection_for_write(connect_timeout=1, transport_options=options) as broker:
+    app = celery_app()
+    options = {**app.conf.broker_transport_options, **_IMPATIENT}
+    with app.connection_for_write(connect_timeout=1, transport_options=options) as broker:
         for _ in range(copies):
-            current_app.send_task(
-                task_name, args, connection=broker, retry=False, ignore_result=True
-            )
+            app.send_task(task_name, args, connection=broker, retry=False, ignore_result=True)
