@@ -39,16 +39,6 @@ def sheet(model, what, user=None):
 
 
 @pytest.fixture
-def export(dedupe, tmp_path):
-    def export(*arguments):
-        dedupe("export", *arguments, "--out", tmp_path / "out.csv")
-        with (tmp_path / "out.csv").open(newline="", encoding="utf-8") as file:
-            return list(csv.DictReader(file))
-
-    return export
-
-
-@pytest.fixture
 def awkward_contacts(db):
     for type_ in CUSTOM:
         CustomField.objects.create(name=f"my_{type_}", label=type_, type=type_)
@@ -138,6 +128,53 @@ def test_sets_has_a_row_for_each_member_of_the_unsettled_sets(db, export):
     assert rows == [(str(waiting.pk), name, "", "possible") for name in "ab"]
 
 
+def test_the_planned_result_of_a_set_is_what_its_merge_then_stores(db, export):
+    first = Contact.objects.create(title="Buyer", email="a@example.com")
+    second = Contact.objects.create(title="Director", email="b@example.com", company="Quill")
+    found = actions.create_set([first, second])
+
+    survivor, loser = export("sets")
+    actions.merge_set(found)
+
+    (merged,) = export("contacts")
+    names = merged.keys() - {"id", "external_id", "updated_at"}
+    assert {n: survivor[f"result_{n}"] for n in names} == {n: merged[n] for n in names}
+    assert (survivor["outcome"], survivor["id"]) == ("survives", merged["id"])
+    assert survivor["changed_fields"] == "other_email, company"
+    assert "title: Director" in survivor["dropped_values"]
+    assert (loser["outcome"], loser["title"], loser["result_title"]) == (
+        "merged away",
+        "Director",
+        "",
+    )
+
+
+def test_a_set_that_cannot_be_planned_keeps_its_rows_and_says_why(db, export):
+    north, south = (Tenant.objects.create(name=name) for name in ("north", "south"))
+    accounts = [Account.objects.create(tenant=north) for _ in range(2)]
+    actions.create_set(accounts)
+    Account.objects.filter(pk=accounts[0].pk).update(tenant=south)
+
+    rows = export("sets", "--model", "host.Account")
+
+    assert [(row["outcome"], bool(row["held_because"])) for row in rows] == [("", True)] * 2
+
+
+def test_an_imported_id_and_its_source_outlive_the_snapshot(load, export):
+    load("id,email", "1,a@example.com", source="crm")
+    load("id,email", "1,a@example.com", source="shop")
+    actions.merge(Contact.objects.all(), survivor=Contact.objects.get(source="crm"))
+    Merge.objects.update(snapshot="")
+
+    (row,) = export("merges")
+
+    assert (row["old_external_id"], row["old_source"], row["surviving_source"]) == (
+        "1",
+        "shop",
+        "crm",
+    )
+
+
 def test_merges_leads_each_old_id_to_its_final_survivor(db, export):
     a, b, c, d, e = people(*"abcde")
     actions.merge([b, c])
@@ -215,3 +252,17 @@ def test_a_failed_export_leaves_the_earlier_file(tmp_path):
 def test_a_folder_that_does_not_exist_is_named(dedupe, tmp_path):
     with pytest.raises(CommandError, match=r"Cannot write .*nowhere/out\.csv: No such file"):
         dedupe("export", "contacts", "--out", tmp_path / "nowhere" / "out.csv")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["contacts", "--out=a.xls"], "ends in .csv, .csv.gz or .xlsx"),
+        (["contacts", "--out=-", "--for=salesforce"], "--for goes only with these exports: diff"),
+        (["changes", "--out=-", "--model=host.Account"], "no export of changes for host.Account"),
+        (["changes", "--out=-"], "No contact came from an imported file"),
+    ],
+)
+def test_a_request_that_cannot_be_met_names_its_cause(dedupe, arguments, cause):
+    with pytest.raises(CommandError, match=cause):
+        dedupe("export", *arguments)
