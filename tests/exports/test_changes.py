@@ -4,7 +4,7 @@ import pytest
 from django.core.management import CommandError
 
 from crm_merge import actions
-from crm_merge.contacts.models import Contact, CustomField
+from crm_merge.contacts.models import Contact, CustomField, ImportedRow
 
 SALESFORCE = ("changes", "--for", "salesforce")
 
@@ -128,7 +128,7 @@ def test_what_data_loader_cannot_update_is_left_out_and_named(load, export, head
     merge("a", "b")
 
     assert export(*SALESFORCE) == [{"Id": "a", "Tier__c": "Gold"}]
-    assert f"Left out of “{header}”, as {reason}" in export.said
+    assert f"“{header}” left out, as {reason}" in export.said
     assert [header, "", value, reason] in [
         r[2:] for r in cells(export("differences", *SALESFORCE[1:]))
     ]
@@ -140,8 +140,18 @@ def test_a_value_that_no_file_showed_us_is_never_overwritten(load, export):
     merge("a", "b")
 
     assert export("changes") == []
-    assert "“city”, as the imported file has no column for it" in export.said
-    assert "“other_email”, as the imported file has no column for it" in export.said
+    assert "“city” left out, as the imported file has no column for it" in export.said
+    assert "“other_email” left out, as the imported file has no column for it" in export.said
+
+
+def test_a_row_whose_values_were_erased_keeps_its_id_and_overwrites_nothing(load, export):
+    load("id,city,company", "a,,Quill", "b,Oslo,")
+    merge("a", "b")
+    ImportedRow.objects.update(values={})
+
+    assert export("changes") == []
+    assert "as what was imported has been erased" in export.said
+    assert cells(export("removals")) == [["b", "a"]]
 
 
 def test_deleting_a_custom_field_here_clears_nothing_there(load, export):

@@ -119,7 +119,7 @@ def test_changes_are_checked_and_downloaded_in_an_accessible_page(page, log_in, 
     assert Axe().run(page).response["violations"] == []
     page.get_by_label("Changes are loaded with").select_option("salesforce")
     page.get_by_role("group", name="Changes to load").get_by_role("button").click()
-    page.get_by_text("Left out of “Account.Name”").wait_for()
+    page.get_by_text("“Account.Name” left out").wait_for()
     assert Axe().run(page).response["violations"] == []
     with page.expect_download() as download:
         page.get_by_role("link", name="CSV for a loader").click()

@@ -57,13 +57,13 @@ class Comparison:
         return self.source.headers.get(name) or name
 
     def notes(self) -> list[str]:
-        sentence = _("Left out of “%(column)s”, as %(reason)s: %(count)s changed.")
+        sentence = _("Changes to “%(column)s” left out, as %(reason)s: %(count)s.")
         notes = [
             sentence % {"column": self.label(name), "reason": reason, "count": f"{count:,}"}
             for (name, reason), count in self._left_out.most_common(_MOST_NOTES)
         ]
         if notes:
-            sentence = _("Changes left out in all: %(count)s. The differences export lists each.")
+            sentence = _("Left out in all: %(count)s. The export of differences lists each one.")
             notes.append(sentence % {"count": f"{self._left_out.total():,}"})
         if self.odd_ids:
             sentence = _("Ids that do not look like those of %(target)s: %(count)s.")
@@ -88,6 +88,10 @@ class Comparison:
     def _objection(self, person: Person, name: str, value: Any) -> str:
         if not person.kept.id:
             return _("the row has no id")
+        if not person.kept.values:
+            return _("what was imported has been erased")
+        if name in (person.kept.unapplied or ()):
+            return _("it was edited in the source after the merge")
         # Without the column, we never saw the value that this one would overwrite.
         if name not in self.source.fields_in[person.kept.file_id]:
             return _("the imported file has no column for it")

@@ -7,7 +7,7 @@ from django.utils.translation import gettext as _
 
 from crm_merge.access import User
 from crm_merge.contacts.exporting.differences import BOOKKEEPING, Comparison
-from crm_merge.contacts.exporting.sources import Source, listed
+from crm_merge.contacts.exporting.sources import Source, id_in, listed
 from crm_merge.contacts.exporting.targets import target_for
 from crm_merge.contacts.models import ImportedRow
 from crm_merge.exports import merges
@@ -150,6 +150,6 @@ def _recall(living: Collection[int]) -> dict[str, Record]:
     """An imported row stays with its contact, and so outlives the merge's snapshot."""
     rows = ImportedRow.objects.filter(contact__in=living).order_by("-pk")
     return {
-        str(pk): {"external_id": values.get("external_id"), "source": source}
-        for pk, source, values in rows.values_list("original_contact_id", "source", "values")
+        str(pk): {"external_id": id_in(key), "source": source}
+        for pk, source, key in rows.values_list("original_contact_id", "source", "key")
     }

@@ -1,5 +1,6 @@
 """One system that contacts were imported from: its columns, and which of its records live on."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -17,6 +18,9 @@ from crm_merge.exports.sheet import ExportRefused
 from crm_merge.registry import get_schema
 from crm_merge.schema.layout import Record
 
+# The key that the import makes up for a row without an id.
+_MADE_UP = re.compile(r"#[0-9a-f]{32}-[0-9]+")
+
 
 @dataclass(frozen=True, slots=True)
 class Row:
@@ -25,11 +29,15 @@ class Row:
     contact_id: int
     original_contact_id: int
     file_id: int
+    key: str
+    #: Empty once erased.
     values: dict[str, Any]
+    #: The fields that changed in the source while the row was merged away.
+    unapplied: Collection[str] | None
 
     @property
     def id(self) -> str:
-        return str(self.values.get("external_id", ""))
+        return id_in(self.key)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +49,10 @@ class Person:
     record: Record
     #: It reports to someone who has no id in the source.
     manager_is_elsewhere: bool
+
+
+def id_in(key: str) -> str:
+    return "" if _MADE_UP.fullmatch(key) else key
 
 
 def _visible_rows(user: access.User) -> QuerySet[ImportedRow]:
@@ -118,7 +130,7 @@ class Source:
 def _grouped(rows: QuerySet[ImportedRow]) -> Iterator[list[Row]]:
     """The survivor's own row is kept. Where it came from elsewhere, the one imported first is."""
     query = rows.order_by("contact_id", "pk").values_list(
-        "contact_id", "original_contact_id", "file_id", "values"
+        "contact_id", "original_contact_id", "file_id", "key", "values", "unapplied"
     )
     found = (Row(*values) for values in query.iterator(tables.BATCH))
     for contact_id, group in groupby(found, attrgetter("contact_id")):
