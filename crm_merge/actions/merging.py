@@ -18,7 +18,10 @@ from crm_merge.planning.planner import Planner
 from crm_merge.planning.rules import choose_rules
 from crm_merge.registry import get_schema
 from crm_merge.schema.schema import Schema
-from crm_merge.storage import codec, journal
+from crm_merge.storage import codec, journal, statistics
+
+#: With fewer sets left, fresh statistics would cost more than they save.
+_WORTH_ANALYSING = 2000
 
 
 def merge(
@@ -122,6 +125,8 @@ def merge_many(
     groups, done = iter(waiting), 0
     with runs.attending(run):
         while (batch := list(islice(groups, setting("BATCH_SIZE")))) and runs.goes_on(run):
+            if run.total - done > _WORTH_ANALYSING:
+                statistics.analyse_outgrown(schema)
             _merge_given(planner, run, batch)
             done += len(batch)
             if progress:

@@ -147,7 +147,9 @@ class Among(Lookup):  # type: ignore[type-arg]
     def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[Any]]:
         column, parameters = compiler.compile(self.lhs)
         if connection.vendor != "postgresql":
-            return f"{column} IN ({', '.join(['%s'] * len(self.rhs))})", [*parameters, *self.rhs]
+            # Unless told that few rows match, SQLite scans a table whose column is mostly NULL.
+            marks = ", ".join(["%s"] * len(self.rhs))
+            return f"likelihood({column} IN ({marks}), 0.0001)", [*parameters, *self.rhs]
         kind = _array_type(self.lhs.output_field)
         return f"{column} = ANY(%s::{kind})", [*parameters, list(self.rhs)]
 
