@@ -13,6 +13,7 @@ from rest_framework.response import Response
 from rest_framework.settings import api_settings
 
 from crm_merge.errors import Refused, log_failure
+from crm_merge.models import DuplicateSet
 from merge_rules import InvalidRules, Problem
 
 logger = logging.getLogger(__name__)
@@ -95,6 +96,8 @@ def _failure(error: Exception) -> Failure | None:
             return Failure(error.status_code, code, sentence)
         case RequestDataTooBig() | TooManyFieldsSent():
             return Failure(413, "too_large", _("The request is larger than this site accepts."))
+        case DuplicateSet.DoesNotExist():
+            return not_found(DuplicateSet._meta.verbose_name)
         case db.OperationalError():
             log_failure(logger, "An API request failed", error)
             return Failure(503, "unavailable", _("The database is busy or away. Try again."))

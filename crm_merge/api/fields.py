@@ -29,6 +29,9 @@ def expect(value: Any, types: tuple[type, ...], sentence: Any) -> None:
 
 
 class Input(Shape):
+    #: A body for the docs page.
+    example: dict[str, Any] = {}
+
     # A mistyped "fingerprint" or "dry_run" must not be taken for a missing one.
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, Mapping) and (unknown := [n for n in data if n not in self.fields]):

@@ -30,6 +30,8 @@ from crm_merge.queries.naming import names_of
 
 
 class PreviewSerializer(plans.ChoicesSerializer):
+    example = {"records": ["12", "31"], "survivor": "12", "overrides": {"title": {"from": "31"}}}
+
     model = model_field()
     records = Keys(min_length=2)
 

@@ -10,13 +10,14 @@ from typing import Any
 from drf_spectacular.generators import EndpointEnumerator, SchemaGenerator
 from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.settings import SPECTACULAR_DEFAULTS, patched_settings
-from drf_spectacular.utils import OpenApiResponse, inline_serializer
+from drf_spectacular.utils import OpenApiExample, OpenApiResponse, inline_serializer
 from rest_framework import serializers
 
 from crm_merge.api.endpoint import Operation
 from crm_merge.api.fields import Choice, Input, Integer, Number, ProblemSerializer, Shape, Text
 from crm_merge.api.plans import ChangeSerializer, PlanSerializer
 from crm_merge.models import Confidence
+from crm_merge.registry import schemas
 
 _TAGS = {
     "sets": "Records that may be one, and what to do about them.",
@@ -133,6 +134,15 @@ class _Inspector(AutoSchema):
     def get_request_serializer(self) -> Any:
         return self.spec.body
 
+    def get_examples(self) -> list[OpenApiExample]:
+        """What the docs page offers to send. Left to itself, it fills in every option."""
+        if (body := self.spec.body) is None:
+            return []
+        example = getattr(body, "example", {})
+        if "model" in body().fields and len(schemas()) > 1:
+            example = {"model": "app.model"} | example
+        return [OpenApiExample("Example", example, request_only=True)]
+
     def get_response_serializers(self) -> Any:
         spec = self.spec
         statuses = {400, 401, 403, *spec.fails}
@@ -154,6 +164,8 @@ class _Inspector(AutoSchema):
         schema = super()._map_basic_serializer(serializer, direction)
         if direction == "request" and isinstance(serializer, Input):
             schema["additionalProperties"] = False
+            if "model" in serializer.fields and len(schemas()) > 1:
+                schema["required"] = ["model", *schema.get("required", ())]
         return schema
 
 

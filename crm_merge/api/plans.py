@@ -72,6 +72,8 @@ class CollisionChoice(Object):
 
 
 class ChoicesSerializer(Input):
+    example = {"overrides": {}}
+
     survivor = Key(required=False, help_text="Otherwise the rules choose.")
     overrides = serializers.DictField(child=Override(), required=False, help_text="By field.")
     collisions = serializers.DictField(

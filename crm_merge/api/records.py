@@ -49,6 +49,8 @@ class ModelsSerializer(Shape):
 
 
 class CheckSerializer(Input):
+    example = {"values": {"email": "ada@okafor.example"}}
+
     model = model_field()
     record = Key(required=False, help_text="A stored record. Otherwise a new one is checked.")
     values = Object(required=False, help_text="By field, on top of that record's own.")

@@ -36,6 +36,8 @@ class RuleSetFilter(Paging):
 
 
 class RuleSetChangeSerializer(Input):
+    example = {"active": True}
+
     name = Text(required=False, max_length=rules.MAX_NAME)
     active = Flag(required=False, help_text="True switches the model's other rule sets off.")
     document = Object(required=False, help_text="A rule document.")
@@ -48,6 +50,8 @@ class RuleSetChangeSerializer(Input):
 
 
 class NewRuleSetSerializer(Input):
+    example = {"name": "Our rules", "document": {"default": {"strategy": "fill_if_empty"}}}
+
     model = model_field()
     name = Text(max_length=rules.MAX_NAME)
     active = Flag(default=False, help_text="True switches the model's other rule sets off.")
@@ -75,6 +79,8 @@ class RuleVersionSerializer(Shape):
 
 
 class MatchRulesSerializer(Input):
+    example = {"document": {"exact": [{"fields": ["email"]}]}, "on_save": "alert"}
+
     document = Object(help_text="A match-rule document.")
     on_save = Choice(MatchSetup.OnSave.values, required=False)
     on_save_confidence = Choice(Confidence.values, required=False)

@@ -37,6 +37,8 @@ class ScanFilter(Paging):
 
 
 class NewScanSerializer(Input):
+    example = {"incremental": False}
+
     model = model_field()
     incremental = Flag(default=False, help_text="Compare only new and changed records.")
 
@@ -64,6 +66,8 @@ class RunFilter(Paging):
 
 
 class NewRunSerializer(Input):
+    example = {"dry_run": True, "confidence": "certain"}
+
     model = model_field()
     dry_run = Flag(help_text="True only reports what would merge.")
     confidence = Choice(

@@ -7,7 +7,7 @@ from django.urls import path
 from rest_framework import serializers
 
 from crm_merge import access, actions, matching
-from crm_merge.actions import regrouping
+from crm_merge.actions import regrouping, states
 from crm_merge.api import lookups, plans
 from crm_merge.api.endpoint import Endpoint, Paging, operation
 from crm_merge.api.fields import (
@@ -50,6 +50,8 @@ class SetFilter(Paging):
 
 
 class NewSetSerializer(Input):
+    example = {"records": ["12", "31"]}
+
     model = model_field()
     records = Keys(min_length=2)
 
@@ -62,6 +64,8 @@ class ShownSerializer(Input):
 
 
 class SplitSerializer(ShownSerializer):
+    example = {"records": ["31"]}
+
     records = Keys(min_length=1, help_text="The records that leave.")
 
 
@@ -227,7 +231,11 @@ class Enqueue(SetEndpoint):
 
         The same request again returns the same run.
         """
-        return with_worker(self.decide(actions.queue, id))
+        run = self.decide(actions.queue, id)
+        # A bulk run that has merged the set already may be one that this user cannot see.
+        if not access.visible_runs(self.user).filter(pk=run.pk).exists():
+            raise states.not_waiting(self.find(id))
+        return with_worker(run)
 
 
 _CORRECTING: dict[str, Any] = {"needs": ("review",), "fails": (409,)}

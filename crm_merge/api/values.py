@@ -88,6 +88,9 @@ def typed(column: Column, value: Any) -> Any:
     if isinstance(parsed, Decimal):
         if not parsed.is_finite() or abs(parsed.adjusted()) > _MOST_DIGITS:
             raise ValueError(sentence)
-    elif isinstance(parsed, int) and abs(parsed) >= 2**63:
-        raise ValueError(_("This number is too large."))
+    elif isinstance(parsed, int | timedelta):
+        # SQLite stores a length of time in microseconds.
+        size = parsed if isinstance(parsed, int) else parsed // timedelta(microseconds=1)
+        if abs(size) >= 2**63:
+            raise ValueError(_("This value is too large."))
     return parsed

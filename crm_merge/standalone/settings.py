@@ -83,13 +83,14 @@ REST_FRAMEWORK = {
 }
 
 # In files, so that each web process can tell how another's preview has gone stale.
-CACHES = {
-    "default": {
-        "BACKEND": "django.core.cache.backends.filebased.FileBasedCache",
-        "LOCATION": DATA_FOLDER / "cache",
-        "OPTIONS": {"MAX_ENTRIES": 1000},
+if os.access(DATA_FOLDER, os.W_OK):
+    CACHES = {
+        "default": {
+            "BACKEND": "django.core.cache.backends.filebased.FileBasedCache",
+            "LOCATION": DATA_FOLDER / "cache",
+            "OPTIONS": {"MAX_ENTRIES": 1000},
+        }
     }
-}
 
 # A contact's form has an input for each custom field, and there can be thousands.
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000

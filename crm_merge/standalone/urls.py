@@ -1,8 +1,10 @@
 from django.contrib import admin
 from django.contrib.auth.views import LoginView, LogoutView
 from django.http import HttpResponse
-from django.urls import include, path
+from django.urls import include, path, re_path
 from django.views.generic import RedirectView
+
+from crm_merge.api.endpoint import NoRoute
 
 SITE_NAME = "CRM Merge"
 
@@ -22,4 +24,6 @@ urlpatterns = [
     path("accounts/logout/", LogoutView.as_view(), name="logout"),
     path("admin/", admin.site.urls),
     path("dedupe/", include("crm_merge.urls")),
+    path("dedupe/api/", RedirectView.as_view(pattern_name="crm_merge:api:docs")),
+    re_path("^dedupe/api/.", NoRoute.as_view()),
 ]

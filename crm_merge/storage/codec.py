@@ -3,6 +3,7 @@
 import json
 from base64 import b64decode, b64encode
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cache
@@ -54,7 +55,9 @@ def untagged(value: Any) -> Any:
     if type(value) is dict and len(value) == 1:
         match value.get("$"):
             case [str(tag), str(text)] if tag in _TAGS:
-                return _TAGS[tag][2](text)
+                # A JSON column's own value may have this shape too.
+                with suppress(ValueError, ArithmeticError):
+                    return _TAGS[tag][2](text)
     return [untagged(item) for item in value] if type(value) is list else value
 
 

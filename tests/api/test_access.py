@@ -12,6 +12,7 @@ from crm_merge.actions import run_undoing
 from crm_merge.api import urls
 from crm_merge.contacts.models import Contact
 from tests.api.tools import EVERYTHING, ROOT, Api, everything, naming, operations, set_of, user_with
+from tests.background.tools import account_set
 from tests.host import models as host
 from tests.host.tools import make
 
@@ -198,6 +199,13 @@ def test_no_list_check_or_run_reaches_another_scope(north, api, broker):
     assert not any(b"Borealis" in knock(south, name, north).content for name in OPERATIONS)
     broker.deliver_all()
     assert api.get(f"sets/{north.set.pk}/")["state"] == "open"
+
+
+def test_queueing_a_merged_set_does_not_show_a_run_that_spans_other_scopes(api):
+    ours, _theirs = account_set("north"), account_set("south")
+    actions.merge_all(host.Account)
+
+    assert api.post(f"sets/{ours.pk}/queue/", 409)["code"] == "merged"
 
 
 def test_a_link_cannot_be_pointed_at_a_hidden_record(north, api):

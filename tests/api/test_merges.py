@@ -148,9 +148,9 @@ def test_an_approved_set_remembers_its_own_plan(api):
 
 
 def test_a_broken_cache_stops_no_preview_and_no_refusal(api, settings):
-    table = {"BACKEND": "django.core.cache.backends.filebased.FileBasedCache"}
+    files = {"BACKEND": "django.core.cache.backends.filebased.FileBasedCache"}
     # A folder that cannot be made, because its parent is a file.
-    settings.CACHES = {"default": table | {"LOCATION": f"{__file__}/cache"}}
+    settings.CACHES = {"default": files | {"LOCATION": f"{__file__}/cache"}}
     found, *_ = pair()
 
     assert api.post(f"sets/{found.pk}/preview/")["fingerprint"]

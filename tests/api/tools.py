@@ -3,7 +3,7 @@
 import json
 from functools import cache
 
-import jsonschema
+import jsonschema_rs
 from django.apps import apps
 from django.contrib.auth.models import Permission
 from django.db.models import QuerySet
@@ -26,6 +26,7 @@ def document():
     return openapi.generate(list(urls.routes))
 
 
+@cache
 def operations():
     paths = document()["paths"].items()
     return {op["operationId"]: (m, path[1:], op) for path, ops in paths for m, op in ops.items()}
@@ -81,8 +82,14 @@ def _check(method, address, answer):
         return
     described = operations()[spec.name][2]["responses"][str(answer.status_code)]
     if content := described.get("content"):
-        schema = content["application/json"]["schema"] | {"components": document()["components"]}
-        jsonschema.Draft202012Validator(schema).validate(answer.json())
+        _validator(content["application/json"]["schema"]["$ref"]).validate(answer.json())
+
+
+@cache
+def _validator(shape):
+    return jsonschema_rs.Draft202012Validator(
+        {"$ref": shape, "components": document()["components"]}
+    )
 
 
 def set_of(model, *rows):
