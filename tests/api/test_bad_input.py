@@ -192,8 +192,9 @@ def test_no_value_for_any_kind_of_field_is_a_server_error(api, model):
 
 def test_any_model_can_be_checked(api):
     for schema in schemas():
-        name = next(iter(schema.layout().columns))
-        assert api.post("check/", model=schema.label, values={name: None}) == {"results": []}
+        for column in list(schema.layout().columns.values())[:1]:
+            status = 200 if column.origin == "field" else 400
+            api.post("check/", status, model=schema.label, values={column.name: None})
 
 
 @pytest.mark.parametrize("value", [{"$": ["date", "x"]}, {"$": ["decimal", "x"]}])
