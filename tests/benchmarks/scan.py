@@ -21,11 +21,11 @@ LEAST_SPEED_UP, MOST_GROWTH, MOST_MEGABYTES = 2, 15, 1500
 
 
 @contextmanager
-def imported(contacts, postgres):
+def loaded(contacts, postgres):
     with ExitStack() as stack:
         url = stack.enter_context(Postgres(durable=True)).url if postgres else ""
         project = Project(stack.enter_context(tempfile.TemporaryDirectory()), url)
-        project.dedupe("import", contacts)
+        python("-m", "tests.benchmarks.load_contacts", contacts, env=project.env)
         yield project
 
 
@@ -44,7 +44,7 @@ def main(folder):
     contacts = synthetic(options.data, SMALL, seed=2)
     peer = python(DATA / "splink_baseline.py", contacts, "--out", Path(folder) / "splink.csv")
     show(f"Splink, {SMALL:,}", peer)
-    with imported(contacts, options.postgres) as project:
+    with loaded(contacts, options.postgres) as project:
         small = show(f"Scan, {SMALL:,}", project.dedupe("scan"))
         show("  again", project.dedupe("scan"))
         show("  again, incremental", project.dedupe("scan", "--incremental"))
@@ -53,7 +53,7 @@ def main(folder):
     if options.small_only:
         return speed_up < LEAST_SPEED_UP
 
-    with imported(synthetic(options.data, LARGE, seed=3), options.postgres) as project:
+    with loaded(synthetic(options.data, LARGE, seed=3), options.postgres) as project:
         large = show(f"Scan, {LARGE:,}", project.dedupe("scan"))
         growth = large.seconds / small.seconds
         print(f"{growth:.1f} times as long (target: at most {MOST_GROWTH})", flush=True)
