@@ -103,6 +103,14 @@ def test_data_loader_gets_its_own_spellings_and_no_apostrophes(load, export):
     assert "Ids that do not look like those of Salesforce Data Loader: 1." in export.said
 
 
+def test_the_separators_of_lists_are_pointed_out(load, export):
+    load("id,tags,Colors", "a,vip,", 'b,press,"[""red"", ""tan""]"')
+    merge("a", "b")
+
+    assert cells(export("changes")) == [["a", "vip|press", "red;tan"]]
+    assert "Check that the loader splits “tags”, “Colors”" in export.said
+
+
 def test_a_guard_that_a_loader_would_store_is_pointed_out(load, export):
     load("id,phone", "a,", "b,+1 202 555 0101")
     merge("a", "b")

@@ -1,7 +1,9 @@
-"""Our own export imports back unchanged."""
+"""Our own export imports back unchanged, and the manual's round trip runs as it is printed."""
 
+import re
 import unicodedata
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 from django.db import transaction
@@ -76,3 +78,17 @@ def test_any_contacts_come_back_as_they_were(dedupe, tmp_path, name, contacts):
 
         assert stored() == before
         transaction.set_rollback(True)
+
+
+def test_the_manuals_round_trip_prints_what_the_manual_shows(dedupe, tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs/round-trip.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    Path("contacts.csv").write_text(re.search("```csv\n(.*?)```", manual, re.S)[1])
+    steps = re.findall(r"^\$ (?:cat (.+)|manage.py dedupe (.+))\n((?:[^$`].*\n)*)", manual, re.M)
+
+    assert len(steps) == manual.count("\n$ ")
+    for file, command, shown in steps:
+        printed = Path(file).read_text() if file else dedupe(*command.split())
+        # A contact's key depends on the database.
+        printed = re.sub(r"(?m)^(\w{15}),\d+,", r"\1,1,", printed.replace("\r\n", "\n"))
+        assert not shown or printed == shown

@@ -37,7 +37,7 @@ class Comparison:
         self.source, self.target = source, target
         names = [name for name in stored_columns(source.layout) if name not in BOOKKEEPING]
         self._columns = {name: source.layout.columns[name] for name in names}
-        self._places = {name: place for place, name in enumerate(names)}
+        self._places = {name: place for place, name in enumerate(source.headers | self._columns)}
         self._defaults = {
             name: column.field.get_default()
             for name, column in self._columns.items()

@@ -45,7 +45,10 @@ def changes(schema: Schema, user: User, source_name: str, target_name: str) -> S
     notes = [*comparison.notes(), *target.advice(comparison.cleared)]
     if not target.is_loader:
         unseen = [name for name in names if any(name not in source.fields_in[f] for f in files)]
-        notes += _cautions(source, unseen, [n for n in ("external_id", *names) if n in guarded])
+        lists = [name for name in names if name == "tags" or columns[name].kind == "list"]
+        notes += _cautions(
+            source, unseen, lists, [n for n in ("external_id", *names) if n in guarded]
+        )
     return Sheet(
         header=[id_header, *(source.headers[name] for name in names)],
         rows=([record["external_id"], *map(record.get, names)] for record in records),
@@ -59,16 +62,22 @@ def _gets_guard(value: Any) -> bool:
     return isinstance(value, str) and guard(value) != value
 
 
-def _cautions(source: Source, unseen: list[str], guarded: list[str]) -> Iterator[str]:
+def _cautions(
+    source: Source, unseen: list[str], lists: list[str], guarded: list[str]
+) -> Iterator[str]:
     blank = _(
         "Some rows came from a file without %(columns)s, and are blank there. The loader must "
         "skip blank cells."
+    )
+    separators = _(
+        "Check that the loader splits %(columns)s as they are written: tags at |, and other lists "
+        "at a semicolon."
     )
     apostrophes = _(
         "In a CSV file, some cells of %(columns)s start with an apostrophe, which a loader would "
         "store. Give it a workbook, or the CSV for a loader (--raw)."
     )
-    for sentence, names in ((blank, unseen), (apostrophes, guarded)):
+    for sentence, names in ((blank, unseen), (separators, lists), (apostrophes, guarded)):
         if names:
             yield sentence % {"columns": listed([source.headers[name] for name in names])}
 

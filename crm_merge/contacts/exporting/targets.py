@@ -24,10 +24,10 @@ class Target:
         return ""
 
     def changed(self, column: Column, value: Any) -> Any:
-        return value
+        return _joined(value)
 
     def unchanged(self, imported: Any) -> Any:
-        return imported
+        return _joined(imported)
 
     def accepts_id(self, text: str) -> bool:
         return True
@@ -78,7 +78,7 @@ class Salesforce(Target):
             return value.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         if column.name == "tags":
             value = value.split("|")
-        return ";".join(map(as_text, value)) if isinstance(value, list) else value
+        return _joined(value)
 
     def unchanged(self, imported: Any) -> Any:
         return None
@@ -103,6 +103,10 @@ def target_for(name: str) -> Target:
         return target
     sentence = _("There are no conventions for “%(name)s”. Choose salesforce, or no system.")
     raise ExportRefused(sentence % {"name": name}, code="target")
+
+
+def _joined(value: Any) -> Any:
+    return ";".join(map(as_text, value)) if isinstance(value, list) else value
 
 
 def _plain(header: str) -> str:
