@@ -141,9 +141,13 @@ class ModelLabel(serializers.CharField):
         return value.lower()
 
 
+class ModelName(Text):
+    pass
+
+
 def model_field() -> Text:
-    about = gettext_lazy("Such as `contacts.contact`. Needed if several models are registered.")
-    return Text(required=False, max_length=200, help_text=about)
+    about = gettext_lazy("Needed if several models are registered.")
+    return ModelName(required=False, max_length=200, help_text=about)
 
 
 def key_filter(about: str, *, required: bool = False) -> Text:

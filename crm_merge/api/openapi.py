@@ -14,7 +14,16 @@ from drf_spectacular.utils import OpenApiExample, OpenApiResponse, inline_serial
 from rest_framework import serializers
 
 from crm_merge.api.endpoint import Operation
-from crm_merge.api.fields import Choice, Input, Integer, Number, ProblemSerializer, Shape, Text
+from crm_merge.api.fields import (
+    Choice,
+    Input,
+    Integer,
+    ModelName,
+    Number,
+    ProblemSerializer,
+    Shape,
+    Text,
+)
 from crm_merge.api.plans import ChangeSerializer, PlanSerializer
 from crm_merge.models import Confidence
 from crm_merge.registry import schemas
@@ -140,7 +149,7 @@ class _Inspector(AutoSchema):
             return []
         example = getattr(body, "example", {})
         if "model" in body().fields and len(schemas()) > 1:
-            example = {"model": "app.model"} | example
+            example = {"model": schemas()[0].label.lower()} | example
         return [OpenApiExample("Example", example, request_only=True)]
 
     def get_response_serializers(self) -> Any:
@@ -159,6 +168,12 @@ class _Inspector(AutoSchema):
 
     def _is_list_view(self, serializer: Any = None) -> bool:
         return False
+
+    def _map_serializer_field(self, field: Any, direction: Any, *args: Any, **kwargs: Any) -> Any:
+        mapped = super()._map_serializer_field(field, direction, *args, **kwargs)
+        if isinstance(field, ModelName):
+            mapped["enum"] = [schema.label.lower() for schema in schemas()]
+        return mapped
 
     def _map_basic_serializer(self, serializer: Any, direction: Any) -> Any:
         schema = super()._map_basic_serializer(serializer, direction)

@@ -39,6 +39,8 @@ class ContactFilter(Paging):
 
 
 class ContactSerializer(DuplicateCheckSerializerMixin, Input, ModelSerializer):
+    """A person. Emails and phones are kept as they were typed."""
+
     example = {"first_name": "Ada", "last_name": "Okafor", "email": "ada@okafor.example"}
 
     serializer_field_mapping = {
