@@ -13,7 +13,7 @@ from drf_spectacular.settings import SPECTACULAR_DEFAULTS, patched_settings
 from drf_spectacular.utils import OpenApiExample, OpenApiResponse, inline_serializer
 from rest_framework import serializers
 
-from crm_merge.api.endpoint import Operation
+from crm_merge.api.endpoint import Operation, Paging
 from crm_merge.api.fields import (
     Choice,
     Input,
@@ -179,7 +179,9 @@ class _Inspector(AutoSchema):
         schema = super()._map_basic_serializer(serializer, direction)
         if direction == "request" and isinstance(serializer, Input):
             schema["additionalProperties"] = False
-            if "model" in serializer.fields and len(schemas()) > 1:
+            # A list covers every model unless it is given one.
+            is_list = isinstance(serializer, Paging)
+            if "model" in serializer.fields and len(schemas()) > 1 and not is_list:
                 schema["required"] = ["model", *schema.get("required", ())]
         return schema
 

@@ -28,6 +28,15 @@ def test_the_examples_can_be_sent_as_they_are(api):
         assert answer.status_code < 300, answer.content
 
 
+def test_the_schema_asks_for_a_model_except_in_lists():
+    parameters = [(n, p) for n, (*_, op) in operations().items() for p in op.get("parameters", ())]
+
+    required = [n for n, p in parameters if p["in"] == "query" and p.get("required")]
+
+    assert required == ["resolve", "resolve"]
+    assert "model" in document()["components"]["schemas"]["NewMergeRequest"]["required"]
+
+
 def test_the_manual_lists_every_route():
     manual = (CHECKOUT / "docs" / "api.md").read_text()
 
