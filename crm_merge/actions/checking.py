@@ -28,6 +28,8 @@ from merge_rules.matching import (
 logger = logging.getLogger(__name__)
 
 _MOST_CANDIDATES = 30
+#: Past the first few, a candidate needs more than one key that many other records have too.
+_FEW, _CLOSE = 10, 0.15
 #: Before its first scan, a table of up to this many records is compared whole.
 _SMALL_TABLE = 500
 
@@ -148,7 +150,8 @@ def _candidates(setup: Setup, row: Row) -> dict[str, Row]:
     if not setup.is_scanned and not reader.query()[_SMALL_TABLE:].exists():
         return next(reader.pages(), {})
     values = filing.key_values(schema, Table(setup.rules, [row]))
-    keys = [key for key, _ in filing.neighbours(schema, values).most_common(_MOST_CANDIDATES)]
+    nearest = enumerate(filing.neighbours(schema, values).most_common(_MOST_CANDIDATES))
+    keys = [key for place, (key, closeness) in nearest if place < _FEW or closeness >= _CLOSE]
     rows = reader.read(keys)
     # Until the next scan, what a survivor took from a loser is still filed under the loser.
     if gone := [schema.table.pk(key) for key in keys if key not in rows]:
