@@ -13,11 +13,11 @@ from crm_merge import access
 from crm_merge.actions import states
 from crm_merge.errors import MergeRefused
 from crm_merge.planning.plan import Plan
-from crm_merge.schema.constraints import columns_of, unique_constraints
+from crm_merge.schema.constraints import compared_columns, unique_constraints
 from crm_merge.schema.relations import relations_of
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row, Table, is_generated
-from crm_merge.storage import codec, hooks, journal, steps, writes
+from crm_merge.storage import codec, hooks, journal, reads, steps, writes
 from crm_merge.storage.snapshots import Snapshot
 
 
@@ -37,15 +37,19 @@ def apply(
     table, plans = schema.table, [approved.plan for approved in batch]
     rows = _detach(schema, plans)
     drops = [drop for plan in plans for drop in plan.related.drops]
-    steps.apply([move for plan in plans for move in plan.related.moves], drops)
+    moves = [move for plan in plans for move in plan.related.moves]
+    steps.apply(moves, drops)
     lingering = _delete_losers(schema, plans, rows)
+    hooked = hooks.any_in([table, *(m.table for m in moves), *(d.table for d in drops)])
+    effects = _side_effects(table, plans, rows) if hooked else {}
     edits = []
     for plan in plans:
         before, stored = plan.rows[plan.survivor], rows[plan.survivor]
         detached = {name: value for name, value in before.items() if stored[name] is not value}
-        edits.append((stored, detached | plan.changes))
+        effect = effects.get(plan.survivor)
+        edits.append((stored | effect if effect else stored, detached | plan.changes))
     written = writes.save(table, edits)
-    changes = [edit | really for (_row, edit), really in zip(edits, written, strict=True)]
+    changes = [effects.get(p.survivor, {}) | new for p, new in zip(plans, written, strict=True)]
     _check_nothing_left_behind(schema, plans, changes, lingering)
 
     now = timezone.now()
@@ -83,6 +87,14 @@ def _detach(schema: Schema, plans: Sequence[Plan]) -> dict[Any, Row]:
     return rows | {pk: rows[pk] | changes for pk, changes in edits.items()}
 
 
+def _side_effects(table: Table, plans: Sequence[Plan], rows: dict[Any, Row]) -> dict[Any, Row]:
+    """What the host's code has written to each survivor so far, such as a total of its children."""
+    current = reads.rows_by_pk(table, [plan.survivor for plan in plans])
+    if len(current) < len(plans):
+        raise MergeRefused(_("The model's own code deleted the surviving record."), code="guard")
+    return {pk: codec.differing(table, rows[pk], row) for pk, row in current.items()}
+
+
 def _delete_losers(schema: Schema, plans: Sequence[Plan], rows: dict[Any, Row]) -> set[Any]:
     """Returns the keys of the losers that their model only flagged as deleted."""
     table = schema.table
@@ -91,14 +103,15 @@ def _delete_losers(schema: Schema, plans: Sequence[Plan], rows: dict[Any, Row]) 
         targets = [{r.target} for r in schema.relations if r.target not in table.pk_names]
         _release(table, plans, rows, targets, set(rows))
     lingering = writes.delete(table, [rows[pk] for plan in plans for pk in plan.losers])
-    if lingering:
-        uniques = [
-            {name for name in columns_of(part, unique) if not is_generated(part.fields[name])}
-            for part in table.lineage
-            for unique in unique_constraints(part)
-            if not unique.condition
-        ]
-        _release(table, plans, rows, uniques, lingering)
+    for part in table.lineage if lingering else ():
+        for unique in unique_constraints(part):
+            columns = {
+                n for n in compared_columns(part, unique) if not is_generated(part.fields[n])
+            }
+            bound = lingering
+            if unique.condition:
+                bound = reads.present(table.query().filter(unique.condition), lingering)
+            _release(table, plans, rows, [columns], bound)
     return lingering
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from django.core.exceptions import ValidationError
 from django.db import DataError, IntegrityError, transaction
 from django.utils.translation import gettext as _
 
@@ -12,7 +13,7 @@ from crm_merge import access, signals
 from crm_merge.actions import applying, runs, states, unattended
 from crm_merge.errors import FAILED, MergeRefused, log_failure
 from crm_merge.models import DuplicateSet, Merge, Run
-from crm_merge.planning import rules
+from crm_merge.planning import rules, validation
 from crm_merge.planning.members import Members
 from crm_merge.planning.plan import Plan, Request
 from crm_merge.planning.planner import Planner
@@ -45,7 +46,7 @@ def merge_alone(planner: Planner, job: Job) -> Outcome:
     """Unexpected errors reach the caller."""
     try:
         return atomically(lambda: _Batch(planner, None).merge([job]))[job]
-    except (MergeRefused, IntegrityError, DataError) as error:
+    except (MergeRefused, ValidationError, IntegrityError, DataError) as error:
         return as_refusal(error)
 
 
@@ -74,6 +75,8 @@ def merge_all(
 def as_refusal(error: Exception) -> MergeRefused:
     if isinstance(error, MergeRefused):
         return error
+    if isinstance(error, ValidationError):
+        return MergeRefused.because(validation.rejected(error))
     # The lines after a database error's first quote the records' values.
     cause = str(error).partition("\n")[0][:300]
     if isinstance(error, IntegrityError | DataError):

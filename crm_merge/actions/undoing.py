@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import DataError, IntegrityError
 from django.utils import timezone
 from django.utils.translation import gettext as _
@@ -15,6 +15,7 @@ from crm_merge.actions.states import State
 from crm_merge.conf import setting
 from crm_merge.errors import Refused, UndoRefused, log_failure
 from crm_merge.models import DuplicateSet, Merge, Run, Separation
+from crm_merge.planning import validation
 from crm_merge.planning.undo import UndoPlan, plan_undos
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import journal, reads, separations, sql
@@ -58,7 +59,7 @@ def undo(
     schema, merge_ids = target.schema, [_visible(target, user).pk]
     try:
         outcomes, _later = atomically(lambda: _undo_batch(schema, merge_ids, user))
-    except (Refused, IntegrityError, DataError) as error:
+    except (Refused, ValidationError, IntegrityError, DataError) as error:
         raise _as_refusal(error) from error
     if refusal := outcomes.get(target.pk):
         raise refusal
@@ -113,6 +114,8 @@ def undo_merges(schema: Schema, merge_ids: Sequence[int], user: access.User) -> 
 def _as_refusal(error: Exception) -> UndoRefused:
     if isinstance(error, Refused):
         return UndoRefused(str(error), code=error.code, problems=error.problems)
+    if isinstance(error, ValidationError):
+        return UndoRefused.because(validation.rejected(error))
     cause = str(error).partition("\n")[0][:300]
     if isinstance(error, IntegrityError | DataError):
         return UndoRefused(_("The database refused the undo: %s") % cause, code="constraint")

@@ -60,7 +60,7 @@ def plain(value: Any) -> Any:
 def shown(column: Column, value: Any) -> Any:
     """A field of the host's own making is shown as it is stored."""
     own_class = column.field is not None and column.kind == "other"
-    return plain(codec.encode(column.field, value) if column.field and own_class else value)
+    return plain(codec.comparable(column.field, value) if column.field and own_class else value)
 
 
 def record(layout: Layout, values: Mapping[str, Any]) -> dict[str, Any]:

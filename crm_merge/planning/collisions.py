@@ -82,12 +82,21 @@ def differences(table: Table, first: Row, second: Row) -> list[str]:
     return [n for n, v in content(table, first).items() if not codec.same(fields[n], v, second[n])]
 
 
+def _latest_by(table: Table) -> list[tuple[str, bool]]:
+    """`Meta.get_latest_by` as columns, each with whether its highest value is the latest."""
+    given: Any = table.concrete._meta.get_latest_by or ()
+    names = [str(name) for name in (given if isinstance(given, list | tuple) else [given])]
+    columns = {n: f.attname for f in table.fields.values() for n in (f.name, f.attname)}
+    columns["pk"] = table.pk_names[0]
+    if any(name.removeprefix("-") not in columns for name in names):
+        return []
+    return [(columns[name.removeprefix("-")], not name.startswith("-")) for name in names]
+
+
 def age_column(table: Table) -> str | None:
     """The column that tells which of two rows is the latest."""
-    meta = table.concrete._meta
-    latest_by = meta.get_latest_by
-    if isinstance(latest_by, str) and latest_by in table.fields:
-        return latest_by
+    if declared := _latest_by(table):
+        return declared[0][0]
     for test in (is_modified_time, is_automatic_time):
         if found := [name for name, field in table.fields.items() if test(field)]:
             return found[0]
@@ -97,12 +106,13 @@ def age_column(table: Table) -> str | None:
 
 def latest_first(table: Table, rows: Sequence[Row]) -> list[int]:
     """The rows' positions, from the latest to the earliest."""
-    column = age_column(table) or table.pk_names[0]
-
-    def age(at: int) -> tuple[Any, ...]:
-        return (rows[at][column] is not None, rows[at][column] or 0, table.pk_of(rows[at]))
-
-    return sorted(range(len(rows)), key=age, reverse=True)
+    columns = _latest_by(table) or [(age_column(table) or table.pk_names[0], True)]
+    order = sorted(range(len(rows)), key=lambda at: table.pk_of(rows[at]), reverse=True)
+    for column, highest in reversed(columns):
+        known = {at: rows[at][column] for at in order if rows[at][column] is not None}
+        unknown = [at for at in order if at not in known]
+        order = sorted(known, key=known.__getitem__, reverse=highest) + unknown
+    return order
 
 
 def clashes(uniques: Sequence[Unique], rows: Sequence[Row]) -> dict[int, int]:

@@ -119,9 +119,9 @@ class Plan:
             if model_field.attname in table.json_names:
                 continue
             if (name := model_field.name) in values:
-                values[name] = codec.encode(model_field, values[name])
+                values[name] = codec.comparable(model_field, values[name])
             if name in dropped:
-                dropped[name] = [codec.encode(model_field, value) for value in dropped[name]]
+                dropped[name] = [codec.comparable(model_field, value) for value in dropped[name]]
         lost_rows = [
             [drop.relation, *(_summary(drop.table, row) for row in (drop.kept, drop.row) if row)]
             for drop in self.related.drops
@@ -172,4 +172,6 @@ class Plan:
 
 
 def _summary(table: Any, row: Row) -> list[Any]:
-    return [table.key(table.pk_of(row)), codec.encode_row(table, collisions.content(table, row))]
+    content = collisions.content(table, row)
+    values = {name: codec.comparable(table.fields[name], value) for name, value in content.items()}
+    return [table.key(table.pk_of(row)), values]

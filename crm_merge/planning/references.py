@@ -10,7 +10,7 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 
 from crm_merge.registry import find_schema
-from crm_merge.schema.relations import foreign_keys
+from crm_merge.schema.relations import foreign_keys, relations_of
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row, Table, table_of
 from crm_merge.storage import journal, reads
@@ -28,13 +28,23 @@ def mend(schema: Schema, plans: Sequence["UndoPlan"]) -> None:
         for key, row, drop in _outward_links(schema.table, plan):
             links[key].append((plan, row, drop))
             plan.consulted.add((_target(key).label, row[key.attname]))
+    away: dict[UndoPlan, dict[int, Drop]] = defaultdict(dict)
     for key, holders in links.items():
         today = _today(key, {row[key.attname] for _plan, row, _drop in holders})
         for plan, row, drop in holders:
             if row[key.attname] in today:
                 row[key.attname] = today[row[key.attname]]
+            elif drop and key.remote_field.on_delete is models.CASCADE:
+                away[plan][id(drop)] = drop
+                sentence = _("One %(model)s stays away: its %(field)s has been deleted.")
+                plan.notes.append(sentence % _names(key))
             else:
-                _lose(plan, key, row, drop)
+                _lose(plan, key, row)
+    for plan, drops in away.items():
+        _leave_out(plan, drops)
+    # Other restored rows may point at those that stay away.
+    if again := [plan for plan in away if not plan.problems]:
+        mend(schema, again)
 
 
 def followed(table: Table, columns: Collection[str], then: Row, now: Row) -> list[str]:
@@ -88,14 +98,24 @@ def _today(key: Any, values: set[Any]) -> dict[Any, Any]:
     return today
 
 
-def _lose(plan: "UndoPlan", key: Any, row: Row, drop: Drop | None) -> None:
-    names = {"field": capfirst(key.verbose_name), "model": key.model._meta.verbose_name}
-    if drop and key.remote_field.on_delete is models.CASCADE:
-        plan.drops = [other for other in plan.drops if other is not drop]
-        pk = drop.table.pk_of(row)
-        plan.moves = [m for m in plan.moves if not (m.depth > drop.depth and m.old == pk)]
-        plan.notes.append(_("One %(model)s stays away: its %(field)s has been deleted.") % names)
-    elif key.null:
+def _leave_out(plan: "UndoPlan", drops: dict[int, Drop]) -> None:
+    """These rows, by `id()`, do not come back, so their children have nowhere to return to."""
+    plan.drops = [drop for drop in plan.drops if id(drop) not in drops]
+    homes = {
+        (relation.table, relation.column, relation.value_for(drop.row), drop.depth + 1)
+        for drop in drops.values()
+        for relation in relations_of(drop.table)
+    }
+    plan.moves = [m for m in plan.moves if (m.table, m.column, m.old, m.depth) not in homes]
+
+
+def _names(key: Any) -> dict[str, Any]:
+    return {"field": capfirst(key.verbose_name), "model": key.model._meta.verbose_name}
+
+
+def _lose(plan: "UndoPlan", key: Any, row: Row) -> None:
+    names = _names(key)
+    if key.null:
         row[key.attname] = None
         plan.notes.append(_("%(field)s comes back empty: what it named has been deleted.") % names)
     else:

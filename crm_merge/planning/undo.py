@@ -182,7 +182,8 @@ def _revert_keys(before: Row, merged: Row, now: Row) -> Row:
 def _check_constraints(schema: Schema, plan: UndoPlan) -> None:
     """Name the field where a value has been taken since, which the database would only refuse."""
     table, survivor = schema.table, plan.survivor | plan.reverts
-    defaults = {name: field.get_default() for name, field in table.fields.items()}
+    # Only for the columns added since: a default may be a function that draws the next number.
+    defaults = {n: f.get_default() for n, f in table.fields.items() if n not in plan.losers[0]}
     # The rows that move back are still in the way, so leave links between records to the database.
     links = {relation.column for relation in schema.own_relations}
     flagged, check = list(plan.lingering.values()), validation.check_constraints_of

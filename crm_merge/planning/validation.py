@@ -12,7 +12,7 @@ from django.utils.translation import gettext as _
 from crm_merge.schema.columns import Column
 from crm_merge.schema.constraints import check_constraints, columns_of, unique_constraints
 from crm_merge.schema.relations import Relation
-from crm_merge.schema.tables import Row, Table
+from crm_merge.schema.tables import Row, Table, copied
 from merge_rules import Problem, is_empty
 
 
@@ -31,10 +31,8 @@ def check_value(column: Column, value: Any) -> Problem | None:
         field.validate(value, None)
         field.run_validators(value)
     except ValidationError as error:
-        quoted = any("%(value)" in str(e.message) for e in error.error_list)
-        detail = _("It is not one of the allowed values.") if quoted else " ".join(error.messages)
         sentence = _("%(field)s would not be valid. %(detail)s")
-        return _invalid(column.name, sentence % {"field": column.label, "detail": detail})
+        return _invalid(column.name, sentence % {"field": column.label, "detail": _detail(error)})
     return None
 
 
@@ -89,11 +87,26 @@ def check_clean(table: Table, row: Row, members: Iterable[Row]) -> list[Problem]
 
 def _clean_errors(table: Table, row: Row) -> list[tuple[str, str]]:
     try:
-        table.instance(row).clean()
+        table.instance(copied(row)).clean()
     except ValidationError as error:
         by_field = ValidationError(error.update_error_dict({})).message_dict
         return [(name, message) for name, messages in by_field.items() for message in messages]
     return []
+
+
+def rejected(error: ValidationError) -> list[Problem]:
+    """What the host's own code objected to as it saved a row, typically in `full_clean()`."""
+    problems = []
+    for name, errors in error.update_error_dict({}).items():
+        field = None if name == NON_FIELD_ERRORS else name
+        detail = " ".join(filter(None, [field and f"{field}:", _detail(ValidationError(errors))]))
+        problems.append(_invalid(field, _("A row's own code refused to save it. %s") % detail))
+    return problems
+
+
+def _detail(error: ValidationError) -> str:
+    quoted = any("%(value)" in str(e.message) for e in error.error_list)
+    return _("It is not one of the allowed values.") if quoted else " ".join(error.messages)
 
 
 def _breaks(constraint: Any, model: Any, instance: Any) -> bool:

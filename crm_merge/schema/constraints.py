@@ -27,9 +27,14 @@ def check_constraints(table: Table) -> list[CheckConstraint]:
 
 def columns_of(table: Table, constraint: Any) -> set[str]:
     """Every column that decides whether a row satisfies the constraint."""
+    condition = [constraint.condition] if constraint.condition else []
+    return compared_columns(table, constraint) | columns_in(table, condition)
+
+
+def compared_columns(table: Table, constraint: Any) -> set[str]:
+    """The columns in which a unique constraint compares two rows."""
     parts = [F(name) for name in getattr(constraint, "fields", ())]
-    parts += [*getattr(constraint, "expressions", ()), constraint.condition]
-    return columns_in(table, [part for part in parts if part is not None])
+    return columns_in(table, [*parts, *getattr(constraint, "expressions", ())])
 
 
 def columns_in(table: Table, expressions: Iterable[Any]) -> set[str]:

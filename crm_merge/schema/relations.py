@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from django.apps import apps
 from django.core.exceptions import ValidationError
-from django.db import models
+from django.db import connection, models
 from django.db.models import Model, QuerySet
 from django.utils.text import capfirst
 
@@ -61,9 +61,18 @@ class Relation:
         if self.type_column is None:
             return parent[self.target]
         try:
-            return self.field.to_python(parent[self.target])
+            value = self.field.to_python(key := parent[self.target])
         except ValidationError:
             return None
+        # An integer column holds neither a key beyond its range nor "007", which is not "7".
+        if type(value) is int and (value not in self._integers or str(value) != str(key)):
+            return None
+        return value
+
+    @cached_property
+    def _integers(self) -> range:
+        least, most = connection.ops.integer_field_range(stored_as(self.field).get_internal_type())
+        return range(least, most + 1)
 
     def value_in(self, child: Row) -> Any:
         """The child's pointer, or None if it points at another kind of thing."""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from functools import cache, cached_property
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -46,6 +47,11 @@ def stored_as(field: Field) -> Field:
     while isinstance(field, models.ForeignKey):
         field = field.target_field
     return field.output_field if isinstance(field, models.GeneratedField) else field  # type: ignore[return-value]
+
+
+def copied(row: Row) -> Row:
+    """A row for the host's code, which may change a list or a dict in place."""
+    return {name: deepcopy(v) if isinstance(v, list | dict) else v for name, v in row.items()}
 
 
 class Table:

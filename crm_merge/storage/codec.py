@@ -4,9 +4,10 @@ import json
 from base64 import b64decode, b64encode
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
@@ -15,7 +16,7 @@ from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.utils.dateparse import parse_duration
 from django.utils.duration import duration_iso_string
 
-from crm_merge.schema.tables import JSON_NULL, Field, Row, Table, stored_as
+from crm_merge.schema.tables import JSON_NULL, Field, Row, Table, is_generated, stored_as
 
 Convert = Callable[[Any], Any]
 
@@ -42,6 +43,7 @@ _PLAIN = (
     *(models.DurationField, models.UUIDField, models.BinaryField, models.FileField),
     *(models.FilePathField, models.GenericIPAddressField),
 )
+_PLAIN_VALUES = {str, int, float, bool, bytes, datetime, date, time, timedelta, Decimal, UUID}
 
 
 def _tagged(value: Any) -> Any:
@@ -79,21 +81,39 @@ def _converters(column: Field) -> tuple[Convert, Convert] | None:
             lambda text: JSON_NULL if text == "null" else json.loads(text, cls=field.decoder),
         )
     if hasattr(type(field), "from_db_value"):
-        return (
-            field.get_prep_value,
-            lambda value: field.from_db_value(untagged(value), None, connections[DEFAULT_DB_ALIAS]),
-        )
+        return partial(_write_custom, field), partial(_read_custom, field)
     if isinstance(field, _PLAIN):
         return None
-    return (
-        lambda value: field.value_to_string(SimpleNamespace(**{field.attname: value})),
-        field.to_python,
-    )
+    field = copy(field)
+    field.attname = "value"  # A generated column's output field has no name of its own.
+    return lambda value: field.value_to_string(SimpleNamespace(value=value)), field.to_python
+
+
+def is_plain(value: Any) -> bool:
+    return type(value) in _PLAIN_VALUES
+
+
+def _write_custom(field: Any, value: Any) -> Any:
+    """A field may convert later than `get_prep_value`, as many that encrypt do. What it has not
+    converted must not be given to its `from_db_value`."""
+    prepared = field.get_prep_value(value)
+    return {"$plain": value} if is_plain(value) and prepared == value else prepared
+
+
+def _read_custom(field: Any, stored: Any) -> Any:
+    if type(stored) is dict and stored.keys() == {"$plain"}:
+        return untagged(stored["$plain"])
+    return field.from_db_value(untagged(stored), None, connections[DEFAULT_DB_ALIAS])
 
 
 def encode(field: Field, value: Any) -> Any:
     converters = _converters(field)
     return converters[0](value) if converters and value is not None else value
+
+
+def comparable(field: Field, value: Any) -> Any:
+    """The same for the same value each time, even where the field encrypts it afresh."""
+    return value if is_plain(value) else encode(field, value)
 
 
 def decode(field: Field, stored: Any) -> Any:
@@ -121,6 +141,16 @@ def decode_row(table: Table, stored: Row) -> Row:
         name: decode(fields[name], value) if name in special or type(value) is dict else value
         for name, value in stored.items()
         if name in fields
+    }
+
+
+def differing(table: Table, row: Row, wanted: Row) -> Row:
+    """Those of the wanted values that can be written, and that the row does not have."""
+    fields = table.fields
+    return {
+        name: value
+        for name, value in wanted.items()
+        if not is_generated(fields[name]) and not same(fields[name], row[name], value)
     }
 
 

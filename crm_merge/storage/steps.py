@@ -9,7 +9,7 @@ from django.db import DEFAULT_DB_ALIAS
 from django.db.models import signals
 
 from crm_merge.schema.relations import Relation
-from crm_merge.schema.tables import Row, Table, table_of
+from crm_merge.schema.tables import Row, Table, is_automatic_time, table_of
 from crm_merge.storage import hooks, reads, sql, writes
 
 
@@ -99,17 +99,16 @@ def move(moves: Iterable[Move], *, backwards: bool = False, exactly: bool = Fals
 
 def _move_in_bulk(table: Table, column: str, moves: Sequence[Move]) -> None:
     field = table.fields[column]
-    for cleared in (False, True):
-        # Nothing equals NULL in SQL, so a cleared link is put back by key alone.
-        chosen = [step for step in moves if (step.old is None) == cleared]
-        match = table.pk_fields if cleared else [*table.pk_fields, field]
-        rows = [
-            (step.new, *pk, step.old) if table.composite else (step.new, pk, step.old)
-            for step in chosen
-            for pk in step.pks
-        ]
-        if rows:
-            sql.update(table, [field], match, [row[:-1] for row in rows] if cleared else rows)
+    rows = [
+        (step.new, *pk, step.old) if table.composite else (step.new, pk, step.old)
+        for step in moves
+        if step.old is not None
+        for pk in step.pks
+    ]
+    sql.update(table, [field], [*table.pk_fields, field], rows)
+    # Nothing equals NULL in SQL, so the links that are still cleared must be read first.
+    if cleared := [step for step in moves if step.old is None]:
+        writes.write_exactly(table, _edits(table, column, cleared))
 
 
 def _edits(table: Table, column: str, moves: Sequence[Move]) -> list[writes.Edit]:
@@ -121,9 +120,14 @@ def _edits(table: Table, column: str, moves: Sequence[Move]) -> list[writes.Edit
 
 
 def _move_by_saving(table: Table, column: str, moves: Sequence[Move]) -> None:
-    for row, changes in _edits(table, column, moves):
-        # Only the link is written, so that the row's dates and authors stay as they are.
-        writes.edited_instance(table, row, changes).save(update_fields=[table.fields[column].name])
+    """Only the link is written, so that the row's dates and authors stay as they are."""
+    edits, narrow = _edits(table, column, moves), hooks.takes_update_fields(table)
+    for row, changes in edits:
+        only = {"update_fields": [table.fields[column].name]} if narrow else {}
+        writes.edited_instance(table, row, changes).save(**only)
+    # Many a save() writes its modified time, whatever it is asked for.
+    times = [name for name, field in table.fields.items() if is_automatic_time(field)]
+    writes.write_exactly(table, [(row, {name: row[name] for name in times}) for row, _ in edits])
 
 
 def _move_links(table: Table, column: str, moves: Sequence[Move]) -> None:

@@ -16,7 +16,7 @@ from django.utils import timezone
 
 from crm_merge.errors import MergeRefused
 from crm_merge.schema.relations import relations_of
-from crm_merge.schema.tables import JSON_NULL, Field, Row, Table
+from crm_merge.schema.tables import JSON_NULL, Field, Row, Table, copied
 from crm_merge.storage import hooks, reads, sql
 
 #: A row as it is, and the columns to change in it.
@@ -54,14 +54,17 @@ def save(table: Table, edits: Sequence[Edit]) -> list[Row]:
     if len(saved) < len(edits):
         raise MergeRefused("The model's own code deleted the surviving record.", code="guard")
     names = [field.attname for part in table.lineage for field in part.own_fields]
-    afterwards = [(row, saved[table.pk_of(row)]) for row, _ in edits]
-    return [{n: new[n] for n in names if new[n] != old[n]} for old, new in afterwards]
+    afterwards = [(row, asked, saved[table.pk_of(row)]) for row, asked in edits]
+    return [
+        {name: new[name] for name in names if name in asked or new[name] != old[name]}
+        for old, asked, new in afterwards
+    ]
 
 
 def edited_instance(table: Table, row: Row, changes: Row) -> Any:
     """The row loaded and then changed, so that code which tracks changes sees them."""
-    instance = table.instance(row)
-    for name, value in (row | changes).items():
+    instance = table.instance(copied(row))
+    for name, value in (row | copied(changes)).items():
         if value is JSON_NULL or (value is None and _needs_json_null(table, name)):
             setattr(instance, name, models.Value(None, models.JSONField()))
         elif name in changes:
@@ -93,7 +96,7 @@ def delete(table: Table, rows: Sequence[Row]) -> set[Any]:
     for row in rows:
         try:
             with _nothing_else_lost(table):
-                table.instance(row).delete()
+                table.instance(copied(row)).delete()
         except (ProtectedError, RestrictedError) as error:
             raise MergeRefused(
                 f"Other rows keep a {table.model._meta.verbose_name} from being deleted.",
@@ -109,20 +112,21 @@ def _nothing_else_lost(table: Table) -> Iterator[None]:
     It reads the statements themselves, so it also sees what a host's hook does.
     """
     connection = connections[DEFAULT_DB_ALIAS]
-    allowed = {part.concrete._meta.db_table: 1 for part in table.lineage}
-    links = {(r.table.concrete._meta.db_table, r.field.column) for r in relations_of(table)}
+    allowed = {_bare(part.concrete._meta.db_table): 1 for part in table.lineage}
+    links = {(_bare(r.table.concrete._meta.db_table), r.field.column) for r in relations_of(table)}
     lost: list[str] = []
 
     def watch(execute: Callable[..., Any], statement: str, *arguments: Any) -> Any:
         result = execute(statement, *arguments)
         found = _LOSSES.match(statement)
         if found and (rows := arguments[-1]["cursor"].rowcount) > 0:
-            if name := found["deleted"]:
+            name = _bare(found["deleted"] or found["updated"])
+            if found["deleted"]:
                 allowed[name] = allowed.get(name, 0) - rows
                 if allowed[name] < 0 and name in _host_tables():
                     lost.append(name)
-            elif (found["updated"], found["column"]) in links:
-                lost.append(found["updated"])
+            elif (name, found["column"]) in links:
+                lost.append(name)
         return result
 
     with connection.execute_wrapper(watch):
@@ -135,9 +139,15 @@ def _nothing_else_lost(table: Table) -> Iterator[None]:
         )
 
 
+def _bare(table_name: str) -> str:
+    return table_name.replace('"', "")
+
+
+# A table's name may hold spaces, and may follow its schema's.
+_NAME = r'(?:"[^"]+"|[\w.])+'
 _LOSSES = re.compile(
-    r'\s*(?:DELETE\s+FROM\s+"?(?P<deleted>[^\s"]+)'
-    r'|UPDATE "(?P<updated>[^"]+)" SET "(?P<column>[^"]+)" = (?:%s|NULL) WHERE)',
+    rf"\s*(?:DELETE\s+FROM\s+(?P<deleted>{_NAME})"
+    rf'|UPDATE (?P<updated>{_NAME}) SET "(?P<column>[^"]+)" = (?:%s|NULL) WHERE)',
     re.IGNORECASE,
 )
 
@@ -145,7 +155,7 @@ _LOSSES = re.compile(
 @cache
 def _host_tables() -> dict[str, str]:
     return {
-        model._meta.db_table: str(model._meta.verbose_name_plural)
+        _bare(model._meta.db_table): str(model._meta.verbose_name_plural)
         for model in apps.get_models(include_auto_created=True)
         if not model._meta.proxy and model._meta.app_label != "crm_merge"
     }

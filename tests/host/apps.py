@@ -43,6 +43,7 @@ class HostConfig(AppConfig):
         )
         for model in (
             *(models.Person, models.Member, models.Place, models.Restaurant),
+            models.Donor,
             *(models.Product, models.Holiday, models.Slot, models.Reminder, models.Employee),
         ):
             crm_merge.register(model)

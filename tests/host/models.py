@@ -1,5 +1,6 @@
 """The app has no migrations, so its keys to Django's own tables go without a constraint."""
 
+import secrets
 import uuid
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from django.core.validators import MaxValueValidator
 from django.db import models
 from django.db.models import F, Q
 from django.db.models.functions import Lower, Upper
+from django.utils import timezone
 
 import crm_merge
 
@@ -467,6 +469,78 @@ class Account(models.Model):
 
     def __str__(self):
         return self.name
+
+
+class SealedField(models.TextField):
+    """Stands for encryption: the same text is stored differently each time."""
+
+    def get_prep_value(self, value):
+        return value and f"{secrets.token_hex(4)}:{value}"
+
+    def from_db_value(self, value, expression, connection):
+        return value and value.split(":")[1]
+
+
+class LateSealedField(SealedField):
+    def get_prep_value(self, value):
+        return value
+
+    def get_db_prep_save(self, value, connection):
+        return super().get_prep_value(value)
+
+
+class Donor(models.Model):
+    """Validates and changes its JSON as it saves, and is flagged with a time when deleted."""
+
+    name = text()
+    initial = text()
+    email = models.EmailField(blank=True)
+    iban = SealedField(blank=True)
+    tax_number = LateSealedField(blank=True)
+    gift_count = models.IntegerField(default=0)
+    log = models.JSONField(default=dict, blank=True)
+    introducer = models.ForeignKey("self", models.SET_NULL, null=True, blank=True)
+    deleted_at = models.DateTimeField(null=True, blank=True)
+    updated_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["email"], condition=~Q(email=""), name="one_donor")
+        ]
+
+    def save(self, *args, **kwargs):
+        self.full_clean()
+        self.initial = self.name[:1]
+        self.log["saves"] = self.log.get("saves", 0) + 1
+        super().save(*args, **kwargs)
+
+    def delete(self, *args, **kwargs):
+        self.deleted_at = timezone.now()
+        self.save()
+
+
+class Gift(models.Model):
+    """Its save() takes no arguments, and keeps a count on its donor."""
+
+    donor = models.ForeignKey(Donor, models.CASCADE, db_column="Donor No")
+    updated_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        db_table = "host gifts"
+
+    def save(self):
+        Donor.objects.filter(gift=self.pk or 0).update(gift_count=F("gift_count") - 1)
+        super().save()
+        Donor.objects.filter(gift=self.pk).update(gift_count=F("gift_count") + 1)
+
+
+class Pledge(models.Model):
+    donor = models.OneToOneField(Donor, models.CASCADE)
+    year = models.IntegerField()
+    rank = models.IntegerField()
+
+    class Meta:
+        get_latest_by = ["year", "-rank"]
 
 
 class Deal(models.Model):
