@@ -1,6 +1,6 @@
 """Carrying out plans. The records are locked, and no two plans touch the same row."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -68,7 +68,7 @@ def apply(
 
 
 def _detach(schema: Schema, plans: Sequence[Plan]) -> dict[Any, Row]:
-    """Undo the links between members, so that deleting one cannot reach another.
+    """Undo the members' links to each other and to folded rows, so that no delete reaches them.
 
     Returns every member's row as it then is.
     """
@@ -83,8 +83,19 @@ def _detach(schema: Schema, plans: Sequence[Plan]) -> dict[Any, Row]:
                 if value in members and (pk, value) != (plan.survivor, home):
                     detached = None if relation.field.null else home
                     edits.setdefault(pk, {})[relation.column] = detached
+    for plan in plans:
+        if plan.related.repointed and hooks.any_in(drop.table for drop in plan.related.drops):
+            for pk, column, value in _links_to_folded(plan):
+                edits.setdefault(pk, {})[column] = value
     writes.write_exactly(schema.table, [(rows[pk], changes) for pk, changes in edits.items()])
     return rows | {pk: rows[pk] | changes for pk, changes in edits.items()}
+
+
+def _links_to_folded(plan: Plan) -> Iterator[tuple[Any, str, Any]]:
+    for (column, old), new in plan.related.repointed.items():
+        for pk, row in plan.rows.items():
+            if row[column] == old != new:
+                yield pk, column, None if plan.schema.table.fields[column].null else new
 
 
 def _side_effects(table: Table, plans: Sequence[Plan], rows: dict[Any, Row]) -> dict[Any, Row]:

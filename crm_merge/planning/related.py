@@ -48,6 +48,8 @@ class Related:
     problems: list[Problem] = field(default_factory=list)
     #: New values for the members' own links to rows that are folded, by column and old value.
     repointed: dict[tuple[str, Any], Any] = field(default_factory=dict)
+    #: The rows of each fold so far, and whether each was the one kept.
+    folds: dict[tuple[str, Any], bool] = field(default_factory=dict)
     #: Rows that another set must not change in the same batch.
     touched: set[tuple[str, Any]] = field(default_factory=set)
 
@@ -260,6 +262,14 @@ class Survey:
             )
             found.hold("collision", relation, sentence)
             return False
+        loses, wins = table.identities(child.row)[0], table.identities(kept.row)[0]
+        if loses in found.folds or not found.folds.get(wins, True):
+            sentence = _(
+                "%(rows)s collide through two different links. Change or delete one first."
+            )
+            found.hold("blocked", relation, sentence)
+            return False
+        found.folds |= {loses: False, wins: True}
         found.drops.append(
             self._drop(table, child, kept, "collision" if differences else "identical")
         )

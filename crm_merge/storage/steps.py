@@ -8,7 +8,7 @@ from typing import Any, Literal
 from django.db import DEFAULT_DB_ALIAS
 from django.db.models import signals
 
-from crm_merge.schema.relations import Relation
+from crm_merge.schema.relations import Relation, relations_of
 from crm_merge.schema.tables import Row, Table, is_automatic_time, table_of
 from crm_merge.storage import hooks, reads, sql, writes
 
@@ -53,11 +53,21 @@ def apply(moves: Sequence[Move], drops: Sequence[Drop]) -> None:
     for depth in sorted({move.depth for move in moves} | {d.depth for d in drops}, reverse=True):
         for table, rows in by_table(drop for drop in drops if drop.depth == depth).items():
             _announce_links(table, rows, "pre_remove")
-            flagged = writes.delete(table, rows)
+            flagged = writes.delete(table, rows, replaced=_replaced(table, rows, moves))
             # A row that was only flagged would still collide. The journal holds it.
             writes.delete_exactly(table, [row for row in rows if table.pk_of(row) in flagged])
             _announce_links(table, rows, "post_remove")
         move(step for step in moves if step.depth == depth)
+
+
+def _replaced(table: Table, rows: Sequence[Row], moves: Sequence[Move]) -> set[Any]:
+    """The keys of those rows that hand their key, and so their children, to a row that moves."""
+    if not hooks.has_delete_hooks(table):
+        return set()
+    rekeying = [step for step in moves if step.table is table and step.column in table.pk_names]
+    taken = {pk for step in rekeying for pk in step.backwards().pks}
+    handed_on = [row for row in rows if table.pk_of(row) in taken]
+    return {table.pk_of(row) for row in handed_on if left_behind(relations_of(table), [row])}
 
 
 def revert(moves: Sequence[Move], drops: Sequence[Drop]) -> None:

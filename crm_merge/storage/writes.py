@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
@@ -88,15 +88,25 @@ def delete_exactly(table: Table, rows: Sequence[Row]) -> None:
         sql.delete(part, [part.pk_of(row) for row in rows])
 
 
-def delete(table: Table, rows: Sequence[Row]) -> set[Any]:
-    """Delete these rows and no other. Returns the keys of those that were only flagged."""
+def delete(table: Table, rows: Sequence[Row], replaced: Collection[Any] = ()) -> set[Any]:
+    """Delete these rows and no other. Returns the keys of those that were only flagged.
+
+    The children of a `replaced` key stay, so `delete()`, which would cascade, is left out there.
+    """
     if not hooks.has_delete_hooks(table):
         delete_exactly(table, rows)
         return set()
     for row in rows:
         try:
             with _nothing_else_lost(table):
-                table.instance(copied(row)).delete()
+                instance = table.instance(copied(row))
+                if table.pk_of(row) not in replaced:
+                    instance.delete()
+                    continue
+                about = {"instance": instance, "origin": instance, "using": DEFAULT_DB_ALIAS}
+                signals.pre_delete.send(table.model, **about)
+                delete_exactly(table, [row])
+                signals.post_delete.send(table.model, **about)
         except (ProtectedError, RestrictedError) as error:
             raise MergeRefused(
                 f"Other rows keep a {table.model._meta.verbose_name} from being deleted.",

@@ -5,12 +5,12 @@ import json
 import pytest
 from django.contrib.postgres.search import SearchVectorField
 from django.db import connection, models
-from django.db.models.signals import post_save
+from django.db.models.signals import post_delete, post_save
 
 from crm_merge import UndoRefused, actions
 from crm_merge.storage import codec
 from tests.host import models as m
-from tests.host.tools import column, dump, fresh, make, merged, receiving, refused
+from tests.host.tools import column, dump, fresh, held, make, merged, receiving, refused
 
 
 @pytest.fixture
@@ -145,3 +145,29 @@ def test_undo_leaves_no_later_child_without_a_parent(a, b):
     with pytest.raises(UndoRefused, match="Receipts added since"):
         actions.undo(merge)
     assert dump() == before
+
+
+def test_a_row_that_would_be_folded_twice_holds_the_set(a, b):
+    club = make(m.Club)
+    for customer in (a, b):
+        membership = make(m.Membership, club=club, customer=customer)
+        make(m.Visit, customer=customer, membership=membership)
+    assert held(a, b, collisions={"visit": "keep_survivor"}) == [("blocked", "visit")]
+
+
+def test_a_record_may_link_to_a_folded_row_that_has_delete_hooks(a, b):
+    kept = make(m.Alias, customer=a)
+    change(b, main_alias=make(m.Alias, customer=b))
+    with receiving(post_delete, lambda **_: None, m.Alias), merged(a, b):
+        assert fresh(a).main_alias == kept
+
+
+def test_a_replaced_row_with_delete_hooks_leaves_its_children_to_its_successor(a, b):
+    for customer in (a, b):
+        make(m.Visa, passport=make(m.Passport, customer=customer, number=customer.name))
+    deleted = []
+    with (
+        receiving(post_delete, lambda instance, **_: deleted.append(instance.number), m.Passport),
+        merged(a, b, collisions={"passport": {"keep": [b.pk]}}),
+    ):
+        assert (column(m.Visa, "passport"), deleted) == ([a.pk] * 2, ["Ann"])

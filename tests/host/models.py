@@ -247,6 +247,13 @@ class Attendance(models.Model):
         unique_together = [("membership", "week")]
 
 
+class Visit(models.Model):
+    """Can collide both through its customer and through its membership."""
+
+    customer = models.OneToOneField(Customer, models.CASCADE)
+    membership = models.OneToOneField(Membership, models.CASCADE)
+
+
 class Subscription(models.Model):
     """Registered with the policy "keep_latest"."""
 
