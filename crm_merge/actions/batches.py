@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -17,7 +18,8 @@ from crm_merge.planning import rules, validation
 from crm_merge.planning.members import Members
 from crm_merge.planning.plan import Plan, Request
 from crm_merge.planning.planner import Planner
-from crm_merge.storage.transactions import Claims, atomically, in_halves
+from crm_merge.storage import hooks
+from crm_merge.storage.transactions import Claims, atomically, in_halves, without_garbage_collection
 
 logger = logging.getLogger(__name__)
 
@@ -54,9 +56,12 @@ def merge_all(
     planner: Planner, jobs: Sequence[Job], run: Run, record: Callable[[Outcomes], None]
 ) -> None:
     """Merge the jobs together as far as possible. `record` commits with each batch."""
+    # A host's code runs for each row, and may leave any amount of garbage.
+    hooked = hooks.any_in([planner.schema.table, *(r.table for r in planner.schema.relations)])
 
     def attempt(batch: Sequence[Job]) -> Outcomes:
-        outcomes = _Batch(planner, run).merge(batch)
+        with nullcontext() if hooked else without_garbage_collection():
+            outcomes = _Batch(planner, run).merge(batch)
         record(outcomes)
         return outcomes
 

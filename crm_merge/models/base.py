@@ -12,9 +12,15 @@ from crm_merge.schema.schema import Schema
 class AboutModel(models.Model):
     """A row about one registered model."""
 
-    # Protected, so that removing stale content types cannot take the journal with it.
+    # Protected, so that removing stale content types cannot take the journal with it. Django sees
+    # to that; a constraint would have every worker lock this one row for each row that it writes.
     content_type = models.ForeignKey(
-        ContentType, models.PROTECT, related_name="+", db_index=False, verbose_name=_("model")
+        ContentType,
+        models.PROTECT,
+        related_name="+",
+        db_index=False,
+        db_constraint=False,
+        verbose_name=_("model"),
     )
 
     class Meta:

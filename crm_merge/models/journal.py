@@ -19,6 +19,7 @@ class Merge(AboutModel):
         models.PROTECT,
         related_name="merges",
         db_index=False,
+        db_constraint=False,
         verbose_name=_("rules"),
     )
     run = models.ForeignKey("crm_merge.Run", models.PROTECT, null=True, related_name="merges")

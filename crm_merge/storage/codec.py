@@ -63,11 +63,13 @@ def untagged(value: Any) -> Any:
     return [untagged(item) for item in value] if type(value) is list else value
 
 
-dumps: Callable[[Any], str] = json.JSONEncoder(default=_tagged, separators=(",", ":")).encode
+dumps: Callable[[Any], str] = json.JSONEncoder(
+    default=_tagged, check_circular=False, separators=(",", ":")
+).encode
 
 #: The same text for the same data, whatever the order of its keys.
 canonical: Callable[[Any], str] = json.JSONEncoder(
-    default=_tagged, separators=(",", ":"), sort_keys=True
+    default=_tagged, check_circular=False, separators=(",", ":"), sort_keys=True
 ).encode
 
 

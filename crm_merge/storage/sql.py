@@ -119,7 +119,14 @@ def _as_array(kind: str | None, values: Sequence[Any]) -> tuple[str, Any]:
     # psycopg escapes an array's text in Python, many times slower than the JSON encoder does.
     if kind in ("text[]", "varchar[]") and set(map(type, values)) <= {str, type(None)}:
         return "json_array_elements_text(%s::json)", json.dumps(values, ensure_ascii=False)
-    return f"unnest(%s::{kind})", list(values)
+    return f"unnest(%s::{kind})", _array(values)
+
+
+def _array(values: Sequence[Any]) -> Any:
+    """Whole numbers need no escaping, so their array can be written in one call."""
+    if set(map(type, values)) <= {int, bool, type(None)}:
+        return f"{{{json.dumps(values)[1:-1]}}}"
+    return list(values)
 
 
 def _array_type(field: Field) -> str | None:
@@ -151,7 +158,9 @@ class Among(Lookup):  # type: ignore[type-arg]
             marks = ", ".join(["%s"] * len(self.rhs))
             return f"likelihood({column} IN ({marks}), 0.0001)", [*parameters, *self.rhs]
         kind = _array_type(self.lhs.output_field)
-        return f"{column} = ANY(%s::{kind})", [*parameters, list(self.rhs)]
+        if kind == "integer[]" and max(map(abs, self.rhs)) >= 2**31:
+            kind = "bigint[]"  # So that a number too large for the column just matches nothing.
+        return f"{column} = ANY(%s::{kind})", [*parameters, _array(self.rhs)]
 
 
 def _prepared_column(field: Field, values: Sequence[Any]) -> Sequence[Any]:

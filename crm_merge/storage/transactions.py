@@ -1,5 +1,6 @@
 """Running batches as transactions that are retried, split and kept from each other's rows."""
 
+import gc
 import math
 import random
 import threading
@@ -93,6 +94,19 @@ def in_halves(
         # Also where most were put off, or a long chain would be planned again for each link.
         half = len(waiting) // 2 if len(waiting) > len(batch) * 3 // 4 else 0
         stack += filter(None, [waiting[half:], waiting[:half]])
+
+
+@contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """A batch holds many objects and frees them all at its end. Python would search them for
+    cycles meanwhile, and now and then the whole process too, for a tenth of the batch's time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Claims:

@@ -7,7 +7,7 @@ from .combining import parts
 from .draft import Draft
 from .rule import Rule
 from .values import detached, is_empty
-from .vocabulary import JOINS
+from .vocabulary import JOINS, PICKS
 
 
 def spill(draft: Draft) -> None:
@@ -62,6 +62,8 @@ def discarded(draft: Draft) -> dict[str, list[Any]]:
 def _lost(draft: Draft, field: str, others: list[Any]) -> list[Any]:
     rule, result = draft.rule_for(field), draft.values[field]
     key = rule.key
+    if len(others) == 1 and rule.strategy in PICKS and field not in draft.kept:
+        return [] if key(others[0]) == key(result) else [detached(others[0])]
     seen: set[Hashable] = {key(result), *draft.kept.get(field, ())}
     if rule.strategy in JOINS and draft.bases[field][0] != "unusable":
         pieces = result.split(rule.delimiter) if isinstance(result, str) else ()

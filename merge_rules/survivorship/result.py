@@ -87,14 +87,19 @@ class Decisions(Mapping[str, Decision]):
         return Decision(value, ids, reason, discarded, outcome, rule.index)
 
     def grouped(self, fields: Iterable[str]) -> list[list[str]]:
-        """The fields, with those together whose outcome, sources and reason are the same."""
+        """The fields, in groups that each share one outcome, sources and reason."""
         groups: dict[tuple[Any, ...], list[str]] = {}
-        bases, deciders = self._bases, self._document.deciders
+        bases, deciders, values = self._bases, self._document.deciders, self._values
         for field in fields:
-            value, before, basis = self._values[field], self._before.get(field), bases[field]
-            outcome = _outcome(basis[0], before, value, len(basis[1]), field in self._discarded)
-            key = (basis, deciders.get(field), outcome, value is not before and is_empty(value))
-            groups.setdefault(key, []).append(field)
+            value, before = values[field], self._before.get(field)
+            # The two common cases have one outcome each; any other field stands alone.
+            if value is before is not None:
+                change = "kept"
+            elif before is None and not is_empty(value):
+                change = "new"
+            else:
+                change = f"of {field}"
+            groups.setdefault((bases[field], deciders.get(field), change), []).append(field)
         return list(groups.values())
 
     def __contains__(self, field: object) -> bool:

@@ -209,3 +209,13 @@ def test_a_damaged_document_is_refused_or_works(document, kind):
                 assert all(r.describe().endswith(".") for r in (rule_set.default, *rule_set.rules))
                 assert rule_set.merge([{"id": 1, "a": "p"}, {"id": 2, "c": 1}]).survivor in (1, 2)
         node[key] = sound
+
+
+@given(documents(), record_sets)
+def test_grouped_fields_share_their_explanation(document, records):
+    decisions = merge(document, *records).decisions
+    groups = decisions.grouped(decisions)
+    assert sorted(field for group in groups for field in group) == sorted(decisions)
+    for group in groups:
+        said = [decisions[field] for field in group]
+        assert len({(d.outcome, tuple(d.sources), d.reason) for d in said}) == 1
