@@ -118,8 +118,8 @@ class CampaignAdmin(ModelAdmin):
 @admin.register(CustomField)
 class CustomFieldAdmin(ModelAdmin):
     form = CustomFieldForm
-    fields = ["label", "name", "type"]
-    list_display = ["label", "name", "type"]
+    fields = ["label", "name", "type", "consent"]
+    list_display = ["label", "name", "type", "consent"]
     list_filter = ["type"]
     search_fields = ["label", "name"]
 

@@ -2,6 +2,7 @@ from django.apps import AppConfig
 from django.utils.translation import gettext_lazy as _
 
 import crm_merge
+from crm_merge import signals
 from crm_merge.api import add_routes
 from crm_merge.management.subcommands import add_subcommand
 
@@ -14,6 +15,7 @@ class ContactsConfig(AppConfig):
     def ready(self) -> None:
         from crm_merge.contacts.custom_values import described_fields
         from crm_merge.contacts.exporting.catalogue import add_exports
+        from crm_merge.contacts.importing import changes
         from crm_merge.contacts.models import Contact
         from crm_merge.contacts.rules import DEFAULT_RULES, name_fullness
 
@@ -25,4 +27,6 @@ class ContactsConfig(AppConfig):
         )
         add_routes("crm_merge.contacts.api")
         add_exports()
+        signals.post_erase.connect(changes.forget_cells, Contact)
+        signals.post_undo.connect(changes.catch_up, Contact)
         add_subcommand("import", "crm_merge.contacts.subcommand.Import")

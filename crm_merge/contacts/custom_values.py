@@ -9,13 +9,20 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 import crm_merge
+from crm_merge.contacts.importing.consent import safeguard
 from crm_merge.contacts.models import Contact, CustomField
 from crm_merge.storage.sql import chunks
 
 
 def described_fields() -> list[crm_merge.CustomField]:
-    rows = CustomField.objects.values("name", "label", "type")
-    return [crm_merge.CustomField(**row) for row in rows]
+    return [
+        crm_merge.CustomField(
+            name=name, label=label, type=type_, rule=safeguard(name, type_, consent)
+        )
+        for name, label, type_, consent in CustomField.objects.values_list(
+            "name", "label", "type", "consent"
+        )
+    ]
 
 
 def to_json(value: Any) -> Any:

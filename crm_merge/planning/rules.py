@@ -83,8 +83,13 @@ class Rules:
         problems = engine.check(layout.kinds, read_only=layout.read_only)
         named = {field for rule in engine.rules for field in rule.decides}
         unnamed_times = {n for n, c in layout.columns.items() if c.automatic and n not in named}
-        if groups := _generic_key_groups(layout, document):
-            whole = {**document, "rules": [*document.get("rules", ()), *groups]}
+        own = [
+            {"name": column.label, **column.rule, "fields": [name]}
+            for name, column in layout.columns.items()
+            if column.rule and name not in named
+        ]
+        if implied := [*own, *_generic_key_groups(layout, document)]:
+            whole = {**document, "rules": [*document.get("rules", ()), *implied]}
             engine = parse_rules(layout, whole)
         return cls(engine=engine, problems=problems, fixed=layout.read_only | unnamed_times)
 

@@ -1,5 +1,6 @@
 """A column is anything that a rule can name: a field, a custom field, or a derived value."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
@@ -45,6 +46,8 @@ class CustomField:
     name: str
     label: str = ""
     type: str = "text"
+    #: A rule, without `fields`, that merges it while no rule of the document in force names it.
+    rule: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -59,6 +62,7 @@ class Column:
     read_only: bool = False
     #: A timestamp that Django sets: no part of a fingerprint, and merged only by a rule naming it.
     automatic: bool = False
+    rule: Mapping[str, Any] | None = None
 
     @property
     def max_length(self) -> int | None:

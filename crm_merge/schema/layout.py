@@ -54,7 +54,12 @@ class Layout:
             if custom.name not in self._hidden and custom.name not in self._custom:
                 label = custom.label or label_for(custom.name)
                 columns[name] = Column(
-                    name=name, label=label, kind=custom.type, origin="custom", source=custom.name
+                    name=name,
+                    label=label,
+                    kind=custom.type,
+                    origin="custom",
+                    source=custom.name,
+                    rule=custom.rule,
                 )
         return Layout(self.table, columns.values(), self.json_name, self._hidden)
 

@@ -6,10 +6,11 @@ mark). It raises ValueError with the end of a sentence that starts with the cell
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from django.conf import settings
@@ -19,10 +20,14 @@ DATE_ORDERS = ("dmy", "mdy")
 DECIMAL_MARKS = (".", ",")
 
 # What programs write for "no value". In a text column these are text like any other.
-NO_VALUE = frozenset({"null", "none", "n/a", "na", "nan", "-", "\\n", "0/0/00", "0000-00-00"})
-
-_YES = {"true", "t", "yes", "y", "1", "1.0", "on", "x", "ja", "wahr", "oui", "vrai", "si", "sí"}
-_NO = {"false", "f", "no", "n", "0", "0.0", "off", "nein", "falsch", "non", "faux"}
+NO_VALUE = frozenset(
+    {"null", "none", "n/a", "#n/a", "na", "nan", "-", "--", "\\n", "(no value)"}
+    | {"0/0/00", "0.0.00", "0-0-00", "00/00/0000", "0000-00-00", "0000-00-00 00:00:00"}
+)
+YES = {"true", "t", "yes", "y", "1", "1.0", "on", "x", "✓", "✔", "checked"}
+YES |= {"ja", "wahr", "oui", "vrai", "si", "sí", "sim", "verdadero", "waar"}
+NO = {"false", "f", "no", "n", "0", "0.0", "off", "unchecked"}
+NO |= {"nein", "falsch", "non", "faux", "não", "falso", "nee", "onwaar"}
 
 _NUMBER = {
     mark: re.compile(
@@ -31,20 +36,32 @@ _NUMBER = {
     )
     for mark, group in (".,", ",.")
 }
-_MOMENT = re.compile(r"(?P<date>.{8,20}?)(?:(?:T|,?\s+)(?P<time>\d\d?:\d\d.{0,20}))?")
+_MOMENT = re.compile(r"(?P<date>.{5,32}?)(?:(?:T|,?\s+(?:at )?)(?P<time>\d\d?:\d\d.{0,20}))?")
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)|\d{8}")
-_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})")
-_NAMED_MONTHS = ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)")
+_NAMED_MONTHS = [
+    f"{weekday}{day} {year}"
+    for year in ("%Y", "%y")
+    for weekday in ("", "%A ", "%a ")
+    for day in ("%d %b", "%d %B", "%b %d", "%B %d")
+]
+_MONTH = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
+_UNIX_TIME = re.compile(r"1[0-9]{9}(?:[0-9]{3})?")
+SERIAL = re.compile(r"[1-6][0-9]{4}(?:[.,][0-9]{1,12})?")
+SHORT_YEAR = re.compile(r"(?:\d\d?[-/. ]+(?:\d\d?|[^\W\d]+)|[^\W\d]+ \d\d?)[-/., ]+\d\d(?![\d:])")
+NO_YEAR = re.compile(r"--\d\d-?\d\d|\d\d?[/.]\d\d?\.?|(?:0000|1604)-\d\d-\d\d")
 
 
 def read_boolean(text: str, style: str) -> bool:
-    if (word := text.lower()) in _YES or word in _NO:
-        return word in _YES
+    if (word := text.lower()) in YES or word in NO:
+        return word in YES
     raise ValueError("is neither yes nor no. Write true or false.")
 
 
 def read_decimal(text: str, mark: str) -> Decimal:
-    text = text.replace("−", "-")
+    if len(text) < 10 and text.isascii() and text.isdigit():
+        return Decimal(text)
+    text = text.replace("−", "-").replace("’", "'")
     if not _NUMBER[mark].fullmatch(text):
         raise ValueError(
             f"is not a number like 1234{mark}5. If only its decimal mark differs, "
@@ -63,7 +80,7 @@ def read_integer(text: str, mark: str) -> int:
 def read_float(text: str, style: str) -> float:
     """A coordinate. It has no thousands, so either mark is a decimal mark."""
     try:
-        return float(read_decimal(text, "," if "," in text else "."))
+        return float(read_decimal(text.lstrip("'"), "," if "," in text else "."))
     except ValueError:
         raise ValueError("is not a number of degrees like -33.87.") from None
 
@@ -99,13 +116,25 @@ def _is_storable_text(value: object) -> bool:
 
 
 def _read_moment(text: str, order: str) -> datetime:
-    if match := _MOMENT.fullmatch(text):
-        with suppress(ValueError):
-            return datetime.combine(_day(match["date"], order), _time(match["time"]))
+    if moment := _moment(text, order):
+        return moment
     hint = "Write it like 2024-01-31."
     if _YEAR_LAST.match(text):
         hint = f"This column is read {'day' if order == 'dmy' else 'month'} first. {hint}"
-    raise ValueError(f"is not a date with a four-digit year. {hint}")
+    raise ValueError(f"is not a date. {hint}")
+
+
+@lru_cache(maxsize=50_000)
+def _moment(text: str, order: str) -> datetime | None:
+    if SERIAL.fullmatch(text):
+        seconds = round(float(text.replace(",", ".")) * 86_400)
+        return datetime(1899, 12, 30) + timedelta(seconds=seconds)
+    if _UNIX_TIME.fullmatch(text):
+        return datetime.fromtimestamp(int(text.ljust(13, "0")) / 1000, UTC)
+    if match := _MOMENT.fullmatch(text):
+        with suppress(ValueError):
+            return datetime.combine(_day(match["date"], order), _time(match["time"]))
+    return None
 
 
 def _day(text: str, order: str) -> date:
@@ -113,8 +142,17 @@ def _day(text: str, order: str) -> date:
         return date(*map(int, match.group(1, 3, 4))) if match[1] else date.fromisoformat(text)
     if match := _YEAR_LAST.fullmatch(text):
         first, second, year = map(int, match.group(1, 3, 4))
-        return date(year, second, first) if order == "dmy" else date(year, first, second)
-    return _first_fit(text, _NAMED_MONTHS).date()
+        month, number = (second, first) if order == "dmy" else (first, second)
+        day = date(year + 2000 * (len(match[4]) == 2), month, number)
+    elif _MONTH.search(text):
+        words = re.sub(r"(?<=\d)(st|nd|rd|th)\b|(?<=sep)t\b|[-/.,]", " ", text.lower())
+        day = _first_fit(" ".join(words.split()), _NAMED_MONTHS).date()
+    else:
+        raise ValueError(text)
+    if SHORT_YEAR.search(text) and not re.search(r"\d{4}", text):
+        day = day.replace(year=2000 + day.year % 100)
+        return day.replace(year=day.year - 100) if day > date.today() else day
+    return day
 
 
 def _time(text: str | None) -> time:
@@ -122,11 +160,17 @@ def _time(text: str | None) -> time:
         return time.min
     if text.upper().endswith(("AM", "PM")):
         return _first_fit("".join(text.split()), ("%I:%M%p", "%I:%M:%S%p")).time()
-    text = text.replace(" ", "").replace("UTC", "Z")
+    text = (
+        text.replace(" ", "")
+        .replace("UTC", "Z")
+        .replace("GMT", "Z")
+        .replace("Z+", "+")
+        .replace("Z-", "-")
+    )
     return time.fromisoformat(f"0{text}" if text[1] == ":" else text)
 
 
-def _first_fit(text: str, formats: tuple[str, ...]) -> datetime:
+def _first_fit(text: str, formats: Sequence[str]) -> datetime:
     for pattern in formats:
         with suppress(ValueError):
             return datetime.strptime(text, pattern)

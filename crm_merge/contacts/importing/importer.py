@@ -1,21 +1,31 @@
 """A file in, contacts and duplicate sets out, in one transaction."""
 
+import hashlib
 from pathlib import Path
 
-from django.db import transaction
+from django.contrib.contenttypes.models import ContentType
+from django.db import connection, transaction
 
 from crm_merge import access
 from crm_merge.actions.runs import Progress
-from crm_merge.contacts.importing.columns import Column, map_columns, names_a_field
-from crm_merge.contacts.importing.csv_file import CsvFile, read_csv
-from crm_merge.contacts.importing.outcome import ImportRefused, Options, Problems, Summary, on_lines
-from crm_merge.contacts.importing.records import read_records
+from crm_merge.contacts.importing.columns import Column, Role
+from crm_merge.contacts.importing.mapping import Layout
+from crm_merge.contacts.importing.outcome import (
+    ImportRefused,
+    Options,
+    Problems,
+    Summary,
+    on_lines,
+    quoted,
+)
+from crm_merge.contacts.importing.proposals import propose
+from crm_merge.contacts.importing.records import Reader
 from crm_merge.contacts.importing.sets import make_sets
+from crm_merge.contacts.importing.sheets import open_sheets, read_bytes
 from crm_merge.contacts.importing.store import Store
-from crm_merge.contacts.importing.survey import settle_columns
-from crm_merge.contacts.importing.table import check_shape, find_table
+from crm_merge.contacts.importing.survey import Survey
+from crm_merge.contacts.importing.table import Table, find_table
 from crm_merge.contacts.models import CustomField, ImportedFile
-from crm_merge.exports.tables import batches
 
 MAX_SOURCE = 255
 
@@ -27,62 +37,125 @@ def import_file(
     user: access.User = None,
     progress: Progress | None = None,
 ) -> Summary:
-    """Add the rows that are not here yet, or raise ImportRefused and store nothing."""
+    """Add new rows and apply changed cells, or raise ImportRefused and store nothing."""
     access.require(user, "import")
-    options, problems = options or Options(), Problems()
-    file = read_csv(path, options.encoding)
     # A name that is not in the system's encoding arrives with characters that cannot be stored.
-    name = path.name.encode(errors="surrogateescape").decode(errors="replace")[-MAX_SOURCE:]
-    summary = Summary(source=_source(options, name, file))
-    if not options.encoding and not file.encoding.startswith("utf"):
-        summary.notes.append(
-            f"The file is not UTF-8 and was read as {file.encoding}. "
-            "If its accents look wrong, it needs --encoding."
+    name = path.name.encode(errors="surrogateescape").decode(errors="replace")
+    job = Job(name, read_bytes(path), options or Options())
+    return job.store(progress)
+
+
+def read_table(data: bytes, options: Options, most_rows: int | None = None) -> Table:
+    return find_table(open_sheets(data, options, most_rows), options)
+
+
+class Job:
+    """A file whose columns are settled. Making one reads every row and stores nothing."""
+
+    def __init__(self, name: str, data: bytes, options: Options) -> None:
+        self.options, self.problems = options, Problems(options.on_error)
+        self.table = table = read_table(data, options)
+        self.layout = Layout(table.headers, options)
+        self.file = ImportedFile(name=name[-MAX_SOURCE:], digest=hashlib.sha256(data).hexdigest())
+        self.file.source = self._source()
+        self.summary = Summary(source=self.file.source, product=self.layout.product)
+        notes = self.summary.notes
+        if not options.encoding and not table.sheet.encoding.startswith("utf"):
+            notes.append(
+                f"The file is not UTF-8 and was read as {table.sheet.encoding}. "
+                "If its accents look wrong, it needs --encoding."
+            )
+        if table.sheet.tab and not options.sheet:
+            notes.append(f"Read the sheet {quoted(table.sheet.tab)}. --sheet chooses another.")
+        survey = Survey(self.layout, options, table.separator)
+        for rows in table.batches(self.problems, notes):
+            survey.see(rows)
+        survey.conclude(notes)
+        self.total = survey.total
+
+    def _source(self) -> str:
+        """The given name; else an earlier import's; else the product's; else the file's."""
+        if len(self.options.source) > MAX_SOURCE:
+            raise ImportRefused(f"A source's name can have at most {MAX_SOURCE} characters.")
+        earlier = ImportedFile.objects.filter(digest=self.file.digest).order_by("pk")
+        name = self.file.name
+        return (
+            self.options.source.strip()
+            or earlier.values_list("source", flat=True).first()
+            or self.layout.product
+            or Path(name[:-3] if name.lower().endswith(".gz") else name).stem
         )
 
-    table = find_table(file, names_a_field)
-    total = check_shape(table, problems, summary.notes)
-    columns = settle_columns(table, map_columns(table, options.set_column), options, problems)
-    problems.raise_if_any()
-
-    mapping = [[column.header, column.name] for column in columns]
-    entry = ImportedFile(name=name, source=summary.source, digest=file.digest, columns=mapping)
-    store = Store(entry, columns)
-    with transaction.atomic():
-        for records in batches(read_records(table, columns, summary.source, problems)):
-            if not problems:
+    @transaction.atomic
+    def store(self, progress: Progress | None = None) -> Summary:
+        _one_import_at_a_time(self.layout)
+        summary, problems = self.summary, self.problems
+        reader = Reader(self.layout, summary.source, problems)
+        self.file.columns = self._columns(reader)
+        store = Store(self.file, self.layout, reader.names(), summary)
+        done = 0
+        # The first pass has reported the rows that do not fit the header.
+        for rows in self.table.batches(Problems("skip"), []):
+            records = reader.read(rows)
+            if not problems.are_fatal:
                 store.add(records)
             if progress:
-                progress(store.created + store.known, total)
-        problems.raise_if_any()
+                progress(done := done + len(rows), self.total)
+        problems.raise_if_fatal()
         store.link_managers(problems)
-        problems.raise_if_any()
-        if store.created:
-            summary.new_fields = _create_fields(columns)
+        problems.raise_if_fatal()
+        self._check_same_people(store)
+        if summary.created or summary.known:
+            self._save_fields(reader)
         make_sets(store.sets, summary)
+        summary.notes += store.notes()
+        if reader.yearless:
+            lines = on_lines(reader.yearless)
+            summary.notes.append(f"Birthdays with no year were kept as text ({lines}).")
+        summary.problems, summary.problem_count = problems.found, problems.count
+        return summary
 
-    summary.created, summary.known = store.created, store.known
-    if store.changed_lines:
-        summary.notes.append(
-            f"Some rows have changed since they were imported ({on_lines(store.changed_lines)}); "
-            "the changes were not applied. If this file is from another system that uses the "
-            "same ids, import it with --source NAME."
-        )
-    return summary
+    def _columns(self, reader: Reader) -> list[list[str | None]]:
+        def name(column: Column) -> str | None:
+            if column.role in (Role.SKIP, Role.FULL_NAME):
+                return None
+            return reader.as_written(column) if column.is_unread else column.name
+
+        columns = self.layout.columns
+        return [[c.header, name(c)] for c in columns if c.header or c.role is not Role.SKIP]
+
+    def _check_same_people(self, store: Store) -> None:
+        """Two systems can use the same ids, and their files the same name."""
+        if not self.options.source and 2 * len(store.strangers) > self.summary.known:
+            raise ImportRefused(
+                f"Most of the ids that the source {quoted(self.summary.source)} already has are "
+                f"other people in this file ({on_lines(store.strangers)}). If it is from another "
+                "system, give it a new name with --source. To overwrite them, give that one."
+            )
+
+    def _save_fields(self, reader: Reader) -> None:
+        columns = [column for column in self.layout.columns if not column.is_unread]
+        new = []
+        for column in columns:
+            if field := column.custom:
+                is_consent = column.consent and column.index in reader.refusing
+                if column.consent and is_consent and not field.consent:
+                    field.consent = column.consent.stored
+                    CustomField.objects.filter(pk=field.pk).update(consent=field.consent)
+                if column.is_new:
+                    field.type = column.type
+                    new.append(field)
+        new += [f for f in self.layout.custom.extras if not f.pk and f.name in reader.used]
+        if new:
+            self.summary.new_fields = CustomField.objects.bulk_create(new)
+            self.file.proposed_rules = self.summary.proposed_rules = propose(columns, new)
+            self.file.save()
 
 
-def _source(options: Options, name: str, file: CsvFile) -> str:
-    """The given name; else that of an earlier import of the same content; else the file's."""
-    if len(options.source) > MAX_SOURCE:
-        raise ImportRefused(f"A source's name can have at most {MAX_SOURCE} characters.")
-    earlier = ImportedFile.objects.filter(digest=file.digest).order_by("pk")
-    stem = Path(name[:-3] if name.lower().endswith(".gz") else name).stem
-    return options.source.strip() or earlier.values_list("source", flat=True).first() or stem
-
-
-def _create_fields(columns: list[Column]) -> list[CustomField]:
-    return CustomField.objects.bulk_create(
-        CustomField(name=column.name, label=column.label[:255], type=column.type)
-        for column in columns
-        if column.is_new
-    )
+def _one_import_at_a_time(layout: Layout) -> None:
+    weak = connection.features.has_select_for_no_key_update
+    content_type = ContentType.objects.get_for_model(ImportedFile)
+    ContentType.objects.select_for_update(no_key=weak).get(pk=content_type.pk)
+    made = {column.name for column in layout.columns if column.is_new}
+    if made.intersection(CustomField.objects.values_list("name", flat=True)):
+        raise ImportRefused("Another import has just added the same fields. Try again.")

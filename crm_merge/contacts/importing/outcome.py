@@ -1,11 +1,15 @@
 """What an import is asked to do, and how it ends."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from crm_merge.contacts.models import CustomField
 
 PROBLEMS_SHOWN = 20
+PROBLEMS_KEPT = 1_000
+
+STOP, SKIP, KEEP = ON_ERROR = ("stop", "skip", "keep")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -14,20 +18,13 @@ class Options:
 
     source: str = ""
     set_column: str = ""
+    sheet: str = ""
     encoding: str = ""
     date_order: str = ""
     decimal_mark: str = ""
-
-
-@dataclass(slots=True, kw_only=True)
-class Summary:
-    source: str
-    created: int = 0
-    known: int = 0
-    sets: int = 0
-    largest_set: int = 0
-    new_fields: list[CustomField] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    on_error: str = ""
+    #: Targets by header, for the columns that are not to go where they would by themselves.
+    mapping: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,32 +38,60 @@ class Problem:
         return f"Line {self.line}{column}: {self.cause}"
 
 
+@dataclass(slots=True, kw_only=True)
+class Summary:
+    source: str
+    product: str = ""
+    created: int = 0
+    #: Rows that were here already, of which `updated` changed a contact.
+    known: int = 0
+    updated: int = 0
+    opted_out: int = 0
+    sets: int = 0
+    largest_set: int = 0
+    new_fields: list[CustomField] = field(default_factory=list)
+    proposed_rules: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    problem_count: int = 0
+
+
 class ImportRefused(Exception):
     """The file was not imported, and nothing was stored."""
 
     def __init__(self, message: str = "", problems: Sequence[Problem] = ()) -> None:
-        super().__init__("\n".join([*filter(None, [message]), *map(str, problems)]))
-        self.problems = list(problems)
+        self.message, self.problems = message, list(problems)
+        if len(problems) > PROBLEMS_SHOWN:
+            message = f"The file has more than {PROBLEMS_SHOWN} problems. These are the first:"
+        super().__init__("\n".join(filter(None, [message, *map(str, problems[:PROBLEMS_SHOWN])])))
 
 
 class Problems:
-    """Collects a file's problems, and gives up once there are more than a person would read."""
+    """Collects a file's bad rows. Where they stop the import, it gives up after a long list."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_error: str = "") -> None:
+        self.on_error = on_error or STOP
+        self.count = 0
         self._found: list[Problem] = []
 
-    def __bool__(self) -> bool:
-        return bool(self._found)
+    @property
+    def found(self) -> list[Problem]:
+        return sorted(self._found, key=lambda problem: problem.line)
+
+    @property
+    def are_fatal(self) -> bool:
+        return self.on_error == STOP and self.count > 0
 
     def add(self, line: int, column: str, cause: str) -> None:
-        if len(self._found) == PROBLEMS_SHOWN:
-            message = f"The file has more than {PROBLEMS_SHOWN} problems. These are the first:"
-            raise ImportRefused(message, self._found)
-        self._found.append(Problem(line, column, cause))
+        self.count += 1
+        if len(self._found) < PROBLEMS_KEPT:
+            self._found.append(Problem(line, column, cause))
+        else:
+            self.raise_if_fatal()
 
-    def raise_if_any(self) -> None:
-        if self._found:
-            raise ImportRefused(problems=self._found)
+    def raise_if_fatal(self) -> None:
+        if self.are_fatal:
+            raise ImportRefused(problems=self.found)
 
 
 def quoted(text: str) -> str:

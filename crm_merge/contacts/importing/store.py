@@ -2,132 +2,202 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from crm_merge.contacts.importing.columns import Column, Role
-from crm_merge.contacts.importing.outcome import Problems, quoted
+from crm_merge.contacts.importing.changes import Changes, changed_names
+from crm_merge.contacts.importing.consent import OPT_OUTS
+from crm_merge.contacts.importing.headers import FIELDS, NAME
+from crm_merge.contacts.importing.mapping import Layout
+from crm_merge.contacts.importing.outcome import Problems, Summary, on_lines, quoted, some_of
 from crm_merge.contacts.importing.records import Record
 from crm_merge.contacts.models import Contact, ImportedFile, ImportedRow
-from crm_merge.exports.tables import batches
+from crm_merge.schema.tables import table_of
+from crm_merge.storage import sql
 
 Identity = tuple[str, str]
 """A source and an external id."""
+
+_WHO = frozenset({*NAME, "company", "email", "other_email", "phone", "mobile"})
+_ROW = ("contact_id", "original_contact_id", "file_id", "line", "source", "key", "values")
 
 
 class Store:
     """One file's way into the database. The caller holds the transaction."""
 
-    def __init__(self, file: ImportedFile, columns: list[Column]) -> None:
-        self.file = file
-        self.created = 0
-        self.known = 0
-        self.changed_lines: list[int] = []
+    def __init__(self, file: ImportedFile, layout: Layout, names: set[str], summary: Summary):
+        self.file, self.layout, self.names, self.summary = file, layout, names, summary
         self.sets: defaultdict[str, list[int]] = defaultdict(list)
-        self._columns = columns
-        self._is_own_export = any(column.role is Role.EXPORTED_ID for column in columns)
+        #: The known rows that now seem to be someone else.
+        self.strangers: list[int] = []
         self._by_exported_id: dict[Identity, int] = {}
         self._managers: list[tuple[int, int, Identity]] = []
+        self._nameless: list[int] = []
+        self._unapplied: list[int] = []
+        self._kept_opt_outs: list[int] = []
 
     def add(self, records: Sequence[Record]) -> None:
-        contact_ids = self._find_known(records)
-        self.known += len(contact_ids)
-        contact_ids |= self._create([r for r in records if r.line not in contact_ids])
+        contact_ids = self._update_known(records)
+        self.summary.known += len(contact_ids)
+        new = [r for r in records if r.line not in contact_ids and self._is_someone(r)]
+        contact_ids |= self._create(new)
         for record in records:
-            if record.set_id:
+            if record.set_id and record.line in contact_ids:
                 self.sets[record.set_id].append(contact_ids[record.line])
             if record.exported_id:
                 self._by_exported_id["", record.exported_id] = contact_ids[record.line]
 
+    def notes(self) -> list[str]:
+        notes = {
+            "Skipped rows with no name, company, email or phone ({}).": self._nameless,
+            "Only opt-outs were taken from rows that were erased, or whose contact has changed "
+            "since it was exported ({}).": self._unapplied,
+        }
+        found = [note.format(on_lines(lines)) for note, lines in notes.items() if lines]
+        if kept := sorted(set(self._kept_opt_outs)):
+            found.append(
+                "The file lifts opt-outs of merged contacts, which another of their records may "
+                f"have set. Lift them by hand if that is right (contacts {some_of(kept)})."
+            )
+        return found
+
     def link_managers(self, problems: Problems) -> None:
         """Fill in `reports_to`, now that a row further down can be named too."""
-        for batch in batches(self._managers):
+        table = table_of(Contact)
+        for batch in sql.chunks(self._managers):
             wanted = [manager for _, _, manager in batch]
-            found = self._by_exported_id if self._is_own_export else _living_contacts(wanted)
-            links = []
+            found = self._by_exported_id if self.layout.is_own_export else _living_contacts(wanted)
+            links: list[tuple[int | None, int]] = []
             for line, contact_id, manager in batch:
-                if found.get(manager, contact_id) != contact_id:
-                    links.append(Contact(pk=contact_id, reports_to_id=found[manager]))
+                if not manager[1]:
+                    links.append((None, contact_id))
+                elif found.get(manager, contact_id) != contact_id:
+                    links.append((found[manager], contact_id))
                 else:
                     cause = f"{quoted(manager[1])} is not the id of another contact."
-                    problems.add(
-                        line, "reports_to", f"{cause} To keep it as text, rename the column."
-                    )
-            Contact.objects.bulk_update(links, ["reports_to"])
+                    problems.add(line, "reports_to", f"{cause} To keep it, map it to custom.")
+            sql.update(table, [table.fields["reports_to_id"]], table.pk_fields, links)
 
-    def _find_known(self, records: Sequence[Record]) -> dict[int, int]:
-        """The living contact of each record that is already here, by line."""
+    def _is_someone(self, record: Record) -> bool:
+        """Products export the empty shells of visitors and deleted people."""
+        is_shell = self.layout.product and self.names & _WHO and _WHO.isdisjoint(record.fields)
+        if is_shell and not record.unread:
+            self._nameless.append(record.line)
+            return False
+        return True
+
+    def _update_known(self, records: Sequence[Record]) -> dict[int, int]:
+        """Apply what has changed. Returns the living contact of each known record, by line."""
         living = _living_contacts([(record.source, record.key) for record in records])
         known = {r.line: living[r.source, r.key] for r in records if (r.source, r.key) in living}
-        if self._is_own_export:
-            known = _exported_from_here(records) | known
-        if known:
-            self._note_changes([record for record in records if record.line in known], known)
+        exported = _exported_from_here(records)
+        if not (known := known | exported):
+            return {}
+        changes = Changes(set(known.values()))
+        keys = [record.key for record in records if record.line in known]
+        rows = {(row.source, row.key): row for row in ImportedRow.objects.filter(key__in=keys)}
+        if not changes.contacts.keys() >= {*known.values()}:
+            return self._update_known(records)  # A merge took one while we waited for its lock.
+        own_files = _own_exports({row.file_id for row in rows.values()})
+        edited = []
+        for record in (record for record in records if record.line in known):
+            row = rows.get((record.source, record.key))
+            if row and not row.values:
+                self._unapplied.append(record.line)
+                self.summary.updated += changes.opt_out(known[record.line], record.as_json())
+            elif row is None or (self.layout.is_own_export and row.file_id not in own_files):
+                self.summary.updated += self._edit(changes, known[record.line], record)
+            elif self._update(changes, row, record):
+                edited.append([row.values, row.unapplied, row.pk])
+        changes.save()
+        self._kept_opt_outs += changes.kept_opt_outs
+        table = table_of(ImportedRow)
+        sql.update(
+            table, [table.fields[n] for n in ("values", "unapplied")], table.pk_fields, edited
+        )
         return known
 
-    def _note_changes(self, records: list[Record], contact_ids: dict[int, int]) -> None:
-        """Note the rows that match neither their first import nor their contact as it is now."""
-        rows = ImportedRow.objects.filter(key__in=[record.key for record in records])
-        before = {
-            (s, key): values for s, key, values in rows.values_list("source", "key", "values")
-        }
-        others = [r for r in records if before.get((r.source, r.key)) != r.as_json()]
-        contacts = Contact.objects.in_bulk([contact_ids[record.line] for record in others])
-        self.changed_lines += [
-            record.line
-            for record in others
-            if self._differs(record, contacts[contact_ids[record.line]])
-        ]
+    def _update(self, changes: Changes, row: ImportedRow, record: Record) -> bool:
+        """Compare a row with its last import. Returns whether it has changed."""
+        now = record.as_json()
+        unread = {name for name in record.unread if name not in now}
+        if not (names := changed_names(row.values, now, self.names) - unread):
+            return False
+        if _is_someone_else(row.values, now):
+            self.strangers.append(record.line)
+        row.values = {n: value for n, value in row.values.items() if n not in names} | now
+        if row.contact_id == row.original_contact_id:
+            changed = changes.apply(row.contact_id, now, names)
+            if "reports_to" in names:
+                self._link(record, row.contact_id)
+            self.summary.updated += changed or "reports_to" in names
+        else:
+            self.summary.updated += changes.fill(row.contact_id, now, names)
+            row.unapplied = sorted(names.union(row.unapplied or ()))
+        return True
 
-    def _differs(self, record: Record, contact: Contact) -> bool:
-        given = record.fields | record.custom
-        now = vars(contact) | contact.custom
-        names = {c.name for c in self._columns if c.role in (Role.FIELD, Role.CUSTOM)}
-        return any(
-            given.get(name) != now.get(name) and (name in given or now.get(name))
-            for name in names - {"reports_to"}
-        )
+    def _edit(self, changes: Changes, contact_id: int, record: Record) -> bool:
+        """With no earlier import to compare with, a row is an edit only of the contact as it is."""
+        if not (names := changes.differences(contact_id, record, self.names)):
+            return False
+        contact = changes.contacts[contact_id]
+        is_itself = record.fields.get("external_id", "") == contact.external_id
+        if is_itself and record.fields.get("updated_at") == contact.updated_at:
+            return changes.apply(contact_id, record.as_json(), names)
+        self._unapplied.append(record.line)
+        return changes.opt_out(contact_id, record.as_json())
 
     def _create(self, records: list[Record]) -> dict[int, int]:
         if not records:
             return {}
         if self.file.pk is None:
             self.file.save()
-        contacts = Contact.objects.bulk_create(map(self._contact, records))
-        created = list(zip(records, contacts, strict=True))
-        ImportedRow.objects.bulk_create(
-            ImportedRow(
-                contact_id=contact.pk,
-                original_contact_id=contact.pk,
-                file_id=self.file.pk,
-                line=record.line,
-                source=record.source,
-                key=record.key,
-                values=record.as_json(),
-            )
-            for record, contact in created
+        contacts, rows = table_of(Contact), table_of(ImportedRow)
+        blank = {name: field.get_default() for name, field in FIELDS.items()}
+        del blank["reports_to"]
+        fields = [contacts.fields[name] for name in (*blank, "custom")]
+        pks = sql.insert_numbered(contacts, fields, [self._contact(r, blank) for r in records])
+        created = list(zip(records, pks, strict=True))
+        sql.insert(
+            rows,
+            [rows.fields[name] for name in _ROW],
+            [(pk, pk, self.file.pk, r.line, r.source, r.key, r.as_json()) for r, pk in created],
         )
-        for record, contact in created:
-            if manager := record.fields.get("reports_to"):
-                source = "" if self._is_own_export else record.source
-                self._managers.append((record.line, contact.pk, (source, manager)))
-        self.created += len(created)
-        return {record.line: contact.pk for record, contact in created}
+        for record, pk in created:
+            if "reports_to" in record.fields:
+                self._link(record, pk)
+            self.summary.opted_out += any(map(record.fields.get, OPT_OUTS))
+        self.summary.created += len(created)
+        return {record.line: pk for record, pk in created}
 
-    def _contact(self, record: Record) -> Contact:
+    def _link(self, record: Record, contact_id: int) -> None:
+        source = "" if self.layout.is_own_export else record.source
+        manager = source, record.fields.get("reports_to", "")
+        self._managers.append((record.line, contact_id, manager))
+
+    def _contact(self, record: Record, blank: dict[str, Any]) -> list[Any]:
         # One time for the whole file, so that a row's place in it never passes for its age.
         created_at = record.fields.get("created_at", self.file.imported_at)
-        values: dict[str, Any] = {"created_at": created_at, "updated_at": created_at}
-        if not self._is_own_export:
-            values["source"] = record.source
+        source = "" if self.layout.is_own_export else record.source
+        values = blank | {"created_at": created_at, "updated_at": created_at, "source": source}
         values |= record.fields
         values.pop("reports_to", None)
-        return Contact(**values, custom=record.custom)
+        return [*values.values(), record.custom]
+
+
+def _is_someone_else(before: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
+    names = [name for name in ("first_name", "last_name", "email") if name in before.keys() & now]
+    return len(names) > 1 and all(before[name].lower() != now[name].lower() for name in names)
+
+
+def _own_exports(file_ids: set[int]) -> set[int]:
+    files = ImportedFile.objects.filter(pk__in=file_ids).values_list("pk", "columns")
+    return {pk for pk, columns in files if any(name == "id" for _, name in columns)}
 
 
 def _living_contacts(identities: list[Identity]) -> dict[Identity, int]:
     """Imported rows know their contact through merges; contacts made another way know their id."""
-    keys = [key for _, key in identities]
+    keys = [key for _, key in identities if key]
     contacts = Contact.objects.filter(external_id__in=keys).values_list(
         "source", "external_id", "pk"
     )

@@ -30,7 +30,7 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         add = parser.add_argument
-        add("file", nargs="?", type=Path, metavar="FILE", help="a CSV file (invented contacts)")
+        add("file", nargs="?", type=Path, metavar="FILE", help="CSV or xlsx (invented contacts)")
         add("--port", type=int, default=8000, metavar="N", help="0 takes any free port (8000)")
         add_file_options(parser)
 
@@ -64,7 +64,7 @@ class Command(BaseCommand):
         if file:
             given = {f.name: value for f in fields(Options) if (value := options[f.name])}
             flags = [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
-            self._dedupe("import", *flags, "--", str(file))
+            self._dedupe("import", "--on-error=keep", "--accept-rules", *flags, "--", str(file))
             if Contact.objects.filter(source=sample.SOURCE, imported_rows=None).exists():
                 self._say(
                     "The invented contacts are here too. CRM_MERGE_DATA picks another folder."

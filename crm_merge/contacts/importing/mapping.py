@@ -1,0 +1,142 @@
+"""Which field each of a file's columns goes to."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from crm_merge.contacts.importing import headers as vocabulary
+from crm_merge.contacts.importing.columns import Column, Role
+from crm_merge.contacts.importing.consent import OPT_OUTS, Consent, Kind, consent_in
+from crm_merge.contacts.importing.custom_fields import CustomFields
+from crm_merge.contacts.importing.headers import FIELDS, FULL_NAME, plain
+from crm_merge.contacts.importing.outcome import ImportRefused, Options, quoted
+from crm_merge.contacts.models import CustomField
+
+CUSTOM, SKIP, OPT_OUT, OPT_IN, SET_ID = "custom", "skip", "opt_out", "opt_in", "set_id"
+TYPED = {f"{CUSTOM}:{type_}": type_ for type_ in CustomField.Type.values}
+#: The targets that any number of columns can have.
+SHARED = {CUSTOM, SKIP, OPT_OUT, OPT_IN, *TYPED}
+
+_EXPORTED_ID = "id"
+_ROLES = {FULL_NAME: Role.FULL_NAME, SET_ID: Role.SET_ID, _EXPORTED_ID: Role.EXPORTED_ID}
+_KINDS = {OPT_OUT: Kind.OUT, OPT_IN: Kind.IN}
+_BACKED = ("email", "other_email", "phone", "mobile", "company", FULL_NAME)
+_TYPES = {
+    "BooleanField": "boolean",
+    "IntegerField": "integer",
+    "FloatField": "float",
+    "DateField": "date",
+    "DateTimeField": "datetime",
+}
+
+
+class Layout:
+    """Every column's destination: from the options, or else from its header. None is dropped."""
+
+    def __init__(self, headers: Sequence[str], options: Options) -> None:
+        self.headers, self.labels = headers, _labels(headers)
+        self.custom = CustomFields()
+        self.is_own_export = set(map(plain, headers)) >= {_EXPORTED_ID, *vocabulary.OWN}
+        self.product = "" if self.is_own_export else vocabulary.product_of(headers)
+        self._candidates = self._find_candidates()
+        self._meanings = {one.index: one.name for one in self._candidates}
+        self._consents = [consent_in(header) for header in headers]
+        usual = self._targets({})
+        self._chosen = {at: t for at, t in self._given(options).items() if t != usual[at]}
+        self.columns = [self._column(*pair) for pair in enumerate(self._targets(self._chosen))]
+        self._leave_topics_aside()
+
+    def _find_candidates(self) -> list[vocabulary.Candidate]:
+        if not self.is_own_export:
+            return vocabulary.candidates(self.headers, self.product)
+        names = vocabulary.OWN | {"id": _EXPORTED_ID, "setid": SET_ID}
+        return sorted(
+            vocabulary.Candidate(header != names[word], index, names[word])
+            for index, header in enumerate(self.headers)
+            if (word := plain(header)) in names
+        )
+
+    def _given(self, options: Options) -> dict[int, str]:
+        places = {plain(label): at for at, label in reversed(list(enumerate(self.labels)))}
+        places |= {label: at for at, label in enumerate(self.labels)}
+        wanted = {**options.mapping, **({options.set_column: SET_ID} if options.set_column else {})}
+        given = {}
+        for header, target in wanted.items():
+            if (at := places.get(header, places.get(plain(header)))) is None:
+                option = "--set-column" if header == options.set_column else "the mapping"
+                raise ImportRefused(f"The file has no column {quoted(header)} for {option}.")
+            if not (target in (*SHARED, *FIELDS, *_ROLES) or self.custom.named(target)):
+                raise ImportRefused(
+                    f"Column {quoted(header)} cannot go to {quoted(target)}. Name a field, or "
+                    f"one of: {', '.join([FULL_NAME, SET_ID, *sorted(SHARED)])}."
+                )
+            given[at] = target
+        for target, times in Counter(given.values()).items():
+            if times > 1 and target not in SHARED:
+                both = " and ".join(quoted(self.labels[at]) for at in given if given[at] == target)
+                raise ImportRefused(f"Columns {both} cannot share {target}. Choose one.")
+        return given
+
+    def _targets(self, chosen: Mapping[int, str]) -> list[str]:
+        targets, taken = dict(chosen), set(chosen.values())
+        if {"first_name", "last_name"} & {*taken, *self._meanings.values()}:
+            taken.add(FULL_NAME)
+        for one in self._candidates:
+            if one.index not in targets and one.name not in taken:
+                targets[one.index] = one.name
+                taken.add(one.name)
+        by_kind = {kind: target for target, kind in _KINDS.items()}
+        return [
+            targets.get(index) or (consent and by_kind.get(consent.kind)) or CUSTOM
+            for index, consent in enumerate(self._consents)
+        ]
+
+    def _column(self, index: int, target: str) -> Column:
+        header, label = self.headers[index], self.labels[index]
+        column = Column(index=index, header=header, label=label, target=target, role=Role.SKIP)
+        if target in FIELDS:
+            column.role, column.name = Role.FIELD, target
+            column.type = _TYPES.get(FIELDS[target].get_internal_type(), "text")
+        elif target in _ROLES:
+            column.role, column.name = _ROLES[target], target
+        elif target != SKIP:
+            self._make_custom(column)
+        return column
+
+    def _make_custom(self, column: Column) -> None:
+        named = None if column.target in SHARED else self.custom.named(column.target)
+        field = self.custom.claim(named) if named else self.custom.for_column(column.label)
+        type_ = TYPED.get(column.target, field.type)
+        if field.pk and type_ != field.type:
+            raise ImportRefused(
+                f"Column {quoted(column.label)} goes to a field whose type is {field.type}. "
+                "Change that in the admin first."
+            )
+        column.role, column.custom, column.name, column.type = Role.CUSTOM, field, field.name, type_
+        if column.index not in self._chosen or column.target in TYPED:
+            column.consent = self._consents[column.index]
+            meaning = self._meanings.get(column.index, "")
+            column.backs = meaning if meaning in _BACKED and not self.is_own_export else ""
+            if column.consent and self.is_own_export:
+                column.consent = replace(column.consent, sets=())
+        elif column.target in _KINDS:
+            column.consent = Consent(_KINDS[column.target], OPT_OUTS[:1])
+
+    def _leave_topics_aside(self) -> None:
+        """Leaving one newsletter is not leaving them all, if another column says who has."""
+        if any(column.name == "email_opt_out" for column in self.columns):
+            for column in self.columns:
+                if column.consent and column.consent.is_topic:
+                    column.consent = replace(column.consent, sets=())
+
+
+def _labels(headers: Sequence[str]) -> list[str]:
+    labels: dict[str, None] = {}
+    repeats: Counter[str] = Counter()
+    for number, header in enumerate(headers, 1):
+        label = stem = header or f"Column {number}"
+        while label in labels:
+            repeats[stem] += 1
+            label = f"{stem} ({repeats[stem] + 1})"
+        labels[label] = None
+    return list(labels)
