@@ -95,6 +95,8 @@ class Comparison:
         # Without the column, we never saw the value that this one would overwrite.
         if name not in self.source.fields_in[person.kept.file_id]:
             return _("the imported file has no column for it")
+        if name in self.source.partly_read(person.kept):
+            return _("its cell held more than this field does")
         return self.target.objection(self.source.headers[name], self._columns[name], value)
 
     def _count(self, person: Person, differences: list[Difference]) -> None:

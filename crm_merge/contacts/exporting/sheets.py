@@ -27,6 +27,7 @@ def changes(schema: Schema, user: User, source_name: str, target_name: str) -> S
     columns = source.layout.columns
     files: set[int] = set()
     guarded: set[str] = set()
+    partial: set[str] = set()
 
     def updates() -> Iterator[Record]:
         for person, found in comparison:
@@ -36,7 +37,8 @@ def changes(schema: Schema, user: User, source_name: str, target_name: str) -> S
             if new:
                 files.add(person.kept.file_id)
                 old = {name: target.unchanged(value) for name, value in person.kept.values.items()}
-                cells = old | new | {"external_id": person.kept.id}
+                partial.update(unknown := source.partly_read(person.kept))
+                cells = old | dict.fromkeys(unknown) | new | {"external_id": person.kept.id}
                 guarded.update(name for name, value in cells.items() if _gets_guard(value))
                 yield cells
 
@@ -44,7 +46,8 @@ def changes(schema: Schema, user: User, source_name: str, target_name: str) -> S
     names = [name for name in source.headers if name in comparison.written]
     notes = [*comparison.notes(), *target.advice(comparison.cleared)]
     if not target.is_loader:
-        unseen = [name for name in names if any(name not in source.fields_in[f] for f in files)]
+        partial.update(name for file in files for name in set(names) - source.fields_in[file])
+        unseen = [name for name in names if name in partial]
         lists = [name for name in names if name == "tags" or columns[name].kind == "list"]
         notes += _cautions(
             source, unseen, lists, [n for n in ("external_id", *names) if n in guarded]
@@ -66,8 +69,8 @@ def _cautions(
     source: Source, unseen: list[str], lists: list[str], guarded: list[str]
 ) -> Iterator[str]:
     blank = _(
-        "Some rows came from a file without %(columns)s, and are blank there. The loader must "
-        "skip blank cells."
+        "Some cells of %(columns)s are blank because their value in the source is not known in "
+        "full. The loader must skip blank cells."
     )
     separators = _(
         "Check that the loader splits %(columns)s as they are written: tags at |, and other lists "

@@ -20,6 +20,9 @@ from crm_merge.schema.layout import Record
 
 # The key that the import makes up for a row without an id.
 _MADE_UP = re.compile(r"#[0-9a-f]{32}-[0-9]+")
+# The labels of the custom fields where the import keeps what a cell's own field could not take.
+_SEVERAL = {"More emails": ("email", "other_email"), "More phones": ("phone", "mobile")}
+_AS_WRITTEN = " (as written)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +91,9 @@ class Source:
         self.own_exports: set[int] = set()
         for file in files:
             self._add(file)
+        parts = _SEVERAL | {f"{h[:200]}{_AS_WRITTEN}": (name,) for name, h in self.headers.items()}
+        labels = self.layout.labels
+        self._overflows = {name: parts[label] for name, label in labels.items() if label in parts}
 
     def _add(self, file: ImportedFile) -> None:
         uses = Counter(name for _header, name in file.columns)
@@ -100,6 +106,12 @@ class Source:
                 self.unread[header] = None
         if "id" in uses:
             self.own_exports.add(file.pk)
+
+    def partly_read(self, row: Row) -> set[str]:
+        """The fields whose cells held more than the field does, or something that it cannot."""
+        return {
+            name for key, names in self._overflows.items() if key in row.values for name in names
+        }
 
     def id_header(self) -> str:
         if "external_id" not in self.headers:
