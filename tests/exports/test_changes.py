@@ -203,3 +203,32 @@ def test_notes_are_not_printed_among_the_rows(load, dedupe, capsys):
 
     assert dedupe("export", *SALESFORCE, "--out=-") == "id,city\r\na,Oslo\r\n"
     assert "Bulk API" in capsys.readouterr().err
+
+
+def test_loaded_changes_end_with_the_next_import_and_an_undo_then_writes_them_back(load, export):
+    load("id,city,company", "a,,Quill", "b,Oslo,Quill")
+    merged = merge("a", "b")
+
+    load("id,city,company", "a,Oslo,Quill")
+    assert export("changes") == []
+
+    actions.undo(merged)
+    assert cells(export(*SALESFORCE)) == [["a", "#N/A"]]
+
+
+def test_an_edit_in_the_source_after_the_merge_is_not_overwritten(load, export):
+    load("id,company", "a,Quill", source="crm")
+    load("id,company", "x,Quill", source="shop")
+    merge("a", "x")
+    load("id,company", "x,Nib", source="shop")
+
+    assert export("changes", "--source=shop") == []
+    assert "as it was edited in the source after the merge" in export.said
+
+
+def test_a_cell_with_several_values_is_not_replaced_by_one(load, export):
+    load("Person - ID,Person - Email - Work", '1,"a@example.com, b@example.com"')
+    edit("1", email="c@example.com")
+
+    assert export("changes") == []
+    assert "as its cell held more than this field does" in export.said

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from django.db import transaction
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from crm_merge.contacts.custom_values import to_json
@@ -25,8 +25,8 @@ TRAPS = [
     "é",
     "😀",
 ]
-LETTERS = st.characters(exclude_categories=["Cs", "Cc", "Cn"])
-# The import trims text and composes its accents, so the test starts from text in that form.
+LETTERS = st.characters(exclude_categories=["Cs", "Cc", "Cn"], exclude_characters="\ufeff")
+# The import trims text, drops byte order marks and composes accents, so the test starts from that.
 TEXTS = (
     st.lists(st.sampled_from(TRAPS) | LETTERS, max_size=5)
     .map("".join)
@@ -62,8 +62,8 @@ def stored():
     return list(Contact.objects.order_by("pk").values(*names))
 
 
-@pytest.mark.parametrize("name", ["out.csv"])
-@settings(max_examples=15, suppress_health_check=list(HealthCheck))
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
+@settings(max_examples=15, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
 @given(contacts=st.lists(CONTACTS, min_size=4, max_size=8))
 def test_any_contacts_come_back_as_they_were(dedupe, tmp_path, name, contacts):
     with transaction.atomic():
@@ -76,7 +76,8 @@ def test_any_contacts_come_back_as_they_were(dedupe, tmp_path, name, contacts):
 
         dedupe("import", tmp_path / name)
 
-        assert stored() == before
+        for now, earlier in zip(stored(), before, strict=True):
+            assert now == earlier
         transaction.set_rollback(True)
 
 
