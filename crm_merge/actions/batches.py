@@ -1,27 +1,24 @@
 """The one merge path. A batch is one transaction, and a single merge is a batch of one."""
 
-import logging
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from django.core.exceptions import ValidationError
-from django.db import DataError, IntegrityError, transaction
+from django.db import transaction
 from django.utils.translation import gettext as _
 
 from crm_merge import access, signals
 from crm_merge.actions import applying, runs, states, unattended
-from crm_merge.errors import FAILED, MergeRefused, log_failure
+from crm_merge.actions.failures import OBJECTIONS, as_refusal
+from crm_merge.errors import MergeRefused
 from crm_merge.models import DuplicateSet, Merge, Run
-from crm_merge.planning import rules, validation
+from crm_merge.planning import rules
 from crm_merge.planning.members import Members
 from crm_merge.planning.plan import Plan, Request
 from crm_merge.planning.planner import Planner
 from crm_merge.storage import hooks
 from crm_merge.storage.transactions import Claims, atomically, in_halves, without_garbage_collection
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -48,11 +45,11 @@ def merge_alone(planner: Planner, job: Job) -> Outcome:
     """Unexpected errors reach the caller."""
     try:
         return atomically(lambda: _Batch(planner, None).merge([job]))[job]
-    except (MergeRefused, ValidationError, IntegrityError, DataError) as error:
-        return as_refusal(error)
+    except OBJECTIONS as error:
+        return as_refusal(MergeRefused, error)
 
 
-def merge_all(
+def merge_together(
     planner: Planner, jobs: Sequence[Job], run: Run, record: Callable[[Outcomes], None]
 ) -> None:
     """Merge the jobs together as far as possible. `record` commits with each batch."""
@@ -72,23 +69,9 @@ def merge_all(
         return [job for job in batch if job not in outcomes]
 
     def failed(job: Job, error: Exception) -> None:
-        atomically(lambda: record({job: as_refusal(error)}))
+        atomically(lambda: record({job: as_refusal(MergeRefused, error)}))
 
     in_halves(jobs, work, failed)
-
-
-def as_refusal(error: Exception) -> MergeRefused:
-    if isinstance(error, MergeRefused):
-        return error
-    if isinstance(error, ValidationError):
-        return MergeRefused.because(validation.rejected(error))
-    # The lines after a database error's first quote the records' values.
-    cause = str(error).partition("\n")[0][:300]
-    if isinstance(error, IntegrityError | DataError):
-        return MergeRefused(_("The database refused the merge: %s") % cause, code="constraint")
-    log_failure(logger, "A merge failed", error)
-    sentence = _("The merge failed with %(error)s: %(cause)s")
-    return MergeRefused(sentence % {"error": type(error).__name__, "cause": cause}, code=FAILED)
 
 
 class _Batch:

@@ -18,7 +18,7 @@ from crm_merge.registry import get_schema
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import journal, reads, separations
 from merge_rules.matching import (
-    MAX_SET_SIZE,
+    MAX_CLUSTER,
     Explanation,
     Row,
     Table,
@@ -172,7 +172,7 @@ def report_duplicates(record: Model) -> None:
     free = set(reads.where_in(query, "pk", set(live.values())))
     keys = {key for key in (own, *matches) if key not in live}
     keys = keys.union(*states.member_keys(free).values())
-    if own in keys and len(keys) <= MAX_SET_SIZE:
+    if own in keys and len(keys) <= MAX_CLUSTER:
         (sets,) = judging.sets_within(setup, [keys], honour_dismissals=True)
         writer = found_sets.Writer(schema, DuplicateSet.Origin.SAVE)
         writer.store([found for found in sets if own in found.keys])

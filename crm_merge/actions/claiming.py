@@ -109,7 +109,7 @@ def _merge(run: Run, claimed: list[DuplicateSet], lease: str) -> None:
     for jobs, rules in ((approved, None), (others, run.rule_version)):
         if jobs:
             planner = Planner(schema, choose_rules(schema, rules), user=run.user)
-            batches.merge_all(planner, jobs, run, lambda outcomes: _record(run, outcomes))
+            batches.merge_together(planner, jobs, run, lambda outcomes: _record(run, outcomes))
 
 
 def _record(run: Run, outcomes: batches.Outcomes) -> None:

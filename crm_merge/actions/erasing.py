@@ -38,9 +38,8 @@ def forget_deleted(schema: Schema, pks: Iterable[Any]) -> None:
     """These records were deleted, and not by a merge."""
     for keys in sql.chunks(schema.table.keys(pks)):
         # Where the host has cleared out a flagged loser, the person lives on in the survivor.
-        flagged = journal.lingering(schema).filter(key__in=keys)
-        if cleared := set(flagged.values_list("key", flat=True)):
-            flagged.update(lingers=False)
+        if cleared := journal.lingering_among(schema, keys):
+            journal.lingering(schema).filter(key__in=cleared).update(lingers=False)
         gone = [key for key in keys if key not in cleared]
         _erase(schema, gone)
         # Otherwise a new record that takes the key would inherit this one's past.

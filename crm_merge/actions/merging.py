@@ -1,8 +1,6 @@
 """Merge now, in this process."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
 from typing import Any
 
 from django.db.models import Model
@@ -18,7 +16,7 @@ from crm_merge.planning.planner import Planner
 from crm_merge.planning.rules import choose_rules
 from crm_merge.registry import get_schema
 from crm_merge.schema.schema import Schema
-from crm_merge.storage import codec, journal, statistics
+from crm_merge.storage import codec, journal, snapshots, sql, statistics
 
 #: With fewer sets left, fresh statistics would cost more than they save.
 _WORTH_ANALYSING = 2000
@@ -89,7 +87,7 @@ def _repeated(planner: Planner, job: Job) -> Merge | None:
             return first if job.fingerprint == first.fingerprint else None
         overrides, _ = choices.typed_overrides(schema, planner.layout, request.overrides)
         asked = choices.storable(schema, request, overrides)
-        chosen = json.loads(first.snapshot)["why"]["choices"] if first.snapshot else {}
+        chosen = snapshots.choices_in(first.snapshot)
         same = all(
             codec.canonical(asked[part]) == codec.canonical(chosen.get(part))
             for part in asked.keys() - {"survivor"}
@@ -122,9 +120,11 @@ def merge_many(
         confidence=Confidence.POSSIBLE,
     )
     planner = Planner(schema, run.rule_version, user=user)
-    groups, done = iter(waiting), 0
+    done = 0
     with runs.attending(run):
-        while (batch := list(islice(groups, setting("BATCH_SIZE")))) and runs.goes_on(run):
+        for batch in sql.chunks(waiting, setting("BATCH_SIZE")):
+            if not runs.goes_on(run):
+                break
             if run.total - done > _WORTH_ANALYSING:
                 statistics.analyse_outgrown(schema)
             _merge_given(planner, run, batch)
@@ -150,7 +150,7 @@ def _merge_given(planner: Planner, run: Run, groups: Sequence[list[Any]]) -> Non
         runs.count(run, len(outcomes) - len(refused), _hold(planner.schema, run, refused))
 
     if jobs:
-        batches.merge_all(planner, jobs, run, record)
+        batches.merge_together(planner, jobs, run, record)
 
 
 def _hold(schema: Schema, run: Run, refused: dict[Job, MergeRefused]) -> list[RunEntry]:

@@ -1,7 +1,6 @@
 """Show what a merge would do. Nothing is written."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
 from typing import Any
 
 from django.db.models import Model
@@ -16,6 +15,7 @@ from crm_merge.planning.plan import Plan, Request
 from crm_merge.planning.planner import Planner
 from crm_merge.planning.rules import choose_rules
 from crm_merge.schema.schema import Schema
+from crm_merge.storage import sql
 
 
 def preview(
@@ -65,8 +65,7 @@ def preview_sets(
     """The plan for each of any number of live sets of one model, a batch at a time."""
     access.require(user, "review", "merge", "merge_in_bulk", "export", "configure")
     planner = Planner(schema, choose_rules(schema, rules), user=user)
-    sets = iter(sets)
-    while batch := list(islice(sets, setting("BATCH_SIZE"))):
+    for batch in sql.chunks(sets, setting("BATCH_SIZE")):
         requests = states.requests_for(schema, batch)
         plans = iter(planner.plan([r for r in requests if isinstance(r, Request)]))
         for duplicate_set, request in zip(batch, requests, strict=True):

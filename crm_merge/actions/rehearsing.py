@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from crm_merge.actions import batches, previewing, runs, states, unattended
+from crm_merge.actions import previewing, runs, states, unattended
+from crm_merge.actions.failures import as_refusal
 from crm_merge.conf import setting
 from crm_merge.errors import MergeRefused
 from crm_merge.models import DuplicateSet, Run, RunEntry
@@ -24,7 +25,7 @@ def rehearse_batch(run: Run) -> bool:
 
     def failed(duplicate_set: DuplicateSet, error: Exception) -> None:
         keys = run.schema.table.keys(duplicate_set.member_pks())
-        entries.append(runs.entry(run, keys, duplicate_set.pk, batches.as_refusal(error)))
+        entries.append(runs.entry(run, keys, duplicate_set.pk, as_refusal(MergeRefused, error)))
 
     def record() -> None:
         # Nothing is pending any more if the run was cancelled meanwhile.

@@ -15,9 +15,10 @@ from crm_merge import access
 from crm_merge.access import User
 from crm_merge.errors import Refused
 from crm_merge.models import FieldTag, Rule, RuleSet, RuleVersion
-from crm_merge.planning.rules import check_rules, digest
+from crm_merge.planning.rules import check_rules
 from crm_merge.registry import get_schema
 from crm_merge.schema.schema import Schema
+from crm_merge.storage.codec import digest
 from merge_rules import InvalidRules
 from merge_rules.survivorship.tidying import tidy
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from hashlib import sha256
 from typing import Any
 
 from django.db import transaction
@@ -18,8 +17,8 @@ from crm_merge.planning.plan import Plan
 from crm_merge.planning.rules import choose_rules
 from crm_merge.schema.columns import Column
 from crm_merge.schema.schema import Schema
-from crm_merge.storage import sql
-from merge_rules import is_empty
+from crm_merge.storage import codec, sql
+from merge_rules.survivorship.values import differ
 
 #: A summary plans this many sets, and only counts the rest.
 MOST_PLANNED = 500
@@ -104,7 +103,7 @@ def summarise_queueing(
         else:
             _add(summary, clear[found])
         marks.append(refusal.code if refusal else clear[found].fingerprint)
-    summary.planned, summary.fingerprint = len(plans), _digest(marks)
+    summary.planned, summary.fingerprint = len(plans), codec.digest(marks)
     return summary
 
 
@@ -141,15 +140,14 @@ def _count(schema: Schema, chosen: QuerySet[DuplicateSet], user: access.User) ->
         set_ids=[pk for pk, _size, _confidence in found],
         records=sum(size for _pk, size, _confidence in found),
         confidences=Counter(confidence for _pk, _size, confidence in found),
-        fingerprint=_digest(found),
+        fingerprint=codec.digest(found),
     )
 
 
 def _add(summary: Summary, plan: Plan) -> None:
     before, columns = plan.records[plan.survivor], plan.layout.columns
     for name, value in plan.values.items():
-        old = before.get(name)
-        changed = value != old and not (is_empty(value) and is_empty(old))
+        changed = differ(value, before.get(name))
         lost = plan.dropped.get(name)
         if changed or lost:
             effect = summary.effects.setdefault(name, Effect(column=columns[name]))
@@ -159,10 +157,6 @@ def _add(summary: Summary, plan: Plan) -> None:
                 effect.example = lost[0]
     summary.moved_rows += sum(len(move.pks) for move in plan.related.moves)
     summary.lost_rows += sum(drop.why == "collision" for drop in plan.related.drops)
-
-
-def _digest(parts: list[Any]) -> str:
-    return sha256(repr(parts).encode()).hexdigest()
 
 
 def _check(summary: Summary, fingerprint: str) -> None:

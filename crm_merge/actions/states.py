@@ -117,7 +117,7 @@ def remove_members(schema: Schema, keys: Collection[str]) -> set[int]:
     """Take records out of their live sets. Returns those sets, which then need `recount`."""
     set_ids = set(lock_many(set(live_sets(schema, keys).values())))
     members = Member.objects.filter(content_type=schema.content_type, live=True)
-    for chunk in sql.chunks(list(keys)):
+    for chunk in sql.chunks(keys):
         members.filter(key__in=chunk).delete()
     return set_ids
 

@@ -4,18 +4,17 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from django.core.exceptions import PermissionDenied, ValidationError
-from django.db import DataError, IntegrityError
+from django.core.exceptions import PermissionDenied
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from crm_merge import access, signals
 from crm_merge.actions import restoring, runs, states
+from crm_merge.actions.failures import OBJECTIONS, as_refusal
 from crm_merge.actions.states import State
 from crm_merge.conf import setting
-from crm_merge.errors import Refused, UndoRefused, log_failure
+from crm_merge.errors import UndoRefused
 from crm_merge.models import DuplicateSet, Merge, Run, Separation
-from crm_merge.planning import validation
 from crm_merge.planning.undo import UndoPlan, plan_undos
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import journal, reads, separations, sql
@@ -59,8 +58,8 @@ def undo(
     schema, merge_ids = target.schema, [_visible(target, user).pk]
     try:
         outcomes, _later = atomically(lambda: _undo_batch(schema, merge_ids, user))
-    except (Refused, ValidationError, IntegrityError, DataError) as error:
-        raise _as_refusal(error) from error
+    except OBJECTIONS as error:
+        raise as_refusal(UndoRefused, error) from error
     if refusal := outcomes.get(target.pk):
         raise refusal
     target.refresh_from_db()
@@ -104,24 +103,11 @@ def undo_merges(schema: Schema, merge_ids: Sequence[int], user: access.User) -> 
         return later
 
     def failed(merge_id: int, error: Exception) -> None:
-        result.refused[merge_id] = _as_refusal(error)
+        result.refused[merge_id] = as_refusal(UndoRefused, error)
 
     if allowed := [pk for pk in merge_ids if pk not in result.refused]:
         in_halves(allowed, work, failed)
     return result
-
-
-def _as_refusal(error: Exception) -> UndoRefused:
-    if isinstance(error, Refused):
-        return UndoRefused(str(error), code=error.code, problems=error.problems)
-    if isinstance(error, ValidationError):
-        return UndoRefused.because(validation.rejected(error))
-    cause = str(error).partition("\n")[0][:300]
-    if isinstance(error, IntegrityError | DataError):
-        return UndoRefused(_("The database refused the undo: %s") % cause, code="constraint")
-    log_failure(logger, "An undo failed", error)
-    sentence = _("The undo failed with %(error)s: %(cause)s")
-    return UndoRefused(sentence % {"error": type(error).__name__, "cause": cause}, code="failed")
 
 
 def _undo_batch(

@@ -8,6 +8,7 @@ from django.utils.translation import gettext_lazy as _
 
 from crm_merge import access
 from crm_merge.models.base import AboutModel
+from crm_merge.review.pages import as_id
 
 if TYPE_CHECKING:
     ModelAdmin = admin.ModelAdmin[Any]
@@ -41,7 +42,7 @@ class ListAdmin(ModelAdmin):
         self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any
     ) -> HttpResponseRedirect:
         access.require(request.user, "review")
-        pk = int(object_id) if object_id.isdecimal() else None
+        pk = as_id(object_id)
         return redirect(self.page, get_object_or_404(self.get_queryset(request), pk=pk).pk)
 
     @admin.display(description=_("model"))

@@ -12,6 +12,7 @@ from crm_merge.models import Merge, MergedRecord
 from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.schema import Schema
 from crm_merge.storage.snapshots import Snapshot
+from crm_merge.storage.sql import chunks
 
 #: From living records' primary keys to what is remembered of those merged into them, by old key.
 Recall: TypeAlias = Callable[[Collection[Any]], Mapping[str, Record]]
@@ -29,7 +30,7 @@ def old_ids(
 
     def rows() -> Rows:
         merges = standing.order_by("pk").prefetch_related("records").iterator(BATCH)
-        for batch in tables.batches(merges):
+        for batch in chunks(merges, BATCH):
             pks = [table.pk(merge.living_key) for merge in batch if merge.living_key]
             living, recalled = tables.read(layout, pks), recall(pks) if recall else {}
             for merge in batch:

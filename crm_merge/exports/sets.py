@@ -15,7 +15,7 @@ from crm_merge.planning.plan import Plan
 from crm_merge.planning.rules import choose_rules
 from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.schema import Schema
-from merge_rules import is_empty
+from merge_rules.survivorship.values import differ
 
 _OWN = [
     *("set_id", EXTERNAL_ID, "score", "confidence", "set_state", "held_because"),
@@ -54,7 +54,7 @@ def _planned(duplicate_set: DuplicateSet, plan: Plan, layout: Layout, names: lis
     records = {pk: layout.record(row) for pk, row in plan.rows.items()}
     survivor = records.pop(plan.survivor)
     result = layout.record(plan.rows[plan.survivor] | plan.changes)
-    changed = [name for name in names if _differ(survivor.get(name), result.get(name))]
+    changed = [name for name in names if differ(survivor.get(name), result.get(name))]
     dropped = [f"{name}: {as_text(one)}" for name, lost in plan.dropped.items() for one in lost]
     yield [
         *_about(duplicate_set, problems, layout, survivor),
@@ -90,7 +90,3 @@ def _about(
 def _without_result(about: list[Any], outcome: str, record: Record, names: list[str]) -> list[Any]:
     values = map(record.get, names)
     return [*about, outcome, None, None, None, record["id"], *values, *[None] * len(names)]
-
-
-def _differ(before: Any, after: Any) -> bool:
-    return bool(before != after) and not (is_empty(before) and is_empty(after))

@@ -5,7 +5,8 @@ from collections.abc import Generator, Iterable
 from tempfile import TemporaryFile
 from typing import Any, TypeVar
 
-from crm_merge.exports.tables import batches
+from crm_merge.exports.tables import BATCH
+from crm_merge.storage.sql import chunks
 
 T = TypeVar("T")
 
@@ -16,7 +17,7 @@ def spooled(items: Iterable[T]) -> tuple[int, Generator[T, None, None]]:
     def run() -> Generator[Any, None, None]:
         with TemporaryFile() as file:
             count = 0
-            for batch in batches(items):
+            for batch in chunks(items, BATCH):
                 pickle.dump(batch, file)
                 count += len(batch)
             end = file.tell()

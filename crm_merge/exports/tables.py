@@ -1,8 +1,7 @@
 """Reading a model's records for an export, a batch at a time."""
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from typing import Any
 
 from crm_merge import access
 from crm_merge.access import User
@@ -10,13 +9,12 @@ from crm_merge.exports.sheet import Rows, Sheet
 from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import journal, reads
+from crm_merge.storage.sql import chunks
 
 BATCH = 500
 
 #: The column by which other systems know a record, in the models that have one.
 EXTERNAL_ID = "external_id"
-
-T = TypeVar("T")
 
 
 def records(schema: Schema, user: User) -> Sheet:
@@ -24,19 +22,18 @@ def records(schema: Schema, user: User) -> Sheet:
     layout = whole_layout(schema, user)
     names = ["id", *stored_columns(layout)]
     keys = access.visible_records(schema, user).order_by("pk").values_list("pk", flat=True)
-    # A model that only flags its deleted rows still has the records that were merged away.
-    lingering = journal.lingering(schema).values_list("key", flat=True)
 
     def rows() -> Rows:
-        for pks in batches(keys.distinct().iterator()):
+        for pks in chunks(keys.distinct().iterator(), BATCH):
             found = read(layout, pks)
-            merged_away = set(lingering.filter(key__in=found))
+            # A model that only flags its deleted rows still has the records that were merged away.
+            merged_away = journal.lingering_among(schema, found)
             for key, record in found.items():
                 if key not in merged_away:
                     yield [record.get(name) for name in names]
 
-    flagged = lingering.filter(access.key_among(schema, keys, "key"))
-    return Sheet(header=names, rows=rows(), total=keys.distinct().count() - flagged.count())
+    lingering = journal.lingering(schema).filter(access.key_among(schema, keys, "key"))
+    return Sheet(header=names, rows=rows(), total=keys.distinct().count() - lingering.count())
 
 
 def whole_layout(schema: Schema, user: User) -> Layout:
@@ -59,9 +56,3 @@ def read(layout: Layout, pks: Iterable[Any]) -> dict[str, Record]:
 
 def external_id(layout: Layout, record: Record, key: str) -> Any:
     return record.get(EXTERNAL_ID) if EXTERNAL_ID in layout.columns else key
-
-
-def batches(items: Iterable[T]) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, BATCH)):
-        yield batch

@@ -12,7 +12,7 @@ from crm_merge.schema.columns import Column
 from crm_merge.schema.schema import Schema
 from merge_rules.matching import (
     KINDS,
-    MAX_SET_SIZE,
+    MAX_CLUSTER,
     Evidence,
     Explanation,
     Table,
@@ -60,7 +60,7 @@ def explain(schema: Schema, pks: Collection[Any]) -> list[Link]:
     except Refused:
         return []
     found = [schema.table.pk(key) for key in rows]
-    if len(found) <= MAX_SET_SIZE:
+    if len(found) <= MAX_CLUSTER:
         pairs = list(combinations(range(len(found)), 2))
     else:
         pairs = [(0, other) for other in range(1, len(found))]

@@ -10,7 +10,7 @@ from crm_merge.models import Separation
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import journal, reads
 from merge_rules.matching import (
-    MAX_SET_SIZE,
+    MAX_CLUSTER,
     Apart,
     Cluster,
     Table,
@@ -41,7 +41,7 @@ def dismissals(schema: Schema, keys: Sequence[str]) -> Apart:
         content_type=schema.content_type, kind=Separation.Kind.DISMISSED
     )
     former = journal.merged_away(schema).values_list("key", "merge__living_key")
-    if len(keys) <= MAX_SET_SIZE:
+    if len(keys) <= MAX_CLUSTER:
         absorbed = former.filter(merge__living_key__in=keys)
         marks = marks.filter(key__in=[*keys, *(key for key, _ in absorbed)])
     places = list(marks.values_list("key", "verdict", "side"))
@@ -73,7 +73,7 @@ def confidences(schema: Schema, groups: Sequence[Collection[Any]]) -> list[str |
     if not groups:
         return []
     keyed = [frozenset(schema.table.keys(pks)) for pks in groups]
-    within = sets_within(Setup(schema), [g if len(g) <= MAX_SET_SIZE else () for g in keyed])
+    within = sets_within(Setup(schema), [g if len(g) <= MAX_CLUSTER else () for g in keyed])
     return [
         next((found.confidence for found in sets if found.keys == group), None)
         for group, sets in zip(keyed, within, strict=True)

@@ -72,9 +72,8 @@ class Rows:
         key = self.schema.table.key
         found: dict[str, Row] = {key(row[0]): row[1:] for row in page}
         if hooks.overrides_delete(self.schema.table):
-            flagged = journal.lingering(self.schema).values_list("key", flat=True)
-            for gone in list(reads.where_in(flagged, "key", found)):
-                found.pop(gone, None)
+            for gone in journal.lingering_among(self.schema, found):
+                del found[gone]
         if self.has_custom:
             return {key: self._with_custom(row) for key, row in found.items()}
         return found

@@ -1,9 +1,7 @@
 """The match rules and statistics that are in force for a model."""
 
 import hashlib
-import json
 from functools import cached_property
-from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, models
 from django.utils.translation import gettext as _
@@ -12,6 +10,7 @@ from crm_merge.errors import Refused
 from crm_merge.models import MatchSetup
 from crm_merge.schema.columns import Column
 from crm_merge.schema.schema import Schema
+from crm_merge.storage import codec
 from merge_rules.matching import InvalidMatchRules, MatchRules, Statistics, propose
 
 #: Raise it when a release files records under other keys: the next scan then files them again.
@@ -80,14 +79,14 @@ class Setup:
 
     @property
     def digest(self) -> str:
-        return _digest([KEY_FORMAT, self.schema.scope, self.rules.to_dict()])
+        return codec.digest([KEY_FORMAT, self.schema.scope, self.rules.to_dict()])
 
     @cached_property
     def keys_digest(self) -> str:
         """Covers only what keys depend on, so a new weight does not rewrite the key table."""
         fields = [(rule.field, rule.kind, rule.ignore) for rule in self.rules.fields]
         exact = [rule.fields for rule in self.rules.exact]
-        return _digest([KEY_FORMAT, self.schema.content_type.pk, fields, exact])
+        return codec.digest([KEY_FORMAT, self.schema.content_type.pk, fields, exact])
 
     @property
     def is_scanned(self) -> bool:
@@ -112,7 +111,3 @@ class Setup:
         MatchSetup.objects.get_or_create(content_type=self.schema.content_type)
         self._rows.update(**values)
         self.statistics = statistics
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

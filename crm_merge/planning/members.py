@@ -24,8 +24,7 @@ class Members:
         rows = reads.rows_by_pk(table, pks, lock=lock)
         gone = reads.hidden_by_manager(schema, rows)
         if hooks.overrides_delete(table):
-            flagged = journal.lingering(schema).values_list("key", flat=True)
-            gone.update(map(table.pk, reads.where_in(flagged, "key", table.keys(rows))))
+            gone.update(map(table.pk, journal.lingering_among(schema, table.keys(rows))))
         gone |= access.unseen(schema, user, rows)
         self.rows = {pk: row for pk, row in rows.items() if pk not in gone}
         self.scopes = reads.scopes(schema, self.rows)

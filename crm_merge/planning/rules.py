@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from hashlib import sha256
 from typing import Any
 
 import merge_rules
@@ -13,10 +12,6 @@ from crm_merge.schema.schema import Schema
 from crm_merge.storage import codec
 from merge_rules import Problem
 from merge_rules.survivorship.vocabulary import DATES
-
-
-def digest(document: Mapping[str, Any]) -> str:
-    return sha256(codec.canonical(document).encode()).hexdigest()
 
 
 def choose_rules(schema: Schema, given: Any = None) -> RuleVersion:
@@ -39,7 +34,7 @@ def choose_rules(schema: Schema, given: Any = None) -> RuleVersion:
         content_type=schema.content_type,
         name="Default rules" if given is None else "Rules given in code",
         document=document,
-        digest=digest(document),
+        digest=codec.digest(document),
     )
 
 

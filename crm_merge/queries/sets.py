@@ -160,6 +160,5 @@ def candidates(duplicate_set: DuplicateSet, text: str, user: access.User, most: 
         own = schema.table.query().filter(pk__in=members[:100])
         found = found.filter(**{schema.scope: own.values_list(schema.scope, flat=True).first()})
     records = [r for r in found.order_by("pk")[: most + len(members)] if r.pk not in members]
-    flagged = journal.lingering(schema).values_list("key", flat=True)
-    gone = set(reads.where_in(flagged, "key", schema.table.keys(r.pk for r in records)))
+    gone = journal.lingering_among(schema, schema.table.keys(r.pk for r in records))
     return [record for record in records if schema.table.key(record.pk) not in gone][:most]

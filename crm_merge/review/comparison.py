@@ -12,7 +12,7 @@ from django.utils.translation import gettext_lazy
 from crm_merge.review.words import Words
 from crm_merge.schema.columns import Column
 from crm_merge.schema.layout import Layout, Record
-from merge_rules import is_empty
+from merge_rules.survivorship.values import differ
 
 #: A field's outcome, the positions of the records that it comes from, and the reason.
 Why: TypeAlias = tuple[str, Sequence[int], str]
@@ -73,7 +73,8 @@ class Comparison:
             values = [record.get(name) for record in self.records]
             result = self.words.text(column, self.after.get(name))
             line = Line(name=name, label=column.label, anchor=f"field-{at}", result=result)
-            if name in self.pinned or _differ([*values, self.after.get(name, values[0])]):
+            shown = [*values, self.after.get(name, values[0])]
+            if name in self.pinned or any(differ(value, values[0]) for value in shown):
                 self._explain(line, column, values)
                 different.append(line)
             else:
@@ -110,8 +111,3 @@ class Comparison:
             else:
                 cells.append(f'<td><span class="value {mark}">{inner}</span></td>')
         return SafeString("".join(cells))
-
-
-def _differ(values: list[Any]) -> bool:
-    first = values[0]
-    return any(value != first and not (is_empty(value) and is_empty(first)) for value in values)

@@ -8,14 +8,16 @@ from crm_merge import access, queries
 from crm_merge.models import DuplicateSet, Merge
 from crm_merge.queries.naming import names_of
 from crm_merge.queries.sets import members_of
+from crm_merge.review.pages import as_id
 
 
 def confirmation(request: HttpRequest) -> dict[str, Any] | None:
     """Reads `?merged=` or `?decided=`, and says how things stand now rather than what was asked."""
     user = request.user
-    if merge := access.visible_merges(user).filter(pk__in=_ids(request, "merged")).first():
+    merge_id, set_id = (as_id(request.GET.get(name)) for name in ("merged", "decided"))
+    if merge := access.visible_merges(user).filter(pk=merge_id).first():
         return _merged(merge)
-    decided = access.visible_sets(user).filter(pk__in=_ids(request, "decided")).first()
+    decided = access.visible_sets(user).filter(pk=set_id).first()
     if decided is None or decided.state in (DuplicateSet.State.OPEN, DuplicateSet.State.UNDONE):
         return None
     if decided.merge:
@@ -29,8 +31,3 @@ def _merged(merge: Merge) -> dict[str, Any] | None:
         return None
     names = names_of(queries.instances(merge.schema, [merge.survivor]).values())
     return {"merge": merge, "name": names[0], "size": merge.records.count() + 1} if names else None
-
-
-def _ids(request: HttpRequest, name: str) -> list[int]:
-    text = request.GET.get(name, "")
-    return [int(text)] if text.isdecimal() and len(text) < 19 else []

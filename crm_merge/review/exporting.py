@@ -22,10 +22,11 @@ from crm_merge.exports import csv_file
 from crm_merge.exports.catalogue import RECORDS, exports_of
 from crm_merge.exports.cells import as_text
 from crm_merge.exports.sheet import Export, Sheet
-from crm_merge.exports.tables import batches
+from crm_merge.exports.tables import BATCH
 from crm_merge.exports.xlsx_file import write_xlsx
 from crm_merge.review.pages import address, chosen_schema, page
 from crm_merge.schema.schema import Schema
+from crm_merge.storage.sql import chunks
 from merge_rules import InvalidRules
 
 SAMPLE_ROWS = 5
@@ -111,7 +112,7 @@ def download(request: HttpRequest) -> Any:
         return _choices(request, wanted.schema, str(refusal))
     disposition = content_disposition_header(True, wanted.file_name("csv"))
     return StreamingHttpResponse(
-        _chunks(sheet, raw=kind == "raw" or sheet.for_loader),
+        _stream(sheet, raw=kind == "raw" or sheet.for_loader),
         content_type="text/csv; charset=utf-8",
         headers={"Content-Disposition": disposition},
     )
@@ -144,11 +145,11 @@ def _workbook(sheet: Sheet, name: str) -> FileResponse:
     return FileResponse(file, as_attachment=True, filename=name, content_type=XLSX)
 
 
-def _chunks(sheet: Sheet, *, raw: bool) -> Iterator[str]:
+def _stream(sheet: Sheet, *, raw: bool) -> Iterator[str]:
     with closing(sheet.rows):
         if not raw:
             yield csv_file.BYTE_ORDER_MARK
-        yield from map("".join, batches(csv_file.sheet_lines(sheet, raw=raw)))
+        yield from map("".join, chunks(csv_file.sheet_lines(sheet, raw=raw), BATCH))
 
 
 urlpatterns = [

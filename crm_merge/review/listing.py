@@ -21,7 +21,7 @@ from crm_merge.queries.naming import names_of
 from crm_merge.queries.sets import facets, members_of
 from crm_merge.review.confirming import confirmation
 from crm_merge.review.forms import QueueForm
-from crm_merge.review.pages import SEE_SETS, address, chosen_schema, go, page
+from crm_merge.review.pages import SEE_SETS, address, as_id, chosen_schema, go, page
 from crm_merge.review.words import Words, particulars, plural
 from crm_merge.schema.schema import Schema
 
@@ -170,10 +170,10 @@ def _selection(
 
 
 def _numbers(request: HttpRequest, name: str) -> list[int]:
-    texts = request.POST.getlist(name)
-    if not all(text.isdecimal() and len(text) < 19 for text in texts):
+    ids = list(map(as_id, request.POST.getlist(name)))
+    if None in ids:
         raise BadRequest(_("There is no such set."))
-    return [int(text) for text in texts]
+    return [pk for pk in ids if pk is not None]
 
 
 def _carry_out(

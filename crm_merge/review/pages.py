@@ -65,6 +65,11 @@ def find(visible: QuerySet[M], pk: int) -> M:
     raise Http404(sentence % visible.model._meta.verbose_name)
 
 
+def as_id(text: str | None) -> int | None:
+    """The id that this text gives, if it can be one."""
+    return int(text) if text and text.isdecimal() and len(text) < 19 else None
+
+
 def chosen_schema(request: HttpRequest) -> Schema:
     """The model that `?model=` names, or else the first that was registered."""
     label = request.GET.get("model", "").lower()

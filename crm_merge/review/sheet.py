@@ -7,7 +7,6 @@ page puts names to the keys in it.
 import json
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from hashlib import sha256
 from typing import Any, Self
 
 from django.core import signing
@@ -82,7 +81,7 @@ class Sheet:
         if self.outline is None:
             return []
         rows = json.loads(plan.outline)["collisions"]
-        same_rows = self.outline["collisions"] == _digest(rows)
+        same_rows = self.outline["collisions"] == codec.digest(rows)
         return plan.changes_since(
             json.dumps(self.outline | {"collisions": rows if same_rows else None})
         )
@@ -132,8 +131,4 @@ def _salt(duplicate_set: DuplicateSet) -> str:
 def _without_rows(outline: str) -> dict[str, Any]:
     """Anyone can read a signed field, and an outline has every column of a colliding row."""
     parsed: dict[str, Any] = json.loads(outline)
-    return parsed | {"collisions": _digest(parsed["collisions"])}
-
-
-def _digest(rows: Any) -> str:
-    return sha256(codec.canonical(rows).encode()).hexdigest()
+    return parsed | {"collisions": codec.digest(parsed["collisions"])}

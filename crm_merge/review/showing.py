@@ -16,6 +16,8 @@ from crm_merge.review.comparison import Comparison, Line, Why
 from crm_merge.review.forms import can_type
 from crm_merge.review.related import RelatedWords
 from crm_merge.review.words import Words
+from crm_merge.schema.columns import Column
+from crm_merge.schema.tables import is_generated, is_modified_time
 from merge_rules import Problem
 
 _MOST_LINKS = 12
@@ -181,5 +183,6 @@ def _each(change: Change, *sides: Any) -> list[Any]:
     return [v for side in sides for v in ((side or ()) if change.kind == "dropped" else [side])]
 
 
-def _set_on_saving(column: Any) -> bool:
-    return bool(getattr(column.field, "auto_now", 0) or getattr(column.field, "generated", 0))
+def _set_on_saving(column: Column) -> bool:
+    field = column.field
+    return field is not None and (is_modified_time(field) or is_generated(field))

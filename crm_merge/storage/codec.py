@@ -8,6 +8,7 @@ from copy import copy
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cache, partial
+from hashlib import sha256
 from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
@@ -71,6 +72,10 @@ dumps: Callable[[Any], str] = json.JSONEncoder(
 canonical: Callable[[Any], str] = json.JSONEncoder(
     default=_tagged, check_circular=False, separators=(",", ":"), sort_keys=True
 ).encode
+
+
+def digest(value: Any) -> str:
+    return sha256(canonical(value).encode()).hexdigest()
 
 
 @cache

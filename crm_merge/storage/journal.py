@@ -31,6 +31,10 @@ def lingering(schema: Schema) -> QuerySet[MergedRecord]:
     return merged_away(schema).filter(lingers=True)
 
 
+def lingering_among(schema: Schema, keys: Iterable[str]) -> set[str]:
+    return set(reads.where_in(lingering(schema).values_list("key", flat=True), "key", keys))
+
+
 def forwards(schema: Schema, pks: Iterable[Any]) -> dict[Any, Any]:
     """For each of these keys that was merged away, the key of the record it is now part of."""
     table = schema.table
@@ -39,10 +43,7 @@ def forwards(schema: Schema, pks: Iterable[Any]) -> dict[Any, Any]:
     found = {table.pk(old): None if new is None else table.pk(new) for old, new in pairs}
     # A key that a new record has taken belongs to that record.
     reused = reads.present(table.query(), found)
-    flagged = reads.where_in(
-        lingering(schema).values_list("key", flat=True), "key", table.keys(reused)
-    )
-    reused -= {table.pk(key) for key in flagged}
+    reused -= set(map(table.pk, lingering_among(schema, table.keys(reused))))
     return {old: new for old, new in found.items() if old not in reused and new is not None}
 
 

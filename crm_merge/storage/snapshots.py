@@ -60,6 +60,12 @@ class Snapshot:
         )
 
 
+def choices_in(text: str) -> dict[str, Any]:
+    """What a person chose, without the cost of decoding the rows. Empty once it has expired."""
+    choices: dict[str, Any] = json.loads(text)["why"]["choices"] if text else {}
+    return choices
+
+
 def _table(label: str, column: str | None = None) -> Table | None:
     try:
         table = table_of(apps.get_model(label))

@@ -5,7 +5,8 @@ and both need a model instance per row.
 """
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
@@ -24,9 +25,10 @@ _WHOLE = (models.IntegerField, models.BigIntegerField, models.AutoField, models.
 _FLAG = (models.BooleanField,)
 
 
-def chunks(items: Sequence[T], size: int = _KEYS_PER_QUERY) -> Iterator[Sequence[T]]:
-    for start in range(0, len(items), size):
-        yield items[start : start + size]
+def chunks(items: Iterable[T], size: int = _KEYS_PER_QUERY) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while chunk := list(islice(remaining, size)):
+        yield chunk
 
 
 def insert(table: Table, fields: Sequence[Field], rows: Sequence[Sequence[Any]]) -> None:

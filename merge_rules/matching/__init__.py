@@ -5,7 +5,7 @@ that stores keys and statistics between runs.
 """
 
 from merge_rules.matching.block import MAX_BLOCK, candidate_pairs
-from merge_rules.matching.cluster import MAX_SET_SIZE, Apart, Cluster
+from merge_rules.matching.cluster import MAX_CLUSTER, Apart, Cluster
 from merge_rules.matching.explain import Evidence, Explanation
 from merge_rules.matching.keys import stored_keys
 from merge_rules.matching.learn import learn
@@ -35,7 +35,7 @@ from merge_rules.matching.table import Row, Table
 __all__ = [
     "KINDS",
     "MAX_BLOCK",
-    "MAX_SET_SIZE",
+    "MAX_CLUSTER",
     "MAX_WEIGHT",
     "MUSTS",
     "Apart",

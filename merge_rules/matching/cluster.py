@@ -10,7 +10,7 @@ from merge_rules.matching.judge import Verdicts
 from merge_rules.matching.rules import Confidence
 
 #: No set is larger. More copies than this make several sets, which a later scan joins.
-MAX_SET_SIZE = 100
+MAX_CLUSTER = 100
 #: Two groups stay apart if more than this share of the pairs between them clash.
 _TOLERATED_CLASHES = 0.25
 _LIKELY, _CERTAIN = Confidence.LIKELY.rank, Confidence.CERTAIN.rank
@@ -33,7 +33,7 @@ def neighbourhoods(left: Indexes, right: Indexes, scores: Floats) -> list[list[i
     order = np.argsort(-scores, kind="stable")
     for a, b in zip(left[order].tolist(), right[order].tolist(), strict=True):
         one, two = groups.setdefault(a, [a]), groups.setdefault(b, [b])
-        if one is not two and len(one) + len(two) <= MAX_SET_SIZE:
+        if one is not two and len(one) + len(two) <= MAX_CLUSTER:
             one += two
             groups.update(dict.fromkeys(two, one))
     return [sorted(group) for first, group in groups.items() if group[0] == first and group[1:]]

@@ -50,6 +50,11 @@ def detached(value: Any) -> Any:
     return deepcopy(value) if isinstance(value, MUTABLE) else value
 
 
+def differ(first: object, second: object) -> bool:
+    """Whether two values are unequal. One kind of empty is no different from another."""
+    return first != second and not (is_empty(first) and is_empty(second))
+
+
 def alike(first: object, second: object) -> bool:
     """Whether two values are equal, ignoring letter case and surrounding space in text."""
     if is_empty(first) or is_empty(second):

@@ -27,6 +27,7 @@ from crm_merge.admin.rules.opened import Opened
 from crm_merge.errors import MergeRefused, Refused
 from crm_merge.models import RuleSet, RuleVersion
 from crm_merge.planning.rules import choose_rules
+from crm_merge.review.pages import as_id
 from crm_merge.review.words import plural
 from merge_rules import InvalidRules
 
@@ -180,7 +181,7 @@ class Editor(pages.Page):
 
 
 def _trial(impact: Impact, typed: str) -> dict[str, Any]:
-    sets = impact.sets.filter(pk=pages.number(typed.lstrip("#")) or 0) if typed else impact.sets
+    sets = impact.sets.filter(pk=as_id(typed.lstrip("#")) or 0) if typed else impact.sets
     if (duplicate_set := sets.first()) is None:
         return {"trial_refusal": _("No set with that number is waiting. Check the number.")}
     try:

@@ -13,12 +13,13 @@ from crm_merge.actions.previewing import preview_sets
 from crm_merge.errors import MergeRefused
 from crm_merge.models import DuplicateSet
 from crm_merge.planning.plan import Plan
-from crm_merge.planning.rules import choose_rules, digest
+from crm_merge.planning.rules import choose_rules
 from crm_merge.queries.naming import names_of
 from crm_merge.review.words import Words
 from crm_merge.schema.columns import Column
 from crm_merge.schema.schema import Schema
-from merge_rules import is_empty
+from crm_merge.storage.codec import digest
+from merge_rules.survivorship.values import differ
 
 #: One request looks at this many sets, and the page asks again until it has seen them all.
 STEP = 200
@@ -165,7 +166,7 @@ class Impact:
                     values=list(dict.fromkeys(held))[:TRIAL_VALUES],
                     before=old,
                     after=new,
-                    changed=not _same(*values[:2]),
+                    changed=differ(*values[:2]),
                     reason=after.decision(name).reason if name in after.values else "",
                 )
             )
@@ -222,14 +223,10 @@ def _result(plan: Plan, name: str) -> Any:
     return plan.values[name] if name in plan.values else plan.records[plan.survivor].get(name)
 
 
-def _same(first: Any, second: Any) -> bool:
-    return bool(first == second) or (is_empty(first) and is_empty(second))
-
-
 def _changed_fields(before: Plan, after: Plan) -> list[str]:
     names = (name for name in after.values | before.values if name in after.layout.columns)
-    return [name for name in names if not _same(_result(before, name), _result(after, name))]
+    return [name for name in names if differ(_result(before, name), _result(after, name))]
 
 
 def _records_differ(plan: Plan, name: str) -> bool:
-    return not all(_same(record.get(name), plan.values[name]) for record in plan.records.values())
+    return any(differ(record.get(name), plan.values[name]) for record in plan.records.values())

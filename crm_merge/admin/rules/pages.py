@@ -12,6 +12,7 @@ from django.urls import reverse
 
 from crm_merge.models import RuleSet
 from crm_merge.registry import schemas
+from crm_merge.review.pages import as_id
 from crm_merge.schema.schema import Schema
 
 TEMPLATES = "admin/crm_merge/rules"
@@ -47,14 +48,9 @@ class Page:
         raise Http404("No such model is registered for merging.")
 
 
-def number(text: str | None) -> int | None:
-    """The id that this text gives, if it can be one."""
-    return int(text) if text and text.isdecimal() and len(text) < 19 else None
-
-
 def find(model: Any, pk: str | None, **having: Any) -> Any:
     """A rule set or a version of a model that is still registered."""
-    return get_object_or_404(registered(model), pk=number(pk), **having)
+    return get_object_or_404(registered(model), pk=as_id(pk), **having)
 
 
 def registered(model: type[Model]) -> QuerySet[Any]:

@@ -1,6 +1,5 @@
 """Where the rules fall short: what reviewers overrule, and what holds merges."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from crm_merge.models import DuplicateSet, RunEntry
 from crm_merge.planning.rules import choose_rules
 from crm_merge.review.words import plural
 from crm_merge.schema.schema import Schema
+from crm_merge.storage.snapshots import choices_in
 
 #: How many of the latest merges, held sets and run entries are read.
 WINDOW = 1000
@@ -76,7 +76,7 @@ def _recent_choices(schema: Schema, user: access.User) -> tuple[int, list[dict[s
     if not pks:
         return 0, []
     snapshots = merges.filter(pk__range=(pks[-1], pks[0])).values_list("snapshot", flat=True)
-    choices = (json.loads(text)["why"]["choices"] for text in snapshots.iterator(chunk_size=100))
+    choices = map(choices_in, snapshots.iterator(chunk_size=100))
     return len(pks), list(filter(None, choices))
 
 

@@ -15,6 +15,7 @@ from crm_merge.admin.rules.catalogue import Catalogue
 from crm_merge.admin.rules.differences import differences
 from crm_merge.errors import Refused
 from crm_merge.models import RuleSet, RuleVersion
+from crm_merge.review.pages import as_id
 from merge_rules import InvalidRules
 
 PAGE = 50
@@ -37,7 +38,7 @@ def history(page: pages.Page, object_id: str) -> HttpResponse:
 
 def compare(page: pages.Page, object_id: str) -> HttpResponse:
     rule_set = pages.find(RuleSet, object_id)
-    numbers = [pages.number(page.request.GET.get(end)) for end in ("from", "to")]
+    numbers = [as_id(page.request.GET.get(end)) for end in ("from", "to")]
     found = {version.number: version for version in rule_set.versions.filter(number__in=numbers)}
     if not found.keys() >= set(numbers):
         messages.error(page.request, _("Choose two versions of this rule set to compare."))

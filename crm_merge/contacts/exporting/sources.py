@@ -17,6 +17,7 @@ from crm_merge.exports import tables
 from crm_merge.exports.sheet import ExportRefused
 from crm_merge.registry import get_schema
 from crm_merge.schema.layout import Record
+from crm_merge.storage.sql import chunks
 
 # The key that the import makes up for a row without an id.
 _MADE_UP = re.compile(r"#[0-9a-f]{32}-[0-9]+")
@@ -127,7 +128,7 @@ class Source:
         return _grouped(self._rows)
 
     def people(self) -> Iterator[Person]:
-        for kept in tables.batches(rows[0] for rows in self.groups()):
+        for kept in chunks((rows[0] for rows in self.groups()), tables.BATCH):
             records = tables.read(self.layout, [row.contact_id for row in kept])
             managers = {record["reports_to"] for record in records.values()} - {None}
             theirs = _grouped(self._rows.filter(contact__in=managers))

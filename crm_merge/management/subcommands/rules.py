@@ -3,8 +3,6 @@
 import json
 from argparse import ArgumentParser
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from bs4 import UnicodeDammit
@@ -16,33 +14,13 @@ from crm_merge.actions.rules import save_rules
 from crm_merge.management.subcommands.base import Subcommand
 from crm_merge.models import RuleSet
 from crm_merge.planning.rules import choose_rules
-from crm_merge.schema.schema import Schema
 from merge_rules import InvalidRules
 from merge_rules.survivorship.tidying import tidy
 
 MAX_BYTES = 5_000_000
 
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Section:
-    """Settings that travel in a rule file beside the merge rules, under a key of their own."""
-
-    #: Returns None to leave the key out.
-    dump: Callable[[Schema], Any]
-    #: Returns a sentence to print.
-    load: Callable[[Schema, Any], str]
-
-
-def _load_match_rules(schema: Schema, document: Any) -> str:
-    if document == match_rules(schema.model):
-        return "The match rules are unchanged."
-    save_match_rules(schema.model, document)
-    return "The match rules are saved. Sets change at the next scan."
-
-
-SECTIONS = {
-    "matching": Section(dump=lambda schema: match_rules(schema.model), load=_load_match_rules),
-}
+#: The key under which the match rules travel beside the merge rules.
+MATCHING = "matching"
 
 
 class Rules(Subcommand):
@@ -81,19 +59,24 @@ class Rules(Subcommand):
         content = tidy(choose_rules(self.schema, stored).document)
         # Without any of its keys, a file would leave the merge rules alone when loaded.
         content.setdefault("rules", [])
-        for key, section in SECTIONS.items():
-            if (part := section.dump(self.schema)) is not None:
-                content[key] = part
+        content[MATCHING] = match_rules(self.schema.model)
         # ASCII, so that it survives any terminal's encoding on its way to a file.
         self.stdout.write(json.dumps(content, indent=2, default=str))
 
     def _load(self, content: dict[str, Any]) -> list[str]:
-        document = {key: part for key, part in content.items() if key not in SECTIONS}
-        parts = {key: part for key, part in content.items() if key in SECTIONS}
-        said = [self._load_merge_rules(document)] if document or not parts else []
-        if parts and self.options.draft:
-            return [*said, f"Left out of the draft: {', '.join(parts)}."]
-        return said + [SECTIONS[key].load(self.schema, part) for key, part in parts.items()]
+        if MATCHING not in content:
+            return [self._load_merge_rules(content)]
+        matching = content.pop(MATCHING)
+        said = [self._load_merge_rules(content)] if content else []
+        return [*said, self._load_match_rules(matching)]
+
+    def _load_match_rules(self, document: Any) -> str:
+        if self.options.draft:
+            return f"Left out of the draft: {MATCHING}."
+        if document == match_rules(self.schema.model):
+            return "The match rules are unchanged."
+        save_match_rules(self.schema.model, document)
+        return "The match rules are saved. Sets change at the next scan."
 
     def _load_merge_rules(self, document: dict[str, Any]) -> str:
         draft, active = self.options.draft, self._stored(is_active=True)

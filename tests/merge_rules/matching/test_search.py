@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from merge_rules.matching import (
-    MAX_SET_SIZE,
+    MAX_CLUSTER,
     Apart,
     MatchRules,
     Statistics,
@@ -139,7 +139,7 @@ def test_many_copies_of_one_person_are_one_certain_set():
 def test_no_set_outgrows_the_limit():
     sizes = [len(members) for members in sets([MIRA] * 250)]
 
-    assert (max(sizes), sum(sizes)) == (MAX_SET_SIZE, 250)
+    assert (max(sizes), sum(sizes)) == (MAX_CLUSTER, 250)
 
 
 def points(statistics, one, two, kind):
