@@ -10,7 +10,7 @@ from crm_merge import access
 from crm_merge.actions import found_sets, states
 from crm_merge.errors import Refused
 from crm_merge.matching import filing, judging
-from crm_merge.matching.explaining import Reason, reasons_of
+from crm_merge.matching.explaining import Reason, notes_of, reasons_of
 from crm_merge.matching.rows import Rows
 from crm_merge.matching.setup import Setup
 from crm_merge.models import Confidence, DuplicateSet, MatchSetup, Separation
@@ -120,7 +120,7 @@ def _match(setup: Setup, record: Model, explanation: Explanation) -> Match:
         score=round(explanation.score, 2),
         confidence=str(explanation.confidence),
         reasons=reasons_of(explanation, setup.columns),
-        notes=explanation.notes,
+        notes=notes_of(explanation),
     )
 
 

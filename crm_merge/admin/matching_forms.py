@@ -15,6 +15,10 @@ Choices = list[tuple[str, str]]
 _NOTHING = [("", "---------")]
 
 
+def _translated(labels: Mapping[str, str]) -> list[tuple[str, Any]]:
+    return [(value, _(label)) for value, label in labels.items()]
+
+
 def _threshold(label: Any, help_text: Any) -> forms.FloatField:
     return forms.FloatField(label=label, help_text=help_text, min_value=1, max_value=100)
 
@@ -40,10 +44,10 @@ class SettingsForm(forms.Form):
 
 class FieldForm(forms.Form):
     field = forms.ChoiceField(label=_("Field"))
-    kind = forms.ChoiceField(label=_("Compared as"), choices=[*_NOTHING, *KINDS.items()])
+    kind = forms.ChoiceField(label=_("Compared as"), choices=[*_NOTHING, *_translated(KINDS)])
     weight = forms.FloatField(label=_("Weight"), initial=1, min_value=0, max_value=MAX_WEIGHT)
     must = forms.ChoiceField(
-        label=_("Condition"), choices=[("", _("None")), *MUSTS.items()], required=False
+        label=_("Condition"), choices=[("", _("None")), *_translated(MUSTS)], required=False
     )
     ignore = forms.CharField(
         label=_("Values to ignore, one a line"),

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
+from django.utils.translation import gettext
+
 from crm_merge.errors import Refused
 from crm_merge.matching.rows import Rows
 from crm_merge.matching.setup import Setup
@@ -74,7 +76,7 @@ def explain(schema: Schema, pks: Collection[Any]) -> list[Link]:
             score=round(explained[at].score, 2),
             confidence=(confidence := explained[at].confidence) and confidence.value,
             reasons=reasons_of(explained[at], setup.columns),
-            notes=explained[at].notes,
+            notes=notes_of(explained[at]),
         )
         for at, (a, b) in enumerate(links)
     ]
@@ -84,7 +86,7 @@ def reasons_of(explanation: Explanation, columns: Mapping[str, Column]) -> tuple
     return tuple(
         Reason(
             label=_label(item, columns),
-            description=item.description,
+            description=gettext(item.description),
             points=item.points,
             agrees=item.agrees,
             fields=item.fields,
@@ -93,7 +95,11 @@ def reasons_of(explanation: Explanation, columns: Mapping[str, Column]) -> tuple
     )
 
 
+def notes_of(explanation: Explanation) -> tuple[str, ...]:
+    return tuple(map(gettext, explanation.notes))
+
+
 def _label(item: Evidence, columns: Mapping[str, Column]) -> str:
     if item.kind in _NAME_PARTS:
-        return KINDS[item.kind]
+        return gettext(KINDS[item.kind])
     return " / ".join(columns[name].label for name in dict.fromkeys(item.fields))

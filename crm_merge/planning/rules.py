@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from django.utils.translation import gettext
+
 import merge_rules
 from crm_merge.models import RuleSet, RuleVersion
 from crm_merge.schema.layout import Layout
@@ -53,7 +55,9 @@ def saved(version: RuleVersion) -> RuleVersion:
 def parse_rules(layout: Layout, document: Any) -> merge_rules.RuleSet:
     """The document, speaking of the model's columns by their labels. Raises InvalidRules."""
     dates = [name for name, kind in layout.kinds.items() if kind in DATES]
-    return merge_rules.RuleSet.from_dict(document, labels=layout.labels, dates=dates)
+    return merge_rules.RuleSet.from_dict(
+        document, labels=layout.labels, dates=dates, gettext=gettext
+    )
 
 
 def check_rules(layout: Layout, document: Any) -> list[Problem]:

@@ -48,8 +48,11 @@ def save(table: Table, edits: Sequence[Edit]) -> list[Row]:
         edits = [(row, changes | now if changes else changes) for row, changes in edits]
         write_exactly(table, edits)
         return [changes for _, changes in edits]
-    for row, changes in edits:
-        edited_instance(table, row, changes).save()
+    for at, (row, changes) in enumerate(edits):
+        # An earlier row's code may have written to this one, and a save writes every column.
+        current = reads.rows_by_pk(table, [table.pk_of(row)]).values() if at else [row]
+        for stored in current:
+            edited_instance(table, stored, changes).save()
     saved = reads.rows_by_pk(table, [table.pk_of(row) for row, _ in edits])
     if len(saved) < len(edits):
         raise MergeRefused("The model's own code deleted the surviving record.", code="guard")

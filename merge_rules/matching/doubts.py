@@ -6,6 +6,7 @@ nothing learnt from a table loosens them.
 
 import numpy as np
 
+from merge_rules.marking import gettext_noop as _
 from merge_rules.matching.aspects import Grade
 from merge_rules.matching.compare import Comparison
 from merge_rules.matching.hashing import Flags, Indexes
@@ -62,8 +63,8 @@ class Facts:
 
 def doubts_about(facts: Facts) -> dict[str, Flags]:
     doubts = {
-        "The identifiers differ.": facts.are("identifier", Grade.TYPO, Grade.DIFFERENT),
-        "The dates of birth differ.": facts.differ("birthdate"),
+        _("The identifiers differ."): facts.are("identifier", Grade.TYPO, Grade.DIFFERENT),
+        _("The dates of birth differ."): facts.differ("birthdate"),
     }
     return doubts | (_people(facts) if "last_name" in facts.table.aspects else _others(facts))
 
@@ -78,11 +79,11 @@ def _people(facts: Facts) -> dict[str, Flags]:
     named |= own & (born | mobile) & ~facts.differ("first_name") & ~facts.differ("last_name")
     contradicted = facts.differ("email") | facts.are("birthdate", Grade.TYPO)
     return {
-        "The names do not fully agree.": ~named,
-        "The middle names differ.": facts.differ("middle_name"),
-        "They may be siblings.": facts.two_first_names() & ~own & ~mobile,
-        "They may be parent and child.": (facts.holders("suffix") == 1) & ~own & ~born,
-        "They may be namesakes.": ~(own | born | mobile) & (~placed | contradicted),
+        _("The names do not fully agree."): ~named,
+        _("The middle names differ."): facts.differ("middle_name"),
+        _("They may be siblings."): facts.two_first_names() & ~own & ~mobile,
+        _("They may be parent and child."): (facts.holders("suffix") == 1) & ~own & ~born,
+        _("They may be namesakes."): ~(own | born | mobile) & (~placed | contradicted),
     }
 
 
@@ -92,7 +93,8 @@ def _others(facts: Facts) -> dict[str, Flags]:
     named = facts.are("company", Grade.SAME, Grade.TYPO) | facts.are("text", Grade.SAME, Grade.TYPO)
     differ = facts.differ("company") | facts.differ("text")
     return {
-        "The names do not fully agree.": differ | ~(named | facts.own),
-        "They may be two branches.": facts.differ("street") & ~facts.are("identifier", Grade.SAME),
-        "No contact detail or identifier agrees.": ~backed,
+        _("The names do not fully agree."): differ | ~(named | facts.own),
+        _("They may be two branches."): facts.differ("street")
+        & ~facts.are("identifier", Grade.SAME),
+        _("No contact detail or identifier agrees."): ~backed,
     }

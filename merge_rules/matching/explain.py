@@ -2,27 +2,28 @@
 
 from dataclasses import dataclass
 
+from merge_rules.marking import gettext_noop as _
 from merge_rules.matching.aspects import Aspect, Grade
 from merge_rules.matching.judge import Verdicts
 from merge_rules.matching.rules import Confidence
 from merge_rules.matching.table import Table
 
 _WORDS = {
-    Grade.SAME: "the same",
-    Grade.SHARED: "the same",
-    Grade.VARIANT: "one is part of the other",
-    Grade.TYPO: "one slip apart",
-    Grade.INITIAL: "the initial fits",
-    Grade.SIMILAR: "similar",
-    Grade.DIFFERENT: "different",
+    Grade.SAME: _("the same"),
+    Grade.SHARED: _("the same"),
+    Grade.VARIANT: _("one is part of the other"),
+    Grade.TYPO: _("one slip apart"),
+    Grade.INITIAL: _("the initial fits"),
+    Grade.SIMILAR: _("similar"),
+    Grade.DIFFERENT: _("different"),
 }
 _SPECIAL_WORDS = {
-    ("first_name", Grade.VARIANT): "a nickname or short form",
-    ("email", Grade.SHARED): "the same shared inbox",
-    ("email", Grade.VARIANT): "the same apart from dots",
-    ("email_domain", Grade.SAME): "at the same domain",
-    ("phone", Grade.VARIANT): "the same apart from the area code",
-    ("street", Grade.SIMILAR): "the same road, another number",
+    ("first_name", Grade.VARIANT): _("a nickname or short form"),
+    ("email", Grade.SHARED): _("the same shared inbox"),
+    ("email", Grade.VARIANT): _("the same apart from dots"),
+    ("email_domain", Grade.SAME): _("at the same domain"),
+    ("phone", Grade.VARIANT): _("the same apart from the area code"),
+    ("street", Grade.SIMILAR): _("the same road, another number"),
 }
 
 
@@ -61,7 +62,7 @@ def explain(table: Table, verdicts: Verdicts, pair: int) -> Explanation:
     notes = [f"{label}." for label, met in verdicts.exact.items() if met[pair]]
     notes += [reason for reason, vetoed in verdicts.vetoes.items() if vetoed[pair]]
     if verdicts.comparison.swapped[pair]:
-        notes.append("First and last name are swapped.")
+        notes.append(_("First and last name are swapped."))
     confidence = Confidence.of_rank(int(verdicts.ranks[pair]))
     if confidence is not Confidence.CERTAIN:
         notes += [reason for reason, doubted in verdicts.doubts.items() if doubted[pair]]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from merge_rules.marking import gettext_noop as _
 from merge_rules.matching.aspects import Grade
 from merge_rules.matching.compare import Comparison, compare
 from merge_rules.matching.doubts import Facts, doubts_about
@@ -89,7 +90,9 @@ def _identity(table: Table) -> str:
 
 def _vetoes(table: Table, comparison: Comparison, exact: Flags) -> dict[str, Flags]:
     scopes = table.scopes
-    vetoes = {"They are in different scopes.": scopes[comparison.left] != scopes[comparison.right]}
+    vetoes = {
+        _("They are in different scopes."): scopes[comparison.left] != scopes[comparison.right]
+    }
     for name, aspect in table.aspects.items():
         grades = comparison.aspects[name].grades
         # A number that is one digit off is another number.
@@ -103,5 +106,5 @@ def _vetoes(table: Table, comparison: Comparison, exact: Flags) -> dict[str, Fla
             reason = f"{rule.field} must {rule.must.replace('_', ' ')}."
             vetoes[reason] = failed | vetoes.get(reason, False)
         if name == "suffix" and aspect.weight:
-            vetoes["They are of different generations."] = (grades == Grade.DIFFERENT) & ~exact
+            vetoes[_("They are of different generations.")] = (grades == Grade.DIFFERENT) & ~exact
     return vetoes

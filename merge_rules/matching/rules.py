@@ -5,6 +5,8 @@ from dataclasses import MISSING, asdict, dataclass, field, fields
 from enum import StrEnum
 from typing import Any, Self
 
+from merge_rules.marking import gettext_noop as _
+
 MAX_WEIGHT = 5
 
 
@@ -28,29 +30,29 @@ class Confidence(StrEnum):
 
 
 KINDS = {
-    "first_name": "First name",
-    "middle_name": "Middle name",
-    "last_name": "Last name",
-    "full_name": "Full name",
-    "suffix": "Name suffix (Jr, Sr, III)",
-    "birthdate": "Date of birth",
-    "email": "Email address",
-    "phone": "Phone",
-    "mobile": "Mobile phone",
-    "company": "Company name",
-    "job_title": "Job title",
-    "website": "Website",
-    "street": "Street address",
-    "unit": "Second address line",
-    "city": "City",
-    "region": "State or region",
-    "postal_code": "Postal code",
-    "identifier": "Identifier (tax or customer number)",
-    "text": "Other text, allowing for typos",
-    "value": "Other value, compared exactly",
+    "first_name": _("First name"),
+    "middle_name": _("Middle name"),
+    "last_name": _("Last name"),
+    "full_name": _("Full name"),
+    "suffix": _("Name suffix (Jr, Sr, III)"),
+    "birthdate": _("Date of birth"),
+    "email": _("Email address"),
+    "phone": _("Phone"),
+    "mobile": _("Mobile phone"),
+    "company": _("Company name"),
+    "job_title": _("Job title"),
+    "website": _("Website"),
+    "street": _("Street address"),
+    "unit": _("Second address line"),
+    "city": _("City"),
+    "region": _("State or region"),
+    "postal_code": _("Postal code"),
+    "identifier": _("Identifier (tax or customer number)"),
+    "text": _("Other text, allowing for typos"),
+    "value": _("Other value, compared exactly"),
 }
 NAME_KINDS = ("first_name", "middle_name", "last_name", "full_name", "suffix")
-MUSTS = {"agree": "Must agree", "not_differ": "Must not differ"}
+MUSTS = {"agree": _("Must agree"), "not_differ": _("Must not differ")}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

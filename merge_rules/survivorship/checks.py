@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date
 from typing import Any
 
-from . import wording
 from .criteria import Criterion
 from .filters import Filter
 from .result import Problem
 from .rule import Document, Rule
 from .values import Listed, is_number, read_date, read_number
 from .vocabulary import CRITERIA, DATES, KINDS, NUMBERS, STRATEGIES, TESTS, TEXTS
+from .wording import problems
 
 
 def fields_named(document: Document) -> frozenset[str]:
@@ -41,38 +41,39 @@ def check(
     for tag, fields in document.tags.items():
         for field in fields:
             if field not in reported:
-                checker.kind_of(f'The tag "{tag}"', field)
+                checker.kind_of(document.phrases.gettext('The tag "{}"').format(tag), field)
     return list(dict.fromkeys(checker.problems))
 
 
 def _readers(document: Document) -> Iterator[tuple[str, Sequence[Criterion], Sequence[Filter]]]:
     """Each part of the document that has criteria or tests, by name."""
-    yield wording.PLACES["survivor"], document.survivor, ()
-    yield wording.PLACES["where"], (), document.where
+    phrases = document.phrases
+    yield phrases.gettext(problems.PLACES["survivor"]), document.survivor, ()
+    yield phrases.gettext(problems.PLACES["where"]), (), document.where
     for rule in (document.default, *document.rules):
-        yield wording.rule_place(rule.index, rule.name), rule.priority, rule.where
+        yield phrases.rule_place(rule.index, rule.name), rule.priority, rule.where
 
 
 class _Checker:
     def __init__(self, document: Document, kinds: Mapping[str, str]) -> None:
-        self.labels = document.labels
+        self.phrases = document.phrases
         self.kinds = kinds
         self.problems: list[Problem] = []
 
     def kind_of(self, place: str, field: str) -> str:
         """A field's kind. A missing field is reported once, and then fits anywhere."""
         if field not in self.kinds:
-            message = wording.unknown_field(place, field, self.kinds)
-            self.problems.append(Problem("unknown_field", field, message))
+            message = problems.unknown_field(field, self.kinds, self.phrases)
+            self.problems.append(Problem("unknown_field", field, f"{place}: {message}"))
         return self.kinds.get(field, "any")
 
     def refuse(self, place: str, field: str, fault: str, **details: str) -> None:
         kind = self.kinds.get(field, "any")
-        message = wording.misfit(place, fault, self.labels.get(field, field), kind, details)
-        self.problems.append(Problem("invalid_rule", field, message))
+        message = problems.misfit(fault, field, kind, details, self.phrases)
+        self.problems.append(Problem("invalid_rule", field, f"{place}: {message}"))
 
     def check_rule(self, rule: Rule, read_only: Collection[str]) -> None:
-        place = wording.rule_place(rule.index, rule.name)
+        place = self.phrases.rule_place(rule.index, rule.name)
         for field in rule.fields:
             self.kind_of(place, field)
         for field in rule.decides:
@@ -90,7 +91,9 @@ class _Checker:
     def _check_spill(self, place: str, field: str, target: str) -> None:
         source, kind = self.kinds.get(field, "any"), self.kind_of(place, target)
         if not can_spill(source, kind):
-            self.refuse(place, target, "spill", source=wording.KIND_NAMES[source])
+            self.refuse(
+                place, target, "spill", source=self.phrases.gettext(problems.KIND_NAMES[source])
+            )
 
     def check_criterion(self, place: str, criterion: Criterion) -> None:
         if not criterion.field:
@@ -119,8 +122,8 @@ class _Checker:
                 self._refuse_operand(place, field, value)
 
     def _refuse_operand(self, place: str, field: str, value: Any) -> None:
-        example = wording.EXAMPLES[self.kinds[field]]
-        self.refuse(place, field, "operand", value=wording.literal(value), example=example)
+        example = self.phrases.gettext(problems.EXAMPLES[self.kinds[field]])
+        self.refuse(place, field, "operand", value=self.phrases.literal(value), example=example)
 
 
 def can_spill(source: str, target: str) -> bool:

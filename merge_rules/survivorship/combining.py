@@ -6,12 +6,12 @@ from decimal import MAX_PREC, Context, Decimal
 from functools import reduce
 from typing import Any
 
-from . import wording
 from .draft import Draft
 from .rule import Rule
 from .values import Key, Unusable, alike_key, as_decimal, exact_key, is_empty, is_number, magnitudes
 from .vocabulary import JOINS
-from .wording import Why
+from .wording import problems
+from .wording.reasons import Why
 
 Held = dict[int, Any]
 """The non-empty values of one field in rank order, by the position of their record."""
@@ -31,7 +31,7 @@ def combine_each(draft: Draft, rule: Rule, fields: Sequence[str]) -> None:
         try:
             combine(draft, rule, field, held)
         except (Unusable, ArithmeticError):
-            draft.report("wrong_type", field, wording.unusable(rule, field))
+            draft.report("wrong_type", field, problems.unusable(rule, field))
             draft.settle(field, draft.own.get(field), ("unusable", (draft.survivor,), None))
 
 

@@ -10,7 +10,7 @@ from .reading import Place
 from .rule import Document, Rule
 from .values import KEYS, Key, Listed, alike_key, is_number, read_date, read_number
 from .vocabulary import CHOICES, CRITERIA, DEFAULT_STRATEGIES, PICKS, STRATEGIES, TESTS
-from .wording import Labels, rule_place
+from .wording.phrases import Phrases
 
 MAX_NESTING = 20
 
@@ -21,11 +21,11 @@ _DEFAULT_KEYS = ("strategy", "priority", "where", "allow_empty", "hold_if_differ
 KeyFor = Callable[[str], Key]
 
 
-def parse(source: object, labels: Labels) -> Document:
+def parse(source: object, phrases: Phrases) -> Document:
     place = Place("The rule document")
     source = place.mapping(source, "it", '{"rules": []}')
     place.keys(source, ("survivor", "tags", "where", "default", "rules"))
-    parser = _RuleParser(_tags(source.get("tags", {})), labels)
+    parser = _RuleParser(_tags(source.get("tags", {})), phrases)
     rules = place.sequence(source.get("rules", ()), '"rules"')
     return Document(
         survivor=_criteria(source, "survivor", place, lambda _: alike_key),
@@ -34,20 +34,20 @@ def parse(source: object, labels: Labels) -> Document:
         default=parser.default(source.get("default", {})),
         rules=tuple(parser.rule(rule, index) for index, rule in enumerate(rules)),
         deciders=parser.deciders,
-        labels=parser.labels,
+        phrases=parser.phrases,
     )
 
 
 class _RuleParser:
     """Reads rules in order, remembering which fields are taken."""
 
-    def __init__(self, tags: dict[str, tuple[str, ...]], labels: Labels) -> None:
+    def __init__(self, tags: dict[str, tuple[str, ...]], phrases: Phrases) -> None:
         self.tags = tags
-        self.labels = labels
+        self.phrases = phrases
         self.deciders: dict[str, Rule] = {}
 
     def default(self, source: object) -> Rule:
-        place = Place(rule_place(None, ""))
+        place = Place(self.phrases.rule_place(None, ""))
         source = place.mapping(source, "it", '{"strategy": "fill_if_empty"}')
         place.keys(source, _DEFAULT_KEYS)
         strategy = source.get("strategy", "fill_if_empty")
@@ -59,11 +59,11 @@ class _RuleParser:
         return self._build(source, place, place.word(strategy, "strategy", DEFAULT_STRATEGIES))
 
     def rule(self, source: object, index: int) -> Rule:
-        place = Place(rule_place(index, ""))
+        place = Place(self.phrases.rule_place(index, ""))
         source = place.mapping(source, "it", '{"fields": ["email"], "strategy": "fill_if_empty"}')
         if not isinstance(name := source.get("name", ""), str):
             place.expected('"name"', "text", name)
-        place = Place(rule_place(index, name))
+        place = Place(self.phrases.rule_place(index, name))
         place.keys(source, _RULE_KEYS)
         strategy = place.required(source, "strategy", f"one of: {', '.join(STRATEGIES)}")
         strategy = place.word(strategy, "strategy", STRATEGIES)
@@ -120,7 +120,7 @@ class _RuleParser:
             ignore_case=place.flag(source, "ignore_case", False),
             overflow=_choice(source, "overflow", place),
             key=KEYS[compare],
-            labels=self.labels,
+            phrases=self.phrases,
         )
 
 
@@ -135,7 +135,7 @@ def _refuse_unused_options(source: Mapping[str, Any], place: Place, strategy: st
 
 
 def _choice(source: Mapping[str, Any], key: str, place: Place) -> str:
-    return place.word(source.get(key, next(iter(CHOICES[key]))), f'"{key}" value', CHOICES[key])
+    return place.word(source.get(key, CHOICES[key][0]), f'"{key}" value', CHOICES[key])
 
 
 def _tags(source: object) -> dict[str, tuple[str, ...]]:

@@ -5,13 +5,13 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from . import wording
 from .criteria import Ranker
 from .filters import passing
 from .result import Basis, Problem
 from .rule import Document, Rule
 from .values import alike_key, empty_like, without_empties
 from .vocabulary import PICKS
+from .wording import problems, reasons
 
 
 class Draft:
@@ -86,28 +86,29 @@ class Draft:
             return self.everyone
         passed = passing(where, self.rows, partial(self._skipped, "where"))
         if not passed:
-            message = wording.filtered_out(where, self.document.labels)
+            message = problems.filtered_out(where, self.document.phrases)
             self.report("filtered_out", where[0].field, message)
         return sorted(passed) or self.everyone
 
     def _choose_survivor(self, survivor_id: Any) -> tuple[int, str]:
+        phrases = self.document.phrases
         if survivor_id is not None:
             if survivor_id not in self.ids:
                 raise ValueError(f"The survivor {survivor_id!r} is not one of the records.")
-            return self.ids.index(survivor_id), wording.SURVIVOR_CHOSEN
+            return self.ids.index(survivor_id), phrases.gettext(reasons.SURVIVOR_CHOSEN)
         criteria = self.document.survivor
         if len(self.ids) == 1:
-            return 0, wording.SURVIVOR_ALONE
+            return 0, phrases.gettext(reasons.SURVIVOR_ALONE)
         if not criteria:
-            return 0, wording.SURVIVOR_FIRST
+            return 0, phrases.gettext(reasons.SURVIVOR_FIRST)
         skipped = partial(self._skipped, "survivor")
         ranker = Ranker(criteria, self.rows, self.everyone, self._unmerged, alike_key, skipped)
         ranking = ranker.rank(self.values)
         decider = ranking.decider(*ranking.order[:2])
-        return ranking.order[0], wording.survivor_reason(decider, self.document.labels)
+        return ranking.order[0], reasons.survivor_reason(decider, phrases)
 
     def _skipped(self, reader: Rule | str, field: str) -> None:
-        self.report("wrong_type", field, wording.unreadable(reader, field, self.document.labels))
+        self.report("wrong_type", field, problems.unreadable(reader, field, self.document.phrases))
 
 
 def _ids(records: Sequence[Mapping[str, Any]]) -> list[Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from . import losses, wording
+from . import losses
 from .combining import combine_each
 from .draft import Draft
 from .overrides import apply_overrides
@@ -11,6 +11,7 @@ from .result import Decisions, Result
 from .rule import Rule
 from .values import MUTABLE, detached
 from .vocabulary import PICKS
+from .wording import problems
 
 
 def merge(draft: Draft, overrides: object) -> Result:
@@ -55,11 +56,11 @@ def _hold_if_different(draft: Draft, rule: Rule, fields: Sequence[str]) -> None:
     rows = [draft.rows[at] for at in draft.ranker(rule).taking_part]
     for field in fields:
         if len({rule.key(row[field]) for row in rows if field in row}) > 1:
-            draft.report("conflict", field, wording.conflict(rule, field))
+            draft.report("conflict", field, problems.conflict(rule, field))
 
 
 def _check_lengths(draft: Draft) -> None:
     for field, limit in draft.max_lengths.items():
         value = draft.values.get(field)
         if isinstance(value, str) and limit is not None and len(value) > limit:
-            draft.report("too_long", field, wording.too_long(draft.rule_for(field), field, limit))
+            draft.report("too_long", field, problems.too_long(draft.rule_for(field), field, limit))

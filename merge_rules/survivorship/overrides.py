@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-from . import wording
 from .draft import Draft
 from .rule import Rule
+from .wording import problems
 
 
 def apply_overrides(draft: Draft, overrides: object) -> None:
     """Apply the well-formed choices over what the rules decided, and report the others."""
     if not isinstance(overrides, Mapping):
         draft.report(
-            "bad_override", None, wording.bad_override("not_a_mapping", "", draft.document.labels)
+            "bad_override", None, problems.bad_override("not_a_mapping", "", draft.document.phrases)
         )
         return
     typed: dict[str, Any] = {}
@@ -60,4 +60,4 @@ def _choose(draft: Draft, field: str) -> None:
 
 
 def _refuse(draft: Draft, field: str, fault: str) -> None:
-    draft.report("bad_override", field, wording.bad_override(fault, field, draft.document.labels))
+    draft.report("bad_override", field, problems.bad_override(fault, field, draft.document.phrases))

@@ -6,7 +6,7 @@ from .criteria import Ranking
 from .draft import Draft
 from .result import Basis
 from .rule import Rule
-from .wording import Why
+from .wording.reasons import Why
 
 
 def keep_own(draft: Draft, rule: Rule, fields: Sequence[str]) -> None:

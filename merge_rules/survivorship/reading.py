@@ -4,7 +4,8 @@ import reprlib
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NoReturn
 
-from .wording import did_you_mean
+from .wording.phrases import Phrases
+from .wording.problems import did_you_mean
 
 
 class InvalidRules(ValueError):
@@ -57,9 +58,8 @@ class Place:
     def word(self, found: object, what: str, known: Collection[str]) -> str:
         if not isinstance(found, str) or found not in known:
             listed = f"Use one of: {', '.join(known)}." if known else "None is defined."
-            self.refuse(
-                f"unknown {what} {reprlib.repr(found)}. {did_you_mean(found, known)}{listed}"
-            )
+            suggestion = did_you_mean(found, known, Phrases())
+            self.refuse(f"unknown {what} {reprlib.repr(found)}. {suggestion}{listed}")
         return found
 
     def keys(self, source: Mapping[str, Any], known: Collection[str]) -> None:

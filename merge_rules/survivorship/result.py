@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from . import wording
 from .criteria import Criterion
 from .rule import Document
 from .values import Row, is_empty
-from .wording import Why
+from .wording import reasons
+from .wording.reasons import Why
 
 
 class Outcome(StrEnum):
@@ -82,7 +82,7 @@ class Decisions(Mapping[str, Decision]):
             why = "nobody"
         elif why in ("best", "filled", "filled_over") and is_empty(value):
             why = "best_is_empty"
-        reason = wording.reason(rule, why, detail)
+        reason = reasons.reason(rule, why, detail)
         ids = [self._ids[at] for at in sources]
         return Decision(value, ids, reason, discarded, outcome, rule.index)
 

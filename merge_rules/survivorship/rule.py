@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from . import wording
 from .criteria import Criterion
 from .filters import Filter
 from .values import Key
+from .wording import reading_back
+from .wording.phrases import Phrases
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -31,11 +32,11 @@ class Rule:
     ignore_case: bool
     overflow: str
     key: Key = field(repr=False)
-    labels: wording.Labels = field(repr=False)
+    phrases: Phrases = field(repr=False)
 
     def describe(self) -> str:
         """The rule read back as one plain sentence."""
-        return wording.describe(self)
+        return reading_back.describe(self)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -48,4 +49,4 @@ class Document:
     default: Rule
     rules: tuple[Rule, ...]
     deciders: Mapping[str, Rule]  # The rule for each field that is not left to the default.
-    labels: wording.Labels
+    phrases: Phrases

@@ -1,14 +1,16 @@
 """A rule document, parsed once and used for any number of merges."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from . import checks, merging, wording
+from . import checks, merging
 from .document import parse
 from .draft import Draft
 from .result import Problem, Result
 from .rule import Document, Rule
+from .wording import reading_back
+from .wording.phrases import Phrases
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -24,12 +26,14 @@ class RuleSet:
         *,
         labels: Mapping[str, str] | None = None,
         dates: Collection[str] = (),
+        gettext: Callable[[str], str] = str,
     ) -> Self:
         """Parse a document, or raise `InvalidRules`.
 
         Sentences call fields by their `labels`, and say "latest" for the highest of the `dates`.
+        `gettext` translates each of their phrases, once.
         """
-        return cls(parse(document, wording.Labels(labels or {}, dates)))
+        return cls(parse(document, Phrases(labels, dates, gettext)))
 
     @property
     def rules(self) -> tuple[Rule, ...]:
@@ -50,11 +54,11 @@ class RuleSet:
 
     def describe_survivor(self) -> str:
         """The choice of survivor, read back as one plain sentence."""
-        return wording.describe_survivor(self._document.survivor, self._document.labels)
+        return reading_back.describe_survivor(self._document.survivor, self._document.phrases)
 
     def describe_where(self) -> str:
         """The filter for all rules, read back as one plain sentence."""
-        return wording.describe_where(self._document.where, self._document.labels)
+        return reading_back.describe_where(self._document.where, self._document.phrases)
 
     def check(
         self, kinds: Mapping[str, str], *, read_only: Collection[str] = frozenset()

@@ -10,7 +10,7 @@ def option_defaults(strategy: str) -> dict[str, Any]:
     """What each of a strategy's options means when it is left out."""
     spec = STRATEGIES[strategy]
     known: dict[str, Any] = {
-        **{option: next(iter(words)) for option, words in CHOICES.items()},
+        **{option: words[0] for option, words in CHOICES.items()},
         **dict.fromkeys(("together", "split"), True),
         **dict.fromkeys(("allow_empty", "hold_if_different", "ignore_case"), False),
         "delimiter": spec.delimiter,

@@ -171,3 +171,17 @@ def test_a_replaced_row_with_delete_hooks_leaves_its_children_to_its_successor(a
         merged(a, b, collisions={"passport": {"keep": [b.pk]}}),
     ):
         assert (column(m.Visa, "passport"), deleted) == ([a.pk] * 2, ["Ann"])
+
+
+def test_what_one_survivors_save_writes_to_another_in_the_batch_is_kept():
+    ann, ann2, bo, bo2 = (make(m.Customer, name=name) for name in ("Ann", "Ann", "Bo", "Bo"))
+
+    def tell_bo(instance, **_signal):
+        if instance.pk == ann.pk:
+            change(bo, name="Bo, told")
+
+    with receiving(post_save, tell_bo, m.Customer):
+        run = actions.merge_many(m.Customer, [[ann.pk, ann2.pk], [bo.pk, bo2.pk]])
+
+    assert run.merged == 2
+    assert fresh(bo).name == "Bo, told"

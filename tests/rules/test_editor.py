@@ -136,6 +136,14 @@ def test_choices_come_from_the_real_columns(edit):
     assert not {"pick:is_paying", "pick:deals_count", "pick:tenant"} & set(editor.buttons)
 
 
+def test_being_the_survivor_is_no_way_to_choose_the_survivor(edit):
+    editor = edit(
+        {"survivor": [{"by": "most_complete"}], "default": {"priority": [{"by": "longest"}]}}
+    )
+    assert "surviving" in editor.press("open:default").options("priority-0-by")
+    assert "surviving" not in editor.press("open:survivor").options("priority-0-by")
+
+
 def test_an_excluded_field_is_never_offered(edit):
     editor = edit({}).press("add-rule").press("add-test:where")
 

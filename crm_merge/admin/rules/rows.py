@@ -41,9 +41,11 @@ class RowForm(DraftForm):
 
 
 class CriterionForm(RowForm):
+    offered = list(words.CRITERIA.items())
+
     def add_fields(self) -> None:
         entry, spec = self.entry, CRITERIA[self.entry["by"]]
-        self.choice("by", _("Prefer the record with"), entry["by"], list(words.CRITERIA.items()))
+        self.choice("by", _("Prefer the record with"), entry["by"], self.offered)
         if spec.takes_field:
             offered = [n for n, c in self.catalogue.columns.items() if c.kind in spec.kinds]
             self.column("field", _("Field"), entry["field"], offered, _("Choose a field"))
@@ -63,6 +65,10 @@ class CriterionForm(RowForm):
             entry["field"] = name
         if CRITERIA[by].takes_values:
             entry["values"] = values
+
+
+class SurvivorCriterionForm(CriterionForm):
+    offered = [(by, label) for by, label in CriterionForm.offered if by != "surviving"]
 
 
 class FilterForm(RowForm):
@@ -125,7 +131,8 @@ class Row:
 
 def criterion_rows(part: Part, catalogue: Catalogue, data: QueryDict | None) -> list[Row]:
     paths = ((f"priority-{n}", entry) for n, entry in enumerate(part.get("priority", ())))
-    return [Row(path, CriterionForm(entry, catalogue, data, path)) for path, entry in paths]
+    form = CriterionForm if "strategy" in part else SurvivorCriterionForm
+    return [Row(path, form(entry, catalogue, data, path)) for path, entry in paths]
 
 
 def filter_rows(

@@ -1,0 +1,6 @@
+"""Marking text for translators, without knowing who will translate it."""
+
+
+def gettext_noop(text: str) -> str:
+    """xgettext collects the text by this name. Whoever shows it looks up the translation."""
+    return text

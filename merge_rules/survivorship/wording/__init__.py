@@ -1,0 +1,4 @@
+"""The sentences that people read: reasons, problems, and rules read back.
+
+None of them quotes a record's values or ids, because they outlive the records in logs.
+"""

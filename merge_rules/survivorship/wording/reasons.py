@@ -1,0 +1,85 @@
+"""Why a record survives, and why a field has its value."""
+
+from typing import TYPE_CHECKING, Literal
+
+from ...marking import gettext_noop as _
+from ..criteria import Criterion
+from .phrases import Phrases
+
+if TYPE_CHECKING:
+    from ..rule import Rule
+
+Why = Literal[
+    "own", "filled", "filled_over", "best", "completed", "gap", "not_merged", "not_needed",
+    "nobody", "none_passed", "unusable", "append", "merge_all_values", "shortened", "max", "min",
+    "sum", "average", "all_true", "any_true", "spilled", "chosen", "typed", "best_is_empty",
+]  # fmt: skip
+
+_REASONS: dict[Why, str] = {
+    "own": _("The surviving record has a value, so it stays"),
+    "filled": _("The surviving record had none, so it comes from {}"),
+    "filled_over": _("The surviving record did not pass the filter, so it comes from {}"),
+    "best": _("It comes from {}"),
+    "best_is_empty": _("It is empty in the record that wins: {}"),
+    "completed": _("The surviving record had a gap here, filled from a record that agrees with it"),
+    "gap": _("It stays empty, so that values from records that disagree are not mixed"),
+    "not_merged": _("This field is not merged, so it stays as the surviving record has it"),
+    "not_needed": _("The surviving record has a value, so nothing is combined with it"),
+    "nobody": _("No record has a value"),
+    "none_passed": _("No record that passed the filter has a value"),
+    "unusable": _("The values cannot be combined, so it stays as the surviving record has it"),
+    "append": _("The values are joined, repeats included"),
+    "merge_all_values": _("Every different value is kept"),
+    "shortened": _("The values are joined, and those that did not fit are dropped from the end"),
+    "max": _("It is the highest of the values"),
+    "min": _("It is the lowest of the values"),
+    "sum": _("It is the sum of the values"),
+    "average": _("It is the average of the values"),
+    "all_true": _("It is yes only if every record says yes"),
+    "any_true": _("It is yes if any record says yes"),
+    "spilled": _("This value lost in {}, so it is kept here"),
+    "chosen": _("A person chose which record it comes from"),
+    "typed": _("A person typed this value"),
+}
+_DATE_REASONS = {
+    "max": _("It is the latest of the dates"),
+    "min": _("It is the earliest of the dates"),
+}
+_UNRANKED = {
+    "only": _("the only record with something to offer"),
+    "survivor": _("the surviving record, as no other ranks higher"),
+    "first": _("the first of the records that rank equally"),
+}
+
+SURVIVOR_CHOSEN = _("A person chose this record to survive.")
+SURVIVOR_ALONE = _("It is the only record.")
+SURVIVOR_FIRST = _("It is the first record, and no rule prefers another.")
+
+
+def survivor_reason(decider: Criterion | None, phrases: Phrases) -> str:
+    if decider is None:
+        return phrases.gettext("It is the first of the records that rank equally.")
+    if decider.by == "most_populated":
+        decider = Criterion("most_complete")
+    return phrases.gettext("It is the record with {}.").format(phrases.criterion(decider))
+
+
+def reason(rule: "Rule", why: Why, detail: Criterion | str | None) -> str:
+    phrases = rule.phrases
+    gettext = phrases.gettext
+    sentence = gettext(_REASONS[why])
+    if why == "spilled":
+        return sentence.format(phrases.label(str(detail))) + "."
+    if why in ("chosen", "typed", "nobody"):
+        return sentence + "."
+    if why in _DATE_REASONS and phrases.dates.issuperset(rule.decides):
+        sentence = gettext(_DATE_REASONS[why])
+    elif isinstance(detail, Criterion) and why == "completed":
+        sentence += gettext(" and has {}").format(phrases.criterion(detail))
+    elif isinstance(detail, Criterion):
+        sentence = sentence.format(gettext("the record with {}").format(phrases.criterion(detail)))
+    else:
+        sentence = sentence.format(gettext(_UNRANKED[detail]) if detail else "")
+    if rule.is_group and why in ("filled", "filled_over", "best"):
+        sentence += gettext(", together with the rest of its group")
+    return gettext('{} (rule "{}").').format(sentence, rule.name) if rule.name else f"{sentence}."
