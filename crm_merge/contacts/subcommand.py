@@ -4,6 +4,7 @@ import json
 from argparse import ArgumentParser
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 from django.core.management.base import CommandError
 
@@ -53,8 +54,11 @@ class Import(Subcommand):
     def run(self) -> None:
         if self.options.model and self.schema.model is not Contact:
             raise CommandError(f"Only contacts can be imported, not {self.schema.label}.")
-        given = {f.name: getattr(self.options, f.name) or "" for f in fields(Options)}
-        options = Options(**given | {"mapping": _read_mapping(self.options.mapping)})
+        given: dict[str, Any] = {
+            f.name: getattr(self.options, f.name) or "" for f in fields(Options)
+        }
+        given["mapping"] = _read_mapping(self.options.mapping)
+        options = Options(**given)
         try:
             if self.options.show_mapping:
                 self._show_mapping(options)

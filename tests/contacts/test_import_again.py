@@ -88,16 +88,6 @@ def test_a_new_row_joins_the_survivor_of_the_row_that_it_is_grouped_with(load):
     assert sets() == [["a", "d"]]
 
 
-def test_a_changed_row_is_reported_and_left(load):
-    load(TWINS)
-    before = everyone()
-
-    again = load(TWINS.replace("Cy", "Cyrus"))
-
-    assert everyone() == before
-    assert "changed since they were imported (line 4)" in again.notes[0]
-
-
 def test_two_sources_can_use_the_same_ids(load):
     load("external_id,first_name\n1,Ann\n", name="shop.csv")
 

@@ -31,6 +31,8 @@ SAME_AS_CLEAN = {
     "header in camel case": "ExternalId,FirstName,Notes\n" + ROWS,
     "id for external_id": "ID,first_name,notes\n" + ROWS,
     "title": "All contacts, by name\n\n" + CLEAN,
+    "footer": CLEAN + "\nConfidential,,\nPage 1,,\n",
+    "totals": CLEAN + "Total,2,\n",
     "empty rows": HEADER + "\n  \n" + ROWS + ",,\n\n",
     "header repeated": CLEAN.replace("a2", HEADER + "a2"),
     "trailing separator": HEADER.replace("\n", ",\n") + ROWS,
@@ -62,6 +64,8 @@ def test_another_encoding_can_be_named(load):
     [
         (CLEAN.encode("cp1252"), "read as cp1252"),
         ("Contacts\n" + CLEAN, "above the header (line 1)"),
+        (CLEAN + "Total,2,\n", "Skipped a footer or totals (line 5)"),
+        ("name,birthdate\nAnn,25/03/80", "Two-digit years in 'birthdate' were read as the last"),
         (HEADER + "a1,Ann\n", "last cells count as empty (line 2)"),
     ],
 )
@@ -72,17 +76,11 @@ def test_what_was_assumed_is_reported(load, content, note):
 REFUSED = {
     "empty": ("", "The file is empty"),
     "no header": ("a1,Ann\na2,Ben\n", "None of the first 30 rows is a header"),
-    "workbook": (b"PK\x03\x04rest", "Save the sheet as CSV"),
+    "broken workbook": (b"PK\x03\x04rest", "workbook or archive is damaged"),
     "utf-16 without a mark": (CLEAN.encode("utf-16-le"), "--encoding"),
     "open quote": (CLEAN + 'a3,"Cut sh', "Line 5: a quote is never closed"),
     "stray quote": (HEADER + 'a1,"Bob" Roberts,\n', "Line 2: text follows a closing quote"),
     "unquoted comma": (HEADER + "a1,Ann,one, two\n", "Line 2: it has 4 cells and the header has 3"),
-    "column twice": ("email,E-mail\na,b\n", "columns 1 and 2 both mean email"),
-    "footer": (
-        CLEAN + "\nConfidential,,\nPage 1,,\n",
-        "Line 6: 'Confidential' looks like a footer",
-    ),
-    "total": ("first_name,sales\nAnn,3\nTotal,3\n", "Line 3: 'Total' looks like a footer"),
     "units": ("email,sales\n,$\na@example.com,3\n", "Line 2: it looks like a row of units"),
     "too many columns": ("email" + ",x" * 5000, "5,001 columns; the limit is 5,000"),
     "huge cell": (HEADER + "a1,Ann," + "x" * 200_000, "Line 2: a cell is over the limit"),

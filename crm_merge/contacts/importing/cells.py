@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -47,7 +47,7 @@ _NAMED_MONTHS = [
 ]
 _MONTH = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 _UNIX_TIME = re.compile(r"1[0-9]{9}(?:[0-9]{3})?")
-SERIAL = re.compile(r"[1-6][0-9]{4}(?:[.,][0-9]{1,12})?")
+_SERIAL = re.compile(r"[0-9]{5}(?:[.,][0-9]+)?")
 SHORT_YEAR = re.compile(r"(?:\d\d?[-/. ]+(?:\d\d?|[^\W\d]+)|[^\W\d]+ \d\d?)[-/., ]+\d\d(?![\d:])")
 NO_YEAR = re.compile(r"--\d\d-?\d\d|\d\d?[/.]\d\d?\.?|(?:0000|1604)-\d\d-\d\d")
 
@@ -121,14 +121,13 @@ def _read_moment(text: str, order: str) -> datetime:
     hint = "Write it like 2024-01-31."
     if _YEAR_LAST.match(text):
         hint = f"This column is read {'day' if order == 'dmy' else 'month'} first. {hint}"
+    elif _SERIAL.fullmatch(text):
+        hint = "If it is a spreadsheet's serial number, format the column as dates and save again."
     raise ValueError(f"is not a date. {hint}")
 
 
 @lru_cache(maxsize=50_000)
 def _moment(text: str, order: str) -> datetime | None:
-    if SERIAL.fullmatch(text):
-        seconds = round(float(text.replace(",", ".")) * 86_400)
-        return datetime(1899, 12, 30) + timedelta(seconds=seconds)
     if _UNIX_TIME.fullmatch(text):
         return datetime.fromtimestamp(int(text.ljust(13, "0")) / 1000, UTC)
     if match := _MOMENT.fullmatch(text):

@@ -86,10 +86,10 @@ class Changes:
             if "updated_at" not in names:
                 self.contacts[pk].updated_at = now
         edited = {"updated_at"}.union(*self._edited.values())
-        names = sorted({name if name in FIELDS else "custom" for name in edited})
+        columns = sorted({name if name in FIELDS else "custom" for name in edited})
         table = get_schema(Contact).table
-        rows = [[*(getattr(self.contacts[pk], n) for n in names), pk] for pk in self._edited]
-        sql.update(table, [table.fields[name] for name in names], table.pk_fields, rows)
+        rows = [[*(getattr(self.contacts[pk], n) for n in columns), pk] for pk in self._edited]
+        sql.update(table, [table.fields[name] for name in columns], table.pk_fields, rows)
 
     def _refuses(self, name: str, value: Any) -> bool:
         consent = self._consents.get(name)
@@ -120,7 +120,7 @@ def _as_read(value: Any) -> Any:
 def catch_up(**signal: Any) -> None:
     """After an undo, give the restored contacts what changed while they were merged away."""
     waiting = ImportedRow.objects.filter(unapplied__isnull=False)
-    if rows := list(waiting.filter(contact_id=F("original_contact_id"))):
+    for rows in sql.chunks(list(waiting.filter(contact_id=F("original_contact_id")))):
         changes = Changes([row.contact_id for row in rows])
         for row in rows:
             changes.apply(row.contact_id, row.values, set(row.unapplied or ()))

@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from datetime import date
 from enum import Enum, auto
 from typing import Any
 
 from django.core.exceptions import ValidationError
 
-from crm_merge.contacts.importing.cells import NO_VALUE, READERS
+from crm_merge.contacts.importing.cells import NO_VALUE, READERS, SHORT_YEAR
 from crm_merge.contacts.importing.consent import OPT_OUTS, Consent, read_opt_out
 from crm_merge.contacts.importing.headers import FIELDS
 from crm_merge.contacts.models import CustomField
@@ -67,7 +68,15 @@ class Column:
         value = READERS[self.type](text, self.style)
         if self.role is Role.FIELD:
             check_bounds(self.name, value)
+        if isinstance(value, date) and SHORT_YEAR.match(text) and not self._fixes_century(value):
+            raise ValueError("could be in either of two centuries. Write its year in full.")
         return value
+
+    def _fixes_century(self, value: date) -> bool:
+        """A contact's own dates are past, but a small child could as well be a centenarian."""
+        if self.name == "birthdate":
+            return value.year <= date.today().year - 10
+        return self.role is Role.FIELD
 
 
 def check_bounds(name: str, value: Any) -> None:

@@ -35,7 +35,8 @@ _IN = re.compile(
 )
 _STATUS = re.compile(r"\b(status|consent|permission|subscriptions?|preferences?)\b")
 _DETAIL = re.compile(
-    r"\b(reasons?|mode|method|campaign|title|id|ip|source|url|link|token|rate|notes?|level)\b"
+    r"\b(reasons?|mode|method|campaign|title|id|ip|source|url|link|token|rate|notes?|level"
+    r"|double)\b"
 )
 _TIME = re.compile(r"\b(time|date|timestamp|at|on)\b")
 _CALL = re.compile(r"(\b|not)(calls?|calling|phones?|telephone|dnc|telemarketing)\b")

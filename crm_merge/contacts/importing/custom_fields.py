@@ -9,12 +9,13 @@ from crm_merge.contacts.models import CustomField, reserved_names
 
 
 class CustomFields:
-    """New fields stay unsaved until `save`."""
+    """The custom fields that there are, and those that a file would add, which are not saved."""
 
     def __init__(self) -> None:
         fields = list(CustomField.objects.all())
         self._by_name = {field.name: field for field in fields}
         self._by_label = {field.label.casefold(): field for field in fields}
+        self._by_letters = {_joined(field.name): field for field in reversed(fields)}
         self._taken = reserved_names() | self._by_name.keys()
         self._claimed: set[str] = set()
         self._extras: dict[str, CustomField] = {}
@@ -25,7 +26,8 @@ class CustomFields:
     def for_column(self, label: str) -> CustomField:
         """A field that no other column of this file has. A new one has no type yet."""
         named = self._by_name.get(label), self._by_label.get(label[:255].casefold())
-        known = filter(None, [*named, self._by_name.get(_as_name(label))])
+        name = _as_name(label)
+        known = filter(None, [*named, self._by_name.get(name), self._by_letters.get(_joined(name))])
         found = next((field for field in known if field.name not in self._claimed), None)
         return self.claim(found or self._new(label, ""))
 
@@ -51,6 +53,11 @@ class CustomFields:
         name = next(free for free in names if free not in self._taken)
         self._taken.add(name)
         return CustomField(name=name, label=label[:255], type=type_)
+
+
+def _joined(name: str) -> str:
+    """`AccountId` is `Account ID`, but `Q1 1` is not `Q11`."""
+    return re.sub(r"(?<=[a-z])_+|_+(?=[a-z])", "", name)
 
 
 def _as_name(label: str) -> str:

@@ -16,7 +16,7 @@ NAME = ("first_name", "middle_name", "last_name", "suffix")
 # Each field's other headers in their plain form, the likeliest first.
 _ALIASES = {
     "external_id": "id recordid contactid recordidcontact leadid personid euid leid vid"
-    " hsobjectid contactid18 casesafeid",
+    " hsobjectid contactid18 casesafeid donotmodifycontact",
     "first_name": "givenname forename first fname vorname prenom voornaam",
     "middle_name": "additionalname middle middleinitial",
     "last_name": "familyname surname last lname nachname nomdefamille achternaam apellidos",
@@ -24,19 +24,20 @@ _ALIASES = {
     FULL_NAME: "name contactname personname leadname customername displayname nom nombre",
     "email": "emailaddress primaryemail email1value email1 email1address emailwork workemail"
     " businessemail contactemail personemail emailadresse adresseemail courriel"
-    " correoelectronico emailhome homeemail personalemail emailother",
+    " correoelectronico emailid mail emailhome homeemail personalemail emailother",
     "other_email": "secondaryemail email2value email2address email2 emailaddress2 alternateemail"
     " alternativeemail additionalemailaddresses additionalemail email3value email3address email3"
     " emailaddress3",
     "phone": "phonenumber businessphone phonework workphone phone1value phone1 primaryphone"
     " telephone telephonenumber tel officephone directphone contactphone telefon telefonnummer"
     " telefono homephone phonehome companymainphone businessphone2 homephone2 otherphone"
-    " phoneother phone2value phone2 phone3value",
+    " phoneother phone2value phone2 phone3value phoneno telno contactnumber contactno",
     "mobile": "mobilephone mobilephonenumber mobilenumber phonemobile cellphone cell cellnumber"
-    " personmobilephone mobil mobiltelefon handy portable movil smsphonenumber",
+    " personmobilephone mobil mobiltelefon handy portable movil smsphonenumber mobileno",
     "company": "companyname accountname organizationname organization1name organization"
     " organisation organisationname associatedcompany associatedcompanyprimary"
-    " primaryassociatedcompany employer firma unternehmen societe entreprise empresa",
+    " primaryassociatedcompany companyaccount accountnameaccountname employer firma unternehmen"
+    " societe entreprise empresa",
     "title": "jobtitle organizationtitle organization1title position designation",
     "birthdate": "birthday dateofbirth dob geburtstag geburtsdatum datedenaissance",
     "lead_source": "personsource",
@@ -45,7 +46,7 @@ _ALIASES = {
     "do_not_call": "persondonotcall dnc",
     "tags": "tag labels label categories groupmembership",
     "notes": "note description comments notizen",
-    "owner": "contactowner leadowner ownername",
+    "owner": "contactowner leadowner ownername contactownerfullname",
     "created_at": "createddate createdate createdtime personcreated created datecreated createdon"
     " creationdate dateadded addtime",
     "updated_at": "lastmodifieddate modifiedtime updatetime lastchanged lastmodified modifiedon"
@@ -90,7 +91,7 @@ _PRODUCTS = {
 
 def plain(header: str) -> str:
     """A header without its case, spacing, accents and punctuation."""
-    header = re.sub(r"^person\s+-\s+", "", header[:200], flags=re.IGNORECASE)
+    header = re.sub(r"^person[\W_]+(?=\w)(?!source)", "", header[:200], flags=re.IGNORECASE)
     return re.sub(r"[^a-z0-9]", "", anyascii(re.sub(r"[\W_]", "", header)).lower())
 
 
@@ -137,13 +138,14 @@ def candidates(headers: Sequence[str], product: str) -> list[Candidate]:
             found.append(Candidate(rank, index, name))
     is_foreign = bool(product) or any(one.rank for one in found)
     names = {one.name for one in found}
+    has_job_title = product == "Outlook" or any(one.name == "title" and one.rank for one in found)
 
     def in_context(one: Candidate) -> Candidate | None:
         word = words[one.index]
         if headers[one.index] == one.name and not product:
             return Candidate(-1, one.index, one.name)
-        if word == "title" and any(other.name == "title" and other.rank for other in found):
-            return None  # Beside a job title, it is Mr or Dr.
+        if word == "title" and has_job_title:
+            return None  # It is Mr or Dr.
         if word == "reportsto" and is_foreign:
             return None  # It holds a name, not an id.
         if word in ("source", "externalid") and product:
@@ -159,7 +161,7 @@ def addresses(headers: Sequence[str]) -> dict[str, dict[int, str]]:
     """The columns of each address, by what their headers start with, and the part in each."""
     found: defaultdict[str, dict[int, str]] = defaultdict(dict)
     for index, header in enumerate(headers):
-        word = plain(re.sub(r"__c$", "", header, flags=re.IGNORECASE))
+        word = plain(re.sub(r"__c$| \(text only\)$", "", header, flags=re.IGNORECASE))
         if word.endswith("ofpostaladdress"):
             word = f"postal{word.removesuffix('ofpostaladdress')}"
         # By itself, a region is more often a sales territory.

@@ -24,6 +24,8 @@ _MORE = dict.fromkeys(_EMAILS, "More emails") | dict.fromkeys(_PHONES, "More pho
 _BETWEEN_VALUES = {"Google": ":::", "Pipedrive": ",", "HubSpot": ";"}
 _BETWEEN_TAGS = {"Google": ":::", "Pipedrive": ",", "Zoho": ","}
 _WHOLE_VALUE = re.compile(r".+@.+|(\D*\d){6}.*")
+# A data frame turns a column of whole numbers with gaps into 311.0 and the like.
+_CODES, _FLOATED = ("external_id", "reports_to", "postal_code"), re.compile(r"[0-9]{1,15}\.0")
 _GOOGLE_PHONE = re.compile(r"(phone\d+)value")
 
 
@@ -145,6 +147,8 @@ class Reader:
                     self._offer(record, _EMAILS, others[0], _EMAILS)
         elif name == "tags" and self.layout.product:
             record.fields[name] = "|".join(filter(None, map(str.strip, self._tags(value))))
+        elif name in _CODES and _FLOATED.fullmatch(value) and not self.layout.is_own_export:
+            record.fields[name] = value.removesuffix(".0")
         else:
             record.fields[name] = value
 

@@ -1,6 +1,5 @@
 """A file as numbered rows of text, whether it is CSV, a workbook or an archive."""
 
-import codecs
 import csv
 import gzip
 import io
@@ -10,8 +9,6 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
 from pathlib import Path
 
 from bs4 import UnicodeDammit
@@ -23,7 +20,8 @@ from crm_merge.exports.formulas import unguard
 MAX_BYTES = 500 * 1024 * 1024
 MAX_LINE = 10_000_000
 
-_NOT_ASCII = re.compile(rb"[\x80-\xff]+")
+_LINE = re.compile(r"(?!\Z)([^\r\n]*)(?:\r\n?|\n|\Z)")
+_NOTHING = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*+")
 _UNPACKING_ERRORS = (zipfile.BadZipFile, OSError, EOFError, zlib.error, RuntimeError, ValueError)
 
 Row = tuple[int, list[str]]
@@ -32,9 +30,7 @@ Row = tuple[int, list[str]]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Sheet:
-    """CSV that stays bytes, which take a quarter of the memory that its text can."""
-
-    data: bytes
+    text: str
     encoding: str = "utf-8"
     #: The name of a workbook's sheet, whose rows here each start with their number.
     tab: str = ""
@@ -60,21 +56,14 @@ class Sheet:
                 raise ImportRefused(problems=[Problem(line, "", _explain(error))]) from None
 
     def _lines(self) -> Iterator[str]:
-        try:
-            text = io.TextIOWrapper(io.BytesIO(self.data), self.encoding)
-            for number, line in enumerate(iter(partial(text.readline, MAX_LINE + 1), ""), 1):
-                if len(line) > MAX_LINE:
-                    cause = f"it is longer than the limit of {MAX_LINE:,} characters."
-                    raise ImportRefused(problems=[Problem(number, "", cause)])
-                if not line.isascii():
-                    line = unicodedata.normalize("NFC", line.replace("\ufeff", ""))
-                yield line.replace("\0", "")  # PostgreSQL cannot store it.
-        except (LookupError, UnicodeError) as error:
-            cause = getattr(error, "reason", error)
-            raise ImportRefused(
-                f"Cannot read the file as {self.encoding}: {cause}. "
-                "Name its encoding with --encoding."
-            ) from None
+        for number, found in enumerate(_LINE.finditer(self.text), 1):
+            if found.end(1) - found.start() > MAX_LINE:
+                cause = f"it is longer than the limit of {MAX_LINE:,} characters."
+                raise ImportRefused(problems=[Problem(number, "", cause)])
+            line = found[1].replace("\0", "")  # PostgreSQL cannot store it.
+            if not line.isascii():
+                line = unicodedata.normalize("NFC", line.replace("\ufeff", ""))
+            yield f"{line}\n"
 
 
 def read_bytes(path: Path) -> bytes:
@@ -102,13 +91,13 @@ def open_sheets(data: bytes, options: Options, most_rows: int | None = None) -> 
         data = _gunzipped(data)
     elif data.startswith(b"PK\x03\x04"):
         if (member := _unzipped(data, options.sheet)) is None:
-            for tab, text in workbooks.as_csv(data, options.sheet, most_rows, check_size):
-                yield Sheet(data=text, tab=tab)
+            for tab, text in workbooks.as_csv(data, options, most_rows, check_size):
+                yield Sheet(text=text, tab=tab)
             return
         data = member
-    if not data or data.isspace() or data == codecs.BOM_UTF8:
+    if _NOTHING.fullmatch(data):
         raise ImportRefused("The file is empty.")
-    yield Sheet(data=data, encoding=options.encoding or _encoding(data))
+    yield _decoded(data, options.encoding)
 
 
 def _gunzipped(data: bytes) -> bytes:
@@ -137,16 +126,17 @@ def _unzipped(data: bytes, wanted: str) -> bytes | None:
     raise ImportRefused(f"Choose a file with --sheet: {some_of(list(map(quoted, names)), 10)}.")
 
 
-def _encoding(data: bytes) -> str:
-    # Only a byte order mark and the bytes past ASCII tell one encoding from another.
-    telling = b"  ".join(found[0] for found in islice(_NOT_ASCII.finditer(data), 500_000))
-    sample = data[:4] if data.startswith((b"\xff\xfe", b"\xfe\xff")) else telling or b" "
-    decoded = UnicodeDammit(sample, user_encodings=["utf-8", "cp1252"])
-    encoding = decoded.original_encoding
-    is_unmarked = b"\0" in data[:4] and sample != data[:4]
-    if not encoding or decoded.contains_replacement_characters or is_unmarked:
+def _decoded(data: bytes, encoding: str) -> Sheet:
+    if encoding:
+        try:
+            return Sheet(text=data.decode(encoding), encoding=encoding)
+        except (LookupError, ValueError) as error:
+            raise ImportRefused(f"--encoding {quoted(encoding)} does not fit: {error}.") from None
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"])
+    text = decoded.unicode_markup
+    if text is None or decoded.contains_replacement_characters or "\0" in text[:4]:
         raise ImportRefused("The file is not UTF-8 text. Name its encoding with --encoding.")
-    return encoding
+    return Sheet(text=text, encoding=decoded.original_encoding or "utf-8")
 
 
 def _explain(error: csv.Error) -> str:

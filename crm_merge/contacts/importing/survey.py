@@ -25,8 +25,10 @@ Reading = tuple[str, str]
 # plus signs and runs of ten digits belong to ids and phone numbers, which must stay as typed.
 _SHAPES: dict[str, Callable[[str], object]] = {
     "boolean": re.compile(r"true|false|yes|no|y|n|wahr|falsch|ja|nein|vrai|faux", re.I).fullmatch,
-    "integer": re.compile(r"0|-?[1-9][0-9]{0,8}").fullmatch,
-    "decimal": re.compile(r"-?(?!0[0-9]|[0-9]{10,}$)[0-9][0-9.,\u00a0\u202f]*").fullmatch,
+    "integer": re.compile(r"0|[-−]?[1-9][0-9]{0,8}").fullmatch,
+    "decimal": re.compile(
+        r"[-−]?(?!0[0-9]|[0-9]{10,}$)[0-9][0-9.,\u00a0\u202f]*([eE](\+0[0-8]|-[0-9]{2}))?"
+    ).fullmatch,
     "date": re.compile(r"(?![0-9]+([.,][0-9]+)?$)(?=.*[0-9]{4})[^:]*").fullmatch,
     "datetime": re.compile(r"(?![0-9]+([.,][0-9]+)?$)(?=.*[0-9]{4}).*").fullmatch,
     "list": lambda text: text.startswith("[") and text == as_text(READERS["list"](text, "")),
@@ -74,7 +76,9 @@ class Survey:
             raise ImportRefused(problems=refusals)
         for survey, choices in zip(self._surveys, self._choices, strict=True):
             column = survey.column
-            notes += [f"Column {quoted(column.label)} {note}" for note in sorted(survey.assumed)]
+            if survey.has_short_years and column.role is Role.FIELD:
+                label = quoted(column.label)
+                notes.append(f"Two-digit years in {label} were read as the last hundred years.")
             if column.custom and column.type == "text":
                 column.delimiter = choices.delimiter()
             if not (column.header or survey.is_filled):
@@ -85,7 +89,10 @@ class Survey:
         line, text = survey.doubts[column.type]
         is_date = column.type in _DATES
         if not is_date and self.separator == ",":
-            column.style = "."  # Where the comma is a decimal mark, it does not separate cells.
+            column.style = "."  # Where the comma is a decimal mark, it rarely separates cells.
+            if "," in text:
+                cause = f"{quoted(text)} was read as thousands. If wrong, use --decimal-mark ,."
+                notes.append(str(Problem(line, column.label, cause)))
             return None
         if is_date:
             doubt = "could be day first or month first."
@@ -119,9 +126,8 @@ class _Readings:
         if self.is_free and (_IDENTIFIER.search(column.name) or column.backs):
             types = ["boolean", "date", "datetime", "list"]
         self.readings = [(type_, style) for type_ in types for style in styles.get(type_, ("",))]
-        self.is_filled = self.shows_order = self._has_value = False
+        self.is_filled = self.shows_order = self.has_short_years = self._has_value = False
         self.doubts: dict[str, tuple[int, str]] = {}
-        self.assumed: set[str] = set()
         self._is_flag = column.consent is not None and column.consent.kind is not Kind.STATUS
         self._with_fraction: set[str] = set()
 
@@ -140,22 +146,16 @@ class _Readings:
         # which is reported when its row is read.
         if values or self.is_free:
             self.readings = list(values)
-        if values and self.column.type in _DATES:
-            self._note_assumptions(text)
+        if values and self.column.type in _DATES and cells.SHORT_YEAR.match(text):
+            self.has_short_years = True
         first_of_type: dict[str, Any] = {}
         doubted = []
         for (type_, style), value in values.items():
             if first_of_type.setdefault(type_, value) != value:
                 doubted.append(type_)
-            if type_ == "decimal" and style in text:
+            if type_ == "decimal" and (style in text or "e" in text.lower()):
                 self._with_fraction.add(style)
         return doubted
-
-    def _note_assumptions(self, text: str) -> None:
-        if cells.SERIAL.fullmatch(text):
-            self.assumed.add("has numbers, which were read as a spreadsheet's dates.")
-        elif cells.SHORT_YEAR.match(text):
-            self.assumed.add("has two-digit years, which were read as the last hundred years.")
 
     def _read(self, reading: Reading, text: str) -> Any:
         type_, style = reading

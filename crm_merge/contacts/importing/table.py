@@ -23,7 +23,7 @@ _CELLS_PER_BATCH = 100_000
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt)( \(.{1,30}\))?:?", re.IGNORECASE)
 _FIGURE = re.compile(r"sum|count|avg|average|[\W\d]*", re.IGNORECASE)
 _FOOTER = re.compile(
-    r"©|^#|^(sources?|notes?|filters?|totals?|count)\s*:|\b(copyright|confidential|page \d+"
+    r"©|^#|^\W+$|^(sources?|notes?|filters?|totals?|count)\s*:|\b(copyright|confidential|page \d+"
     r"|(generated|exported|printed|created|downloaded) (by|on|at|from|with|\d+)|end of \w+"
     r"|\d+ (records|rows|contacts|results|items)|grand totals?)\b",
     re.IGNORECASE,

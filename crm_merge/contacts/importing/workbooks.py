@@ -10,7 +10,7 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
-from crm_merge.contacts.importing.outcome import ImportRefused, quoted, some_of
+from crm_merge.contacts.importing.outcome import ImportRefused, Options, quoted, some_of
 
 _MOST_ROWS = 1_048_576
 _ESCAPED = re.compile(r"_x(00[01][0-9A-F]|005F)_")
@@ -18,11 +18,12 @@ _PADDED = re.compile(r"0{2,20}")
 
 
 def as_csv(
-    data: bytes, wanted: str, most_rows: int | None, check_size: Callable[[int], None]
-) -> Iterator[tuple[str, bytes]]:
+    data: bytes, options: Options, most_rows: int | None, check_size: Callable[[int], None]
+) -> Iterator[tuple[str, str]]:
     """Each visible sheet, or the wanted one, with the number of each row as its first cell."""
     import openpyxl  # It takes a while to load, and most files are CSV.
 
+    wanted, mark = options.sheet, options.decimal_mark or "."
     try:
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
@@ -32,7 +33,7 @@ def as_csv(
             raise ImportRefused(f"There is no sheet {quoted(wanted)}. --sheet takes {names}.")
         for tab in tabs:
             with warnings.catch_warnings(action="ignore"):
-                text = _written(tab, most_rows or _MOST_ROWS, check_size)
+                text = _written(tab, mark, most_rows or _MOST_ROWS, check_size)
             yield tab.title, text
     except ImportRefused:
         raise
@@ -41,19 +42,20 @@ def as_csv(
         raise ImportRefused(f"This workbook is damaged ({cause}). Save it again.") from error
 
 
-def _written(tab: Any, most_rows: int, check_size: Callable[[int], None]) -> bytes:
+def _written(tab: Any, mark: str, most_rows: int, check_size: Callable[[int], None]) -> str:
     tab.reset_dimensions()  # Some programs state them wrongly.
-    written = io.BytesIO()
-    text = io.TextIOWrapper(written, "utf-8", newline="", write_through=True)
-    writer = csv.writer(text)
+    written = io.StringIO()
+    writer = csv.writer(written)
     for number, row in enumerate(islice(tab.iter_rows(), most_rows), 1):
-        cells = [_text(cell) for cell in row]
-        writer.writerow([number, *cells] if any(cells) else [number])
+        cells = [_text(cell, mark) for cell in row]
+        while cells and not cells[-1]:  # Formatting can reach far past the data.
+            cells.pop()
+        writer.writerow([number, *cells])
         check_size(written.tell())
     return written.getvalue()
 
 
-def _text(cell: Any) -> str:
+def _text(cell: Any, mark: str) -> str:
     value = cell.value
     if value is None:
         return ""
@@ -65,7 +67,9 @@ def _text(cell: Any) -> str:
         return value.date().isoformat()
     if isinstance(value, date | time):
         return value.isoformat()
-    return _number(value, cell.number_format) if isinstance(value, int | float) else str(value)
+    if isinstance(value, int | float):
+        return _number(value, cell.number_format).replace(".", mark)
+    return str(value)
 
 
 def _number(value: float, number_format: str) -> str:
