@@ -1,5 +1,4 @@
 from django.apps import AppConfig
-from django.core import checks
 from django.db.models.signals import post_migrate
 from django.utils.translation import gettext_lazy as _
 
@@ -12,12 +11,11 @@ class CrmMergeConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        from crm_merge import dispatch, groups, guards
-        from crm_merge.checks import check_registrations
+        from crm_merge import checks, dispatch, groups, guards
         from crm_merge.matching import filing
 
         dispatch.remember_app()
-        checks.register(check_registrations)
+        checks.install()
         post_migrate.connect(groups.create_groups, sender=self)
         # A host's app may be ready before this one or after it.
         for install in (guards.install, filing.install):

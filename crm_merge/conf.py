@@ -11,6 +11,13 @@ DEFAULTS: dict[str, int] = {
     "WORKERS_PER_RUN": 4,
 }
 
+#: SQLite has no row locks. With these, writers queue up instead of failing with "locked".
+SQLITE_OPTIONS = {
+    "transaction_mode": "IMMEDIATE",
+    "timeout": 20,
+    "init_command": "PRAGMA journal_mode=WAL",
+}
+
 
 def setting(name: str) -> int:
     value: int = getattr(settings, "CRM_MERGE", {}).get(name, DEFAULTS[name])

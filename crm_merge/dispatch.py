@@ -58,6 +58,12 @@ def celery_app() -> Celery:
     return _startup_app if _startup_app and current_app.main == "default" else current_app
 
 
+def reaches_other_processes() -> bool:
+    """Whether a broker has been chosen, other than the one that lives in this process."""
+    url = celery_app().conf.broker_url
+    return bool(url) and not str(url).startswith("memory:")
+
+
 def _publish(task_name: str, args: tuple[object, ...], copies: int) -> None:
     app = celery_app()
     options = {**app.conf.broker_transport_options, **_IMPATIENT}

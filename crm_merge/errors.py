@@ -2,7 +2,8 @@
 
 import logging
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Self
 
 from django.db import IntegrityError
@@ -45,6 +46,19 @@ class UndoRefused(Refused):
 
 class RecordMergedAway(IntegrityError):
     """A save would have brought back a record that a merge removed."""
+
+
+class TaskFailed(Exception):
+    """Stands in for a task's error, whose own text Celery would log and store."""
+
+
+@contextmanager
+def withholding_error_text(logger: logging.Logger, what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        log_failure(logger, f"{what} failed", error)
+        raise TaskFailed(f"{what} failed with {type(error).__name__}.") from None
 
 
 def log_failure(logger: logging.Logger, what: str, error: BaseException) -> None:

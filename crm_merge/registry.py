@@ -38,6 +38,8 @@ def register(
     """Make a model mergeable. System checks report any option that does not fit it."""
     if not (isinstance(model, type) and issubclass(model, Model)) or model._meta.abstract:
         raise ImproperlyConfigured(f"crm_merge.register() needs a model with a table: {model!r}.")
+    if not apps.is_installed("crm_merge"):
+        raise ImproperlyConfigured("Add “crm_merge” to INSTALLED_APPS to register a model with it.")
     if earlier := _schemas.get(model._meta.concrete_model):
         if apps.stored_app_configs:
             return model  # A test has overridden INSTALLED_APPS, which runs every ready() again.

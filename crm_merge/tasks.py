@@ -7,7 +7,7 @@ from celery import current_task, shared_task
 
 from crm_merge import dispatch
 from crm_merge.actions import run_undoing, scanning, scheduled, sweeping, working
-from crm_merge.errors import Refused
+from crm_merge.errors import Refused, withholding_error_text
 
 logger = logging.getLogger(__name__)
 
@@ -27,19 +27,23 @@ def merge_all(model: str, **options: Any) -> int | None:
 
 @shared_task(name=dispatch.MERGE_QUEUED, ignore_result=True)
 def merge_queued(run_id: int, nudge: int | None = None) -> None:
-    working.take_turn(run_id, nudge)
+    with withholding_error_text(logger, f"A turn of run {run_id}"):
+        working.take_turn(run_id, nudge)
 
 
 @shared_task(name=dispatch.UNDO_RUN, ignore_result=True)
 def undo_run(undo_id: int, nudge: int | None = None) -> None:
-    run_undoing.take_turn(undo_id, nudge)
+    with withholding_error_text(logger, f"A turn of undo {undo_id}"):
+        run_undoing.take_turn(undo_id, nudge)
 
 
 @shared_task(name=dispatch.SCAN, ignore_result=True)
 def scan(scan_id: int) -> None:
-    scanning.work_on(scan_id)
+    with withholding_error_text(logger, f"Scan {scan_id}"):
+        scanning.work_on(scan_id)
 
 
 @shared_task(name=dispatch.SWEEP, ignore_result=True)
 def sweep() -> None:
-    sweeping.sweep()
+    with withholding_error_text(logger, "The sweep"):
+        sweeping.sweep()

@@ -22,6 +22,9 @@ os.environ.update(
     CELERY_BROKER_URL=os.environ.get("CRM_MERGE_TEST_BROKER_URL", "memory://localhost/"),
     SECRET_KEY="",
     ALLOWED_HOSTS="",
+    CRM_MERGE_URL="",
+    CRM_MERGE_PROXY_HEADER="",
+    CRM_MERGE_LOG_LEVEL="",
     TIME_ZONE="",
     EMAIL_HOST="",
 )

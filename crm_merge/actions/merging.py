@@ -1,5 +1,6 @@
 """Merge now, in this process."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from crm_merge.actions import batches, runs, sets, states
 from crm_merge.actions.batches import Job
 from crm_merge.conf import setting
 from crm_merge.errors import MergeRefused
+from crm_merge.logs import log_done, who
 from crm_merge.models import Confidence, DuplicateSet, Merge, Run, RunEntry
 from crm_merge.planning import choices
 from crm_merge.planning.planner import Planner
@@ -17,6 +19,8 @@ from crm_merge.planning.rules import choose_rules
 from crm_merge.registry import get_schema
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import codec, journal, snapshots, sql, statistics
+
+logger = logging.getLogger(__name__)
 
 #: With fewer sets left, fresh statistics would cost more than they save.
 _WORTH_ANALYSING = 2000
@@ -65,6 +69,8 @@ def _merge_now(schema: Schema, job: Job, rules: Any) -> Merge:
     planner = Planner(schema, choose_rules(schema, rules), user=job.user)
     outcome = batches.merge_alone(planner, job)
     if isinstance(outcome, int):
+        what = (outcome, schema.table.label, who(job.user and job.user.pk), len(job.request.pks))
+        log_done(logger, "Merge %d of %s by %s made one record of %d.", *what)
         return Merge.objects.get(pk=outcome)
     if (outcome is None or outcome.code == "merged_away") and (first := _repeated(planner, job)):
         return first

@@ -102,7 +102,8 @@ def _undo_batch(undo: RunUndo) -> None:
 def _end(undo: RunUndo, problem: str = "") -> None:
     undo.finished_at = timezone.now()
     _row(undo).update(finished_at=undo.finished_at, problem=problem)
-    logger.info("The undo of run %d has ended: %d refused.", undo.run_id, undo.entries.count())
+    standing = Merge.objects.filter(run=undo.run_id, undone_at=None).count()
+    undoing.log_run_undone(undo.run_id, undo.user_id, undo.total - standing, standing)
 
 
 def _row(undo: RunUndo) -> QuerySet[RunUndo]:

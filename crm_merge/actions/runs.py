@@ -7,6 +7,7 @@ from math import ceil
 from typing import Any, TypeAlias
 
 from django import db
+from django.contrib.contenttypes.models import ContentType
 from django.db import connection
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
@@ -17,6 +18,7 @@ from crm_merge.actions import leases, states, summaries
 from crm_merge.actions.states import State
 from crm_merge.conf import setting
 from crm_merge.errors import FAILED, MergeRefused
+from crm_merge.logs import log_done, who
 from crm_merge.models import DuplicateSet, RuleVersion, Run, RunEntry, RunUndo
 from crm_merge.planning import rules
 from crm_merge.schema.schema import Schema
@@ -151,9 +153,21 @@ def close(run: Run) -> None:
     closed = row(run).filter(leases.free(), finished_at=None).update(finished_at=timezone.now())
     refresh(run)
     if closed:
-        counts = (run.merged, run.held, run.failed)
-        logger.info("Run %d is %s: %d merged, %d held, %d failed.", run.pk, run.state, *counts)
+        _log_end(run)
         summaries.send(run)
+
+
+def _log_end(run: Run) -> None:
+    # Not through its schema: the model may no longer be registered.
+    model = ".".join(ContentType.objects.get_for_id(run.content_type_id).natural_key())
+    log_done(
+        logger,
+        "Run %d (%s%s) of %s by %s is %s: %d sets, %d %s, %d held, %d failed.%s",
+        *(run.pk, run.kind, ", dry run" if run.dry_run else ""),
+        *(model, who(run.user_id), run.state, run.total),
+        *(run.merged, "would merge" if run.dry_run else "merged", run.held, run.failed),
+        run.problem and f" {run.problem}",
+    )
 
 
 def _waiting(run: Run) -> QuerySet[DuplicateSet]:

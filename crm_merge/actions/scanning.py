@@ -132,19 +132,23 @@ def _run(queued: Scan, progress: Progress | None = None) -> Scan:
     try:
         work.run()
     except BaseException as error:
+        why = error.code if isinstance(error, Refused) else type(error).__name__
+        logger.warning("Scan %d of %s was stopped (%s).", queued.pk, queued.schema.table.label, why)
         if not transaction.get_connection().needs_rollback:
             cause = str(error) if isinstance(error, Refused) else _stopped_by(error)
             work.row.update(state=Scan.State.FAILED, error=cause, finished_at=timezone.now())
         raise
     logger.info(
-        "Scan %s read %s records and made %s sets.", queued.pk, queued.records, queued.sets_created
+        "Scan %d of %s is done: %d records read; %d sets made, %d changed, %d closed.",
+        *(queued.pk, queued.schema.table.label, queued.records),
+        *(queued.sets_created, queued.sets_updated, queued.sets_closed),
     )
     return queued
 
 
 def _stopped_by(error: BaseException) -> str:
-    """An error's own text could quote a record, so it goes to the log only."""
-    return _("The scan was stopped by %s. The log has the details.") % type(error).__name__
+    """An error's own text could quote a record, so it is not stored."""
+    return _("The scan was stopped by %s. The log says where.") % type(error).__name__
 
 
 class _Work:

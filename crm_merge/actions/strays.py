@@ -79,7 +79,7 @@ def _adopt(schema: Schema, merge_id: int) -> None:
     )
     standing.filter(pk=merge_id).update(snapshot=whole.dumps(table))
     for problem in found.problems:
-        logger.warning("Merge %d has late rows that cannot move. %s", merge_id, problem.message)
+        logger.warning("Merge %d has late rows that cannot move (%s).", merge_id, problem.code)
 
 
 def _as_target(schema: Schema, loser: Row) -> Row:

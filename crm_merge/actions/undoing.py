@@ -14,6 +14,7 @@ from crm_merge.actions.failures import OBJECTIONS, as_refusal
 from crm_merge.actions.states import State
 from crm_merge.conf import setting
 from crm_merge.errors import UndoRefused
+from crm_merge.logs import log_done, who
 from crm_merge.models import DuplicateSet, Merge, Run, Separation
 from crm_merge.planning.undo import UndoPlan, plan_undos
 from crm_merge.schema.schema import Schema
@@ -63,6 +64,8 @@ def undo(
     if refusal := outcomes.get(target.pk):
         raise refusal
     target.refresh_from_db()
+    if outcomes:
+        log_done(logger, "Merge %d was undone by %s.", target.pk, who(user and user.pk))
     return UndoResult(undone=list(outcomes))
 
 
@@ -84,8 +87,13 @@ def _undo_run(run: Run, user: access.User, progress: runs.Progress | None) -> Un
         if progress:
             progress(len(result.undone) + len(result.refused), len(merge_ids))
     counts = (len(result.undone), len(result.refused))
-    logger.info("Undo of run %d: %d merges undone, %d stand.", run.pk, *counts)
+    log_run_undone(run.pk, user and user.pk, *counts)
     return result
+
+
+def log_run_undone(run_id: int, user_id: object, undone: int, standing: int) -> None:
+    sentence = "The undo of run %d by %s has ended: %d merges undone, %d stand."
+    log_done(logger, sentence, run_id, who(user_id), undone, standing)
 
 
 def undo_merges(schema: Schema, merge_ids: Sequence[int], user: access.User) -> UndoResult:

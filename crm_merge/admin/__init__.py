@@ -1,7 +1,7 @@
 """Our models' admin pages, and the mixin for a host's own."""
 
-from crm_merge.admin import journal, matching, runs, sets  # noqa: F401
+from crm_merge.admin import journal, matching, rules, runs, sets  # noqa: F401
 from crm_merge.admin.records import MergeAdminMixin
-from crm_merge.admin.rules import RuleSetAdmin
+from crm_merge.admin.sites import add_to_site
 
-__all__ = ["MergeAdminMixin", "RuleSetAdmin"]
+__all__ = ["MergeAdminMixin", "add_to_site"]

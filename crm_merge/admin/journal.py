@@ -5,10 +5,11 @@ from django.utils.translation import gettext_lazy as _
 
 from crm_merge import access
 from crm_merge.admin.base import ListAdmin
+from crm_merge.admin.sites import register
 from crm_merge.models import Merge
 
 
-@admin.register(Merge)
+@register(Merge)
 class MergeAdmin(ListAdmin):
     page = "crm_merge:merge"
     list_display = [

@@ -15,6 +15,7 @@ from crm_merge import access, actions
 from crm_merge.actions.match_rules import match_rules, save_match_rules
 from crm_merge.admin.base import ListAdmin
 from crm_merge.admin.matching_forms import Editor
+from crm_merge.admin.sites import register
 from crm_merge.errors import Refused
 from crm_merge.matching.setup import Setup
 from crm_merge.models import MatchSetup, Scan
@@ -41,7 +42,7 @@ def _name(schema: Schema) -> str:
     return str(capfirst(schema.model._meta.verbose_name_plural))
 
 
-@admin.register(MatchSetup)
+@register(MatchSetup)
 class MatchRulesAdmin(_ConfigureAdmin):
     """A page for each registered model, whether or not it has stored rules."""
 
@@ -118,7 +119,7 @@ class MatchRulesAdmin(_ConfigureAdmin):
         return redirect(self.url("matchsetup_changelist"))
 
 
-@admin.register(Scan)
+@register(Scan)
 class ScanAdmin(_ConfigureAdmin):
     list_display = [
         *("__str__", "about", "created_at", "user", "incremental", "outcome", "records"),

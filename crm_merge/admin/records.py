@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from django.contrib import admin, messages
 from django.contrib.admin.utils import quote, unquote
+from django.core.checks import CheckMessage
 from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -12,9 +13,10 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from crm_merge import access, actions
+from crm_merge.checks.findings import as_messages
 from crm_merge.conf import setting
 from crm_merge.errors import MergeRefused, RecordMergedAway
-from crm_merge.registry import get_schema
+from crm_merge.registry import find_schema, get_schema
 
 if TYPE_CHECKING:
     _Base = admin.ModelAdmin[Any]
@@ -37,6 +39,12 @@ def review_as_duplicates(
 
 class MergeAdminMixin(_Base):
     """Adds a "Merge selected" action, and leads a merged-away record's links to its survivor."""
+
+    def check(self, **kwargs: Any) -> list[CheckMessage]:
+        fault = f"It has MergeAdminMixin, but {self.opts.label} is not registered with crm_merge."
+        fix = f"Call crm_merge.register({self.opts.object_name}) in its app's ready()."
+        ours = [] if find_schema(self.model) else [("E017", fault, fix)]
+        return [*super().check(**kwargs), *as_messages(ours, type(self))]
 
     def get_actions(self, request: HttpRequest) -> dict[str, Any]:
         found = super().get_actions(request)

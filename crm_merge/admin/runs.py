@@ -1,13 +1,13 @@
-from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from crm_merge import access
 from crm_merge.admin.base import ListAdmin
+from crm_merge.admin.sites import register
 from crm_merge.models import Run
 
 
-@admin.register(Run)
+@register(Run)
 class RunAdmin(ListAdmin):
     page = "crm_merge:run"
     list_display = [

@@ -1,13 +1,13 @@
-from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from crm_merge import access
 from crm_merge.admin.base import ListAdmin
+from crm_merge.admin.sites import register
 from crm_merge.models import DuplicateSet
 
 
-@admin.register(DuplicateSet)
+@register(DuplicateSet)
 class DuplicateSetAdmin(ListAdmin):
     page = "crm_merge:set"
     list_display = ["__str__", "about", "size", "state", "confidence", "origin", "created_at"]

@@ -7,6 +7,7 @@ from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
 from crm_merge.admin import MergeAdminMixin
+from crm_merge.admin.sites import register
 from crm_merge.contacts import custom_values
 from crm_merge.contacts.forms import (
     PREFIX,
@@ -50,7 +51,7 @@ class CampaignMembershipInline(TabularInline):
     extra = 0
 
 
-@admin.register(Contact)
+@register(Contact)
 class ContactAdmin(MergeAdminMixin, DuplicateCheckAdminMixin, ModelAdmin):
     list_display = ["name", "email", "phone", "company"]
     list_filter = ["is_active", "email_opt_out", "do_not_call", "source"]
@@ -110,12 +111,12 @@ class ContactAdmin(MergeAdminMixin, DuplicateCheckAdminMixin, ModelAdmin):
         return [(title, {"fields": fields}) for title, fields in sections.items() if fields]
 
 
-@admin.register(Campaign)
+@register(Campaign)
 class CampaignAdmin(ModelAdmin):
     search_fields = ["name"]
 
 
-@admin.register(CustomField)
+@register(CustomField)
 class CustomFieldAdmin(ModelAdmin):
     form = CustomFieldForm
     fields = ["label", "name", "type", "consent"]

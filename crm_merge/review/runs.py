@@ -3,20 +3,19 @@
 from typing import Any
 
 from django import forms
-from django.apps import apps
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.db import transaction
 from django.db.models import Exists, OuterRef
 from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
-from django.urls import NoReverseMatch, path, reverse
+from django.urls import path
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 
-from crm_merge import access
+from crm_merge import access, links
 from crm_merge.actions import enrolling, queueing, run_undoing, runs, steering
 from crm_merge.errors import Refused
 from crm_merge.exports import csv_file
@@ -65,18 +64,13 @@ def run_list(request: HttpRequest) -> HttpResponse:
         live=any(run.is_live for run in shown),
         reviewed_url=address("runs", schema, kind=Run.Kind.REVIEW.value),
         start_url=address("start_run", schema),
-        schedules_url=_schedules_url(request.user),
+        schedules_url=_schedules_url(request),
     )
 
 
-def _schedules_url(user: Any) -> str:
-    may = access.allowed(user, "configure") and getattr(user, "is_staff", False)
-    if not (may and apps.is_installed("crm_merge.schedules")):
-        return ""
-    try:
-        return reverse("admin:crm_merge_schedules_schedule_changelist")
-    except NoReverseMatch:
-        return ""
+def _schedules_url(request: HttpRequest) -> str:
+    url = links.admin_page("crm_merge_schedules_schedule_changelist", request)
+    return url if access.allowed(request.user, "configure") else ""
 
 
 class StartForm(forms.Form):

@@ -16,6 +16,7 @@ from django.utils.translation import gettext_lazy as _
 
 from crm_merge import access
 from crm_merge.admin.base import ModelAdmin
+from crm_merge.admin.sites import register
 from crm_merge.errors import Refused
 from crm_merge.models import RuleSet
 from crm_merge.registry import schemas
@@ -25,7 +26,7 @@ from crm_merge.schedules.models import Schedule
 _OVERDUE_AFTER = timedelta(minutes=5)
 
 
-@admin.register(Schedule)
+@register(Schedule)
 class ScheduleAdmin(ModelAdmin):
     list_display = ["name", "is_on", "when", "mode", "next_run", "last_run"]
     ordering = ["name"]

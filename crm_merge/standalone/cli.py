@@ -4,17 +4,23 @@ import io
 import os
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 
 SETTINGS = "crm_merge.standalone.settings"
+_EXTRA = ("dj_database_url", "django_celery_beat", "whitenoise")
 
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal cannot show must not end a command whose work is done.
         sys.stdout.reconfigure(errors="backslashreplace")
+    if sys.argv[1:2] == ["dedupe"]:  # It prints its own report.
+        os.environ.setdefault("CRM_MERGE_LOG_LEVEL", "WARNING")
+    if not all(map(find_spec, _EXTRA)):
+        sys.exit("This command needs an extra: install django-crm-merge[standalone].")
     try:
         chosen = os.environ.setdefault("DJANGO_SETTINGS_MODULE", SETTINGS)
         if chosen == SETTINGS and not any(word.startswith("--settings") for word in sys.argv):

@@ -1,26 +1,45 @@
 """What the settings take from environment variables and the data folder."""
 
 import os
+import re
 import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from urllib.parse import SplitResult, urlsplit
 
 import dj_database_url
 from django.core.exceptions import ImproperlyConfigured
 
-# SQLite has no row locks. With these, writers queue up instead of failing with "locked".
-SQLITE_OPTIONS = {
-    "transaction_mode": "IMMEDIATE",
-    "timeout": 20,
-    "init_command": "PRAGMA journal_mode=WAL",
-}
+from crm_merge.conf import SQLITE_OPTIONS
 
 
 def comma_separated(name: str, default: str = "") -> list[str]:
     return [part.strip() for part in (os.environ.get(name) or default).split(",") if part.strip()]
+
+
+def one_of(name: str, *choices: str) -> str:
+    """The variable's value, in any case of letters. The first choice is the default."""
+    given = os.environ.get(name, "").strip() or choices[0]
+    for choice in choices:
+        if choice.lower() == given.lower():
+            return choice
+    raise ImproperlyConfigured(f"{name} is “{given}”. Choose from: {', '.join(choices)}.")
+
+
+def public_address() -> SplitResult | None:
+    """Where users reach the site, if it is deployed."""
+    if not (given := os.environ.get("CRM_MERGE_URL", "").strip()):
+        return None
+    if not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d+)?/?", given, re.IGNORECASE):
+        raise ImproperlyConfigured(
+            "CRM_MERGE_URL is not a site's address. "
+            "Write it like https://crm.example.com, with no path."
+        )
+    return urlsplit(given.lower())
 
 
 def database(data_folder: Path) -> dict[str, Any]:
@@ -37,6 +56,8 @@ def database(data_folder: Path) -> dict[str, Any]:
             ) from None
     else:
         config = {"ENGINE": "django.db.backends.sqlite3", "NAME": _file(data_folder, "db.sqlite3")}
+    if config["ENGINE"] == "django.db.backends.postgresql" and not find_spec("psycopg"):
+        raise ImproperlyConfigured("For PostgreSQL, install django-crm-merge[postgres].")
     if config["ENGINE"] == "django.db.backends.sqlite3":
         config["OPTIONS"] = SQLITE_OPTIONS | config.get("OPTIONS", {})
     return config

@@ -1,7 +1,9 @@
-"""Settings of the standalone project. The environment variables are listed in docs/commands.md."""
+"""Settings of the standalone project. The environment variables are listed in docs/settings.md."""
 
 import os
 from pathlib import Path
+
+from django.http.request import HttpHeaders, split_domain_port
 
 from crm_merge.standalone import environment
 
@@ -9,9 +11,26 @@ DATA_FOLDER = Path(os.environ.get("CRM_MERGE_DATA") or "data").expanduser().reso
 
 SECRET_KEY = environment.secret_key(DATA_FOLDER)
 DEBUG = False
-ALLOWED_HOSTS = environment.comma_separated("ALLOWED_HOSTS", "localhost,127.0.0.1,[::1]")
 DATABASES = {"default": environment.database(DATA_FOLDER)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+PUBLIC_ADDRESS = environment.public_address()
+_hosts = "localhost,127.0.0.1,[::1]"
+if PUBLIC_ADDRESS:
+    _hosts = split_domain_port(PUBLIC_ADDRESS.netloc)[0]
+    CSRF_TRUSTED_ORIGINS = [f"{PUBLIC_ADDRESS.scheme}://{PUBLIC_ADDRESS.netloc}"]
+ALLOWED_HOSTS = environment.comma_separated("ALLOWED_HOSTS", _hosts)
+
+if PUBLIC_ADDRESS and PUBLIC_ADDRESS.scheme == "https":
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_SSL_HOST = PUBLIC_ADDRESS.netloc
+    # Browsers remember this, so what reaches beyond our own host name has to be asked for.
+    _hsts = environment.one_of("CRM_MERGE_HSTS", "host", "preload", "off")
+    SECURE_HSTS_SECONDS = 0 if _hsts == "off" else 365 * 24 * 60 * 60
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = _hsts == "preload"
+# Anyone can send this header, so it counts only where a proxy is known to overwrite it.
+if _header := os.environ.get("CRM_MERGE_PROXY_HEADER", "").strip():
+    SECURE_PROXY_SSL_HEADER = (HttpHeaders.to_wsgi_name(_header), "https")
 
 INSTALLED_APPS = [
     "crm_merge.standalone",
@@ -115,12 +134,21 @@ CELERY_BEAT_SCHEDULER = "django_celery_beat.schedulers:DatabaseScheduler"
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_RESULT_EXPIRES = None
 CELERY_TIMEZONE = TIME_ZONE
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+
+_LOG_LEVEL = environment.one_of("CRM_MERGE_LOG_LEVEL", "INFO", "WARNING", "ERROR")
 
 # With DEBUG off, Django would only email its errors.
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "formatters": {
+        "plain": {
+            "class": "crm_merge.standalone.logs.Formatter",
+            "format": "%(asctime)s %(levelname)s %(name)s: %(message)s",
+        }
+    },
     "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["console"], "level": "WARNING"},
+    "loggers": {"crm_merge": {"level": _LOG_LEVEL}},
 }

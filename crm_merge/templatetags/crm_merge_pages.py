@@ -6,13 +6,12 @@ from django import template
 from django.apps import apps
 from django.conf import settings
 from django.contrib.messages import get_messages
-from django.urls import NoReverseMatch, reverse
 from django.utils.formats import number_format
 from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 from django_htmx.jinja import htmx_script
 
-from crm_merge import access
+from crm_merge import access, links
 from crm_merge.registry import schemas
 from crm_merge.review.pages import SEE_HISTORY, SEE_SETS, address
 
@@ -37,7 +36,7 @@ def page_frame(context: template.RequestContext) -> dict[str, Any]:
     menu = [
         {"name": name, "label": label, "url": address(name, schema)}
         for name, label, any_of in sections
-        if any(can[permission] for permission in any_of) and _url(f"crm_merge:{name}")
+        if any(can[permission] for permission in any_of) and links.optional(f"crm_merge:{name}")
     ]
     section = context.get("section") or "overview"
     models = [
@@ -48,15 +47,15 @@ def page_frame(context: template.RequestContext) -> dict[str, Any]:
         }
         for other in (schemas() if schema and len(schemas()) > 1 else ())
     ]
-    configures = can["configure"] and getattr(user, "is_staff", False)
+    rules_url = links.admin_page("crm_merge_ruleset_changelist", request)
     return {
         "user": user,
         "can": can,
         "menu": menu,
         "models": models,
         "messages": get_messages(request),
-        "settings_url": _url("admin:crm_merge_ruleset_changelist") if configures else "",
-        "logout_url": _url("logout"),
+        "settings_url": rules_url if can["configure"] else "",
+        "logout_url": links.optional("logout"),
         # Without that app there is no script to serve, and the pages work as plain forms.
         "htmx": htmx_script() if apps.is_installed("django_htmx") else "",
     }
@@ -66,10 +65,3 @@ def page_frame(context: template.RequestContext) -> dict[str, Any]:
 def grouped(number: int) -> str:
     """A count with the language's thousands separator."""
     return number_format(number, use_l10n=settings.USE_I18N, force_grouping=True)
-
-
-def _url(name: str) -> str:
-    try:
-        return reverse(name)
-    except NoReverseMatch:
-        return ""

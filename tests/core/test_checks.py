@@ -9,7 +9,8 @@ from django.db.models import F
 from django.test.utils import isolate_apps
 
 import crm_merge
-from crm_merge import checks, registry
+from crm_merge import registry
+from crm_merge.checks import registrations as checks
 from tests.host import models as m
 
 
@@ -73,13 +74,6 @@ def test_a_mistyped_exclusion_is_caught_beside_custom_fields_too(messages):
 def test_delete_hooks_are_warned_of(messages):
     (message,) = messages(m.Member)
     assert (message.id, "host.Member, host.Perk" in message.msg) == ("crm_merge.W002", True)
-
-
-@pytest.mark.parametrize("given", [{"SNAPSHOT_DAY": 1}, {"BATCH_SIZE": "9"}, {"BATCH_SIZE": 0}])
-def test_a_bad_setting_is_named(messages, settings, given):
-    settings.CRM_MERGE = given
-    (message,) = messages(m.Label)
-    assert (message.id, next(iter(given)) in message.msg) == ("crm_merge.E001", True)
 
 
 def test_related_rows_in_another_database_are_refused(messages, settings):

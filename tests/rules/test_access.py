@@ -8,7 +8,7 @@ from django.test import Client
 from django.urls import path
 
 from crm_merge import actions
-from crm_merge.admin import RuleSetAdmin
+from crm_merge.admin import add_to_site
 from crm_merge.models import RuleSet, RuleVersion
 from tests.host.models import Account, Tenant
 from tests.host.tools import PERMISSIONS, make, make_user, rule
@@ -153,7 +153,7 @@ def test_an_address_that_names_nothing_is_not_found(admin, client, key):
 
 
 def test_the_pages_stay_within_a_custom_admin_site(admin, client, routes, settings):
-    (office := AdminSite(name="office")).register(RuleSet, RuleSetAdmin)
+    add_to_site(office := AdminSite(name="office"))
     settings.ROOT_URLCONF = urls = ModuleType("urls")
     urls.urlpatterns = [path("admin/", site.urls), path("office/", office.urls)]
     routes = {name: address.replace("/admin/", "/office/") for name, address in routes.items()}

@@ -1,7 +1,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path
 
@@ -9,12 +8,13 @@ from crm_merge import access
 from crm_merge.admin.base import ModelAdmin
 from crm_merge.admin.rules import listing, pages, shortfalls, versions
 from crm_merge.admin.rules.editor import Editor
+from crm_merge.admin.sites import register
 from crm_merge.models import RuleSet
 
 
-@admin.register(RuleSet)
+@register(RuleSet)
 class RuleSetAdmin(ModelAdmin):
-    """All the rule pages. Register it for `RuleSet` to have them on another admin site."""
+    """All the rule pages."""
 
     def has_module_permission(self, request: HttpRequest) -> bool:
         return access.allowed(request.user, "configure")

@@ -2,10 +2,9 @@
 
 from argparse import ArgumentParser
 
-from celery import current_app
 from django.core.management.base import CommandError
 
-from crm_merge import actions
+from crm_merge import actions, dispatch
 from crm_merge.management.subcommands.base import Subcommand, counted
 from crm_merge.models import Confidence, DuplicateSet, Run, RunEntry
 
@@ -48,7 +47,7 @@ class MergeAll(Subcommand):
 
     def _report_queued(self, run: Run) -> None:
         self.say(f"Run {run.pk}: queued {counted(run.total, 'set')} for a worker.")
-        if (current_app.conf.broker_url or "").startswith("memory:"):
+        if not dispatch.reaches_other_processes():
             self.say(
                 "No broker is set (CELERY_BROKER_URL), so only a running demo will pick them up. "
                 "To merge them now, leave out --background."

@@ -35,6 +35,11 @@ class Command(BaseCommand):
         add_file_options(parser)
 
     def handle(self, *args: Any, file: Path | None, port: int, **options: Any) -> None:
+        if settings.PUBLIC_ADDRESS:
+            raise CommandError(
+                "CRM_MERGE_URL is set, so this is a deployed site, and demo would add a superuser "
+                "to it. Run demo without that site's environment."
+            )
         if file and not file.is_file():
             raise CommandError(f"There is no file {file}.")
         background.use_memory_broker()

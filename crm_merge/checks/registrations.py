@@ -1,16 +1,15 @@
-"""System checks, so that what cannot work is refused at start-up rather than during a merge."""
+"""Whether each registration fits its model."""
 
 from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
 
 from django.apps import apps
-from django.conf import settings
-from django.core.checks import CheckMessage, Error, Warning
+from django.core.checks import CheckMessage
 from django.core.exceptions import FieldError
-from django.db import DEFAULT_DB_ALIAS, connections, models, router
+from django.db import DEFAULT_DB_ALIAS, models, router
 
-from crm_merge.conf import DEFAULTS
+from crm_merge.checks.findings import Finding, as_messages, nearest
 from crm_merge.models import Merge
 from crm_merge.planning.collisions import age_column, uniques_on
 from crm_merge.planning.rules import check_rules
@@ -20,70 +19,52 @@ from crm_merge.schema.schema import Schema
 from crm_merge.storage import hooks
 from merge_rules import InvalidRules
 
-#: A check's number, the fault, and the fix. Numbers from 100 are warnings.
-Finding = tuple[int, str, str]
-
 
 def check_registrations(**_options: Any) -> list[CheckMessage]:
-    found: list[tuple[Any, Finding]] = [(None, finding) for finding in _settings()]
+    messages = []
     for schema in schemas():
         faults = [*_options_of(schema), *_policies(schema), *_support(schema)]
-        findings = [*(faults or _default_rules(schema)), *_risks(schema)]
-        found += [(schema.model, finding) for finding in findings]
-    return [
-        Error(fault, hint=fix, obj=model, id=f"crm_merge.E{number:03}")
-        if number < 100
-        else Warning(fault, hint=fix, obj=model, id=f"crm_merge.W{number - 100:03}")
-        for model, (number, fault, fix) in found
-    ]
-
-
-def _nearest(name: str, names: Any) -> str:
-    close = get_close_matches(name, list(names), n=1)
-    return f"Did you mean “{close[0]}”?" if close else f"Choose from: {', '.join(sorted(names))}."
-
-
-def _settings() -> Iterator[Finding]:
-    if (database := connections[DEFAULT_DB_ALIAS]).vendor not in ("postgresql", "sqlite"):
-        yield 13, f"{database.display_name} is not supported.", "Use PostgreSQL or SQLite."
-    for name, value in getattr(settings, "CRM_MERGE", {}).items():
-        if name not in DEFAULTS:
-            yield 1, f"CRM_MERGE has no setting “{name}”.", _nearest(name, DEFAULTS)
-        elif type(value) is not int or value < 1:
-            yield 1, f"CRM_MERGE[“{name}”] is {value!r}.", "Give a whole number of 1 or more."
+        messages += as_messages(
+            [*(faults or _default_rules(schema)), *_risks(schema)], schema.model
+        )
+    return messages
 
 
 def _options_of(schema: Schema) -> Iterator[Finding]:
     fields = {name: f for f in schema.table.fields.values() for name in (f.name, f.attname)}
     if schema.scope is not None and (fault := _scope_fault(schema)):
         yield (
-            2,
+            "E002",
             f"scope={schema.scope!r} {fault}.",
             "Name a field, or a path like “account__tenant”.",
         )
     custom: Any = schema.custom_fields
     if custom is None:
         for name in sorted(schema.exclude - fields.keys()):
-            yield 3, f"exclude names “{name}”, which is not a column.", _nearest(name, fields)
+            yield "E003", f"exclude names “{name}”, which is not a column.", nearest(name, fields)
     elif not (
         isinstance(custom, tuple | list)
         and len(custom) == 2
         and isinstance(fields.get(custom[0]), models.JSONField)
         and callable(custom[1])
     ):
-        yield 4, "custom_fields is not usable.", "Give (the name of a JSONField, a callable)."
+        yield "E004", "custom_fields is not usable.", "Give (the name of a JSONField, a callable)."
     for option in ("visible_to", "protected"):
         if (given := getattr(schema, option)) is not None and not callable(given):
-            yield 5, f"{option} is not callable.", "Give a function."
+            yield "E005", f"{option} is not callable.", "Give a function."
     for name, source in schema.computed.items():
         if name in fields or name == "id":
-            yield 6, f"The computed column “{name}” is named like a field.", "Give it another name."
+            yield (
+                "E006",
+                f"The computed column “{name}” is named like a field.",
+                "Give it another name.",
+            )
         elif not callable(source):
             try:
                 schema.computed_kind(name)
             except (FieldError, TypeError) as error:
                 fix = "Give a function of the record, or a query expression."
-                yield 6, f"The computed column “{name}” cannot be worked out: {error}", fix
+                yield "E006", f"The computed column “{name}” cannot be worked out: {error}", fix
 
 
 def _scope_fault(schema: Schema) -> str | None:
@@ -106,19 +87,19 @@ def _policies(schema: Schema) -> Iterator[Finding]:
         relation = own.get(name)
         if name not in schema.collision_names:
             yield (
-                7,
+                "E007",
                 f"relations names “{name}”, which is not a relation.",
-                _nearest(name, own or ["-"]),
+                nearest(name, own or ["-"]),
             )
         elif policy not in (*COLLISION_POLICIES, STAY):
-            fix = _nearest(str(policy), [*COLLISION_POLICIES, STAY])
-            yield 7, f"relations[“{name}”] is {policy!r}, which is not a policy.", fix
+            fix = nearest(str(policy), [*COLLISION_POLICIES, STAY])
+            yield "E007", f"relations[“{name}”] is {policy!r}, which is not a policy.", fix
         elif policy == STAY and not _can_stay(schema, name):
             fix = "Give its key on_delete=DO_NOTHING and db_constraint=False, or let the rows move."
-            yield 8, f"The rows of “{name}” cannot stay once their record is deleted.", fix
+            yield "E008", f"The rows of “{name}” cannot stay once their record is deleted.", fix
         elif policy == KEEP_LATEST and relation and not age_column(relation.table):
             fix = "Give its model an auto_now field or Meta.get_latest_by, or use “keep_survivor”."
-            yield 9, f"Nothing tells which row of “{name}” is the latest.", fix
+            yield "E009", f"Nothing tells which row of “{name}” is the latest.", fix
 
 
 def _can_stay(schema: Schema, name: str) -> bool:
@@ -136,7 +117,7 @@ def _support(schema: Schema) -> Iterator[Finding]:
     for model in dict.fromkeys([schema.model, Merge, *moved]):
         if (alias := router.db_for_write(model)) != DEFAULT_DB_ALIAS:
             fix = "A merge is one transaction: keep it in “default”, or set its relation to “stay”."
-            yield 10, f"{model._meta.label} is written to the database “{alias}”.", fix
+            yield "E010", f"{model._meta.label} is written to the database “{alias}”.", fix
     lineage = {part.concrete for part in schema.table.lineage}
     for model in apps.get_models():
         for field in [*model._meta.local_fields, *model._meta.private_fields]:
@@ -149,7 +130,7 @@ def _support(schema: Schema) -> Iterator[Finding]:
                 fault = (
                     f"{model._meta.label}.{field.name} is a ForeignObject, which cannot be moved."
                 )
-                yield 11, fault, "Make it a ForeignKey."
+                yield "E011", fault, "Make it a ForeignKey."
 
 
 def _default_rules(schema: Schema) -> Iterator[Finding]:
@@ -158,23 +139,27 @@ def _default_rules(schema: Schema) -> Iterator[Finding]:
     try:
         problems = check_rules(schema.fixed_layout, schema.default_rules)
     except InvalidRules as error:
-        yield 12, str(error), fix
+        yield "E012", str(error), fix
         return
     for problem in problems:
         if not (schema.custom_fields and problem.code == "unknown_field"):
-            yield 12, problem.message, fix
+            yield "E012", problem.message, fix
 
 
 def _risks(schema: Schema) -> Iterator[Finding]:
     if schema.scope and not schema.visible_to:
         fault = "It has a scope but no visible_to, so every reviewer sees every scope's records."
-        yield 101, fault, "Give visible_to=lambda user: <the records of that user's scope>."
+        yield "W001", fault, "Give visible_to=lambda user: <the records of that user's scope>."
     if schema.custom_fields:
         # An exclusion may name a custom field, so only a near miss of a real one is suspect.
         fields = {n for f in schema.table.fields.values() for n in (f.name, f.attname)}
         for name in sorted(schema.exclude - fields):
             if get_close_matches(name, fields, cutoff=0.8):
-                yield 103, f"exclude names “{name}”, which is not a column.", _nearest(name, fields)
+                yield (
+                    "W003",
+                    f"exclude names “{name}”, which is not a column.",
+                    nearest(name, fields),
+                )
     folded = [r.table for r in schema.relations if uniques_on(r.table, {r.column})]
     tables = dict.fromkeys([schema.table, *folded])
     if hooked := [table.model._meta.label for table in tables if hooks.has_delete_hooks(table)]:
@@ -182,4 +167,4 @@ def _risks(schema: Schema) -> Iterator[Finding]:
             f"A merge deletes rows of {', '.join(hooked)} through an overridden delete() or delete "
             "receivers, and undo cannot reverse their effects."
         )
-        yield 102, fault, "Skip what cannot be reversed while crm_merge.merge_in_progress()."
+        yield "W002", fault, "Skip what cannot be reversed while crm_merge.merge_in_progress()."
