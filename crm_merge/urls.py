@@ -2,7 +2,16 @@
 
 from django.urls import include, path
 
-from crm_merge.review import exporting, fixing, history, listing, overview, preview, runs
+from crm_merge.review import (
+    URL_MODULES,
+    exporting,
+    fixing,
+    history,
+    listing,
+    overview,
+    preview,
+    runs,
+)
 
 app_name = "crm_merge"
 
@@ -20,5 +29,6 @@ urlpatterns = [
     path("history/<int:pk>/erase/", history.erase, name="erase"),
     *runs.urlpatterns,
     *exporting.urlpatterns,
+    *(path("", include(module)) for module in URL_MODULES),
     path("api/", include("crm_merge.api.urls")),
 ]

@@ -39,6 +39,14 @@ logger = logging.getLogger(__name__)
 _HELD_SETS_PER_SWEEP = 1000
 _SECONDS_FOR_HELD_SETS = 1
 
+_added_steps: list[Callable[[], object]] = []
+
+
+def add_step(step: Callable[[], object]) -> None:
+    """For an optional app's `ready()`."""
+    if step not in _added_steps:
+        _added_steps.append(step)
+
 
 def sweep() -> None:
     """A step that fails does not keep the others from their work."""
@@ -46,7 +54,7 @@ def sweep() -> None:
     steps: list[Callable[[], object]] = [runs.end_abandoned]
     steps += [partial(_look_after, run) for run in unfinished]
     steps += [partial(run_undoing.nudge, undo) for undo in RunUndo.objects.filter(finished_at=None)]
-    steps += [scanning.resume_scans]
+    steps += [scanning.resume_scans, *_added_steps]
     steps += [
         partial(step, schema) for schema in schemas() for step in (recheck_held, strays.adopt)
     ]

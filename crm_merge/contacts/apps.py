@@ -5,6 +5,7 @@ import crm_merge
 from crm_merge import signals
 from crm_merge.api import add_routes
 from crm_merge.management.subcommands import add_subcommand
+from crm_merge.review import add_pages
 
 
 class ContactsConfig(AppConfig):
@@ -13,11 +14,13 @@ class ContactsConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
+        from crm_merge.actions import sweeping
         from crm_merge.contacts.custom_values import described_fields
         from crm_merge.contacts.exporting.catalogue import add_exports
         from crm_merge.contacts.importing import changes
         from crm_merge.contacts.models import Contact
         from crm_merge.contacts.rules import DEFAULT_RULES, name_fullness
+        from crm_merge.contacts.uploading import working
 
         crm_merge.register(
             Contact,
@@ -26,6 +29,8 @@ class ContactsConfig(AppConfig):
             default_rules=DEFAULT_RULES,
         )
         add_routes("crm_merge.contacts.api")
+        add_pages("crm_merge.contacts.uploading.pages")
+        sweeping.add_step(working.look_after)
         add_exports()
         signals.post_erase.connect(changes.forget_cells, Contact)
         signals.post_undo.connect(changes.catch_up, Contact)

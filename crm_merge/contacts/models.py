@@ -287,6 +287,7 @@ class Upload(models.Model):
         DRAFT = "draft", _("Not imported yet")
         QUEUED = "queued", _("Queued")
         RUNNING = "running", _("Importing")
+        STORED = "stored", _("Imported, not scanned yet")
         DONE = "done", _("Imported")
         FAILED = "failed", _("Refused")
 
@@ -299,6 +300,9 @@ class Upload(models.Model):
     report = models.JSONField(default=dict)
     percent = models.PositiveSmallIntegerField(default=0)
     attempts = models.PositiveSmallIntegerField(default=0)
+    # Names the attempt that may finish. It lasts for as long as `touched_at` is recent.
+    lease = models.CharField(max_length=32, blank=True)
+    scan = models.ForeignKey("crm_merge.Scan", models.SET_NULL, related_name="+", null=True)
     created_at = models.DateTimeField(_("uploaded"), default=timezone.now)
     touched_at = models.DateTimeField(default=timezone.now)
 

@@ -17,7 +17,7 @@ from crm_merge.review.pages import SEE_HISTORY, SEE_SETS, address
 
 register = template.Library()
 
-_PERMISSIONS = ("review", "merge", "merge_in_bulk", "undo", "export", "configure")
+_PERMISSIONS = ("review", "merge", "merge_in_bulk", "undo", "import", "export", "configure")
 
 
 @register.simple_tag(takes_context=True)
@@ -31,6 +31,7 @@ def page_frame(context: template.RequestContext) -> dict[str, Any]:
         ("sets", _("Duplicates"), SEE_SETS),
         ("history", _("History"), SEE_HISTORY),
         ("runs", _("Runs"), (*SEE_HISTORY, "merge_in_bulk")),
+        ("import", _("Import"), ("import",)),
         ("export", _("Export"), ("export",)),
     ]
     menu = [
