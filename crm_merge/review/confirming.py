@@ -15,9 +15,9 @@ def confirmation(request: HttpRequest) -> dict[str, Any] | None:
     """Reads `?merged=` or `?decided=`, and says how things stand now rather than what was asked."""
     user = request.user
     merge_id, set_id = (as_id(request.GET.get(name)) for name in ("merged", "decided"))
-    if merge := access.visible_merges(user).filter(pk=merge_id).first():
+    if merge := access.visible_merges(user).filter(pk=merge_id or 0).first():
         return _merged(merge)
-    decided = access.visible_sets(user).filter(pk=set_id).first()
+    decided = access.visible_sets(user).filter(pk=set_id or 0).first()
     if decided is None or decided.state in (DuplicateSet.State.OPEN, DuplicateSet.State.UNDONE):
         return None
     if decided.merge:
