@@ -6,6 +6,7 @@ import pytest
 from django.apps import apps
 from django.db.models import QuerySet
 from django.test import Client
+from django.urls import URLPattern
 
 from crm_merge import actions, urls
 from crm_merge.actions.rules import save_rules
@@ -42,8 +43,8 @@ ROUTES = {
     "export_summary": (None, {"export"}),
     "download": (None, {"export"}),
 }
-# The API has a walk of its own.
-NAMES = [pattern.name for pattern in urls.urlpatterns if str(pattern.pattern) != "api/"]
+# What is included from elsewhere, the API and the Import page, has a walk of its own.
+NAMES = [pattern.name for pattern in urls.urlpatterns if isinstance(pattern, URLPattern)]
 
 
 @pytest.fixture
