@@ -20,6 +20,11 @@ from crm_merge.storage import journal, reads
 #: The host's user model, or None.
 User = Any
 
+#: Any one of these permissions opens the sets, the history or the runs.
+SEE_SETS = ("review", "merge")
+SEE_HISTORY = (*SEE_SETS, "undo")
+SEE_RUNS = (*SEE_HISTORY, "merge_in_bulk")
+
 _ACTIVITIES = {
     "review": gettext_lazy("review duplicates"),
     "merge": gettext_lazy("merge duplicates"),

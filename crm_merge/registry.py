@@ -73,3 +73,13 @@ def get_schema(model: type[Model] | None) -> Schema:
 
 def schemas() -> list[Schema]:
     return list(_schemas.values())
+
+
+def schema_labelled(label: str) -> Schema | None:
+    """The schema of the registered model `app.Model`, in any case of letters."""
+    return next((s for s in schemas() if s.label.lower() == label.lower()), None)
+
+
+def content_types() -> list[int]:
+    """The registered models' ids. Our tables can still have rows of models that no longer are."""
+    return [schema.content_type.pk for schema in schemas()]

@@ -28,7 +28,7 @@ def preview(
     user: access.User = None,
 ) -> Plan:
     """The plan for merging these records, as they are in the database now."""
-    access.require(user, "review", "merge")
+    access.require(user, *access.SEE_SETS)
     records = list(records)
     schema = schema_of(records)
     request = make_request(
@@ -47,7 +47,7 @@ def preview_set(
     user: access.User = None,
 ) -> Plan:
     """The plan for a stored set. Choices that are left out are those stored with it."""
-    access.require(user, "review", "merge")
+    access.require(user, *access.SEE_SETS)
     request = states.request_for(
         duplicate_set, survivor=survivor, overrides=overrides, collisions=collisions
     )

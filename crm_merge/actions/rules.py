@@ -6,8 +6,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from django.contrib.contenttypes.models import ContentType
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import Model, ProtectedError
 from django.utils.translation import gettext as _
 
@@ -18,6 +17,7 @@ from crm_merge.models import FieldTag, Rule, RuleSet, RuleVersion
 from crm_merge.planning.rules import check_rules
 from crm_merge.registry import get_schema
 from crm_merge.schema.schema import Schema
+from crm_merge.storage import transactions
 from crm_merge.storage.codec import digest
 from merge_rules import InvalidRules
 from merge_rules.survivorship.tidying import tidy
@@ -43,7 +43,7 @@ def save_rules(
     schema = get_schema(model)
     name = _checked_name(name)
     with transaction.atomic():
-        _lock(schema)
+        transactions.one_at_a_time(schema.model)
         rule_set = RuleSet.objects.get_or_create(content_type=schema.content_type, name=name)[0]
         _publish(rule_set, document, note, user)
         if activate:
@@ -68,7 +68,7 @@ def edit_rules(
     access.require(user, "configure")
     name = _checked_name(name)
     with transaction.atomic():
-        _lock(rule_set.schema)
+        transactions.one_at_a_time(rule_set.schema.model)
         siblings = RuleSet.objects.filter(content_type_id=rule_set.content_type_id)
         if siblings.filter(name=name).exclude(pk=rule_set.pk).exists():
             taken = _("Another rule set is called “%(name)s”. Choose a different name.")
@@ -89,7 +89,7 @@ def restore_version(version: RuleVersion, *, user: User = None) -> RuleVersion |
     if version.rule_set is None:
         raise Refused(_("This version belongs to no rule set. Start a new one from it."))
     with transaction.atomic():
-        _lock(version.schema)
+        transactions.one_at_a_time(version.schema.model)
         note = _("Restored version %(number)s") % {"number": version.number}
         return _publish(_fresh(version.rule_set), version.document, note, user)
 
@@ -98,7 +98,7 @@ def delete_rules(rule_set: RuleSet, *, user: User = None) -> None:
     """Delete a rule set that is not in force. Its versions stay, since merges name them."""
     access.require(user, "configure")
     with transaction.atomic():
-        _lock(rule_set.schema)
+        transactions.one_at_a_time(rule_set.schema.model)
         stored = _fresh(rule_set)
         if stored.is_active:
             sentence = _("These rules are in force. Switch them off before you delete them.")
@@ -148,12 +148,6 @@ def _checked_name(name: str) -> str:
         sentence = _("Give the rule set a name of up to %(limit)s characters.")
         raise Refused(sentence % {"limit": MAX_NAME}, code="bad_name")
     return name
-
-
-def _lock(schema: Schema) -> None:
-    """One change of a model's rules at a time. Rows that only name the model do not wait."""
-    weak = connection.features.has_select_for_no_key_update
-    ContentType.objects.select_for_update(no_key=weak).get(pk=schema.content_type.pk)
 
 
 def _fresh(rule_set: RuleSet, based_on: int | None = None) -> RuleSet:

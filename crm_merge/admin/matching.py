@@ -19,7 +19,7 @@ from crm_merge.admin.sites import register
 from crm_merge.errors import Refused
 from crm_merge.matching.setup import Setup
 from crm_merge.models import MatchSetup, Scan
-from crm_merge.registry import schemas
+from crm_merge.registry import content_types, schemas
 from crm_merge.schema.schema import Schema
 
 
@@ -130,7 +130,7 @@ class ScanAdmin(_ConfigureAdmin):
     list_select_related = ["user"]
 
     def get_queryset(self, request: HttpRequest) -> Any:
-        return Scan.objects.filter(content_type__in=[schema.content_type for schema in schemas()])
+        return Scan.objects.filter(content_type__in=content_types())
 
     def get_urls(self) -> list[URLPattern]:
         view = self.admin_site.admin_view(self.changelist_view)

@@ -11,14 +11,10 @@ from django.utils.translation import gettext as _
 from crm_merge import access
 from crm_merge.actions.resolving import resolve_many
 from crm_merge.api import errors
-from crm_merge.registry import schemas
+from crm_merge.registry import content_types, schemas
 from crm_merge.schema.schema import Schema
 
 M = TypeVar("M", bound=Model)
-
-SEE_SETS = ("review", "merge")
-SEE_HISTORY = (*SEE_SETS, "undo")
-SEE_RUNS = (*SEE_HISTORY, "merge_in_bulk")
 
 
 def find(visible: QuerySet[M], pk: int) -> M:
@@ -40,8 +36,8 @@ def schema_named(label: str | None, among: Sequence[Schema] | None = None) -> Sc
 
 def about(rows: QuerySet[M], label: str | None) -> QuerySet[M]:
     """Rows about the named model or, without a name, about any that is registered."""
-    chosen = [schema_named(label)] if label else schemas()
-    return rows.filter(content_type__in=[schema.content_type for schema in chosen])
+    chosen = [schema_named(label).content_type.pk] if label else content_types()
+    return rows.filter(content_type__in=chosen)
 
 
 def readable(user: access.User, *any_of: str) -> list[Schema]:

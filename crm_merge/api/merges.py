@@ -7,6 +7,7 @@ from django.urls import path
 from rest_framework import serializers
 
 from crm_merge import access, actions, queries
+from crm_merge.access import SEE_HISTORY, SEE_SETS
 from crm_merge.api import lookups, plans, values
 from crm_merge.api.endpoint import Endpoint, Paging, operation
 from crm_merge.api.fields import (
@@ -23,7 +24,7 @@ from crm_merge.api.fields import (
     key_filter,
     model_field,
 )
-from crm_merge.api.lookups import SEE_HISTORY, SEE_SETS, find
+from crm_merge.api.lookups import find
 from crm_merge.models import Merge, MergedRecord
 from crm_merge.planning.undo import UndoPlan
 from crm_merge.queries.naming import names_of

@@ -7,6 +7,7 @@ from django.urls import path
 from django.utils.translation import gettext as _
 
 from crm_merge import access, actions
+from crm_merge.access import SEE_RUNS
 from crm_merge.actions.checking import Match
 from crm_merge.api import errors, lookups, values
 from crm_merge.api.endpoint import Endpoint, operation
@@ -23,7 +24,6 @@ from crm_merge.api.fields import (
     key_filter,
     model_field,
 )
-from crm_merge.api.lookups import SEE_RUNS
 from crm_merge.models import Confidence
 from crm_merge.queries import naming
 from crm_merge.schema.schema import Schema

@@ -24,7 +24,7 @@ from crm_merge.api.fields import (
 )
 from crm_merge.models import Confidence, MatchSetup, RuleSet, RuleVersion
 from crm_merge.planning.rules import choose_rules
-from crm_merge.registry import schemas
+from crm_merge.registry import schema_labelled
 
 _CONFIGURE = ("configure",)
 _ON_SAVE = ("on_save", "on_save_confidence")
@@ -166,9 +166,8 @@ class Versions(Endpoint):
 
 class MatchRules(Endpoint):
     def _model(self, label: str) -> Any:
-        for schema in schemas():
-            if schema.label.lower() == label.lower():
-                return schema.model
+        if schema := schema_labelled(label):
+            return schema.model
         raise errors.not_found(_("model"))
 
     def _in_force(self, label: str) -> dict[str, Any]:

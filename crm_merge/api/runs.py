@@ -7,6 +7,7 @@ from django.utils.translation import gettext as _
 from rest_framework import serializers
 
 from crm_merge import access, actions
+from crm_merge.access import SEE_RUNS
 from crm_merge.actions import queueing, run_undoing, runs
 from crm_merge.api import errors, lookups
 from crm_merge.api.endpoint import Endpoint, Paging, operation
@@ -22,7 +23,7 @@ from crm_merge.api.fields import (
     Texts,
     model_field,
 )
-from crm_merge.api.lookups import SEE_RUNS, find
+from crm_merge.api.lookups import find
 from crm_merge.models import Confidence, Run, RunEntry, RunUndo, Scan
 from crm_merge.queries import runs as run_queries
 

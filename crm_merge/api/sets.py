@@ -7,6 +7,7 @@ from django.urls import path
 from rest_framework import serializers
 
 from crm_merge import access, actions, matching
+from crm_merge.access import SEE_SETS
 from crm_merge.actions import regrouping, states
 from crm_merge.api import lookups, plans
 from crm_merge.api.endpoint import Endpoint, Paging, operation
@@ -27,7 +28,7 @@ from crm_merge.api.fields import (
     key_filter,
     model_field,
 )
-from crm_merge.api.lookups import SEE_SETS, find
+from crm_merge.api.lookups import find
 from crm_merge.api.merges import MergeDetailSerializer, in_detail
 from crm_merge.api.records import ComparisonSerializer
 from crm_merge.api.runs import RunDetailSerializer, with_worker

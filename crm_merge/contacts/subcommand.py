@@ -11,7 +11,7 @@ from django.core.management.base import CommandError
 from crm_merge.contacts.importing import proposals
 from crm_merge.contacts.importing.cells import DATE_ORDERS, DECIMAL_MARKS
 from crm_merge.contacts.importing.importer import import_file, read_table
-from crm_merge.contacts.importing.mapping import Layout
+from crm_merge.contacts.importing.mapping import ColumnMap
 from crm_merge.contacts.importing.outcome import (
     KEEP,
     ON_ERROR,
@@ -72,7 +72,7 @@ class Import(Subcommand):
 
     def _show_mapping(self, options: Options) -> None:
         table = read_table(read_bytes(self.options.file), options, HEADER_WITHIN)
-        mapping = {c.label: c.target for c in Layout(table.headers, options).columns}
+        mapping = {c.label: c.target for c in ColumnMap(table.headers, options).columns}
         self.say(json.dumps(mapping, indent=2, ensure_ascii=False))
 
     def _report(self, summary: Summary) -> None:

@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.http import require_http_methods, require_safe
 
 from crm_merge import access, actions, queries
+from crm_merge.access import SEE_HISTORY
 from crm_merge.conf import setting
 from crm_merge.errors import UndoRefused
 from crm_merge.models import Merge
@@ -18,7 +19,7 @@ from crm_merge.queries.naming import names_of
 from crm_merge.queries.plans import MergeDetails
 from crm_merge.review.comparison import Comparison, Why
 from crm_merge.review.forms import SearchForm
-from crm_merge.review.pages import SEE_HISTORY, address, chosen_schema, cleaned, find, go, page
+from crm_merge.review.pages import address, chosen_schema, cleaned, find, go, page
 from crm_merge.review.related import RelatedWords
 from crm_merge.review.showing import Head
 from crm_merge.review.words import Words, particulars

@@ -14,6 +14,7 @@ from django.utils.translation import ngettext
 from django.views.decorators.http import require_POST, require_safe
 
 from crm_merge import access
+from crm_merge.access import SEE_SETS
 from crm_merge.actions import selections
 from crm_merge.errors import MergeRefused
 from crm_merge.models import Confidence, DuplicateSet
@@ -21,7 +22,7 @@ from crm_merge.queries.naming import names_of
 from crm_merge.queries.sets import facets, members_of
 from crm_merge.review.confirming import confirmation
 from crm_merge.review.forms import QueueForm
-from crm_merge.review.pages import SEE_SETS, address, as_id, chosen_schema, go, page
+from crm_merge.review.pages import address, as_id, chosen_schema, go, page
 from crm_merge.review.words import Words, particulars, plural
 from crm_merge.schema.schema import Schema
 

@@ -8,9 +8,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from crm_merge.access import SEE_SETS
 from crm_merge.models import Confidence, DuplicateSet
 from crm_merge.queries.figures import DAYS, figures
-from crm_merge.review.pages import SEE_SETS, address, chosen_schema, page
+from crm_merge.review.pages import address, chosen_schema, page
 from crm_merge.review.words import plural
 
 State = DuplicateSet.State

@@ -18,15 +18,11 @@ from django.views.decorators.csrf import csrf_protect
 from django_htmx.http import HttpResponseClientRedirect
 
 from crm_merge import access
-from crm_merge.registry import schemas
+from crm_merge.registry import schema_labelled, schemas
 from crm_merge.schema.schema import Schema
 
 View: TypeAlias = Callable[..., HttpResponse]
 M = TypeVar("M", bound=Model)
-
-#: Any one of these permissions opens the sets, or the history.
-SEE_SETS = ("review", "merge")
-SEE_HISTORY = ("review", "merge", "undo")
 
 
 def page(*any_of: str) -> Callable[[View], View]:
@@ -72,10 +68,9 @@ def as_id(text: str | None) -> int | None:
 
 def chosen_schema(request: HttpRequest) -> Schema:
     """The model that `?model=` names, or else the first that was registered."""
-    label = request.GET.get("model", "").lower()
-    for schema in schemas():
-        if label in ("", schema.label.lower()):
-            return schema
+    label = request.GET.get("model")
+    if schema := schema_labelled(label) if label else next(iter(schemas()), None):
+        return schema
     raise Http404(_("No such kind of record is set up for merging."))
 
 

@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.http import require_http_methods, require_safe
 
 from crm_merge import access, actions
+from crm_merge.access import SEE_SETS
 from crm_merge.actions import regrouping
 from crm_merge.errors import MergeRefused
 from crm_merge.models import DuplicateSet
@@ -19,7 +20,7 @@ from crm_merge.queries.naming import names_of
 from crm_merge.queries.sets import members_of
 from crm_merge.review.confirming import confirmation
 from crm_merge.review.forms import QueueForm, can_type, value_form
-from crm_merge.review.pages import SEE_SETS, address, find, go, page
+from crm_merge.review.pages import address, find, go, page
 from crm_merge.review.sheet import Sheet
 from crm_merge.review.showing import Showing, groups_of
 from crm_merge.review.words import particulars

@@ -16,6 +16,7 @@ from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 
 from crm_merge import access, links
+from crm_merge.access import SEE_RUNS
 from crm_merge.actions import enrolling, queueing, run_undoing, runs, steering
 from crm_merge.errors import Refused
 from crm_merge.exports import csv_file
@@ -23,10 +24,8 @@ from crm_merge.models import Confidence, Run, RunUndo, UndoEntry
 from crm_merge.planning.rules import choose_rules
 from crm_merge.queries import runs as run_queries
 from crm_merge.review import run_outcomes
-from crm_merge.review.pages import SEE_HISTORY, address, chosen_schema, find, go, page
+from crm_merge.review.pages import address, chosen_schema, find, go, page
 from crm_merge.schema.schema import Schema
-
-SEE_RUNS = (*SEE_HISTORY, "merge_in_bulk")
 
 _STEPS = {
     "pause": steering.pause_run,

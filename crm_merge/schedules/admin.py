@@ -19,7 +19,7 @@ from crm_merge.admin.base import ModelAdmin
 from crm_merge.admin.sites import register
 from crm_merge.errors import Refused
 from crm_merge.models import RuleSet
-from crm_merge.registry import schemas
+from crm_merge.registry import content_types, schemas
 from crm_merge.schedules import starting
 from crm_merge.schedules.models import Schedule
 
@@ -54,7 +54,7 @@ class ScheduleAdmin(ModelAdmin):
         user = request.user
         everyone = getattr(user, "is_superuser", False)
         shared = [s.content_type for s in schemas() if everyone or not access.is_limited(s, user)]
-        own = Q(user=user.pk, content_type__in=[schema.content_type for schema in schemas()])
+        own = Q(user=user.pk, content_type__in=content_types())
         return Schedule.objects.filter(Q(content_type__in=shared) | own)
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
@@ -67,7 +67,7 @@ class ScheduleAdmin(ModelAdmin):
     has_add_permission = has_delete_permission = has_change_permission
 
     def formfield_for_foreignkey(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
-        types = [schema.content_type.pk for schema in schemas()]
+        types = content_types()
         if db_field.name == "content_type":
             kwargs["queryset"] = ContentType.objects.filter(pk__in=types).order_by("model")
             kwargs["initial"] = types[0] if len(types) == 1 else None

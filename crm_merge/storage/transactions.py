@@ -9,7 +9,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
+from django.contrib.contenttypes.models import ContentType
 from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db.models import Model
 
 T = TypeVar("T")
 
@@ -127,3 +129,13 @@ class Claims:
         self._written |= writes
         self._read |= reads
         return not met
+
+
+def one_at_a_time(model: type[Model]) -> None:
+    """Wait for every other transaction that called this for the model, by locking its content type.
+
+    Rows that only name the model do not wait.
+    """
+    weak = connection.features.has_select_for_no_key_update
+    content_type = ContentType.objects.get_for_model(model)
+    ContentType.objects.select_for_update(no_key=weak).get(pk=content_type.pk)

@@ -12,8 +12,9 @@ from django.utils.translation import gettext as _
 from django_htmx.jinja import htmx_script
 
 from crm_merge import access, links
+from crm_merge.access import SEE_HISTORY, SEE_RUNS, SEE_SETS
 from crm_merge.registry import schemas
-from crm_merge.review.pages import SEE_HISTORY, SEE_SETS, address
+from crm_merge.review.pages import address
 
 register = template.Library()
 
@@ -30,7 +31,7 @@ def page_frame(context: template.RequestContext) -> dict[str, Any]:
         ("overview", _("Overview"), SEE_SETS),
         ("sets", _("Duplicates"), SEE_SETS),
         ("history", _("History"), SEE_HISTORY),
-        ("runs", _("Runs"), (*SEE_HISTORY, "merge_in_bulk")),
+        ("runs", _("Runs"), SEE_RUNS),
         ("import", _("Import"), ("import",)),
         ("export", _("Export"), ("export",)),
     ]

@@ -11,5 +11,5 @@ register = template.Library()
 @register.inclusion_tag("crm_merge/runs/no_worker.html")
 def worker_notice(user: Any) -> dict[str, bool]:
     """Says so, to those who can have work waiting, if no worker is picking it up."""
-    concerned = any(access.allowed(user, p) for p in ("review", "merge", "merge_in_bulk", "undo"))
+    concerned = any(access.allowed(user, permission) for permission in access.SEE_RUNS)
     return {"no_worker": concerned and run_queries.no_worker()}

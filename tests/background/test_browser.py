@@ -4,13 +4,13 @@ import os
 from pathlib import Path
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from crm_merge import actions
 from crm_merge.models import Run
 from crm_merge.schedules.models import Schedule
 from tests.background.tools import ago, failing, make_sets
+from tests.browser.tools import faults_of
 from tests.host.models import Customer
 from tests.host.tools import PERMISSIONS, dump, make_user
 
@@ -24,9 +24,7 @@ def ana(log_in, broker):
 def assert_accessible(page, name, schemes=("light",)):
     for scheme in schemes:
         page.emulate_media(color_scheme=scheme)
-        found = Axe().run(page).response["violations"]
-        serious = [v for v in found if v["impact"] in ("serious", "critical")]
-        assert [(v["id"], v["nodes"][0]["html"]) for v in serious] == []
+        assert faults_of(page) == []
     if folder := os.environ.get("SCREENSHOTS"):
         page.screenshot(path=Path(folder) / f"{name}.png", full_page=True)
 

@@ -1,12 +1,12 @@
 """The review pages in Chromium, with htmx and the keyboard."""
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from crm_merge import actions
 from crm_merge.contacts.models import Activity, Campaign, CampaignMembership, Contact
 from crm_merge.models import DuplicateSet, Merge, Run
+from tests.browser.tools import faults_of
 from tests.host.tools import PERMISSIONS, fresh, make, make_user
 from tests.review.tools import pair, set_of, url
 
@@ -225,12 +225,7 @@ def test_no_page_has_a_serious_accessibility_fault_or_scrolls_sideways(page, sch
     faults = []
 
     def check():
-        page.wait_for_load_state()
-        for violation in Axe().run(page).response["violations"]:
-            if violation["impact"] in ("serious", "critical"):
-                faults.extend((page.url, violation["id"], n["html"]) for n in violation["nodes"])
-        if page.evaluate("document.documentElement.scrollWidth") > width:
-            faults.append((page.url, "scrolls sideways"))
+        faults.extend(faults_of(page))
 
     for address in [
         *(url(name) for name in ("overview", "history")),

@@ -3,13 +3,13 @@
 import re
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from crm_merge import CustomField, actions
 from crm_merge.admin.rules import impact
 from crm_merge.contacts.models import Contact
 from crm_merge.models import DuplicateSet, RuleSet
+from tests.browser.tools import faults_of
 from tests.host import apps
 from tests.host.models import Account
 from tests.host.tools import make, make_user, rule
@@ -266,13 +266,7 @@ def test_axe_finds_nothing_serious_on_any_page(page, scheme):
 
     def check():
         # The header and the side bar are Django's own.
-        results = Axe().run(page, context="main").response["violations"]
-        found.extend(
-            (page.url, result["id"], node["html"], node["failureSummary"])
-            for result in results
-            for node in result["nodes"]
-            if result["impact"] in ("serious", "critical")
-        )
+        found.extend(faults_of(page, "main"))
 
     page.emulate_media(color_scheme=scheme)
     old = actions.save_rules(Contact, TWO, name="House").latest_version()

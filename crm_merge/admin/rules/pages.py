@@ -11,7 +11,7 @@ from django.template.response import TemplateResponse
 from django.urls import reverse
 
 from crm_merge.models import RuleSet
-from crm_merge.registry import schemas
+from crm_merge.registry import content_types, schemas
 from crm_merge.review.pages import as_id
 from crm_merge.schema.schema import Schema
 
@@ -54,7 +54,7 @@ def find(model: Any, pk: str | None, **having: Any) -> Any:
 
 
 def registered(model: type[Model]) -> QuerySet[Any]:
-    return model._default_manager.filter(content_type__in=[s.content_type for s in schemas()])
+    return model._default_manager.filter(content_type__in=content_types())
 
 
 def active_rule_set(schema: Schema) -> RuleSet | None:

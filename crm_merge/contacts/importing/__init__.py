@@ -1,1 +1,1 @@
-"""Reading contacts from files: `csv_file`, `table`, `columns`, `survey`, `records`, `store`."""
+"""Reading contacts from files. `importer` calls the steps in order."""

@@ -29,7 +29,7 @@ class Role(Enum):
 
 
 @dataclass(slots=True, kw_only=True)
-class Column:
+class FileColumn:
     """A column and its destination. A new custom field has no `type` until its cells are seen."""
 
     index: int

@@ -1,15 +1,15 @@
 """A file in, contacts and duplicate sets out, in one transaction."""
 
 import hashlib
+import logging
 from pathlib import Path
 
-from django.contrib.contenttypes.models import ContentType
-from django.db import connection, transaction
+from django.db import transaction
 
 from crm_merge import access
 from crm_merge.actions.runs import Progress
-from crm_merge.contacts.importing.columns import Column, Role
-from crm_merge.contacts.importing.mapping import Layout
+from crm_merge.contacts.importing.columns import FileColumn, Role
+from crm_merge.contacts.importing.mapping import ColumnMap
 from crm_merge.contacts.importing.outcome import (
     ImportRefused,
     Options,
@@ -24,8 +24,12 @@ from crm_merge.contacts.importing.sets import make_sets
 from crm_merge.contacts.importing.sheets import open_sheets, read_bytes
 from crm_merge.contacts.importing.store import Store
 from crm_merge.contacts.importing.survey import Survey
-from crm_merge.contacts.importing.table import Table, find_table
+from crm_merge.contacts.importing.table import FileTable, find_table
 from crm_merge.contacts.models import CustomField, ImportedFile
+from crm_merge.logs import log_done, who
+from crm_merge.storage import transactions
+
+logger = logging.getLogger(__name__)
 
 MAX_SOURCE = 255
 
@@ -41,21 +45,21 @@ def import_file(
     access.require(user, "import")
     # A name that is not in the system's encoding arrives with characters that cannot be stored.
     name = path.name.encode(errors="surrogateescape").decode(errors="replace")
-    job = Job(name, read_bytes(path), options or Options())
-    return job.store(progress)
+    job = FileImport(name, read_bytes(path), options or Options())
+    return job.store(user, progress)
 
 
-def read_table(data: bytes, options: Options, most_rows: int | None = None) -> Table:
+def read_table(data: bytes, options: Options, most_rows: int | None = None) -> FileTable:
     return find_table(open_sheets(data, options, most_rows), options)
 
 
-class Job:
+class FileImport:
     """A file whose columns are settled. Making one reads every row and stores nothing."""
 
     def __init__(self, name: str, data: bytes, options: Options) -> None:
         self.options, self.problems = options, Problems(options.on_error)
         self.table = table = read_table(data, options)
-        self.layout = Layout(table.headers, options)
+        self.layout = ColumnMap(table.headers, options)
         self.file = ImportedFile(name=name[-MAX_SOURCE:], digest=hashlib.sha256(data).hexdigest())
         self.file.source = self._source()
         self.summary = Summary(source=self.file.source, product=self.layout.product)
@@ -87,7 +91,7 @@ class Job:
         )
 
     @transaction.atomic
-    def store(self, progress: Progress | None = None) -> Summary:
+    def store(self, user: access.User, progress: Progress | None) -> Summary:
         _one_import_at_a_time(self.layout)
         summary, problems = self.summary, self.problems
         reader = Reader(self.layout, summary.source, problems)
@@ -113,10 +117,13 @@ class Job:
             lines = on_lines(reader.yearless)
             summary.notes.append(f"Birthdays with no year were kept as text ({lines}).")
         summary.problems, summary.problem_count = problems.found, problems.count
+        counts = (summary.created, summary.updated, summary.known - summary.updated, problems.count)
+        sentence = "An import by %s is done: %d rows new, %d changed, %d the same; %d problems."
+        log_done(logger, sentence, who(user and user.pk), *counts)
         return summary
 
     def _columns(self, reader: Reader) -> list[list[str | None]]:
-        def name(column: Column) -> str | None:
+        def name(column: FileColumn) -> str | None:
             if column.role in (Role.SKIP, Role.FULL_NAME):
                 return None
             return reader.as_written(column) if column.is_unread else column.name
@@ -152,10 +159,8 @@ class Job:
             self.file.save()
 
 
-def _one_import_at_a_time(layout: Layout) -> None:
-    weak = connection.features.has_select_for_no_key_update
-    content_type = ContentType.objects.get_for_model(ImportedFile)
-    ContentType.objects.select_for_update(no_key=weak).get(pk=content_type.pk)
+def _one_import_at_a_time(layout: ColumnMap) -> None:
+    transactions.one_at_a_time(ImportedFile)
     made = {column.name for column in layout.columns if column.is_new}
     if made.intersection(CustomField.objects.values_list("name", flat=True)):
         raise ImportRefused("Another import has just added the same fields. Try again.")

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from crm_merge.contacts.importing import headers as vocabulary
-from crm_merge.contacts.importing.columns import Column, Role
+from crm_merge.contacts.importing.columns import FileColumn, Role
 from crm_merge.contacts.importing.consent import OPT_OUTS, Consent, Kind, consent_in
 from crm_merge.contacts.importing.custom_fields import CustomFields
 from crm_merge.contacts.importing.headers import FIELDS, FULL_NAME, plain
@@ -30,7 +30,7 @@ _TYPES = {
 }
 
 
-class Layout:
+class ColumnMap:
     """Every column's destination: from the options, or else from its header. None is dropped."""
 
     def __init__(self, headers: Sequence[str], options: Options) -> None:
@@ -91,9 +91,9 @@ class Layout:
             for index, consent in enumerate(self._consents)
         ]
 
-    def _column(self, index: int, target: str) -> Column:
+    def _column(self, index: int, target: str) -> FileColumn:
         header, label = self.headers[index], self.labels[index]
-        column = Column(index=index, header=header, label=label, target=target, role=Role.SKIP)
+        column = FileColumn(index=index, header=header, label=label, target=target, role=Role.SKIP)
         if target in FIELDS:
             column.role, column.name = Role.FIELD, target
             column.type = _TYPES.get(FIELDS[target].get_internal_type(), "text")
@@ -103,7 +103,7 @@ class Layout:
             self._make_custom(column)
         return column
 
-    def _make_custom(self, column: Column) -> None:
+    def _make_custom(self, column: FileColumn) -> None:
         named = None if column.target in SHARED else self.custom.named(column.target)
         field = self.custom.claim(named) if named else self.custom.for_column(column.label)
         type_ = TYPED.get(column.target, field.type)

@@ -28,7 +28,7 @@ class Options:
 
 
 @dataclass(frozen=True, slots=True)
-class Problem:
+class RowProblem:
     line: int
     column: str
     cause: str
@@ -52,14 +52,14 @@ class Summary:
     new_fields: list[CustomField] = field(default_factory=list)
     proposed_rules: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[RowProblem] = field(default_factory=list)
     problem_count: int = 0
 
 
 class ImportRefused(Exception):
     """The file was not imported, and nothing was stored."""
 
-    def __init__(self, message: str = "", problems: Sequence[Problem] = ()) -> None:
+    def __init__(self, message: str = "", problems: Sequence[RowProblem] = ()) -> None:
         self.message, self.problems = message, list(problems)
         if len(problems) > PROBLEMS_SHOWN:
             message = f"The file has more than {PROBLEMS_SHOWN} problems. These are the first:"
@@ -72,10 +72,10 @@ class Problems:
     def __init__(self, on_error: str = "") -> None:
         self.on_error = on_error or STOP
         self.count = 0
-        self._found: list[Problem] = []
+        self._found: list[RowProblem] = []
 
     @property
-    def found(self) -> list[Problem]:
+    def found(self) -> list[RowProblem]:
         return sorted(self._found, key=lambda problem: problem.line)
 
     @property
@@ -85,7 +85,7 @@ class Problems:
     def add(self, line: int, column: str, cause: str) -> None:
         self.count += 1
         if len(self._found) < PROBLEMS_KEPT:
-            self._found.append(Problem(line, column, cause))
+            self._found.append(RowProblem(line, column, cause))
         else:
             self.raise_if_fatal()
 

@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from crm_merge import access
 from crm_merge.actions.rules import save_rules
-from crm_merge.contacts.importing.columns import Column
+from crm_merge.contacts.importing.columns import FileColumn
 from crm_merge.contacts.importing.consent import safeguard
 from crm_merge.contacts.importing.headers import addresses
 from crm_merge.contacts.models import Contact, CustomField, ImportedFile
@@ -19,7 +19,7 @@ from crm_merge.registry import get_schema
 Rule = dict[str, Any]
 
 
-def propose(columns: Sequence[Column], new: Sequence[CustomField]) -> list[Rule]:
+def propose(columns: Sequence[FileColumn], new: Sequence[CustomField]) -> list[Rule]:
     """Rules for the fields that an import has just made."""
     delimiters = {column.name: column.delimiter for column in columns}
     rules = []

@@ -11,10 +11,10 @@ from typing import Any
 
 from crm_merge.contacts.custom_values import to_json
 from crm_merge.contacts.importing.cells import NO_VALUE, NO_YEAR
-from crm_merge.contacts.importing.columns import Column, Role, check_bounds
+from crm_merge.contacts.importing.columns import FileColumn, Role, check_bounds
 from crm_merge.contacts.importing.consent import OPT_OUTS, Kind
 from crm_merge.contacts.importing.headers import FIELDS, FULL_NAME, NAME, plain
-from crm_merge.contacts.importing.mapping import Layout
+from crm_merge.contacts.importing.mapping import ColumnMap
 from crm_merge.contacts.importing.names import SALUTATION, split_name
 from crm_merge.contacts.importing.outcome import KEEP, Problems, quoted
 from crm_merge.contacts.importing.sheets import Row
@@ -48,7 +48,7 @@ class Record:
 class Reader:
     """Reads a batch column by column, so that each distinct cell is parsed once."""
 
-    def __init__(self, layout: Layout, source: str, problems: Problems) -> None:
+    def __init__(self, layout: ColumnMap, source: str, problems: Problems) -> None:
         self.layout, self.source, self.problems = layout, source, problems
         self.columns = [column for column in layout.columns if column.role is not Role.SKIP]
         #: The custom fields without a column that some row has used.
@@ -78,7 +78,7 @@ class Reader:
                 names.add("other_email")
         return names
 
-    def as_written(self, column: Column) -> str:
+    def as_written(self, column: FileColumn) -> str:
         return self.layout.custom.extra(f"{column.label[:200]} (as written)").name
 
     def read(self, rows: Sequence[Row]) -> list[Record]:
@@ -107,7 +107,7 @@ class Reader:
             if (keeps or not record.unread) and self._identify(record, cells)
         ]
 
-    def _read_column(self, column: Column, cells: list[tuple[Record, str]]) -> None:
+    def _read_column(self, column: FileColumn, cells: list[tuple[Record, str]]) -> None:
         name = column.name
         if column.role is Role.CUSTOM and column.type == "text":
             for record, text in cells:
@@ -127,7 +127,7 @@ class Reader:
             except ValueError as error:
                 self._report(record, column, text, error)
 
-    def _put(self, record: Record, column: Column, value: Any) -> None:
+    def _put(self, record: Record, column: FileColumn, value: Any) -> None:
         name = column.name
         if column.role is Role.CUSTOM:
             record.custom[name] = value
@@ -174,7 +174,7 @@ class Reader:
             return next(csv.reader([text.replace("\n", " ")], skipinitialspace=True))
         return text.split(_BETWEEN_TAGS.get(self.layout.product, ";"))
 
-    def _read_consent(self, column: Column, cells: list[tuple[Record, str]]) -> None:
+    def _read_consent(self, column: FileColumn, cells: list[tuple[Record, str]]) -> None:
         assert column.consent
         refusals = set(filter(column.consent.refuses, {text for _, text in cells}))
         if refusals or column.consent.kind is not Kind.STATUS:
@@ -185,7 +185,7 @@ class Reader:
                 if text.lower() == "do not contact" and column.consent.sets:
                     record.fields |= dict.fromkeys(OPT_OUTS, True)
 
-    def _back_up(self, column: Column, cells: list[tuple[Record, str]]) -> None:
+    def _back_up(self, column: FileColumn, cells: list[tuple[Record, str]]) -> None:
         """Matching reads only the contact's own fields, so they must not stay empty needlessly."""
         free = _EMAILS if column.backs in _EMAILS else (column.backs,)
         for record, text in cells:
@@ -218,14 +218,14 @@ class Reader:
         self.used.add(name := self.layout.custom.extra(label, type_).name)
         return name
 
-    def _keep(self, record: Record, column: Column, text: str) -> None:
+    def _keep(self, record: Record, column: FileColumn, text: str) -> None:
         if text.lower() not in NO_VALUE:
             self.used.add(name := self.as_written(column))
             record.custom[name] = text
             if not column.is_unread and NO_YEAR.fullmatch(text):
                 self.yearless.append(record.line)
 
-    def _report(self, record: Record, column: Column, text: str, error: ValueError) -> None:
+    def _report(self, record: Record, column: FileColumn, text: str, error: ValueError) -> None:
         hint = " Or make this custom field text." if column.custom else ""
         self.problems.add(record.line, column.label, f"{quoted(text)} {error}{hint}")
         record.unread += (column.name,)

@@ -14,7 +14,7 @@ from pathlib import Path
 from bs4 import UnicodeDammit
 
 from crm_merge.contacts.importing import workbooks
-from crm_merge.contacts.importing.outcome import ImportRefused, Options, Problem, quoted, some_of
+from crm_merge.contacts.importing.outcome import ImportRefused, Options, RowProblem, quoted, some_of
 from crm_merge.exports.formulas import unguard
 
 MAX_BYTES = 500 * 1024 * 1024
@@ -53,13 +53,13 @@ class Sheet:
                 line = reader.line_num + 1
         except csv.Error as error:
             if strict:
-                raise ImportRefused(problems=[Problem(line, "", _explain(error))]) from None
+                raise ImportRefused(problems=[RowProblem(line, "", _explain(error))]) from None
 
     def _lines(self) -> Iterator[str]:
         for number, found in enumerate(_LINE.finditer(self.text), 1):
             if found.end(1) - found.start() > MAX_LINE:
                 cause = f"it is longer than the limit of {MAX_LINE:,} characters."
-                raise ImportRefused(problems=[Problem(number, "", cause)])
+                raise ImportRefused(problems=[RowProblem(number, "", cause)])
             line = found[1].replace("\0", "")  # PostgreSQL cannot store it.
             if not line.isascii():
                 line = unicodedata.normalize("NFC", line.replace("\ufeff", ""))

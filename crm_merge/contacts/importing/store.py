@@ -8,7 +8,7 @@ from typing import Any
 from crm_merge.contacts.importing.changes import Changes, changed_names
 from crm_merge.contacts.importing.consent import OPT_OUTS
 from crm_merge.contacts.importing.headers import FIELDS, NAME
-from crm_merge.contacts.importing.mapping import Layout
+from crm_merge.contacts.importing.mapping import ColumnMap
 from crm_merge.contacts.importing.outcome import Problems, Summary, on_lines, quoted, some_of
 from crm_merge.contacts.importing.records import Record
 from crm_merge.contacts.models import Contact, ImportedFile, ImportedRow
@@ -25,7 +25,7 @@ _ROW = ("contact_id", "original_contact_id", "file_id", "line", "source", "key",
 class Store:
     """One file's way into the database. The caller holds the transaction."""
 
-    def __init__(self, file: ImportedFile, layout: Layout, names: set[str], summary: Summary):
+    def __init__(self, file: ImportedFile, layout: ColumnMap, names: set[str], summary: Summary):
         self.file, self.layout, self.names, self.summary = file, layout, names, summary
         self.sets: defaultdict[str, list[int]] = defaultdict(list)
         #: The known rows that now seem to be someone else.

@@ -11,10 +11,10 @@ from typing import Any
 
 from crm_merge.contacts.importing import cells
 from crm_merge.contacts.importing.cells import DATE_ORDERS, DECIMAL_MARKS, NO_VALUE, READERS
-from crm_merge.contacts.importing.columns import Column, Role
+from crm_merge.contacts.importing.columns import FileColumn, Role
 from crm_merge.contacts.importing.consent import Kind
-from crm_merge.contacts.importing.mapping import Layout
-from crm_merge.contacts.importing.outcome import KEEP, ImportRefused, Options, Problem, quoted
+from crm_merge.contacts.importing.mapping import ColumnMap
+from crm_merge.contacts.importing.outcome import KEEP, ImportRefused, Options, RowProblem, quoted
 from crm_merge.contacts.importing.sheets import Row
 from crm_merge.exports.cells import as_text
 
@@ -43,7 +43,7 @@ _LONGEST_CHOICE = 60
 class Survey:
     """Give it every batch of rows, then `conclude`."""
 
-    def __init__(self, layout: Layout, options: Options, separator: str) -> None:
+    def __init__(self, layout: ColumnMap, options: Options, separator: str) -> None:
         self.layout, self.options, self.separator = layout, options, separator
         self.total = 0
         self._surveys = [_Readings(column, options) for column in layout.columns]
@@ -84,7 +84,7 @@ class Survey:
             if not (column.header or survey.is_filled):
                 column.role, column.custom = Role.SKIP, None
 
-    def _settle(self, survey: "_Readings", orders: set[str], notes: list[str]) -> Problem | None:
+    def _settle(self, survey: "_Readings", orders: set[str], notes: list[str]) -> RowProblem | None:
         column = survey.column
         line, text = survey.doubts[column.type]
         is_date = column.type in _DATES
@@ -92,7 +92,7 @@ class Survey:
             column.style = "."  # Where the comma is a decimal mark, it rarely separates cells.
             if "," in text:
                 cause = f"{quoted(text)} was read as thousands. If wrong, use --decimal-mark ,."
-                notes.append(str(Problem(line, column.label, cause)))
+                notes.append(str(RowProblem(line, column.label, cause)))
             return None
         if is_date:
             doubt = "could be day first or month first."
@@ -109,14 +109,14 @@ class Survey:
             column.is_unread = True
             outcome = "The column was kept as text. To have it read, import the file again."
         else:
-            return Problem(line, column.label, f"{quoted(text)} {doubt} Add {remedy}.")
+            return RowProblem(line, column.label, f"{quoted(text)} {doubt} Add {remedy}.")
         cause = f"{quoted(text)} {doubt} {outcome} Set that with {remedy}."
-        notes.append(str(Problem(line, column.label, cause)))
+        notes.append(str(RowProblem(line, column.label, cause)))
         return None
 
 
 class _Readings:
-    def __init__(self, column: Column, options: Options) -> None:
+    def __init__(self, column: FileColumn, options: Options) -> None:
         self.column = column
         self.is_free = not column.type
         numbers = (options.decimal_mark,) if options.decimal_mark else DECIMAL_MARKS
@@ -185,7 +185,7 @@ class _Readings:
 class _Choices:
     """Spots a multi-select: short values from a small vocabulary, several to a cell."""
 
-    def __init__(self, column: Column) -> None:
+    def __init__(self, column: FileColumn) -> None:
         self.is_open = column.is_new and not (column.backs or column.consent)
         self._cells: set[str] = set()
 

@@ -32,7 +32,7 @@ _UNIT = re.compile(r"\W*|[(\[]\D{1,12}[)\]]|kg|km|cm|USD|EUR|GBP")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Table:
+class FileTable:
     sheet: Sheet
     separator: str
     header_line: int
@@ -46,7 +46,7 @@ class Table:
             yield batch
 
 
-def find_table(sheets: Iterable[Sheet], options: Options) -> Table:
+def find_table(sheets: Iterable[Sheet], options: Options) -> FileTable:
     """Take as the header the early row, under whichever separator, that names the most fields."""
     mapped = set(map(plain, options.mapping)) - {""}
 
@@ -66,7 +66,7 @@ def find_table(sheets: Iterable[Sheet], options: Options) -> Table:
                 f"The file has {len(headers):,} columns; the limit is {MAX_COLUMNS:,}."
             )
         if known:
-            return Table(sheet=sheet, separator=separator, header_line=line, headers=headers)
+            return FileTable(sheet=sheet, separator=separator, header_line=line, headers=headers)
     raise ImportRefused(
         f"None of the first {HEADER_WITHIN} rows is a header. It must name at least one contact "
         "field, such as Name, Email or Phone, with commas, semicolons or tabs between the names."
@@ -82,7 +82,7 @@ def _merit(reading: tuple[int, str, int, list[str]]) -> tuple[int, bool]:
 class _Body:
     """One pass over what is below the header."""
 
-    def __init__(self, table: Table, problems: Problems, notes: list[str]) -> None:
+    def __init__(self, table: FileTable, problems: Problems, notes: list[str]) -> None:
         self.table, self.problems, self.notes = table, problems, notes
         self.width = len(table.headers)
         # A separator at the end of each line adds a nameless column that no row needs to have.

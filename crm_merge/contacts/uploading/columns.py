@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from crm_merge.contacts.importing import mapping
 from crm_merge.contacts.importing.columns import Role
 from crm_merge.contacts.importing.headers import FIELDS, FULL_NAME
-from crm_merge.contacts.importing.mapping import Layout
+from crm_merge.contacts.importing.mapping import ColumnMap
 from crm_merge.contacts.importing.outcome import ImportRefused, Options
 from crm_merge.contacts.models import CustomField, Upload
 
@@ -23,10 +23,10 @@ class Columns:
         self._sample, chosen = upload.sample, upload.options.get("mapping", {})
         headers, self.refusal = self._sample.get("headers", []), self._sample.get("refusal", "")
         try:
-            self.layout = Layout(headers, Options(mapping=chosen))
+            self.layout = ColumnMap(headers, Options(mapping=chosen))
             self.targets = [column.target for column in self.layout.columns]
         except ImportRefused as refusal:
-            self.layout, self.refusal = Layout(headers, Options()), str(refusal)
+            self.layout, self.refusal = ColumnMap(headers, Options()), str(refusal)
             self.targets = [chosen.get(c.label, c.target) for c in self.layout.columns]
         roles = {column.role for column in self.layout.columns}
         if not (self.refusal or roles & {Role.FIELD, Role.FULL_NAME}):
@@ -57,7 +57,7 @@ class Columns:
                 "values": values,
                 "target": target,
                 "existing": column.custom if column.custom and column.custom.pk else None,
-                "is_named": column.custom is not None and target not in mapping.SHARED,
+                "is_named": self.layout.custom.named(target) is not None,
             }
             for column, target, values in each
             if wanted.casefold() in column.label.casefold()

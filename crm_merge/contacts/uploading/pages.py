@@ -19,6 +19,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from django_htmx.http import HttpResponseClientRefresh
 
 from crm_merge import access
+from crm_merge.access import SEE_SETS
 from crm_merge.contacts.importing.outcome import PROBLEMS_KEPT, quoted, some_of
 from crm_merge.contacts.models import Contact, CustomField, ImportedFile, Upload
 from crm_merge.contacts.uploading import drafts, proposed, pulse
@@ -28,7 +29,7 @@ from crm_merge.contacts.uploading.options import OptionsForm, in_page_words
 from crm_merge.errors import Refused, log_failure
 from crm_merge.models import DuplicateSet, Scan
 from crm_merge.registry import get_schema
-from crm_merge.review.pages import SEE_SETS, View, address, cleaned, dead_end, go, page
+from crm_merge.review.pages import View, address, as_id, cleaned, dead_end, go, page
 from merge_rules import InvalidRules
 
 logger = logging.getLogger(__name__)
@@ -220,14 +221,14 @@ def discard(request: HttpRequest, pk: int) -> HttpResponse:
 @page("import")
 @require_POST
 def settle_rules(request: HttpRequest) -> HttpResponse:
-    posted, back = request.POST, request.POST.get("upload", "")
+    posted, back = request.POST, as_id(request.POST.get("upload"))
     accepted = [] if "decline" in posted else posted.getlist("rule")
     try:
         added = proposed.settle(posted.get("shown", "").split(), accepted, user=request.user)
     except InvalidRules as error:
         return _refused(request, str(error))
     notice = ngettext("%s merge rule was added.", "%s merge rules were added.", added) % added
-    url = address("upload", None, int(back[:18])) if back.isdecimal() else address("import", None)
+    url = address("upload", None, back) if back else address("import", None)
     return go(request, url, notice if added else _("No merge rule was added."))
 
 

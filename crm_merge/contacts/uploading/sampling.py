@@ -13,7 +13,7 @@ from crm_merge.contacts.importing.importer import read_table
 from crm_merge.contacts.importing.mapping import CUSTOM
 from crm_merge.contacts.importing.outcome import ImportRefused, Options
 from crm_merge.contacts.importing.sheets import check_size, open_sheets
-from crm_merge.contacts.importing.table import HEADER_WITHIN, Table
+from crm_merge.contacts.importing.table import HEADER_WITHIN, FileTable
 
 _ROWS = 100
 _VALUES = 3
@@ -41,7 +41,7 @@ def _short(text: str) -> str:
     return Truncator(text[: 2 * _LONGEST_VALUE]).chars(_LONGEST_VALUE)
 
 
-def _table(data: bytes, options: Options) -> Table:
+def _table(data: bytes, options: Options) -> FileTable:
     """Where no header is a known one, offer the first of the fullest rows for mapping by hand."""
     try:
         return read_table(data, replace(options, mapping={}), _ROWS)

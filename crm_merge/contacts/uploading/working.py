@@ -13,8 +13,8 @@ from django.utils.translation import gettext as _
 
 from crm_merge import access, dispatch
 from crm_merge.actions import leases, runs, scanning
-from crm_merge.contacts.importing.importer import Job
-from crm_merge.contacts.importing.outcome import ImportRefused, Options, Problem, Summary
+from crm_merge.contacts.importing.importer import FileImport
+from crm_merge.contacts.importing.outcome import ImportRefused, Options, RowProblem, Summary
 from crm_merge.contacts.models import Contact, Upload
 from crm_merge.contacts.uploading import drafts
 from crm_merge.contacts.uploading.drafts import IMPORT_UPLOAD, State
@@ -53,10 +53,10 @@ def _import(mine: QuerySet[Upload], pulse: Pulse) -> None:
     upload = mine.get()
     if not access.allowed(upload.user, "import"):
         raise ImportRefused(_("The user who started it no longer has permission for it."))
-    job = Job(upload.name, drafts.content(upload), Options(**upload.options))
+    job = FileImport(upload.name, drafts.content(upload), Options(**upload.options))
     pulse.before_transaction()
     with transaction.atomic():
-        summary = job.store(pulse.advance)
+        summary = job.store(upload.user, pulse.advance)
         state = State.STORED if summary.created or summary.updated else State.DONE
         options = upload.options | {"mapping": {}}
         done = {"state": state, "report": _report(summary), "sample": {}, "options": options}
@@ -75,7 +75,7 @@ def _report(summary: Summary) -> dict[str, Any]:
     }
 
 
-def _fail(uploads: QuerySet[Upload], message: str, problems: Sequence[Problem] = ()) -> None:
+def _fail(uploads: QuerySet[Upload], message: str, problems: Sequence[RowProblem] = ()) -> None:
     report = {"refusal": message, "problems": list(map(asdict, problems))}
     uploads.update(state=State.FAILED, report=report, touched_at=timezone.now())
 

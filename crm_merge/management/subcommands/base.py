@@ -11,7 +11,7 @@ from django.core.management.base import CommandError, OutputWrapper
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from crm_merge.registry import schemas
+from crm_merge.registry import schema_labelled, schemas
 from crm_merge.schema.schema import Schema
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -40,9 +40,10 @@ class Subcommand:
     def schema(self) -> Schema:
         """The model that `--model` names, or else the only one that is registered."""
         label = self.options.model
-        found = [s for s in schemas() if not label or s.label.lower() == label.lower()]
-        if len(found) == 1:
-            return found[0]
+        if not label and len(schemas()) == 1:
+            return schemas()[0]
+        if found := schema_labelled(label or ""):
+            return found
         if not schemas():
             raise CommandError("No model is registered: call crm_merge.register() in ready().")
         cause = f"{label} is not registered" if label else "Several models are registered"

@@ -1,0 +1,15 @@
+from axe_playwright_python.sync_playwright import Axe
+
+
+def faults_of(page, within=None):
+    """The page's serious faults of accessibility, and whether it scrolls sideways."""
+    page.wait_for_load_state()
+    faults = [
+        (page.url, violation["id"], node["html"], node["failureSummary"])
+        for violation in Axe().run(page, context=within).response["violations"]
+        for node in violation["nodes"]
+        if violation["impact"] in ("serious", "critical")
+    ]
+    if page.evaluate("document.documentElement.scrollWidth") > page.viewport_size["width"]:
+        faults.append((page.url, "scrolls sideways"))
+    return faults

@@ -1,0 +1,294 @@
+"""The Import page, and the worker's part in it."""
+
+import logging
+import re
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db import OperationalError
+from django.test import Client
+
+import crm_merge.contacts.tasks
+import crm_merge.tasks  # noqa: F401
+from crm_merge import dispatch
+from crm_merge.actions import sweeping
+from crm_merge.contacts.importing import proposals
+from crm_merge.contacts.models import Contact, CustomField, Upload, UploadPart
+from crm_merge.contacts.uploading import drafts, pages, working
+from crm_merge.contacts.uploading.options import in_page_words
+from crm_merge.models import RuleSet
+from tests.background.tools import Broker, ago
+from tests.contacts.test_import_workbooks import workbook
+from tests.host.tools import PERMISSIONS, make_user
+from tests.review.tools import Page, url
+
+TWINS = (
+    "First Name,Surname,Post,Interests\n"
+    "Mira,Holt,mira@example.com,Golf;Chess\n"
+    "Mira,Holt,mira@example.com,Chess\n"
+)
+
+
+@pytest.fixture(autouse=True)
+def broker(db, monkeypatch):
+    monkeypatch.setattr(dispatch, "send", (broker := Broker()).send)
+    return broker
+
+
+@pytest.fixture
+def send(client):
+    """Upload text or bytes, and return the page that follows."""
+    client.force_login(make_user("ana", *PERMISSIONS))
+
+    def send(content=TWINS, name="people.csv"):
+        file = SimpleUploadedFile(name, content if isinstance(content, bytes) else content.encode())
+        return Page(client, client.post(url("import"), {"file": file}, follow=True))
+
+    return send
+
+
+def targets(page):
+    return [option["value"] for option in page.soup.select(".mapping option[selected]")]
+
+
+def again(page):
+    return Page.get(page.client, page.url)
+
+
+def test_an_upload_shows_its_columns_with_samples_and_stores_no_contact(send):
+    page = send()
+
+    assert targets(page) == ["first_name", "last_name", "custom", "custom"]
+    assert page.all(".sample") == ["Mira", "Holt", "mira@example.com", "Golf;Chess", "Chess"]
+    assert (Contact.objects.count(), CustomField.objects.count()) == (0, 0)
+
+
+def test_a_corrected_upload_is_imported_scanned_and_deleted(send, broker):
+    page = send().press("Import the contacts", source="Fair", **{"column-2": "email"})
+    assert "Waiting for a worker" in page.text
+
+    broker.deliver_all()
+
+    assert set(Contact.objects.values_list("source", "email")) == {("Fair", "mira@example.com")}
+    assert again(page).all(".stats dd") == ["2", "0", "0", "0"]
+    assert "1 set of duplicates is waiting" in again(page).text
+    assert (UploadPart.objects.count(), Upload.objects.get().sample) == (0, {})
+
+
+def test_a_refused_file_names_the_pages_option_and_can_be_tried_again(send, broker):
+    page = send("Name,Birthday\nAnn,01/02/1980\n").press("Import the contacts")
+    broker.deliver_all()
+    assert "could be day first or month first. Set the option “Date order”." in again(page).text
+    assert not Contact.objects.exists()
+
+    again(page).press("Try again", date_order="dmy")
+    broker.deliver_all()
+
+    assert Contact.objects.get().birthdate.month == 2
+
+
+def test_a_cell_that_looks_like_a_flag_is_quoted_as_it_is():
+    message = "'--sheet' is not a number. Set that with --decimal-mark."
+
+    assert in_page_words(message).endswith(
+        "'--sheet' is not a number. Set that with the option “Decimal mark”."
+    )
+
+
+def test_choices_that_clash_are_shown_and_not_imported(send):
+    page = send().press("Import the contacts", **{"column-2": "email", "column-3": "email"})
+
+    assert "'Post' and 'Interests' cannot share email" in page.text
+    assert (targets(page)[2:], Upload.objects.get().state) == (["email", "email"], "draft")
+
+
+def test_a_choice_that_displaces_another_column_must_be_seen_first(send):
+    page = send().press("Import the contacts", **{"column-2": "last_name"})
+
+    assert "also changed where these columns go: 'Surname'" in page.soup.text
+    assert Upload.objects.get().state == "draft"
+
+
+def test_a_file_with_no_known_header_can_be_mapped_by_hand(send, broker):
+    page = send("Kunde;Post\nAnn Quill;ann@example.com\n")
+    assert "No column goes to a field" in page.text
+
+    page.press("Import the contacts", **{"column-0": "full_name"})
+    broker.deliver_all()
+
+    assert Contact.objects.get().last_name == "Quill"
+
+
+def test_another_sheet_is_shown_before_it_is_imported(send):
+    page = send(workbook(Old=[["Name"], ["Ann"]], New=[["Email"], ["b@example.com"]]))
+
+    page = page.press("Import the contacts", sheet="New")
+
+    assert (targets(page), Upload.objects.get().state) == (["email"], "draft")
+
+
+def test_thousands_of_columns_come_a_page_at_a_time_and_keep_their_choices(send):
+    headers = ["Name", *(f"Field {n}" for n in range(1, 2000))]
+    page = send(",".join(headers) + "\nAnn" + ",x" * 1999)
+
+    page = page.press("Later columns", **{"column-7": "title"})
+
+    assert page.all(".mapping label")[0] == "Field 100"
+    assert targets(page.press("Find", q="field 7"))[0] == "title"
+
+
+def test_names_headers_and_cells_stay_text(send, broker):
+    page = send("Name,<i>head,Birthday\nAnn,<i>cell,<i>day\n", name="<i>file.csv")
+    assert "<i>" not in page.html
+    page = page.press("Import the contacts", on_error="keep", source="<i>source")
+    broker.deliver_all()
+
+    assert "<i>day" in again(page).text
+    assert "<i>" not in again(page).html
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "The file is empty"),
+        (b"x" * 1_200_000, "over the limit of 1 MB"),
+        (b"PK\3\4", "damaged"),
+    ],
+    ids=["empty", "too large", "damaged"],
+)
+def test_a_file_that_cannot_be_read_says_why(send, monkeypatch, content, cause):
+    monkeypatch.setattr(drafts, "MAX_MEGABYTES", 1)
+
+    assert cause in send(content).html
+
+
+def test_an_admin_accepts_the_proposed_rules_on_the_report(send, broker):
+    page = send().press("Import the contacts")
+    broker.deliver_all()
+
+    page = again(page).press("Accept the ticked", rule="interests")
+
+    assert "1 merge rule was added" in page.html
+    assert (RuleSet.objects.count(), proposals.waiting()) == (1, [])
+
+
+def test_someone_who_may_only_import_cannot_accept_rules(send, broker, client):
+    client.force_login(make_user("ben", "import"))
+    page = send().press("Import the contacts")
+    broker.deliver_all()
+
+    assert "1 proposed merge rule is waiting for an administrator" in again(page).text
+    posted = {"shown": "interests", "rule": "interests"}
+    assert client.post(url("import_rules"), posted).status_code == 403
+
+
+@pytest.mark.parametrize("route", pages.urlpatterns, ids=lambda route: route.name)
+def test_no_route_serves_a_stranger_or_anothers_upload(send, route):
+    send()
+    about = [Upload.objects.get()] if route.pattern.converters else []
+
+    def answers(user):
+        client = Client()
+        if user:
+            client.force_login(user)
+        both = [ask(url(route.name, *about), {"import": "on"}) for ask in (client.get, client.post)]
+        assert not any(b"people.csv" in answer.content for answer in both)
+        return {answer.status_code for answer in both} - {405}
+
+    assert answers(None) == {302}
+    assert answers(make_user("ben", *set(PERMISSIONS) - {"import"}, is_staff=True)) == {403}
+    assert answers(make_user("cy", is_superuser=True)) <= ({404} if about else {200, 302})
+    assert Upload.objects.get().state == "draft"
+
+
+def test_an_upload_needs_the_csrf_token(db):
+    (client := Client(enforce_csrf_checks=True)).force_login(make_user("ana", "import"))
+
+    answer = client.post(url("import"), {"file": SimpleUploadedFile("a.csv", b"Name\nAnn")})
+
+    assert (answer.status_code, Upload.objects.count()) == (403, 0)
+
+
+def test_the_worker_checks_the_permission_again(send, broker):
+    page = send().press("Import the contacts")
+    Upload.objects.get().user.user_permissions.clear()
+
+    broker.deliver_all()
+
+    assert "no longer has permission" in Upload.objects.get().report["refusal"]
+    assert (again(page).status, Contact.objects.count()) == (403, 0)
+
+
+def test_a_message_that_comes_twice_or_never_imports_once(send, broker, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(dispatch, "send", lambda *args: None)
+        send().press("Import the contacts")
+
+    sweeping.sweep()
+    sweeping.sweep()
+    broker.deliver_all()
+
+    assert (Contact.objects.count(), Upload.objects.get().attempts) == (2, 1)
+
+
+def test_an_import_that_keeps_losing_its_worker_is_given_up(send, broker, monkeypatch):
+    def lose_the_database(*args):
+        raise OperationalError
+
+    monkeypatch.setattr(working, "_import", lose_the_database)
+    page = send().press("Import the contacts")
+
+    for _ in range(3):
+        broker.deliver_all()
+        assert Upload.objects.get().state == "running"
+        Upload.objects.update(touched_at=ago(hours=1))
+        sweeping.sweep()
+
+    assert "A worker stopped three times" in again(page).text
+
+
+def test_a_worker_that_has_lost_its_lease_stores_nothing(send, broker, monkeypatch):
+    def content(upload, read=drafts.content):
+        Upload.objects.update(lease="another worker's")
+        return read(upload)
+
+    send().press("Import the contacts")
+    monkeypatch.setattr(drafts, "content", content)
+
+    broker.deliver_all()
+
+    assert (Contact.objects.count(), UploadPart.objects.count()) == (0, 1)
+
+
+def test_a_cancelled_import_does_not_happen(send, broker):
+    send().press("Import the contacts").press("Cancel the import")
+
+    broker.deliver_all()
+
+    assert (Contact.objects.count(), UploadPart.objects.count()) == (0, 0)
+
+
+def test_the_sweep_deletes_old_drafts(send):
+    send(name="old.csv")
+    Upload.objects.update(touched_at=ago(hours=drafts.KEPT_HOURS - 1))
+    send(name="new.csv")
+    Upload.objects.filter(name="old.csv").update(touched_at=ago(hours=drafts.KEPT_HOURS + 1))
+
+    sweeping.sweep()
+
+    assert UploadPart.objects.get().upload.name == "new.csv"
+
+
+def test_the_log_has_counts_and_nothing_from_the_file(
+    send, broker, caplog, django_capture_on_commit_callbacks
+):
+    send(name="Holt.csv").press("Import the contacts")
+
+    with (
+        caplog.at_level(logging.INFO, "crm_merge"),
+        django_capture_on_commit_callbacks(execute=True),
+    ):
+        broker.deliver_all()
+
+    assert re.search(r"An import by user \d+ is done: 2 rows new, 0 changed", caplog.text)
+    assert "Holt" not in caplog.text
