@@ -33,6 +33,8 @@ def pytest_addoption(parser):
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config):
     os.environ.pop("CRM_MERGE_TEST_DATABASE_URL", None)
+    # Tests start many processes, and each would otherwise compile Django anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if early_config.known_args_namespace.postgres:
         try:
             server = Postgres()
