@@ -1,6 +1,6 @@
 """Duplicate management for any Django model. Importing this package loads no models."""
 
-from crm_merge.errors import MergeRefused, RecordMergedAway, UndoRefused
+from crm_merge.errors import MergeRefused, RecordMergedAway, Refused, UndoRefused
 from crm_merge.registry import register
 from crm_merge.schema.columns import CustomField
 from crm_merge.signals import merge_in_progress
@@ -9,6 +9,7 @@ __all__ = [
     "CustomField",
     "MergeRefused",
     "RecordMergedAway",
+    "Refused",
     "UndoRefused",
     "merge_in_progress",
     "register",

@@ -9,11 +9,9 @@ import argparse
 import csv
 import sys
 import tempfile
-from contextlib import ExitStack
 from pathlib import Path
 
-from tests.benchmarks.standalone import Project
-from tests.services import Postgres
+from tests.benchmarks.standalone import empty_project
 
 TIMES, MOST_GROWTH = 5, 1.25
 BEFORE_MERGING = ["contacts.csv", "contacts.xlsx", "sets.csv"]
@@ -32,9 +30,8 @@ def write_contacts(path, count):
 
 
 def measure(count, postgres):
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        project = Project(folder, stack.enter_context(Postgres()).url if postgres else "")
+    with tempfile.TemporaryDirectory() as scratch, empty_project(postgres) as project:
+        folder = Path(scratch)
         write_contacts(folder / "crm.csv", count)
         project.dedupe("import", folder / "crm.csv")
         peaks = {}

@@ -10,11 +10,10 @@ all sets and match keys stored. With --postgres the check on save is then timed 
 import argparse
 import sys
 import tempfile
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
-from tests.benchmarks.standalone import DATA, Project, python, synthetic
-from tests.services import Postgres
+from tests.benchmarks.standalone import DATA, empty_project, python, show, synthetic
 
 SMALL, LARGE = 100_000, 1_000_000
 LEAST_SPEED_UP, MOST_GROWTH, MOST_MEGABYTES = 2, 15, 1500
@@ -22,16 +21,9 @@ LEAST_SPEED_UP, MOST_GROWTH, MOST_MEGABYTES = 2, 15, 1500
 
 @contextmanager
 def loaded(contacts, postgres):
-    with ExitStack() as stack:
-        url = stack.enter_context(Postgres(durable=True)).url if postgres else ""
-        project = Project(stack.enter_context(tempfile.TemporaryDirectory()), url)
+    with empty_project(postgres) as project:
         python("-m", "tests.benchmarks.load_contacts", contacts, env=project.env)
         yield project
-
-
-def show(name, measured):
-    print(f"{name}: {measured}", flush=True)
-    return measured
 
 
 def main(folder):

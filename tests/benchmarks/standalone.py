@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.services import SHARED
+from tests.services import SHARED, Postgres
 
 ROOT = Path(__file__).parents[2]
 DATA = SHARED / "matching"
@@ -51,11 +53,24 @@ class Project:
             "CRM_MERGE_DATA": str(folder),
             "DATABASE_URL": url,
             "CELERY_BROKER_URL": "",
+            "PYTHONDONTWRITEBYTECODE": "",
         }
         python("manage.py", "migrate", env=self.env)
 
     def dedupe(self, *arguments):
         return python("manage.py", "dedupe", *arguments, env=self.env)
+
+
+@contextmanager
+def empty_project(postgres):
+    with ExitStack() as stack:
+        url = stack.enter_context(Postgres(durable=True)).url if postgres else ""
+        yield Project(stack.enter_context(tempfile.TemporaryDirectory()), url)
+
+
+def show(name, measured):
+    print(f"{name}: {measured}", flush=True)
+    return measured
 
 
 def synthetic(folder, rows, seed):

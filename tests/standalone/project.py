@@ -27,12 +27,12 @@ def manage(folder, *arguments, **variables):
 
 
 class Demo(Service):
-    def __init__(self, *arguments):
+    def __init__(self, *arguments, program=MANAGE):
         super().__init__()
-        self.arguments = arguments
+        self.arguments, self.program = arguments, program
 
     def command(self):
-        return [*MANAGE, "demo", "--port=0", *self.arguments]
+        return [*self.program, "demo", "--port=0", *self.arguments]
 
     def process_options(self):
         return super().process_options() | {"env": environment()}

@@ -1,15 +1,13 @@
 """`manage.py demo`, run for real."""
 
-import re
 import sqlite3
 from contextlib import closing
-from urllib.parse import urlencode
-from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 import pytest
 
 from tests.services import wait_until
 from tests.standalone.project import Demo, manage
+from tests.standalone.visitor import Visitor
 
 pytestmark = pytest.mark.service
 
@@ -27,13 +25,7 @@ def count(demo, rows):
 
 def log_in(demo, password):
     """Follow the printed address through the login form, and return the address reached."""
-    browser = build_opener(ProxyHandler({}), HTTPCookieProcessor())
-    with browser.open(demo.printed("Open")) as form:
-        token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', form.read().decode())[1]
-    fields = {"username": demo.printed("Username"), "password": password}
-    body = urlencode(fields | {"csrfmiddlewaretoken": token}).encode()
-    with browser.open(form.url, body) as page:
-        return page.url
+    return Visitor(demo.printed("Open")).log_in(demo.printed("Username"), password).url
 
 
 @pytest.fixture(scope="module")

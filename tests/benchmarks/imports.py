@@ -1,0 +1,122 @@
+"""How long `dedupe import` takes, and every later step of a wide file, on synthetic contacts.
+
+uv run --with faker==40.83.0 python -m tests.benchmarks.imports [--postgres] [--data FOLDER]
+
+Each step is a process of its own. The comparison with a bare insert leaves out the time that a
+process takes to start, which would flatter us.
+"""
+
+import argparse
+import csv
+import random
+import sys
+import tempfile
+from datetime import date, timedelta
+from itertools import islice
+from pathlib import Path
+
+import django
+
+from tests.benchmarks.standalone import empty_project, python, show, synthetic
+
+SMALL, LARGE = 100_000, 1_000_000
+MOST_TIMES, MOST_MEGABYTES = 5, 1000
+WIDE = [(1_000, 2_000), (80_000, 300)]
+FILLED = 0.3
+
+CELLS = [
+    lambda pick: f"Choice {pick(12)}",
+    lambda pick: f"Remark number {pick(10**6)}",
+    lambda pick: f"{pick(10**5):06}",
+    lambda pick: pick(1000),
+    lambda pick: f"{pick(10**4)}.{pick(100):02}",
+    lambda pick: ("true", "false")[pick(2)],
+    lambda pick: date(2015, 1, 1) + timedelta(pick(3650)),
+]
+
+
+def bare_insert(path):
+    django.setup()
+    from crm_merge.contacts.models import Contact
+
+    with open(path, encoding="utf-8", newline="") as file:
+        lines = csv.reader(file)
+        header = next(lines)
+        rows = ({n: cell for n, cell in zip(header, line, strict=True) if cell} for line in lines)
+        Contact.objects.bulk_create((Contact(**row) for row in rows), batch_size=1000)
+
+
+def widened(source, path, rows, columns):
+    """The first rows of a file, with further columns of every type, three in ten cells filled."""
+    chance = random.Random(0)
+    with source.open(newline="") as file, path.open("w", newline="") as out:
+        lines, writer = csv.reader(file), csv.writer(out)
+        header = next(lines)
+        extra = [CELLS[n % len(CELLS)] for n in range(columns - len(header))]
+        writer.writerow(header + [f"Field {n}" for n in range(len(extra))])
+        for line in islice(lines, rows):
+            cells = (cell(chance.randrange) if chance.random() < FILLED else "" for cell in extra)
+            writer.writerow([*line, *cells])
+    return path
+
+
+def against_bare_insert(contacts, folder, postgres):
+    one_row = widened(contacts, folder / "one.csv", 1, 0)
+
+    def seconds(*arguments):
+        with empty_project(postgres) as project:
+            start, whole = (python(*arguments, f, env=project.env) for f in (one_row, contacts))
+        return whole.seconds - start.seconds
+
+    bare = seconds("-m", __spec__.name, "--bare")
+    ours = seconds("manage.py", "dedupe", "import")
+    print(
+        f"{SMALL:,} rows: {ours:.1f} s, and {bare:.1f} s by csv.reader and bulk_create: "
+        f"{ours / bare:.1f} times (target: under {MOST_TIMES})",
+        flush=True,
+    )
+    return ours / bare
+
+
+def every_step(wide, folder, postgres):
+    steps = {
+        "import": ["import", wide, "--accept-rules"],
+        "import again": ["import", wide],
+        "scan": ["scan"],
+        "preview every set": ["export", "sets", "--out", folder / "sets.csv"],
+        "merge": ["merge", "--all", "--confidence", "likely"],
+        "export": ["export", "contacts", "--out", folder / "contacts.csv"],
+    }
+    with empty_project(postgres) as project:
+        for name, arguments in steps.items():
+            show(f"  {name}", project.dedupe(*arguments))
+    with (folder / "contacts.csv").open(newline="") as file:
+        print(f"  {sum(1 for _ in csv.reader(file)) - 1:,} contacts are left", flush=True)
+
+
+def main(folder):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--postgres", action="store_true", help="instead of SQLite")
+    parser.add_argument("--data", default=folder, help="keep synthetic files here between runs")
+    parser.add_argument("--small-only", action="store_true")
+    parser.add_argument("--bare", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.bare:
+        return bare_insert(options.bare)
+
+    contacts = synthetic(options.data, SMALL, seed=2)
+    missed = against_bare_insert(contacts, folder, options.postgres) >= MOST_TIMES
+    if options.small_only:
+        return missed
+    with empty_project(options.postgres) as project:
+        large = project.dedupe("import", synthetic(options.data, LARGE, seed=3))
+    show(f"{LARGE:,} rows (target: under {MOST_MEGABYTES:,} MB)", large)
+    for rows, columns in WIDE:
+        print(f"{rows:,} rows by {columns:,} columns")
+        every_step(widened(contacts, folder / "wide.csv", rows, columns), folder, options.postgres)
+    return missed or large.megabytes >= MOST_MEGABYTES
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(main(Path(scratch)))
