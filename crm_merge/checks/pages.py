@@ -15,7 +15,7 @@ from django.template import TemplateDoesNotExist, engines
 from django.template.backends.django import DjangoTemplates
 from django.urls import NoReverseMatch, get_script_prefix, is_valid_path
 from django.utils.module_loading import import_string
-from django.utils.translation import get_supported_language_variant
+from django.utils.translation import get_language
 
 from crm_merge import links
 from crm_merge.checks.findings import Finding, as_messages
@@ -104,9 +104,7 @@ def _leads_somewhere(target: str) -> bool:
     prefix = settings.FORCE_SCRIPT_NAME or get_script_prefix()
     path = address.path.removeprefix(prefix.rstrip("/"))
     # Middleware may redirect it to one of the others.
-    paths = [path, f"{path}/"]
-    with suppress(LookupError):
-        paths.append(f"/{get_supported_language_variant(settings.LANGUAGE_CODE)}{path}")
+    paths = [start + path + end for start in ("", f"/{get_language()}") for end in ("", "/")]
     return bool(address.netloc) or any(map(is_valid_path, paths))
 
 

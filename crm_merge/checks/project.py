@@ -13,6 +13,8 @@ from crm_merge.checks.findings import Finding, as_messages, nearest
 from crm_merge.conf import DEFAULTS, SQLITE_OPTIONS
 from crm_merge.registry import schemas
 
+_SCHEDULERS = ("crm_merge.schedules", "django_celery_beat")
+
 
 def check_project(**_options: Any) -> list[CheckMessage]:
     return as_messages([*_settings(), *_models(), *_database(), *_sweep()])
@@ -67,7 +69,7 @@ def _database() -> Iterator[Finding]:
 def _sweep() -> Iterator[Finding]:
     """Entries that django-celery-beat keeps in the database cannot be seen from here."""
     conf = dispatch.celery_app().conf
-    if not conf.broker_url or apps.is_installed("django_celery_beat"):
+    if not conf.broker_url or any(map(apps.is_installed, _SCHEDULERS)):
         return
     if all(entry.get("task") != dispatch.SWEEP for entry in conf.beat_schedule.values()):
         fault = "The sweep is not scheduled: lost work is not resumed and snapshots never expire."

@@ -17,6 +17,7 @@ from django.urls import include, path
 
 from crm_merge import dispatch, links, registry
 from crm_merge.admin import MergeAdminMixin, add_to_site
+from crm_merge.schedules.apps import check_beat
 from tests.services import ROOT
 
 OURS = path("dedupe/", include("crm_merge.urls"))
@@ -60,9 +61,15 @@ def celery(monkeypatch):
     return app
 
 
-def remove(settings, name, *words):
-    kept = [entry for entry in getattr(settings, name) if not any(w in entry for w in words)]
-    setattr(settings, name, kept)
+@pytest.fixture
+def no_schedules(settings, monkeypatch):
+    remove(settings, "INSTALLED_APPS", "schedules")
+    registered = checks.registry.registry.registered_checks
+    monkeypatch.setattr(checks.registry.registry, "registered_checks", registered - {check_beat})
+
+
+def remove(settings, name, word):
+    setattr(settings, name, [entry for entry in getattr(settings, name) if word not in entry])
 
 
 def test_the_standalone_project_passes():
@@ -182,8 +189,7 @@ def test_the_mixin_on_a_model_that_is_not_registered():
 
 
 @pytest.mark.sqlite
-def test_sqlite_must_queue_its_writers_once_there_is_a_broker(settings, celery, monkeypatch):
-    remove(settings, "INSTALLED_APPS", "schedules")
+def test_sqlite_must_queue_its_writers_once_there_is_a_broker(no_schedules, celery, monkeypatch):
     monkeypatch.setitem(connection.settings_dict, "OPTIONS", {})
     assert found() == {}
 
@@ -191,8 +197,8 @@ def test_sqlite_must_queue_its_writers_once_there_is_a_broker(settings, celery, 
     assert_only("W009", "'transaction_mode': 'IMMEDIATE'")
 
 
-def test_a_sweep_that_is_not_scheduled(settings, celery):
-    remove(settings, "INSTALLED_APPS", "schedules", "celery_beat")
+def test_a_sweep_that_is_not_scheduled(settings, no_schedules, celery):
+    remove(settings, "INSTALLED_APPS", "celery_beat")
     celery.conf.broker_url = "memory://"
     assert_only("W010", "CELERY_BEAT_SCHEDULE")
 

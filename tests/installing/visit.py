@@ -66,7 +66,7 @@ else:
     address = reverse("crm_merge:set", args=[1])
     page = BeautifulSoup(client.get(address).content, "html.parser")
     fields = page.select("#preview input[type=hidden], #preview input[checked]")
-    button = next(b for b in page.select("#preview button") if "Merge now" in b.text)
+    button = page.select_one("#preview button[value=merge]")
     client.post(address, {field["name"]: field.get("value", "") for field in [*fields, button]})
 
 assert list(Customer.objects.values_list("pk", "phone")) == [(1, "+1 202 555 0101")]

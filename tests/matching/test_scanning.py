@@ -22,6 +22,7 @@ from tests.host.models import (
     Account,
     Customer,
     Device,
+    Employee,
     Holiday,
     Member,
     Product,
@@ -325,7 +326,14 @@ def test_a_rule_whose_field_has_gone_stops_the_scan_but_not_a_save():
 
 
 def test_every_kind_of_model_scans_with_no_set_up():
-    assert {actions.scan(schema.model).state for schema in schemas()} == {"done"}
+    models = {schema.model for schema in schemas()} - {Employee}
+
+    assert {actions.scan(model).state for model in models} == {"done"}
+
+
+def test_a_model_with_nothing_to_match_on_is_told_to_set_up_rules():
+    with pytest.raises(Refused, match="Set up its match rules first"):
+        actions.scan(Employee)
 
 
 @pytest.mark.parametrize(

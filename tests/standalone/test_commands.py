@@ -61,9 +61,9 @@ def test_the_demo_names_a_busy_port(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "sentence"), [("gone.csv", "There is no file gone.csv"), ("bad.csv", "Line 2, column")]
+    ("name", "sentence"), [("gone.csv", "There is no file gone.csv"), ("bad.csv", "Line 2")]
 )
 def test_the_demo_says_what_is_wrong_with_its_file(tmp_path, name, sentence):
-    (tmp_path / "bad.csv").write_text("birthdate\nsoon\n")
+    (tmp_path / "bad.csv").write_text('first_name,last_name\nAnn,"Lee\n')
 
     assert_fails_with(manage(tmp_path, "demo", name, "--port=0"), sentence)

@@ -24,7 +24,8 @@ class Visitor:
         return self
 
     def press(self, label, **fields):
-        button = next(b for b in self.page.select("main button") if label in b.text)
+        buttons = self.page.select("main button, main input[type=submit]")
+        button = next(b for b in buttons if label in (b.text or b.get("value", "")))
         form = self.page.find(id=button["form"]) if "form" in button.attrs else None
         form = form or button.find_parent("form")
         sent = [*form.select("input[type=hidden]"), button]
