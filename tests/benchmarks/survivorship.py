@@ -86,10 +86,10 @@ def contact(rng, id_):
 
 
 def seconds_per_set(document, sets, *, explain=False):
-    """The best of seven runs, in processor time."""
+    """The best of 21 runs, in processor time."""
     rule_set = RuleSet.from_dict(document)
     runs = []
-    for _ in range(7):
+    for _ in range(21):
         start = time.process_time()
         for records in sets:
             result = rule_set.merge(records)
