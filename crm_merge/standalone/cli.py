@@ -17,7 +17,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal cannot show must not end a command whose work is done.
         sys.stdout.reconfigure(errors="backslashreplace")
-    if sys.argv[1:2] == ["dedupe"]:  # It prints its own report.
+    if sys.argv[1:2] in (["dedupe"], ["demo"]):  # They print their own reports.
         os.environ.setdefault("CRM_MERGE_LOG_LEVEL", "WARNING")
     if not all(map(find_spec, _EXTRA)):
         sys.exit("This command needs an extra: install django-crm-merge[standalone].")

@@ -19,7 +19,7 @@ import time
 from functools import cache
 from pathlib import Path
 
-from tests.services import Postgres
+from tests.services import ROOT, Postgres
 
 TARGET, WIDE_TARGET = 150, 500
 WIDE_RECORDS, WIDE_FIELDS = 10, 1000
@@ -121,23 +121,33 @@ def report(name, times, target=None):
 
 
 def measure_lists(client, sets):
-    pick = random.Random(1).randint
-    cases = [
-        ("Queue", 60, TARGET, lambda: f"sets/?page={pick(1, 20)}"),
-        ("Queue, any page", 40, TARGET, lambda: f"sets/?page={pick(1, sets // 50)}"),
-        ("Queue, by confidence", 40, TARGET, lambda: "sets/?confidence=likely"),
-        ("Queue, sorted by size", 40, TARGET, lambda: "sets/?sort=size"),
-        ("Preview", 100, TARGET, lambda: f"sets/{pick(1, sets)}/"),
-        ("Queue, one owner", 5, TARGET, lambda: f"sets/?owner=Owner+{pick(100, 198)}"),
-        ("Queue, searched", 5, TARGET, lambda: f"sets/?q=person{5 * pick(1, sets)}@"),
-        ("Queue, sorted by owner", 5, TARGET, lambda: "sets/?sort=owner"),
-        ("Overview", 8, None, lambda: ""),
-    ]
-    missed = False
-    for name, count, target, path in cases:
+    from django.db import connection
+
+    def measure(name, count, path, target=TARGET):
         times = [timed(client.get, f"/dedupe/{path()}")[0] for _ in range(count + 1)]
-        missed |= report(name, times[1:], target)
-    return missed
+        return report(name, times[1:], target)
+
+    pick = random.Random(1).randint
+    filters = {
+        "searched": lambda: f"sets/?q=person{5 * pick(1, sets)}@",
+        "one owner of 199": lambda: f"sets/?owner=Owner+{pick(100, 198)}",
+        "one source of 7": lambda: f"sets/?source=source+{pick(0, 6)}",
+    }
+    missed = [
+        measure("Queue", 60, lambda: f"sets/?page={pick(1, 20)}"),
+        measure("Queue, any page", 40, lambda: f"sets/?page={pick(1, sets // 50)}"),
+        measure("Queue, by confidence", 40, lambda: "sets/?confidence=likely"),
+        measure("Queue, sorted by size", 40, lambda: "sets/?sort=size"),
+        measure("Queue, sorted by owner", 10, lambda: "sets/?sort=owner"),
+        measure("Preview", 100, lambda: f"sets/{pick(1, sets)}/"),
+        measure("Overview", 8, lambda: "", None),
+        *(measure(f"Queue, {name}", 10, path) for name, path in filters.items()),
+    ]
+    manual = (ROOT / "docs" / "deployment.md").read_text()
+    for statement in re.search("```sql\n(.*?);\n```", manual, re.DOTALL)[1].split(";"):
+        connection.cursor().execute(statement)
+    missed += (measure(f"Queue, {name}, indexed", 40, path) for name, path in filters.items())
+    return any(missed)
 
 
 def measure_wide(client):
@@ -216,7 +226,7 @@ def main():
         client = start_django(server.url, folder)
         fill(contacts)
         print(f"{contacts:,} contacts, {contacts // 10:,} open sets", flush=True)
-        return measure_lists(client, contacts // 10) | measure_wide(client)
+        return measure_wide(client) | measure_lists(client, contacts // 10)
 
 
 if __name__ == "__main__":
