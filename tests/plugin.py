@@ -12,6 +12,7 @@ POSTGRES = pytest.StashKey[Postgres]()
 MARKERS = {
     "postgres": "needs the suite to be on PostgreSQL (--postgres)",
     "sqlite": "needs the suite to be on SQLite",
+    "front": "is about a page or route, not its queries, so .ci/run does not repeat it",
     "database": "uses the test database (added automatically)",
     "service": "uses Redis or a Celery worker (added automatically)",
     "browser": "uses Chromium (added automatically)",

@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from rest_framework.authtoken.models import Token
 
 from crm_merge import actions
@@ -15,6 +16,8 @@ from crm_merge.contacts.models import Contact, CustomField
 from crm_merge.models import DuplicateSet, Merge, RuleSet, Run, Scan
 from crm_merge.standalone.demo import sample
 from tests.api.tools import ROOT, operations
+
+pytestmark = pytest.mark.front
 
 LONG = int(os.environ.get("CRM_MERGE_FUZZ_EXAMPLES", "0"))
 

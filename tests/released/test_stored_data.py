@@ -8,6 +8,7 @@ approved, with a typed title; and C1 and C2 are dismissed.
 
 import csv
 import json
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -17,8 +18,23 @@ import pytest
 from tests.standalone.project import manage
 
 RELEASES = sorted(dump.parent for dump in Path(__file__).parent.glob("*/database.sql"))
-CHILDREN = """
+USE = """
+from django.core.management import call_command
 from crm_merge.contacts.models import Contact
+
+call_command("migrate")
+with open("dumped.json", "w", encoding="utf-8") as file:
+    call_command("dedupe", "rules", "dump", stdout=file)
+for line in (
+    "rules load rules.json",
+    "import contacts.csv --source crm",
+    "scan",
+    "merge --all",
+    "export contacts --out merged.csv",
+    "undo --merge 1",
+    "export contacts --out restored.csv",
+):
+    call_command("dedupe", *line.split())
 a2 = Contact.objects.get(external_id="A2")
 print(a2.activities.get(), a2.opportunities.get().amount, a2.campaign_memberships.get(), sep="; ")
 """
@@ -32,33 +48,20 @@ def contacts(path):
 @pytest.mark.sqlite
 @pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 def test_a_released_database_migrates_and_keeps_its_merges_approvals_and_rules(release, tmp_path):
-    def run(*arguments):
-        result = manage(tmp_path, *arguments)
-        assert result.returncode == 0, result.stderr
-        return result.stdout
-
-    def exported():
-        run("dedupe", "export", "contacts", "--out", "now.csv")
-        return contacts(tmp_path / "now.csv")
-
+    shutil.copytree(release, tmp_path, dirs_exist_ok=True)
     (tmp_path / "data").mkdir()
     with closing(sqlite3.connect(tmp_path / "data" / "db.sqlite3")) as database:
         database.executescript((release / "database.sql").read_text(encoding="utf-8"))
-    run("migrate")
 
-    rules = json.loads((release / "rules.json").read_text(encoding="utf-8"))
-    assert json.loads(run("dedupe", "rules", "dump")) == rules
-    run("dedupe", "rules", "load", release / "rules.json")
+    result = manage(tmp_path, "shell", "-c", USE)
 
-    run("dedupe", "import", release / "contacts.csv", "--source", "crm")
-    run("dedupe", "scan")
-    run("dedupe", "merge", "--all")
-    merged = exported()
+    assert result.returncode == 0, result.stderr
+    dumped, rules = (json.loads((tmp_path / f"{n}.json").read_bytes()) for n in ("dumped", "rules"))
+    assert dumped == rules
+    merged = contacts(tmp_path / "merged.csv")
     assert list(merged) == ["A1", "B1", "C1", "C2"]
     assert merged["B1"]["title"] == "Buyer"
-
-    run("dedupe", "undo", "--merge", "1")
-    restored, before = exported(), contacts(release / "before.csv")
+    restored, before = contacts(tmp_path / "restored.csv"), contacts(release / "before.csv")
     for key in ("A1", "A2"):
         assert restored[key].items() >= before[key].items()
-    assert run("shell", "-v0", "-c", CHILDREN) == "Call A2; 10.10; Spring (Replied)\n"
+    assert result.stdout.endswith("Call A2; 10.10; Spring (Replied)\n")

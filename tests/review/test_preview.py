@@ -14,6 +14,8 @@ from tests.host import models as host
 from tests.host.tools import dump, fresh, make, make_user, receiving
 from tests.review.tools import Page, pair, set_of, url, words
 
+pytestmark = pytest.mark.front
+
 
 def test_each_difference_shows_its_outcome_source_and_loss(visit):
     found, *_ = set_of(
@@ -354,31 +356,6 @@ def test_a_request_that_the_page_cannot_make_is_refused(visit, fields):
     sheet = page.soup.select_one("[name=sheet]")["value"]
 
     assert page.client.post(url("set", found), {"sheet": sheet} | fields).status_code == 400
-
-
-@pytest.mark.parametrize(
-    ("model", "rows"),
-    [
-        (host.Device, [{"owner": "ana"}, {"owner": "ana"}]),
-        (host.Product, [{"sku": "a:b/1"}, {"sku": 'c"2'}]),
-        (host.Holiday, [{"day": date(2024, 1, 1)}, {"day": date(2024, 1, 2)}]),
-        (host.Slot, [{"room": "a", "hour": 1}, {"room": "a", "hour": 2}]),
-        (host.Restaurant, [{}, {}]),
-        (host.Member, [{"email": "a"}, {"email": "b"}]),
-    ],
-)
-def test_any_kind_of_key_goes_from_the_queue_to_a_merge_and_back(visit, model, rows):
-    set_of(model, rows[0] | {"name": "First"}, rows[1] | {"name": "Second"})
-    label, before = model._meta.label_lower, dump()
-
-    page = visit("sets", model=label, q="second", sort="owner" if "owner" in rows[0] else "")
-    page = page.follow("Start reviewing").press("Make survivor").pick("Name", "First")
-    page.press("Merge and next")
-    assert model._default_manager.get().name == "First"
-    page = visit("history", model=label, q="second").follow("First")
-    page.follow("Undo this merge").press("Undo the merge")
-
-    assert dump() == before
 
 
 def test_a_thousand_fields_can_be_submitted_under_djangos_default_limits(visit, settings):

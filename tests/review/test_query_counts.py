@@ -1,4 +1,3 @@
-import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
@@ -42,33 +41,30 @@ def grow(size):
     return {"set": [one() for _ in range(size)][-1], "merge": merges[-1], "pair": of_two}
 
 
-@pytest.mark.parametrize(
-    ("name", "about", "query"),
-    [
-        ("overview", None, {}),
-        ("sets", None, {}),
-        ("sets", None, {"q": "ada", "sort": "owner"}),
-        ("sets", None, {"model": "host.account"}),
-        ("set", "set", {}),
-        ("fix", "set", {"add-q": "ada"}),
-        ("history", None, {}),
-        ("history", None, {"q": "ada"}),
-        ("merge", "merge", {}),
-        ("undo", "pair", {}),
-    ],
-)
-def test_queries_do_not_grow_with_rows_or_fields(client, ana, name, about, query):
-    client.force_login(ana)
-    counts = []
-    for size in (2, 5):
-        made = grow(size)
-        address = url(name, *[made[about]] if about else [], **query)
+def test_queries_do_not_grow_with_rows_or_fields(client, ana):
+    def count(address):
         client.get(address)
         with CaptureQueriesContext(connection) as queries:
             assert client.get(address).status_code == 200
-        counts.append(len(queries))
+        return len(queries)
 
-    assert counts[0] == counts[1]
+    def counts(made):
+        return {
+            "overview": count(url("overview")),
+            "queue": count(url("sets")),
+            "queue, searched": count(url("sets", q="ada", sort="owner")),
+            "queue, scoped": count(url("sets", model="host.account")),
+            "preview": count(url("set", made["set"])),
+            "fix": count(url("fix", made["set"], **{"add-q": "ada"})),
+            "history": count(url("history")),
+            "history, searched": count(url("history", q="ada")),
+            "merge": count(url("merge", made["merge"])),
+            "undo": count(url("undo", made["pair"])),
+        }
+
+    client.force_login(ana)
+
+    assert counts(grow(2)) == counts(grow(5))
 
 
 def test_names_that_follow_a_link_fetch_the_links_together(db, django_assert_num_queries):

@@ -10,6 +10,8 @@ from tests.host.models import Account, Customer
 from tests.host.tools import rule
 from tests.rules.driving import Editor, new_url, saved, soup_of, table_of, url, words
 
+pytestmark = pytest.mark.front
+
 TWO = {
     "rules": [
         {"name": "Who", "fields": ["name", "title"], "strategy": "always_replace"},

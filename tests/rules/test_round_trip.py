@@ -13,6 +13,8 @@ from merge_rules.survivorship import CRITERIA, STRATEGIES, TESTS
 from tests.host.models import Account, Customer
 from tests.rules.driving import saved
 
+pytestmark = pytest.mark.front
+
 EVERYTHING = {
     "survivor": [
         {"by": "ranked", "field": "status", "values": ["vip", "new", "retired"]},

@@ -11,6 +11,8 @@ from tests.host.models import Account, Tenant
 from tests.host.tools import make, rule
 from tests.rules.driving import Editor, saved, table_of, url
 
+pytestmark = pytest.mark.front
+
 NAMES = [f"metric_{number}" for number in range(2000)]
 
 
