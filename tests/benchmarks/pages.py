@@ -150,7 +150,7 @@ def measure_lists(client, sets):
     return any(missed)
 
 
-def measure_wide(client):
+def measure_wide(client, sets):
     from crm_merge import actions
     from crm_merge.contacts.models import Contact, CustomField
 
@@ -187,6 +187,10 @@ def measure_wide(client):
     missed = report(f"{name}, previewed", previews[1:], WIDE_TARGET)
     report(f"{name}, a value chosen", choices[1:])
     report(f"{name}, merged", merges[1:])
+    ordinary = random.Random(2).sample(range(1, sets + 1), 40)
+    times = [timed(client.get, f"/dedupe/sets/{pk}/")[0] for pk in ordinary]
+    missed |= report(f"Preview, with {WIDE_FIELDS:,} empty custom fields", times, TARGET)
+    CustomField.objects.all().delete()
     return missed
 
 
@@ -205,6 +209,7 @@ def start_django(url, folder):
         DATABASE_URL=url,
         CRM_MERGE_DATA=folder,
         CELERY_BROKER_URL="memory://",
+        CRM_MERGE_LOG_LEVEL="WARNING",
         ALLOWED_HOSTS="testserver",
     )
     django.setup()
@@ -226,7 +231,7 @@ def main():
         client = start_django(server.url, folder)
         fill(contacts)
         print(f"{contacts:,} contacts, {contacts // 10:,} open sets", flush=True)
-        return measure_wide(client) | measure_lists(client, contacts // 10)
+        return measure_wide(client, contacts // 10) | measure_lists(client, contacts // 10)
 
 
 if __name__ == "__main__":
