@@ -1,3 +1,6 @@
+from importlib import import_module
+from pkgutil import iter_modules
+
 from django.apps import AppConfig
 from django.db.models import F
 
@@ -16,6 +19,11 @@ ACCOUNT_FIELDS = [
 
 class HostConfig(AppConfig):
     name = "tests.host"
+
+    def import_models(self):
+        super().import_models()
+        found = iter_modules([f"{self.path}/topics"], "tests.host.topics.")
+        self.topics = [import_module(module.name) for module in found]
 
     def ready(self):
         from tests.host import models
@@ -47,3 +55,5 @@ class HostConfig(AppConfig):
             *(models.Product, models.Holiday, models.Slot, models.Reminder, models.Employee),
         ):
             crm_merge.register(model)
+        for topic in self.topics:
+            topic.register()

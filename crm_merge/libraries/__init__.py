@@ -1,0 +1,1 @@
+"""What popular Django libraries need of a merge, where no general mechanism can tell."""

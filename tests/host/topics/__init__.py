@@ -1,0 +1,1 @@
+"""More models of the host app, one module for each topic. Each has a `register()` function."""
