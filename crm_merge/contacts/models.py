@@ -25,6 +25,7 @@ class Contact(models.Model):
     other_email = models.CharField(_("other email"), max_length=500, blank=True)
     phone = models.CharField(_("phone"), max_length=255, blank=True)
     mobile = models.CharField(_("mobile"), max_length=255, blank=True)
+    other_phone = models.CharField(_("other phone"), max_length=255, blank=True)
     company = models.CharField(_("company"), max_length=500, blank=True)
     title = models.CharField(_("job title"), max_length=500, blank=True)
     street = models.TextField(_("street"), blank=True)

@@ -71,10 +71,30 @@ def test_title_beside_a_job_title_is_a_form_of_address(load):
 
 
 def test_a_second_column_for_a_field_is_kept_and_fills_its_gaps(load):
-    load("Name,Business Phone,Home Phone\nAnn,111,222\nBen,,333\n")
+    load("Name,Business Phone,Home Phone,Other Phone\nAnn,111,222,444\nBen,,333,\nCy,,,555\n")
 
-    stored = Contact.objects.order_by("pk").values_list("phone", "custom")
-    assert list(stored) == [("111", {"home_phone": "222"}), ("333", {"home_phone": "333"})]
+    assert list(Contact.objects.order_by("pk").values_list("phone", "other_phone", "custom")) == [
+        ("111", "444", {"home_phone": "222"}),
+        ("333", "", {"home_phone": "333"}),
+        ("555", "555", {}),
+    ]
+
+
+@pytest.mark.parametrize("header", ["Home Phone", "OtherPhone", "Phone 2", "Alternate phone"])
+def test_a_second_phone_is_the_other_phone_only_beside_a_first(load, header):
+    load(f"Name,{header},Phone\nAnn,222,111\n")
+    load(f"Name,{header}\nBen,333\n", name="more.csv")
+
+    stored = Contact.objects.order_by("pk").values_list("phone", "other_phone")
+    assert list(stored) == [("111", "222"), ("333", "")]
+
+
+def test_a_second_phone_that_has_a_custom_field_stays_there(load):
+    CustomField.objects.create(name="home_phone", label="Home Phone")
+
+    load("Name,Phone,Home Phone\nAnn,111,222\n")
+
+    assert Contact.objects.values_list("other_phone", "custom").get() == ("", {"home_phone": "222"})
 
 
 @pytest.mark.parametrize(

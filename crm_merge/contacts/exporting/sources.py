@@ -22,7 +22,10 @@ from crm_merge.storage.sql import chunks
 # The key that the import makes up for a row without an id.
 _MADE_UP = re.compile(r"#[0-9a-f]{32}-[0-9]+")
 # The labels of the custom fields where the import keeps what a cell's own field could not take.
-_SEVERAL = {"More emails": ("email", "other_email"), "More phones": ("phone", "mobile")}
+_SEVERAL = {
+    "More emails": ("email", "other_email"),
+    "More phones": ("phone", "mobile", "other_phone"),
+}
 _AS_WRITTEN = " (as written)"
 
 

@@ -23,12 +23,16 @@ class CustomFields:
     def named(self, name: str) -> CustomField | None:
         return self._by_name.get(name)
 
-    def for_column(self, label: str) -> CustomField:
-        """A field that no other column of this file has. A new one has no type yet."""
+    def known(self, label: str) -> list[CustomField]:
+        """The existing fields that a header could mean, the likeliest first."""
         named = self._by_name.get(label), self._by_label.get(label[:255].casefold())
         name = _as_name(label)
-        known = filter(None, [*named, self._by_name.get(name), self._by_letters.get(_joined(name))])
-        found = next((field for field in known if field.name not in self._claimed), None)
+        found = [*named, self._by_name.get(name), self._by_letters.get(_joined(name))]
+        return [field for field in found if field]
+
+    def for_column(self, label: str) -> CustomField:
+        """A field that no other column of this file has. A new one has no type yet."""
+        found = next((f for f in self.known(label) if f.name not in self._claimed), None)
         return self.claim(found or self._new(label, ""))
 
     def claim(self, field: CustomField) -> CustomField:

@@ -54,6 +54,14 @@ _ALIASES = {
     "set_id": "",
 }
 
+# These fill `phone` in a file that has no likelier column for it, and otherwise `other_phone`.
+SECOND_PHONES = [
+    *("otherphone", "phoneother", "otherphonenumber", "personotherphone", "secondaryphone"),
+    *("secondphone", "alternatephone", "alternativephone", "altphone", "additionalphone"),
+    *("phone2", "phonenumber2", "telephone2", "homephone", "phonehome", "homephonenumber"),
+    *("personhomephone", "businessphone2", "homephone2"),
+]
+
 ADDRESS = {
     "street": "street streetaddress address address1 addressline1 street1 streetaddress1 strasse"
     " adresse",
@@ -99,9 +107,12 @@ OWN = {plain(name): name for name in FIELDS}
 _MEANINGS = {
     alias: (name, rank)
     for name in (*FIELDS, *_ALIASES)
-    if name not in ADDRESS
+    if name not in (*ADDRESS, "other_phone")
     for rank, alias in enumerate([plain(name), *_ALIASES.get(name, "").split()])
 }
+_MEANINGS |= {word: ("phone", 90) for word in SECOND_PHONES if word not in _MEANINGS}
+#: The columns that every release's `export contacts` has.
+ALWAYS_EXPORTED = OWN.keys() - {"otherphone"}
 
 
 def is_known(header: str) -> bool:
@@ -142,8 +153,8 @@ def candidates(headers: Sequence[str], product: str) -> list[Candidate]:
 
     def in_context(one: Candidate) -> Candidate | None:
         word = words[one.index]
-        if headers[one.index] == one.name and not product:
-            return Candidate(-1, one.index, one.name)
+        if headers[one.index] in (one.name, "other_phone") and not product:
+            return Candidate(-1, one.index, headers[one.index])
         if word == "title" and has_job_title:
             return None  # It is Mr or Dr.
         if word == "reportsto" and is_foreign:

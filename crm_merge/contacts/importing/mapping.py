@@ -36,7 +36,7 @@ class ColumnMap:
     def __init__(self, headers: Sequence[str], options: Options) -> None:
         self.headers, self.labels = headers, _labels(headers)
         self.custom = CustomFields()
-        self.is_own_export = set(map(plain, headers)) >= {_EXPORTED_ID, *vocabulary.OWN}
+        self.is_own_export = set(map(plain, headers)) >= {_EXPORTED_ID, *vocabulary.ALWAYS_EXPORTED}
         self.product = "" if self.is_own_export else vocabulary.product_of(headers)
         self._candidates = self._find_candidates()
         self._meanings = {one.index: one.name for one in self._candidates}
@@ -85,10 +85,23 @@ class ColumnMap:
             if one.index not in targets and one.name not in taken:
                 targets[one.index] = one.name
                 taken.add(one.name)
+        if "other_phone" not in taken and (spare := self._second_phones(targets)):
+            targets[spare[0]] = "other_phone"
         by_kind = {kind: target for target, kind in _KINDS.items()}
         return [
             targets.get(index) or (consent and by_kind.get(consent.kind)) or CUSTOM
             for index, consent in enumerate(self._consents)
+        ]
+
+    def _second_phones(self, targets: Mapping[int, str]) -> list[int]:
+        """The free columns that could fill `other_phone`. One with a custom field stays there."""
+        return [
+            one.index
+            for word in vocabulary.SECOND_PHONES
+            for one in self._candidates
+            if plain(self.headers[one.index]) == word
+            and one.index not in targets
+            and not self.custom.known(self.labels[one.index])
         ]
 
     def _column(self, index: int, target: str) -> FileColumn:
@@ -97,6 +110,8 @@ class ColumnMap:
         if target in FIELDS:
             column.role, column.name = Role.FIELD, target
             column.type = _TYPES.get(FIELDS[target].get_internal_type(), "text")
+            if target == "other_phone" and index not in self._chosen:
+                column.backs = "phone" if self._meanings.get(index) == "phone" else ""
         elif target in _ROLES:
             column.role, column.name = _ROLES[target], target
         elif target != SKIP:

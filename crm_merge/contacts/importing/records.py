@@ -20,7 +20,9 @@ from crm_merge.contacts.importing.outcome import KEEP, Problems, quoted
 from crm_merge.contacts.importing.sheets import Row
 
 _EMAILS, _PHONES = ("email", "other_email"), ("phone", "mobile")
-_MORE = dict.fromkeys(_EMAILS, "More emails") | dict.fromkeys(_PHONES, "More phones")
+_MORE = dict.fromkeys(_EMAILS, "More emails") | dict.fromkeys(
+    (*_PHONES, "other_phone"), "More phones"
+)
 _BETWEEN_VALUES = {"Google": ":::", "Pipedrive": ",", "HubSpot": ";"}
 _BETWEEN_TAGS = {"Google": ":::", "Pipedrive": ",", "Zoho": ","}
 _WHOLE_VALUE = re.compile(r".+@.+|(\D*\d){6}.*")

@@ -18,7 +18,7 @@ from crm_merge.storage import sql
 Identity = tuple[str, str]
 """A source and an external id."""
 
-_WHO = frozenset({*NAME, "company", "email", "other_email", "phone", "mobile"})
+_WHO = frozenset({*NAME, "company", "email", "other_email", "phone", "mobile", "other_phone"})
 _ROW = ("contact_id", "original_contact_id", "file_id", "line", "source", "key", "values")
 
 
