@@ -1,7 +1,7 @@
 """Our tables. They name a host's rows by content type and text key, never by foreign key."""
 
 from crm_merge.models.journal import Merge, MergedRecord
-from crm_merge.models.matching import MatchEntry, MatchKey, MatchSetup, Scan
+from crm_merge.models.matching import MatchEntry, MatchKey, MatchRuleVersion, MatchSetup, Scan
 from crm_merge.models.rules import FieldTag, Rule, RuleSet, RuleVersion
 from crm_merge.models.runs import Run, RunEntry, RunUndo, UndoEntry
 from crm_merge.models.sets import Confidence, DuplicateSet, Member, Separation
@@ -12,6 +12,7 @@ __all__ = [
     "FieldTag",
     "MatchEntry",
     "MatchKey",
+    "MatchRuleVersion",
     "MatchSetup",
     "Member",
     "Merge",

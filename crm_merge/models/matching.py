@@ -25,9 +25,19 @@ class MatchSetup(AboutModel):
     )
     changed_at = models.DateTimeField(_("changed"), null=True, blank=True)
     changed_by = user_key(_("changed by"))
+    #: The number of the latest MatchRuleVersion; 0 if the rules were never saved.
+    version = models.PositiveIntegerField(default=0)
+    #: What the last full scan concluded from sample values, on which the proposed rules depend.
+    sampled = models.JSONField(null=True, blank=True)
 
     #: Set while a scan writes match keys. If it stops there, the next one writes them all again.
     filing = models.BooleanField(default=False)
+    #: Identifies the rules under which the last scan indexed every record. Empty if none did.
+    indexed_digest = models.CharField(max_length=64, blank=True)
+    #: In a large table, the highest key or creation time that the last scan saw.
+    indexed_until = models.TextField(blank=True)
+    #: Whether existing rows were changed without `save()` since the last scan began.
+    written_in_bulk = models.BooleanField(default=False)
     statistics = models.BinaryField(default=b"")
     statistics_digest = models.CharField(max_length=64, blank=True)
 
@@ -38,6 +48,31 @@ class MatchSetup(AboutModel):
 
     def __str__(self) -> str:
         return _("Match rules for %s") % self.content_type.name
+
+
+class MatchRuleVersion(AboutModel):
+    """A model's match rules and check-on-save settings as they were saved once."""
+
+    number = models.PositiveIntegerField()
+    #: Empty for a return to the proposed rules.
+    document = models.JSONField(null=True, blank=True)
+    on_save = models.CharField(_("on save"), max_length=10, choices=MatchSetup.OnSave)
+    on_save_confidence = models.CharField(_("from confidence"), max_length=10, choices=Confidence)
+    note = models.CharField(_("note"), max_length=200, blank=True)
+    created_at = models.DateTimeField(_("saved"), default=timezone.now)
+    created_by = user_key(_("saved by"))
+
+    class Meta:
+        verbose_name = _("match rule version")
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(
+                fields=["content_type", "number"], name="crm_merge_match_version_number"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return _("Version %(number)s") % {"number": self.number}
 
 
 class MatchEntry(AboutModel):
