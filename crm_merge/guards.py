@@ -26,10 +26,10 @@ def install(schema: Schema, **_signal: Any) -> None:
         _guard_updates(part.concrete)
 
 
-def _deleting(origin: Any, sender: type[Model]) -> list[Any]:
-    """Django announces all the rows of one `delete()` before it deletes any. Collecting their keys
+def _deleting(origin: Any, sender: type[Model]) -> list[Model]:
+    """Django announces all the rows of one `delete()` before it deletes any. Collecting them
     on the queryset or instance that started it lets us erase them in one go."""
-    batches: dict[type[Model], list[Any]] = vars(origin).setdefault("_crm_merge_deleting", {})
+    batches: dict[type[Model], list[Model]] = vars(origin).setdefault("_crm_merge_deleting", {})
     return batches.setdefault(sender, [])
 
 
@@ -38,7 +38,7 @@ def _note_deleting(
     sender: type[Model], instance: Model, origin: Any = None, **_signal: Any
 ) -> None:
     if not merge_in_progress():
-        _deleting(instance if origin is None else origin, sender).append(instance.pk)
+        _deleting(instance if origin is None else origin, sender).append(instance)
 
 
 @hooks.skipped_in_bulk
@@ -47,9 +47,15 @@ def _erase_deleted(
 ) -> None:
     noted = _deleting(instance if origin is None else origin, sender)
     if noted and (schema := find_schema(sender)):
-        pks = set(map(schema.table.pk, noted))
+        table = schema.table
+        rows = {
+            table.pk(record): {n: v for n, v in vars(record).items() if n in table.fields}
+            for record in noted
+            if record.pk is not None
+        }
         noted.clear()
-        forget_deleted(schema, pks - reads.present(schema.table.query(), pks))
+        still_there = reads.present(table.query(), rows)
+        forget_deleted(schema, {pk: row for pk, row in rows.items() if pk not in still_there})
 
 
 def _guard_updates(model: Any) -> None:

@@ -12,8 +12,12 @@ pre_merge = Signal()
 post_merge = Signal()
 #: sender, merge, user.
 post_undo = Signal()
-#: sender, keys (the text keys of every record in the person's chain of merges).
+#: sender, keys (the text keys of every record in the person's chain of merges), rows (those records
+#: as dicts by attribute name, as far as they are still known; a dict may lack columns).
 post_erase = Signal()
+#: Some merges' snapshots have passed SNAPSHOT_DAYS. sender, keys (the text keys of the records that
+#: they merged away), rows (as above), living_keys (the records that those are part of today).
+post_expire = Signal()
 
 _in_progress: ContextVar[bool] = ContextVar("crm_merge_in_progress", default=False)
 

@@ -89,7 +89,6 @@ def _add(duplicate_set: DuplicateSet, record: Any, user: access.User) -> None:
         sentence = _("That record is in a set that is about to be merged.")
         raise MergeRefused(sentence, code="busy")
     left = states.remove_members(schema, new)
-    states.change(left, State.OPEN, **states.NO_APPROVAL)
     states.add_members(schema, [(current.pk, key) for key in new])
     chosen = {"origin": DuplicateSet.Origin.MANUAL, "confidence": Confidence.POSSIBLE}
     sets.settle([current], State.OPEN, score=None, decided_by=None, **chosen, **states.NO_APPROVAL)

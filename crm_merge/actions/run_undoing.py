@@ -23,8 +23,7 @@ def start_undo(run: Run, *, user: access.User = None) -> RunUndo:
 
     The same request again returns the undo that is under way.
     """
-    access.require(user, "undo")
-    access.require_run(user, run)
+    undoing.require_undo_run(user, run)
     runs.end(run, Run.State.CANCELLED)
     with transaction.atomic():
         runs.row(run).update(touched_at=timezone.now())  # Two requests take turns here.
@@ -64,7 +63,7 @@ def take_turn(undo_id: int, nudge: int | None = None) -> None:
             return
         if undo.expired_leases >= leases.MOST_EXPIRED:
             _end(undo, _("A worker died three times while working on it."))
-        elif problem := runs.lost_permission(undo, "undo"):
+        elif problem := _lost_permission(undo):
             _end(undo, problem)
         try:
             while not undo.finished_at:
@@ -79,6 +78,11 @@ def take_turn(undo_id: int, nudge: int | None = None) -> None:
             _end(undo, runs.met(error))
     if not undo.finished_at and nudge in (None, undo.nudges):
         dispatch.send(dispatch.UNDO_RUN, undo.pk, undo.nudges)
+
+
+def _lost_permission(undo: RunUndo) -> str | None:
+    problems = (runs.lost_permission(undo, name) for name in undoing.permissions_to_undo(undo.run))
+    return next(filter(None, problems), None)
 
 
 def _undo_batch(undo: RunUndo) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from django.db.models import Q
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -123,7 +124,15 @@ def remove_members(schema: Schema, keys: Collection[str]) -> set[int]:
 
 
 def recount(set_ids: Collection[int]) -> None:
-    """After a change of members: close the sets left with fewer than two."""
+    """Bring sets up to date after a change of members, and close those left with fewer than two.
+
+    An approval or a hold was about the earlier members, so such a set is opened for review again.
+    """
+    outdated = DuplicateSet.objects.filter(
+        Q(state=State.HELD) | ~Q(fingerprint=""), state__in=DuplicateSet.LIVE
+    )
+    reopened = list(reads.where_in(outdated.values_list("pk", flat=True), "pk", set_ids))
+    change(reopened, State.OPEN, run=None, decided_by=None, **NO_APPROVAL)
     keys, table = member_keys(set_ids), table_of(DuplicateSet)
     sizes = [(len(keys[set_id]), set_id) for set_id in set_ids]
     sql.update(table, [table.fields["size"]], table.pk_fields, sizes)
@@ -145,7 +154,7 @@ def follow_merges(schema: Schema, merges: Mapping[int, Sequence[str]]) -> None:
     places = {key: pk for pk in sorted(others) for key in sorted(keys[pk]) if key in merge_of}
     losers = [key for key in places if key != merges[merge_of[key]][0]]
     if losers:
-        remove_members(schema, losers)
+        changed = remove_members(schema, losers)
         heirs = {merges[merge_of[key]][0]: places[key] for key in losers}
         add_members(schema, [(pk, key) for key, pk in heirs.items() if key not in places])
-        recount(others)
+        recount(changed)

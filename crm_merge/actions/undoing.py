@@ -75,8 +75,24 @@ def _visible(merge: Merge, user: access.User) -> Merge:
     raise PermissionDenied(_("You may not see the records of this merge."))
 
 
-def _undo_run(run: Run, user: access.User, progress: runs.Progress | None) -> UndoResult:
+def permissions_to_undo(run: Run) -> tuple[str, ...]:
+    """The permissions, all of them, that undoing this run takes. A reviewed set is one merge."""
+    return ("undo",) if run.kind == Run.Kind.REVIEW else ("undo", "merge_in_bulk")
+
+
+def may_undo_run(user: access.User, run: Run) -> bool:
+    return all(access.allowed(user, permission) for permission in permissions_to_undo(run))
+
+
+def require_undo_run(user: access.User, run: Run) -> None:
+    """Raise PermissionDenied unless the user may see this run and undo it."""
+    for permission in permissions_to_undo(run):
+        access.require(user, permission)
     access.require_run(user, run)
+
+
+def _undo_run(run: Run, user: access.User, progress: runs.Progress | None) -> UndoResult:
+    require_undo_run(user, run)
     runs.end(run, Run.State.CANCELLED)
     merge_ids = list(run.merges.filter(undone_at=None).order_by("-pk").values_list("pk", flat=True))
     result = UndoResult()

@@ -56,8 +56,8 @@ class ContactAdmin(MergeAdminMixin, DuplicateCheckAdminMixin, ModelAdmin):
     list_display = ["name", "email", "phone", "company"]
     list_filter = ["is_active", "email_opt_out", "do_not_call", "source"]
     search_fields = [
-        *("first_name", "last_name", "email", "other_email", "phone", "mobile", "company"),
-        "=external_id",
+        *("first_name", "last_name", "email", "other_email", "phone", "mobile", "other_phone"),
+        *("company", "=external_id"),
     ]
     ordering = ["last_name", "first_name", "pk"]
     autocomplete_fields = ["reports_to"]
@@ -93,7 +93,7 @@ class ContactAdmin(MergeAdminMixin, DuplicateCheckAdminMixin, ModelAdmin):
             _("Name"): [("first_name", "middle_name"), ("last_name", "suffix")],
             _("Contact details"): [
                 ("email", "other_email"),
-                ("phone", "mobile"),
+                ("phone", "mobile", "other_phone"),
                 ("email_opt_out", "do_not_call", "is_active"),
             ],
             _("Work"): [("company", "title"), "reports_to"],

@@ -79,7 +79,7 @@ def test_the_sweep_resumes_an_undo_whose_worker_died(broker):
 
 def test_an_undo_stops_when_its_user_has_gone(broker):
     make_sets(5)
-    ana = make_user("ana", "undo")
+    ana = make_user("ana", "undo", "merge_in_bulk")
     run_undoing.start_undo(actions.merge_all(Customer), user=ana)
 
     ana.delete()

@@ -57,6 +57,9 @@ def test_a_released_database_migrates_and_keeps_its_merges_approvals_and_rules(r
 
     assert result.returncode == 0, result.stderr
     dumped, rules = (json.loads((tmp_path / f"{n}.json").read_bytes()) for n in ("dumped", "rules"))
+    # No match rules are stored, so these are proposed from the model, which may have gained fields.
+    proposed, earlier = dumped["matching"].pop("fields"), rules["matching"].pop("fields")
+    assert all(field in proposed for field in earlier)
     assert dumped == rules
     merged = contacts(tmp_path / "merged.csv")
     assert list(merged) == ["A1", "B1", "C1", "C2"]
