@@ -1,79 +1,51 @@
-"""Email addresses and phone numbers, by syntax alone. Their libraries load on first use."""
+"""Check email addresses and compare phone numbers, by syntax alone."""
 
 import re
 
-_NOT_DIGITS = re.compile(r"\D+")
-_PUNCTUATION = re.compile(r"[\s().\-]+")
+from merge_rules.phones import Phone, is_valid_phone, read_phone, same_phone
 
-# The parser needs a region for numbers without "+". Other regions' numbers still parse.
-_REGION = "US"
+__all__ = ["is_valid_email", "is_valid_phone", "phone_key"]
+
+_TOP_LEVEL_DOMAIN = re.compile(r"(?<=\.)[a-z]{2,63}$", re.IGNORECASE)
+#: The most digits that an exit code and a trunk prefix add to a number.
+_MOST_PREFIX_DIGITS = 5
 
 
 def is_valid_email(text: str) -> bool:
     from email_validator import EmailNotValidError, validate_email
 
+    # The library also refuses reserved endings such as .local, which is not a matter of syntax.
+    address = _TOP_LEVEL_DOMAIN.sub("org", text.strip())
     try:
-        validate_email(text.strip(), check_deliverability=False, test_environment=True)
+        validate_email(address, check_deliverability=False)
     except EmailNotValidError:
         return False
     return True
-
-
-def is_valid_phone(text: str) -> bool:
-    """Whether the number has a possible length: for its country if it names one, else for any."""
-    import phonenumbers
-
-    try:
-        number = phonenumbers.parse(text, _REGION)
-    except phonenumbers.NumberParseException:
-        return False
-    digits = phonenumbers.national_significant_number(number)
-    if len(set(digits)) == 1:
-        return False
-    if "+" in text:
-        reason = phonenumbers.is_possible_number_with_reason(number)
-        return reason == phonenumbers.ValidationResult.IS_POSSIBLE
-    return 7 <= len(digits) <= 15
 
 
 class PhoneKey:
     """Equal to the same number written another way.
 
     A national number does not say which country it is in, so there is no canonical form to
-    compare. The last digits tell most numbers apart, and only the rest are parsed, in pairs.
+    compare. The last digits tell most numbers apart, and only the rest are compared in pairs.
     """
 
-    __slots__ = ("ending", "text")
+    __slots__ = ("phone",)
 
-    def __init__(self, text: str, ending: int) -> None:
-        self.text = text
-        self.ending = ending
+    def __init__(self, phone: Phone) -> None:
+        self.phone = phone
 
     def __hash__(self) -> int:
-        return self.ending
+        return int(self.phone.national[-4:])
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, PhoneKey) or self.ending != other.ending:
-            return False
-        return _bare(self.text) == _bare(other.text) or _same_number(self.text, other.text)
+        return isinstance(other, PhoneKey) and same_phone(self.phone, other.phone)
 
 
 def phone_key(text: str) -> PhoneKey | None:
-    """The key of a phone number, or None for text with too few digits to be one."""
-    digits = _NOT_DIGITS.sub("", text)
-    return PhoneKey(text, int(digits[-4:])) if len(digits) >= 4 else None
-
-
-def _bare(text: str) -> str:
-    return _PUNCTUATION.sub("", text).casefold()
-
-
-def _same_number(first: str, second: str) -> bool:
-    from phonenumbers import MatchType, NumberParseException, is_number_match, parse
-
-    try:
-        if parse(first, _REGION) == parse(second, _REGION):
-            return True
-    except NumberParseException:
-        return False
-    return is_number_match(first, second) in (MatchType.EXACT_MATCH, MatchType.NSN_MATCH)
+    """The key of a phone number. None for other text, and for text that holds a second number."""
+    phone = read_phone(text)
+    if phone is None or len(phone.national) < 4:
+        return None
+    unread = sum(map(str.isdigit, text)) - len("".join(phone))
+    return PhoneKey(phone) if unread <= _MOST_PREFIX_DIGITS else None

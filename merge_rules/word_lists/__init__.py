@@ -1,0 +1,70 @@
+"""Lists of given names, nicknames and countries, read on first use. README.md credits them."""
+
+import gzip
+from collections import defaultdict
+from functools import cache
+from importlib.resources import files
+
+from merge_rules.text import joined, word_map
+
+_COUNTRY_ALIASES = word_map("""
+    GB:uk,greatbritain,britain,england,scotland,wales,northernireland NL:holland,thenetherlands
+    US:unitedstatesofamerica,america AE:uae KR:korea,republicofkorea CZ:czechrepublic TR:turkey
+    RU:russianfederation CN:prc HK:hongkong CI:ivorycoast
+""")
+
+
+def _lines(name: str) -> list[list[str]]:
+    data = files(__name__).joinpath(name).read_bytes()
+    text = (gzip.decompress(data) if name.endswith(".gz") else data).decode()
+    return [line.split() for line in text.splitlines() if line and not line.startswith("#")]
+
+
+@cache
+def given_names() -> dict[str, str]:
+    """Each real given name, with "f" or "m" if nearly all its bearers are of one sex, else ""."""
+    lines = _lines("given_names.txt.gz")
+    return {name: sex.strip("-") for sex, _, *names in lines for name in names}
+
+
+@cache
+def common_given_names() -> frozenset[str]:
+    lines = _lines("given_names.txt.gz")
+    return frozenset(name for _, band, *names in lines if band == "common" for name in names)
+
+
+@cache
+def nickname_pairs() -> frozenset[tuple[str, str]]:
+    """Each given name with each of its nicknames, in both orders."""
+    from nicknames import NickNamer
+
+    pairs = {(name, nick) for name, nicks in NickNamer().nickname_lookup.items() for nick in nicks}
+    for names, *nicks in _lines("nicknames.txt"):
+        pairs.update((name, nick) for name in names.rstrip(":").split("/") for nick in nicks)
+    return frozenset(pairs | {(nick, name) for name, nick in pairs})
+
+
+@cache
+def related_names() -> dict[str, frozenset[str]]:
+    """Each name with its nicknames, its full forms, and its forms in other languages."""
+    related = defaultdict(set)
+    for one, two in nickname_pairs():
+        related[one].add(two)
+    for name, *others in _lines("translated_names.txt.gz"):
+        for other in others:
+            related[name].add(other)
+            related[other].add(name)
+    return {name: frozenset(others) for name, others in related.items()}
+
+
+@cache
+def country_names() -> dict[str, str]:
+    """ISO 3166 codes, by the country's three-letter code and its name in many languages."""
+    names = {name: code for code, *names in _lines("countries.txt.gz") for name in names}
+    return names | _COUNTRY_ALIASES
+
+
+def country_code(text: str) -> str:
+    """The two-letter code for a country's name or code, or "" if it is not known."""
+    name = joined(text)
+    return country_names().get(name) or (name.upper() if len(name) == 2 else "")
