@@ -13,7 +13,10 @@ class CrmMergeConfig(AppConfig):
     def ready(self) -> None:
         from crm_merge import checks, dispatch, groups, guards
         from crm_merge.matching import filing
+        from crm_merge.storage import routing, sqlite
 
+        routing.install()
+        sqlite.install()
         dispatch.remember_app()
         checks.install()
         post_migrate.connect(groups.create_groups, sender=self)

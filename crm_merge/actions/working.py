@@ -143,7 +143,7 @@ def _prepare(run: Run) -> bool:
 def _scan(run: Run) -> bool:
     """A scan covers every record, whoever asked; the run takes only what its user may see."""
     try:
-        scan(run.schema.model, incremental=True, progress=lambda _scan: _merge_reviewed_sets())
+        scan(run.schema.model, incremental=True, progress=lambda *_counts: _merge_reviewed_sets())
     except Refused as refusal:
         if refusal.code != "scan_running":  # For that, the sweep brings the run back.
             runs.end(run, Run.State.STOPPED, str(refusal))

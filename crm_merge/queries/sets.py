@@ -12,7 +12,7 @@ from crm_merge.models import DuplicateSet, Member
 from crm_merge.queries import naming
 from crm_merge.schema.columns import Column
 from crm_merge.schema.schema import Schema
-from crm_merge.storage import journal, reads
+from crm_merge.storage import journal, reads, text_search
 
 State = DuplicateSet.State
 
@@ -122,7 +122,7 @@ class Queue:
         if column.kind == "choice":
             codes = [c for c, label in field.flatchoices if text.lower() in str(label).lower()]
             return Q(**{f"{field.name}__in": codes})
-        return Q(**{f"{field.name}__icontains": text})
+        return text_search.contains(field.name, text)
 
     def _place(self) -> tuple[Any, bool]:
         """What the sets are sorted by, and whether it descends."""
