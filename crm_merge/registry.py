@@ -9,6 +9,7 @@ from django.db.models import Model, QuerySet
 from django.dispatch import Signal
 
 from crm_merge.schema.columns import CustomField
+from crm_merge.schema.roles.fields import set_roles
 from crm_merge.schema.schema import Schema
 
 M = TypeVar("M", bound=Model)
@@ -34,6 +35,8 @@ def register(
     relations: Mapping[str, str] | None = None,
     custom_fields: tuple[str, Callable[[], Iterable[CustomField]]] | None = None,
     default_rules: Mapping[str, Any] | None = None,
+    roles: Mapping[str, str | Iterable[str]] | None = None,
+    edit_permission: str | None = None,
 ) -> type[M]:
     """Make a model mergeable. System checks report any option that does not fit it."""
     if not (isinstance(model, type) and issubclass(model, Model)) or model._meta.abstract:
@@ -54,9 +57,17 @@ def register(
         policies=dict(relations or {}),
         custom_fields=custom_fields,
         default_rules={} if default_rules is None else default_rules,
+        roles=dict(roles or {}),
+        edit_permission=edit_permission or permission_name("change", model),
     )
+    set_roles(model, schema.roles)
     registered.send(model, schema=schema)
     return model
+
+
+def permission_name(action: str, model: type[Model]) -> str:
+    """Django's own permission, such as "auth.change_user"."""
+    return f"{model._meta.app_label}.{action}_{model._meta.model_name}"
 
 
 def find_schema(model: type[Model] | None) -> Schema | None:

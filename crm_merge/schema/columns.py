@@ -1,6 +1,6 @@
 """A column is anything that a rule can name: a field, a custom field, or a derived value."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
@@ -13,19 +13,12 @@ from django.db import models
 from django.utils import timezone
 from django.utils.text import capfirst
 
-from crm_merge.schema.tables import Field, is_automatic_time, is_generated, stored_as
+from crm_merge.schema.roles import Role
+from crm_merge.schema.tables import Field, is_automatic_time, is_generated
+from crm_merge.schema.types import kind_of
 from merge_rules import is_empty
 
-_KINDS: list[tuple[type | tuple[type, ...], str]] = [
-    (models.BooleanField, "boolean"),
-    (models.IntegerField, "integer"),
-    (models.DecimalField, "decimal"),
-    (models.FloatField, "float"),
-    (models.DateTimeField, "datetime"),
-    (models.DateField, "date"),
-    ((models.CharField, models.TextField), "text"),
-    (models.JSONField, "any"),
-]
+NO_ROLE = Role()
 
 #: A model field for each type of custom field, to parse its values.
 CUSTOM_TYPES: dict[str, Field] = {
@@ -48,6 +41,8 @@ class CustomField:
     type: str = "text"
     #: A rule, without `fields`, that merges it while no rule of the document in force names it.
     rule: Mapping[str, Any] | None = None
+    #: Corrects what its name says about it, as `register(roles=...)` does.
+    role: str | Sequence[str] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -63,6 +58,7 @@ class Column:
     #: A timestamp that Django sets: no part of a fingerprint, and merged only by a rule naming it.
     automatic: bool = False
     rule: Mapping[str, Any] | None = None
+    role: Role = NO_ROLE
 
     @property
     def max_length(self) -> int | None:
@@ -124,20 +120,10 @@ class Column:
     def to_json(self, value: Any) -> Any:
         if isinstance(value, date):
             return value.isoformat()
-        return str(value) if isinstance(value, Decimal) else value
+        return f"{value:f}" if isinstance(value, Decimal) else value
 
 
-def kind_of(field: Field) -> str:
-    if field.is_relation:
-        return "link"
-    field = stored_as(field)
-    if field.get_internal_type() == "ArrayField":
-        return "list"
-    kind = next((kind for classes, kind in _KINDS if isinstance(field, classes)), "other")
-    return "choice" if kind == "text" and field.choices else kind
-
-
-def field_column(field: Field, *, read_only: bool) -> Column:
+def field_column(field: Field, role: Role, *, read_only: bool) -> Column:
     return Column(
         # Rules know a record's key as "id", so an ordinary field of that name needs another.
         name="id_" if field.name == "id" else field.name,
@@ -148,6 +134,7 @@ def field_column(field: Field, *, read_only: bool) -> Column:
         field=field,
         read_only=read_only or is_generated(field),
         automatic=is_automatic_time(field),
+        role=role,
     )
 
 

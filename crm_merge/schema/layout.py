@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from django.db import models
 
 from crm_merge.schema.columns import Column, CustomField, label_for
+from crm_merge.schema.roles.fields import custom_field_roles, given_roles
 from crm_merge.schema.tables import JSON_NULL, Row, Table
 from merge_rules import is_empty
 
@@ -18,12 +19,19 @@ class Layout:
     """A model's columns at one moment. Custom fields change, so make one for each piece of work."""
 
     def __init__(
-        self, table: Table, columns: Iterable[Column], json_name: str | None, hidden: frozenset[str]
+        self,
+        table: Table,
+        columns: Iterable[Column],
+        json_name: str | None,
+        hidden: frozenset[str],
+        withheld: Mapping[str, Column],
     ) -> None:
         self.table = table
         self.columns = {column.name: column for column in columns}
         self.json_name = json_name
-        self._hidden = hidden
+        #: The secret and bookkeeping fields, which are not among the columns.
+        self.withheld = withheld
+        self._hidden = hidden | {c.source for c in withheld.values() if c.origin == "custom"}
         fields = [column for column in self.columns.values() if column.origin == "field"]
         self._fields = [(column.name, column.source) for column in fields]
         self._odd_blanks = [
@@ -47,21 +55,27 @@ class Layout:
 
     def with_custom(self, described: Iterable[CustomField]) -> "Layout":
         """This layout and more custom fields. One named like a field becomes `column.name`."""
-        columns = dict(self.columns)
+        columns, withheld, described = dict(self.columns), dict(self.withheld), list(described)
+        roles = custom_field_roles(tuple((c.name, c.label, c.type) for c in described))
+        given = given_roles(self.table)
         for custom in described:
-            taken = custom.name == "id" or custom.name in self.columns
+            taken = custom.name == "id" or custom.name in self.columns or custom.name in withheld
             name = f"{self.json_name}.{custom.name}" if taken else custom.name
             if custom.name not in self._hidden and custom.name not in self._custom:
                 label = custom.label or label_for(custom.name)
-                columns[name] = Column(
+                role = roles[custom.name]
+                for correction in filter(None, [custom.role, given.get(name)]):
+                    role = role.corrected(correction)
+                (withheld if role.is_withheld else columns)[name] = Column(
                     name=name,
                     label=label,
                     kind=custom.type,
                     origin="custom",
                     source=custom.name,
                     rule=custom.rule,
+                    role=role,
                 )
-        return Layout(self.table, columns.values(), self.json_name, self._hidden)
+        return Layout(self.table, columns.values(), self.json_name, self._hidden, withheld)
 
     def covering(self, rows: Iterable[Row]) -> "Layout":
         """This layout and any JSON key of the rows that nothing describes, so none is lost."""

@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any
 from django.apps import apps
 from django.db.models import Model, QuerySet
 
-from crm_merge.schema.columns import Column, CustomField, field_column, kind_of, label_for
+from crm_merge.schema.columns import Column, CustomField, field_column, label_for
 from crm_merge.schema.layout import Layout
 from crm_merge.schema.relations import STAY, Relation, relations_of
+from crm_merge.schema.roles import field_roles
+from crm_merge.schema.roles.relations import HISTORY, RelationRole, relation_role
 from crm_merge.schema.tables import Table, is_modified_time, table_of
+from crm_merge.schema.types import kind_of
 
 if TYPE_CHECKING:
     from django.contrib.contenttypes.models import ContentType
@@ -28,6 +31,9 @@ class Schema:
     policies: Mapping[str, str]
     custom_fields: tuple[str, Callable[[], Iterable[CustomField]]] | None
     default_rules: Mapping[str, Any]
+    roles: Mapping[str, Any]
+    #: The permission that a person needs to type a value into a merge.
+    edit_permission: str
 
     @property
     def label(self) -> str:
@@ -68,8 +74,23 @@ class Schema:
     def policy(self, relation: Relation) -> str | None:
         return next((self.policies[n] for n in relation.names if n in self.policies), None)
 
+    def role_of(self, relation: Relation) -> RelationRole:
+        if given := next((self.roles[n] for n in relation.names if n in self.roles), None):
+            return RelationRole(str(given), "It is set by register().")
+        return relation_role(relation)
+
     def stays(self, relation: Relation) -> bool:
-        return self.policy(relation) == STAY
+        """Whether the relation's rows are left as they are."""
+        return relation in self._staying
+
+    @cached_property
+    def _staying(self) -> set[Relation]:
+        return {
+            relation
+            for relation in self.relations
+            if (policy := self.policy(relation)) == STAY
+            or (policy is None and self.role_of(relation).name == HISTORY)
+        }
 
     @property
     def json_name(self) -> str | None:
@@ -93,7 +114,9 @@ class Schema:
         fields = self._field_columns()
         for column in fields:
             derived.pop(column.name, None)
-        return Layout(self.table, [*fields, *derived.values()], self.json_name, self.exclude)
+        withheld = {column.name: column for column in fields if column.role.is_withheld}
+        columns = [*(c for c in fields if c.name not in withheld), *derived.values()]
+        return Layout(self.table, columns, self.json_name, self.exclude, withheld)
 
     def _field_columns(self) -> list[Column]:
         lineage = self.table.lineage
@@ -101,14 +124,14 @@ class Schema:
         keys.update(
             link for part in lineage for link in part.concrete._meta.parents.values() if link
         )
-        columns = []
+        columns, roles = [], field_roles(self.table)
         for field in self.table.fields.values():
             hidden = {field.name, field.attname} & self.exclude or field.name == self.json_name
             if hidden or (field in keys and (field.name == "id" or field.auto_created)):
                 continue
             in_scope = self.scope in (field.name, field.attname)
             fixed = field in keys or in_scope or is_modified_time(field)
-            columns.append(field_column(field, read_only=fixed))
+            columns.append(field_column(field, roles[field.attname], read_only=fixed))
         return columns
 
     def _derived_columns(self) -> Iterable[Column]:

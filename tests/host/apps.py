@@ -31,6 +31,7 @@ class HostConfig(AppConfig):
         crm_merge.register(
             models.Customer,
             exclude=["password"],
+            roles={"token": "plain"},
             relations={"audit_entries": "stay", "subscription": "keep_latest"},
             default_rules={"rules": [{"fields": ["opt_out"], "strategy": "any_true"}]},
         )

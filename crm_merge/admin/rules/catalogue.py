@@ -6,8 +6,9 @@ from functools import cached_property
 
 from django.utils.translation import gettext as _
 
-from crm_merge.schema.columns import Column, kind_of
+from crm_merge.schema.columns import Column
 from crm_merge.schema.schema import Schema
+from crm_merge.schema.types import kind_of
 
 #: With more columns than this, a drop-down list gives way to a box that suggests as you type.
 WIDE = 200

@@ -8,7 +8,8 @@ from typing import Any
 from django.db import models
 from django.utils.translation import gettext as _
 
-from crm_merge.schema.columns import Column, kind_of
+from crm_merge.schema.columns import Column
+from crm_merge.schema.types import kind_of
 from merge_rules.survivorship.vocabulary import DATES, TEXTS
 
 TEXT = Column(name="", label="", kind="text", origin="computed")

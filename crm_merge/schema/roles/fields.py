@@ -1,0 +1,118 @@
+"""The role of each field of a model, from its class, its name and the model's bases."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import cache, lru_cache
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+
+from crm_merge import libraries
+from crm_merge.schema.roles.by_name import roles_by_name
+from crm_merge.schema.roles.role import Role
+from crm_merge.schema.roles.words import words_of
+from crm_merge.schema.tables import Field, Table, is_automatic_time
+from crm_merge.schema.types import kind_of
+from merge_rules.matching import propose
+
+#: What `register(roles=...)` said, by model.
+_given: dict[type[models.Model], Mapping[str, Any]] = {}
+
+_ENCRYPTING_CLASS = re.compile(r"crypt|fernet|pgp|cipher", re.IGNORECASE)
+_CREDENTIAL_MODEL = re.compile(
+    r"\b(token|api ?key|session|credential|authenticator|confirmation|t?otp|hotp|grant)\b"
+)
+_CREDENTIAL_FIELDS = ("key", "code", "data", "value", "digest", "hashed_key", "session_data")
+
+
+def set_roles(model: type[models.Model], given: Mapping[str, Any]) -> None:
+    _given[model._meta.concrete_model or model] = given
+    field_roles.cache_clear()
+
+
+def given_roles(table: Table) -> dict[str, Any]:
+    """What `register(roles=...)` said of this model and of those that it inherits from."""
+    return {k: v for part in table.lineage for k, v in _given.get(part.concrete, {}).items()}
+
+
+def is_login_model(model: type[models.Model]) -> bool:
+    """Whether a row is an account that someone can log in to."""
+    concrete = model._meta.concrete_model or model
+    labels = {part._meta.label_lower for part in (concrete, *concrete._meta.all_parents)}
+    return settings.AUTH_USER_MODEL.lower() in labels or hasattr(model, "USERNAME_FIELD")
+
+
+@cache
+def field_roles(table: Table) -> dict[str, Role]:
+    """The role of every column of any model, by attribute name."""
+    fields = {field.name: field for field in table.fields.values()}
+    kinds = {name: _type_of(field) for name, field in fields.items()}
+    by_name = roles_by_name(kinds, {name: str(f.verbose_name) for name, f in fields.items()})
+    roles = {name: _from_class(table, field, by_name[name]) for name, field in fields.items()}
+    typed = [n for n, f in fields.items() if not (is_automatic_time(f) or f.auto_created)]
+    roles |= _with_match_kinds({name: roles[name] for name in typed}, kinds)
+    given = given_roles(table)
+    for name, field in fields.items():
+        for key in {name, field.attname} & given.keys():
+            roles[name] = roles[name].corrected(given[key])
+    return {field.attname: roles[name] for name, field in fields.items()}
+
+
+@lru_cache(maxsize=64)
+def custom_field_roles(described: tuple[tuple[str, str, str], ...]) -> dict[str, Role]:
+    """The roles of custom fields, each given as its name, label and type."""
+    kinds = {name: kind for name, _label, kind in described}
+    roles = roles_by_name(kinds, {name: label for name, label, _kind in described if label})
+    for name, role in roles.items():
+        # One at a time, because a custom "name" or "title" could be anything.
+        roles[name] = _with_match_kinds({name: role}, kinds)[name]
+    return roles
+
+
+def _type_of(field: Field) -> str:
+    return "email" if isinstance(field, models.EmailField) else kind_of(field)
+
+
+def _with_match_kinds(roles: Mapping[str, Role], kinds: Mapping[str, str]) -> dict[str, Role]:
+    usable = {
+        name: kinds[name]
+        for name, role in roles.items()
+        if not (role.is_withheld or (role.consent and role.consent.sense != "status"))
+    }
+    why = "Its name and type say how to compare it."
+    proposed = propose(usable).fields
+    return dict(roles) | {r.field: roles[r.field].because(why, match_kind=r.kind) for r in proposed}
+
+
+def _from_class(table: Table, field: Field, role: Role) -> Role:
+    if found := libraries.field_role(field):
+        name, why = found
+        role = (Role() if name in ("bookkeeping", "plain") else role).named(name, why)
+    classes = [f"{cls.__module__}.{cls.__name__}" for cls in type(field).__mro__]
+    if _any_match(_ENCRYPTING_CLASS, classes):
+        role = role.because(f"Its class, {type(field).__name__}, encrypts it.", encrypted=True)
+    if isinstance(field, models.FileField):
+        role = role.because("It is a file field.", file=True)
+    if field.name in _CREDENTIAL_FIELDS and _CREDENTIAL_MODEL.search(
+        words_of(field.model.__name__)
+    ):
+        role = role.because(f"It holds the secret of a {field.model.__name__}.", secret=True)
+    if is_login_model(table.model):
+        return _of_login(table.model, field, role)
+    link: Any = field
+    if link.one_to_one and not link.remote_field.parent_link and is_login_model(link.related_model):
+        return role.because("It links the record to a login.", privilege=True)
+    return role
+
+
+def _of_login(model: Any, field: Field, role: Role) -> Role:
+    if field.name == getattr(model, "USERNAME_FIELD", None):
+        return role.because("It is the name that the account logs in with.", privilege=True)
+    if field.name in ("is_active", "is_staff", "is_superuser", "role", "user_type"):
+        return role.because("It says what the account may do.", privilege=True)
+    return role
+
+
+def _any_match(pattern: re.Pattern[str], texts: Iterable[str]) -> bool:
+    return any(map(pattern.search, texts))
