@@ -123,7 +123,7 @@ class Column:
         return f"{value:f}" if isinstance(value, Decimal) else value
 
 
-def field_column(field: Field, role: Role, *, read_only: bool) -> Column:
+def field_column(field: Field, role: Role = NO_ROLE, *, read_only: bool) -> Column:
     return Column(
         # Rules know a record's key as "id", so an ordinary field of that name needs another.
         name="id_" if field.name == "id" else field.name,
