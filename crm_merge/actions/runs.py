@@ -96,6 +96,11 @@ def not_approved() -> MergeRefused:
     return MergeRefused(sentence, code="not_approved")
 
 
+def database_busy() -> MergeRefused:
+    sentence = _("The database was too busy to merge this set in time. Try it again.")
+    return MergeRefused(sentence, code="database_busy")
+
+
 def count(run: Run, merged: int, entries: list[RunEntry]) -> None:
     """Add a batch to the run. Do this last, because workers queue for the run's row."""
     RunEntry.objects.bulk_create(entries)
