@@ -17,7 +17,7 @@ from crm_merge.schema.constraints import compared_columns, unique_constraints
 from crm_merge.schema.relations import relations_of
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row, Table, is_generated
-from crm_merge.storage import codec, hooks, journal, reads, steps, writes
+from crm_merge.storage import codec, files, hooks, journal, reads, steps, writes
 from crm_merge.storage.snapshots import Snapshot
 
 

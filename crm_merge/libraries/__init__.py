@@ -1,8 +1,73 @@
-"""What popular Django libraries need of a merge, where no general mechanism can tell."""
+"""What popular Django libraries need of a merge, where no general mechanism can tell.
 
+Each library has a module of its own name, which defines any of the functions that are called
+here. The module is loaded only if the host's code has imported that library.
+"""
+
+import sys
+from functools import cache
+from importlib import import_module
 from typing import Any
+
+from crm_merge.libraries.trees import Tree
+
+_LIBRARIES = ("model_utils", "mptt", "polymorphic", "safedelete", "simple_history", "treebeard")
+
+#: Apps whose models log changes, by top-level package.
+_LOGS = ("auditlog", "easyaudit", "field_history", "field_audit", "pghistory", "reversion")
+#: Apps that keep a search index up to date, by module.
+_INDEXES = ("django_elasticsearch_dsl", "haystack", "modelsearch", "wagtail.search", "watson")
+
+
+def _ask(question: str, subject: Any) -> Any:
+    for name in _LIBRARIES:
+        if f"{name}.models" in sys.modules:
+            function = getattr(import_module(f"{__name__}.{name}"), question, None)
+            if function and (answer := function(subject)):
+                return answer
+    return None
+
+
+def _is_from(thing: Any, modules: tuple[str, ...]) -> bool:
+    module = f"{getattr(thing, '__module__', '')}."
+    return module.startswith(tuple(f"{name}." for name in modules))
 
 
 def field_role(field: Any) -> tuple[str, str] | None:
     """The name of the role that an installed library gives this field, and why."""
-    return None
+    if not hasattr(field, "model"):
+        return None
+    if (tree := tree_of(field.model)) and field.attname in tree.columns:
+        return "bookkeeping", "It holds the record's position in its tree."
+    role: tuple[str, str] | None = _ask("field_role", field)
+    return role
+
+
+@cache
+def tree_of(model: Any) -> Tree | None:
+    """How the model stores positions in a tree, if it does."""
+    tree: Tree | None = _ask("tree_of", model)
+    return tree
+
+
+def why_history(model: Any) -> str | None:
+    """A sentence, if a library logs changes in this model."""
+    if any(_is_from(base, _LOGS) for base in model.__mro__):
+        return "A library logs changes in it."
+    why: str | None = _ask("why_history", model)
+    return why
+
+
+def is_search_index(model: Any) -> bool:
+    return any(_is_from(base, _INDEXES) for base in model.__mro__)
+
+
+def records_changes(receiver: Any) -> bool:
+    """Whether this signal receiver only writes a history or a search index."""
+    return _is_from(receiver, (*_LOGS, *_INDEXES)) or bool(_ask("records_changes", receiver))
+
+
+@cache
+def save_options(model: Any) -> dict[str, Any]:
+    """The arguments that keep the model's `save()` from changing more than it is given."""
+    return _ask("save_options", model) or {}

@@ -3,10 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from django.utils.translation import gettext as _
+
 from crm_merge.schema.relations import Relation
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row
 from crm_merge.storage import reads
+from crm_merge.storage.steps import Move
+from merge_rules import Problem
 
 
 class Chains:
@@ -34,7 +38,7 @@ class Chains:
                 here: (pk, on) for here, pk, on in reads.where_in(query, relation.target, wanted)
             }
             known |= level
-            wanted = {on for _, on in level.values()}
+            wanted = {on for _pk, on in level.values()}
 
     def first_member(
         self, relation: Relation, value: Any, members: dict[Any, Row], passed: set[tuple[str, Any]]
@@ -66,3 +70,39 @@ class Chains:
                     if relation.type_column:
                         cut[relation.type_column] = None
         return cuts
+
+
+def loops_after_undo(
+    schema: Schema, survivor: Row, losers: Sequence[Row], moves: Sequence[Move]
+) -> list[Problem]:
+    """A problem for each parent link by which the restored records would be their own ancestors.
+
+    That takes an edit since the merge, such as putting a loser's parent under one of its children.
+    """
+    problems, tree = [], schema.table.tree
+    for relation in schema.own_relations:
+        column = relation.column
+        is_parent = "parent" in column or (tree and column == tree.parent)
+        if not is_parent or relation.type_column or relation.target not in relation.table.pk_names:
+            continue
+        restored = {row[relation.target]: row.get(column) for row in (survivor, *losers)}
+        moved = {pk: move for move in moves if move.column == column for pk in move.pks}
+        parents = relation.table.query().values_list(column, flat=True)
+        for start, key in restored.items():
+            seen = set()
+            while key is not None and key != start and key not in seen:
+                seen.add(key)
+                if key in restored:
+                    key = restored[key]
+                    continue
+                move, key = moved.get(key), parents.filter(pk=key).first()
+                if move and move.table is relation.table and key == move.new:
+                    key = move.old
+            if key == start and seen:
+                sentence = _(
+                    "Record %s would be its own ancestor, because records have been moved since. "
+                    "Move them back first."
+                )
+                problems.append(Problem("blocked", relation.field.name, sentence % start))
+                break
+    return problems

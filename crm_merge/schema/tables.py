@@ -7,10 +7,14 @@ from functools import cache, cached_property
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from django.apps import apps
 from django.core.exceptions import ValidationError
 from django.db import DEFAULT_DB_ALIAS, models
 from django.db.models import Model, QuerySet
 from django.utils import timezone
+
+from crm_merge import libraries
+from crm_merge.libraries.trees import Tree
 
 if TYPE_CHECKING:
     Field: TypeAlias = models.Field[Any, Any]
@@ -85,6 +89,15 @@ class Table:
     def modified_times(self) -> list[str]:
         return [name for name, field in self.fields.items() if is_modified_time(field)]
 
+    @cached_property
+    def tree(self) -> Tree | None:
+        return libraries.tree_of(self.concrete)
+
+    @cached_property
+    def position_columns(self) -> frozenset[str]:
+        """The columns that hold a row's position in a tree. `storage.trees` alone writes them."""
+        return frozenset(self.tree.columns if self.tree else ())
+
     def query(self) -> QuerySet[Any]:
         """Every row, whatever the model's managers hide, and never from a replica."""
         return QuerySet(self.model, using=DEFAULT_DB_ALIAS).order_by()
@@ -120,4 +133,25 @@ class Table:
         return [(part.label, part.pk_of(row)) for part in self.lineage]
 
 
+class Part(Table):
+    """The columns that a subclass adds to the model that it inherits from, as a table."""
+
+    SUFFIX = ":part"
+
+    def __init__(self, model: type[Model]) -> None:
+        super().__init__(model)
+        self.label += self.SUFFIX
+        self.fields = {field.attname: field for field in self.concrete._meta.local_concrete_fields}
+        self.json_names = [name for name in self.json_names if name in self.fields]
+        self.lineage = [self]
+        self.tree = None
+
+
 table_of: Callable[[type[Model]], Table] = cache(Table)
+part_of: Callable[[type[Model]], Part] = cache(Part)
+
+
+def table_labelled(label: str) -> Table:
+    """The table that has this `label`. Raises LookupError."""
+    model = apps.get_model(label.removesuffix(Part.SUFFIX))
+    return part_of(model) if label.endswith(Part.SUFFIX) else table_of(model)
