@@ -2,14 +2,16 @@
 
 import logging
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
+import numpy as np
 from django.db.models import Model
 
 from crm_merge import access
 from crm_merge.actions import found_sets, states
 from crm_merge.errors import Refused
-from crm_merge.matching import filing, judging
+from crm_merge.matching import filing, judging, unindexed
 from crm_merge.matching.explaining import Reason, notes_of, reasons_of
 from crm_merge.matching.rows import Rows
 from crm_merge.matching.setup import Setup
@@ -117,7 +119,9 @@ def _may_see_any(schema: Schema, user: access.User) -> bool:
 def _match(setup: Setup, record: Model, explanation: Explanation) -> Match:
     return Match(
         record=record,
-        score=round(explanation.score, 2),
+        score=judging.shown_score(
+            explanation.score, explanation.confidence, setup.rules.thresholds
+        ),
         confidence=str(explanation.confidence),
         reasons=reasons_of(explanation, setup.columns),
         notes=notes_of(explanation),
@@ -156,7 +160,20 @@ def _candidates(setup: Setup, row: Row) -> dict[str, Row]:
     # Until the next scan, what a survivor took from a loser is still filed under the loser.
     if gone := [schema.table.pk(key) for key in keys if key not in rows]:
         rows |= reader.read(schema.table.keys(journal.forwards(schema, gone).values()))
+    # Of the unindexed records, keep those that the index would have given.
+    if more := {k: r for k, r in unindexed.similar_rows(setup, row).items() if k not in rows}:
+        theirs = filing.key_values(schema, Table(setup.rules, more.values()))
+        near = np.isin(theirs, values[values != 0]).any(axis=1)
+        rows |= dict(compress(more.items(), near))
     return rows
+
+
+def note_bulk_write(model: type[Model]) -> None:
+    """Tell the check on save that existing rows were changed by `update()` or SQL.
+
+    It then searches the model's whole table until the next scan. New rows need no such call.
+    """
+    filing.note_bulk_write(model)
 
 
 def report_duplicates(record: Model) -> None:
@@ -174,5 +191,5 @@ def report_duplicates(record: Model) -> None:
     keys = keys.union(*states.member_keys(free).values())
     if own in keys and len(keys) <= MAX_CLUSTER:
         (sets,) = judging.sets_within(setup, [keys], honour_dismissals=True)
-        writer = found_sets.Writer(schema, DuplicateSet.Origin.SAVE)
+        writer = found_sets.Writer(setup, DuplicateSet.Origin.SAVE)
         writer.store([found for found in sets if own in found.keys])

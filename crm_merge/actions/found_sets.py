@@ -2,65 +2,76 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
-from datetime import datetime
 
 from django.db import IntegrityError
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from crm_merge.actions import states
 from crm_merge.actions.states import State
 from crm_merge.matching.judging import Found
 from crm_merge.matching.searching import Standing
-from crm_merge.models import Confidence, DuplicateSet, Member, Separation
+from crm_merge.matching.setup import Setup
+from crm_merge.models import DuplicateSet, Member, Scan, Separation
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import table_of
 from crm_merge.storage import reads, separations, sql
 from crm_merge.storage.transactions import atomically
 
 MATCHED = (DuplicateSet.Origin.SCAN, DuplicateSet.Origin.SAVE)
+#: The code of a hold for records that matched less well than the set said.
+_TOO_WEAK = "confidence"
 
 
 def replaceable(schema: Schema) -> QuerySet[DuplicateSet]:
-    """The sets that matching made and nobody has worked on."""
-    waiting = Q(state=State.OPEN) | Q(state=State.HELD, problems__0__code="confidence")
-    untouched = Q(choices="", fingerprint="", decided_by=None, origin__in=MATCHED)
-    return DuplicateSet.objects.filter(waiting & untouched, content_type=schema.content_type)
-
-
-def standing(schema: Schema) -> Standing:
-    # A held set is given no score, so that it never passes for unchanged.
-    rated = {
-        pk: (score if score and state == State.OPEN else 0, confidence)
-        for pk, score, confidence, state in replaceable(schema).values_list(
-            "pk", "score", "confidence", "state"
-        )
-    }
-    keys: dict[int, list[str]] = defaultdict(list)
-    members = Member.objects.filter(content_type=schema.content_type, live=True)
-    for set_id, key in members.values_list("duplicate_set_id", "key").iterator(10_000):
-        keys[set_id if set_id in rated else 0].append(key)
-    return Standing(
-        reserved=set(keys.pop(0, ())),
-        replaceable={
-            pk: Found(keys=frozenset(own), score=rated[pk][0], confidence=rated[pk][1])
-            for pk, own in keys.items()
-        },
+    """Return the open and held sets that matching made and that carry no person's choices."""
+    return DuplicateSet.objects.filter(
+        content_type=schema.content_type,
+        state__in=(State.OPEN, State.HELD),
+        origin__in=MATCHED,
+        choices="",
+        fingerprint="",
     )
 
 
-def released_since(schema: Schema, moment: datetime) -> set[str]:
-    """The members of sets that have ended since then: they are free to join others."""
-    ended = DuplicateSet.objects.filter(content_type=schema.content_type, changed_at__gte=moment)
-    members = Member.objects.filter(duplicate_set__in=ended.exclude(state__in=DuplicateSet.LIVE))
-    return set(members.values_list("key", flat=True))
+def standing(schema: Schema) -> Standing:
+    sets = replaceable(schema)
+    rated = {pk: rating for pk, *rating in sets.values_list("pk", "score", "confidence")}
+    keys: dict[int, list[str]] = defaultdict(list)
+    members = Member.objects.filter(content_type=schema.content_type, live=True)
+    for set_id, key in members.values_list("duplicate_set_id", "key"):
+        keys[set_id if set_id in rated else 0].append(key)
+    outdated = sets.filter(state=State.HELD, problems__0__code=_TOO_WEAK)
+    return Standing(
+        reserved=set(keys.pop(0, ())),
+        replaceable={
+            pk: Found(keys=frozenset(own), score=rated[pk][0] or 0, confidence=rated[pk][1])
+            for pk, own in keys.items()
+        },
+        outdated=set(outdated.values_list("pk", flat=True)),
+    )
+
+
+def released_since(scan: Scan) -> set[str]:
+    """Return the records that an incremental scan must look at although they have not changed.
+
+    They are the members of sets that have ended since this scan began, and of sets that have come
+    back from a run or an approval since it ended, which it may have had to leave alone.
+    """
+    sets = DuplicateSet.objects.filter(content_type=scan.content_type_id)
+    ended = sets.filter(changed_at__gte=scan.created_at).exclude(state__in=DuplicateSet.LIVE)
+    returned = replaceable(scan.schema).filter(changed_at__gt=scan.finished_at or scan.created_at)
+    return {
+        key
+        for query in (ended, returned)
+        for key in Member.objects.filter(duplicate_set__in=query).values_list("key", flat=True)
+    }
 
 
 class Writer:
     """Stores found sets, a batch to a transaction. A set that overlaps an old one keeps its id."""
 
-    def __init__(self, schema: Schema, origin: str) -> None:
-        self.schema, self.origin = schema, origin
+    def __init__(self, setup: Setup, origin: str) -> None:
+        self.schema, self.thresholds, self.origin = setup.schema, setup.rules.thresholds, origin
         #: The ids of the sets that stand for something found.
         self.claimed: set[int] = set()
         self.created = self.updated = 0
@@ -106,11 +117,16 @@ class Writer:
                 kept.append(pk)
             else:
                 reused[pk] = found
-        moving = {key for found in (*new, *reused.values()) for key in found.keys if key in live}
-        left = states.remove_members(self.schema, moving.union(*(old_keys[pk] for pk in reused)))
+        regrouped = {pk: found for pk, found in reused.items() if found.keys != old_keys[pk]}
+        moving = {key for found in (*new, *regrouped.values()) for key in found.keys if key in live}
+        leaving = moving.union(*(old_keys[pk] for pk in regrouped))
+        left = states.remove_members(self.schema, leaving)
+        # A hold is about the set's records, so it lasts for as long as those are the same.
+        held = {pk for pk, f in reused.items() if _stays_held(free[pk], old_keys[pk], f)}
+        states.change(reused.keys() - held, State.OPEN)
         self._rewrite(reused)
         created = self._create(new)
-        filled = (reused | created).items()
+        filled = (regrouped | created).items()
         states.add_members(
             self.schema, [(pk, k) for pk, found in filled for k in sorted(found.keys)]
         )
@@ -130,13 +146,12 @@ class Writer:
         present = reads.present(table.query(), sorted(pk for pks in groups for pk in pks))
         apart = separations.told_apart(self.schema, groups)
         return [
-            _for_review(found) if kind else found
+            found.for_review(self.thresholds) if kind else found
             for found, pks, kind in zip(batch, groups, apart, strict=True)
             if present.issuperset(pks) and kind != Separation.Kind.DISMISSED
         ]
 
     def _rewrite(self, sets: dict[int, Found]) -> None:
-        states.change(sets, State.OPEN)
         table = table_of(DuplicateSet)
         scopes = self._scopes(sets.values())
         rows = [(f.score, f.confidence, scopes[f], pk) for pk, f in sets.items()]
@@ -160,10 +175,10 @@ class Writer:
 
 def _is_same(stored: DuplicateSet, keys: set[str], found: Found) -> bool:
     rated_alike = (stored.score, stored.confidence) == (found.score, found.confidence)
-    return stored.state == State.OPEN and keys == found.keys and rated_alike
+    settled = stored.state == State.OPEN or _stays_held(stored, keys, found)
+    return settled and keys == found.keys and rated_alike
 
 
-def _for_review(found: Found) -> Found:
-    """A merge of these was undone, so only a person may merge them again."""
-    certain = found.confidence == Confidence.CERTAIN
-    return replace(found, confidence=Confidence.LIKELY.value) if certain else found
+def _stays_held(stored: DuplicateSet, keys: set[str], found: Found) -> bool:
+    too_weak = any(problem["code"] == _TOO_WEAK for problem in stored.problems[:1])
+    return stored.state == State.HELD and keys == found.keys and not too_weak

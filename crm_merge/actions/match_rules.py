@@ -1,42 +1,98 @@
-"""Reading and saving a model's match rules."""
+"""Reading, trying and saving a model's match rules. Every change is kept as a version."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from django.db.models import Model
+from django.db import transaction
+from django.db.models import Model, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from crm_merge import access
+from crm_merge.actions import found_sets
 from crm_merge.errors import Refused
-from crm_merge.matching.setup import Setup, checked_rules, matchable_columns, proposed_rules
-from crm_merge.models import Confidence, MatchSetup
+from crm_merge.matching.effect import Effect, effect_of
+from crm_merge.matching.setup import Setup, checked_rules
+from crm_merge.models import Confidence, MatchRuleVersion, MatchSetup
 from crm_merge.registry import get_schema
+from crm_merge.storage import transactions
+from merge_rules.matching import MatchRules
 
 _ON_SAVE = {"on_save": MatchSetup.OnSave, "on_save_confidence": Confidence}
+_VERSIONED = ("document", *_ON_SAVE)
+MAX_NOTE = 200
 
 
 def match_rules(model: type[Model], *, user: access.User = None) -> dict[str, Any]:
     """The document in force, stored or proposed, with the settings of the check on save."""
     access.require(user, "configure")
     setup = Setup(get_schema(model))
-    document = setup.stored.document or proposed_rules(setup.columns).to_dict()
-    return {**document, **{name: str(getattr(setup.stored, name)) for name in _ON_SAVE}}
+    return document_of(setup, setup.stored)
+
+
+def document_of(setup: Setup, saved: MatchSetup | MatchRuleVersion) -> dict[str, Any]:
+    """Return saved rules as one document, with the settings of the check on save."""
+    document = saved.document or setup.proposed_rules.to_dict()
+    return {**document, **{name: str(getattr(saved, name)) for name in _ON_SAVE}}
+
+
+def match_rule_versions(
+    model: type[Model], *, user: access.User = None
+) -> QuerySet[MatchRuleVersion]:
+    """Return every saved version of the model's match rules, newest first."""
+    access.require(user, "configure")
+    versions = MatchRuleVersion.objects.filter(content_type=get_schema(model).content_type)
+    return versions.select_related("created_by").order_by("-number")
+
+
+def preview_match_rules(
+    model: type[Model], document: Mapping[str, Any] | None, *, user: access.User = None
+) -> Effect:
+    """Work out what a scan under these rules would do to today's sets. Writes nothing."""
+    access.require(user, "configure")
+    setup = Setup(get_schema(model))
+    rules, _settings = _parse(setup, document)
+    setup.use_rules(rules)
+    return effect_of(setup, found_sets.standing(setup.schema), user)
 
 
 def save_match_rules(
-    model: type[Model], document: Mapping[str, Any] | None, *, user: access.User = None
-) -> None:
-    """Check and store a document. None goes back to the proposed rules."""
+    model: type[Model],
+    document: Mapping[str, Any] | None,
+    *,
+    based_on: int | None = None,
+    note: str = "",
+    user: access.User = None,
+) -> MatchRuleVersion | None:
+    """Check a document and store it as the next version. None goes back to the proposed rules.
+
+    Returns the new version, or None if nothing changed. `based_on` is the number of the version
+    that was edited, or 0 if there was none: if someone has saved since, the edit is refused.
+    """
     access.require(user, "configure")
-    schema = get_schema(model)
-    values: dict[str, Any] = {"document": None, "changed_at": timezone.now(), "changed_by": user}
+    setup = Setup(get_schema(model))
+    rules, settings = _parse(setup, document)
+    return _publish(
+        setup, {"document": rules and rules.to_dict(), **settings}, based_on, note, user
+    )
+
+
+def _parse(setup: Setup, document: object) -> tuple[MatchRules | None, dict[str, Any]]:
+    """Return a document's checked rules and its check-on-save settings."""
+    if document is None:
+        return None, {}
+    settings = {}
     if isinstance(document, Mapping):
-        values |= {name: _choice(name, document[name]) for name in _ON_SAVE if name in document}
+        settings = {name: _choice(name, document[name]) for name in _ON_SAVE if name in document}
         document = {key: value for key, value in document.items() if key not in _ON_SAVE}
-    if document is not None:
-        values["document"] = checked_rules(schema, document, matchable_columns(schema)).to_dict()
-    MatchSetup.objects.update_or_create(content_type=schema.content_type, defaults=values)
+    rules = checked_rules(setup.schema, document, setup.columns)
+    if not rules.exact and not any(rule.weight for rule in rules.fields):
+        sentence = _(
+            "These match rules compare nothing, so they would find no duplicates. Add a field "
+            "with a weight above 0, or an exact rule."
+        )
+        raise Refused(sentence, code="invalid_match_rules")
+    return rules, settings
 
 
 def _choice(name: str, value: object) -> object:
@@ -45,3 +101,32 @@ def _choice(name: str, value: object) -> object:
         names = {"name": name, "value": value, "choices": ", ".join(_ON_SAVE[name].values)}
         raise Refused(sentence % names, code="invalid_match_rules")
     return value
+
+
+@transaction.atomic
+def _publish(
+    setup: Setup, values: dict[str, Any], based_on: int | None, note: str, user: access.User
+) -> MatchRuleVersion | None:
+    schema = setup.schema
+    transactions.one_at_a_time(schema.model)
+    rows = MatchSetup.objects.filter(content_type=schema.content_type)
+    stored = rows.defer("statistics").get_or_create(content_type=schema.content_type)[0]
+    before = {name: getattr(stored, name) for name in _VERSIONED}
+    if (after := before | values) == before:
+        return None
+    if based_on is not None and based_on != stored.version:
+        sentence = _("Someone saved version %(number)s while you were editing.")
+        raise Refused(sentence % {"number": stored.version}, code="edited_meanwhile")
+    latest = match_rule_versions(schema.model).first()
+    number, now = latest.number + 1 if latest else 1, timezone.now()
+    rows.update(**after, version=number, changed_at=now, changed_by=user)
+    if stored.on_save == MatchSetup.OnSave.OFF:
+        rows.update(written_in_bulk=True)  # Saves have not been indexed.
+    return MatchRuleVersion.objects.create(
+        content_type=schema.content_type,
+        number=number,
+        note=note[:MAX_NOTE],
+        created_at=now,
+        created_by=user,
+        **after,
+    )

@@ -17,6 +17,7 @@ from crm_merge import access, dispatch
 from crm_merge.actions import found_sets
 from crm_merge.conf import setting
 from crm_merge.errors import Refused
+from crm_merge.matching import unindexed
 from crm_merge.matching.searching import Findings, Search, Standing
 from crm_merge.matching.setup import Setup
 from crm_merge.models import DuplicateSet, Scan
@@ -27,7 +28,8 @@ from crm_merge.storage.transactions import atomically
 
 logger = logging.getLogger(__name__)
 
-Progress = Callable[[Scan], object]
+#: Called with how much of the scan is done and the total, in percent.
+Progress = Callable[[int, int], object]
 
 _MOST_ATTEMPTS = 3
 _SETS_PER_TRANSACTION = 1000
@@ -48,18 +50,31 @@ def scan(
     user: access.User = None,
     progress: Progress | None = None,
 ) -> Scan:
-    """Scan now, in this process. It takes the place of a scan that no worker has started."""
+    """Scan now, in this process. `progress` is called with the percentage done and 100.
+
+    It takes the place of a scan that no worker has started, and is a full scan if either is.
+    """
     schema = _checked(model, user)
-    waiting = _scans(schema).filter(state=Scan.State.QUEUED)
-    waiting.update(incremental=incremental, user=user)
-    return _run(waiting.first() or _create(schema, incremental, user), progress)
+    if not incremental:
+        _make_queued_scan_full(schema, user)
+    waiting = _scans(schema).filter(state=Scan.State.QUEUED).first()
+    return _run(waiting or _create(schema, incremental, user), progress)
 
 
 def start_scan(model: type[Model], *, incremental: bool = False, user: access.User = None) -> Scan:
     """Ask a worker to scan. The scan's row shows its progress."""
-    created = _create(_checked(model, user), incremental, user)
-    dispatch.send(dispatch.SCAN, created.pk)
-    return created
+    schema = _checked(model, user)
+    if not incremental and _make_queued_scan_full(schema, user):
+        queued = _scans(schema).latest("pk")
+    else:
+        queued = _create(schema, incremental, user)
+    dispatch.send(dispatch.SCAN, queued.pk)
+    return queued
+
+
+def _make_queued_scan_full(schema: Schema, user: access.User) -> bool:
+    waiting = _scans(schema).filter(state=Scan.State.QUEUED, incremental=True)
+    return bool(waiting.update(incremental=False, user=user))
 
 
 def resume_scans() -> None:
@@ -128,6 +143,7 @@ def _run(queued: Scan, progress: Progress | None = None) -> Scan:
     ):
         raise _busy(queued.schema)
     queued.state, queued.attempts = Scan.State.RUNNING, queued.attempts + 1
+    queued.refresh_from_db(fields=["incremental"])  # Someone may just have asked for a full one.
     work = _Work(queued, progress)
     try:
         work.run()
@@ -162,8 +178,10 @@ class _Work:
     def run(self) -> None:
         setup = Setup(self.schema)
         self.report(Scan.Stage.READ, 0)
+        setup.begin_scan()
         standing = found_sets.standing(self.schema)
         search = Search(setup, standing, self.report)
+        indexed_until = unindexed.high_water_mark(self.schema, search.expected)
         findings = self._incremental(setup, search) or search.full()
         if findings.statistics:
             setup.store_statistics(findings.statistics)
@@ -172,8 +190,9 @@ class _Work:
             records=findings.records,
             changed=len(findings.keys),
         )
-        self._store_sets(findings, standing)
+        self._store_sets(setup, findings, standing)
         self._store_keys(setup, findings)
+        setup.mark_indexed(indexed_until)
         done = {"state": Scan.State.DONE, "stage": "", "percent": 100}
         self.save(**done, rules_digest=setup.digest, finished_at=timezone.now())
 
@@ -188,11 +207,11 @@ class _Work:
             or abs(search.expected - full.records) > full.records / 5
         ):
             return None
-        return search.incremental(found_sets.released_since(self.schema, last.created_at))
+        return search.incremental(found_sets.released_since(last))
 
-    def _store_sets(self, findings: Findings, standing: Standing) -> None:
-        writer = found_sets.Writer(self.schema, DuplicateSet.Origin.SCAN)
-        unchanged = {found: pk for pk, found in standing.replaceable.items()}
+    def _store_sets(self, setup: Setup, findings: Findings, standing: Standing) -> None:
+        writer = found_sets.Writer(setup, DuplicateSet.Origin.SCAN)
+        unchanged = {f: pk for pk, f in standing.replaceable.items() if pk not in standing.outdated}
         writer.claimed.update(unchanged[found] for found in findings.sets if found in unchanged)
         sets = [found for found in findings.sets if found not in unchanged]
         for number, batch in enumerate(sql.chunks(sets, _SETS_PER_TRANSACTION)):
@@ -203,13 +222,12 @@ class _Work:
 
     def _store_keys(self, setup: Setup, findings: Findings) -> None:
         self.report(Scan.Stage.KEYS, 0)
-        setup.mark_filing(True)
+        setup.mark_filing()
         for stale in sql.chunks(findings.stale.tolist(), _RECORDS_PER_TRANSACTION):
             self.report(Scan.Stage.KEYS, 0)
             atomically(partial(match_keys.remove, self.schema, "digest", stale))
         progress = partial(self.report, Scan.Stage.KEYS)
         match_keys.add(self.schema, findings.keys, findings.digests, findings.values, progress)
-        setup.mark_filing(False)
 
     def report(self, stage: str, share: float) -> None:
         low, high = _PERCENTS[stage]
@@ -224,4 +242,4 @@ class _Work:
         for name, value in values.items():
             setattr(self.scan, name, value)
         if self.progress:
-            self.progress(self.scan)
+            self.progress(self.scan.percent, 100)

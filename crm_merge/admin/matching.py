@@ -1,8 +1,10 @@
 """Match rules and scans in the admin."""
 
+import re
 from typing import Any
 
 from django.contrib import admin, messages
+from django.core.paginator import Paginator
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
@@ -12,15 +14,18 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
 from crm_merge import access, actions
-from crm_merge.actions.match_rules import match_rules, save_match_rules
+from crm_merge.actions import match_rules
 from crm_merge.admin.base import ListAdmin
+from crm_merge.admin.matching_changes import differences, effect_context
 from crm_merge.admin.matching_forms import Editor
 from crm_merge.admin.sites import register
 from crm_merge.errors import Refused
 from crm_merge.matching.setup import Setup
-from crm_merge.models import MatchSetup, Scan
+from crm_merge.models import MatchRuleVersion, MatchSetup, Scan
 from crm_merge.registry import content_types, schemas
 from crm_merge.schema.schema import Schema
+
+_VERSIONS_PER_PAGE = 25
 
 
 class _ConfigureAdmin(ListAdmin):
@@ -42,6 +47,22 @@ def _name(schema: Schema) -> str:
     return str(capfirst(schema.model._meta.verbose_name_plural))
 
 
+def _number(text: str | None) -> int | None:
+    return int(text) if text and re.fullmatch("[0-9]{1,9}", text) else None
+
+
+def _version(schema: Schema, number: int | None) -> MatchRuleVersion | None:
+    return match_rules.match_rule_versions(schema.model).filter(number=number).first()
+
+
+def _changes(
+    setup: Setup, old: MatchRuleVersion | None, new: MatchRuleVersion | MatchSetup
+) -> list[dict[str, str]]:
+    """List the differences between two versions. Before the first come the defaults."""
+    before, after = (match_rules.document_of(setup, v) for v in (old or MatchSetup(), new))
+    return differences(before, after, setup.columns)
+
+
 @register(MatchSetup)
 class MatchRulesAdmin(_ConfigureAdmin):
     """A page for each registered model, whether or not it has stored rules."""
@@ -52,6 +73,11 @@ class MatchRulesAdmin(_ConfigureAdmin):
             path("", guarded(self.models_view), name="crm_merge_matchsetup_changelist"),
             path("<label>/", guarded(self.rules_view), name="crm_merge_matchsetup_edit"),
             path("<label>/scan/", guarded(self.scan_view), name="crm_merge_matchsetup_scan"),
+            path(
+                "<label>/versions/",
+                guarded(self.versions_view),
+                name="crm_merge_matchsetup_versions",
+            ),
         ]
 
     def _page(self, request: HttpRequest, template: str, **context: Any) -> HttpResponse:
@@ -81,22 +107,72 @@ class MatchRulesAdmin(_ConfigureAdmin):
         schema = _schema(label)
         setup = Setup(schema)
         data = request.POST if request.method == "POST" else None
-        editor = Editor(match_rules(schema.model, user=request.user), setup.columns, data)
-        if data is not None and ("_reset" in data or editor.is_valid()):
-            try:
-                document = None if "_reset" in data else editor.document()
-                save_match_rules(schema.model, document, user=request.user)
-            except Refused as refusal:
+        restoring = None if data else _version(schema, _number(request.GET.get("version")))
+        shown = match_rules.document_of(setup, restoring or setup.stored)
+        editor, context = Editor(shown, setup.columns, data), {}
+        based_on = _number(data.get("based_on")) if data else None
+        if restoring:
+            note = _("Restored version %(number)s") % {"number": restoring.number}
+            editor.settings.initial["note"] = note
+        try:
+            if restoring:
+                context = self._effect(request, schema, shown)
+            elif data and "_effect" in data:
+                if editor.is_valid():
+                    context = self._effect(request, schema, editor.document())
+            elif data and ("_reset" in data or editor.is_valid()):
+                document, note = (
+                    (None, "") if "_reset" in data else (editor.document(), editor.note)
+                )
+                match_rules.save_match_rules(
+                    schema.model, document, based_on=based_on, note=note, user=request.user
+                )
+                return self._saved(request, schema)
+        except Refused as refusal:
+            if refusal.code == "edited_meanwhile":
+                # Show what the other person changed. Saving again then replaces it knowingly.
+                setup = Setup(schema)
+                theirs = _changes(setup, _version(schema, based_on), setup.stored)
+                context, based_on = {"conflict": str(refusal), "theirs": theirs}, None
+            elif data:
                 editor.settings.add_error(None, str(refusal))
             else:
-                return self._saved(request, schema)
+                messages.warning(request, str(refusal))
         return self._page(
             request,
             "rules",
             title=_("Match rules for %s") % schema.model._meta.verbose_name_plural,
             name=_name(schema),
+            label=schema.table.label,
             editor=editor,
             proposed=setup.stored.document is None,
+            current=setup.stored.version,
+            based_on=setup.stored.version if based_on is None else based_on,
+            restoring=restoring,
+            trying=bool(data and "_effect" in data),
+            **context,
+        )
+
+    def _effect(self, request: HttpRequest, schema: Schema, document: Any) -> dict[str, Any]:
+        effect = match_rules.preview_match_rules(schema.model, document, user=request.user)
+        return {"effect": effect_context(schema, effect, request.user)}
+
+    def versions_view(self, request: HttpRequest, label: str) -> HttpResponse:
+        access.require(request.user, "configure")
+        schema = _schema(label)
+        setup, versions = Setup(schema), match_rules.match_rule_versions(schema.model)
+        page = Paginator(versions, _VERSIONS_PER_PAGE).get_page(request.GET.get("page"))
+        older = versions.filter(number__in=[version.number - 1 for version in page])
+        by_number = {version.number: version for version in older}
+        return self._page(
+            request,
+            "versions",
+            title=_("Versions of the match rules for %s") % schema.model._meta.verbose_name_plural,
+            name=_name(schema),
+            label=schema.table.label,
+            page=page,
+            versions=[(v, _changes(setup, by_number.get(v.number - 1), v)) for v in page],
+            current=setup.stored.version,
         )
 
     def _saved(self, request: HttpRequest, schema: Schema) -> HttpResponse:

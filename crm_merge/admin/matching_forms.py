@@ -5,13 +5,16 @@ from typing import Any
 
 from django import forms
 from django.http import QueryDict
+from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
+from crm_merge.actions.match_rules import MAX_NOTE
+from crm_merge.matching.columns import LinkedColumn
 from crm_merge.models import Confidence, MatchSetup
 from crm_merge.schema.columns import Column
 from merge_rules.matching import KINDS, MAX_WEIGHT, MUSTS
 
-Choices = list[tuple[str, str]]
+Choices = list[tuple[str, Any]]
 _NOTHING = [("", "---------")]
 
 
@@ -39,6 +42,13 @@ class SettingsForm(forms.Form):
     )
     on_save_confidence = forms.ChoiceField(
         label=_("Alert or block from"), choices=Confidence.choices
+    )
+    note = forms.CharField(
+        label=_("Note"),
+        required=False,
+        max_length=MAX_NOTE,
+        help_text=_("Why you changed the rules. It is shown with this version."),
+        widget=forms.TextInput({"class": "vTextField"}),
     )
 
 
@@ -92,12 +102,13 @@ class Editor:
         self, document: Mapping[str, Any], columns: Mapping[str, Column], data: QueryDict | None
     ) -> None:
         fields = [
-            {"weight": 1, **e, "ignore": "\n".join(e.get("ignore", ()))} for e in document["fields"]
+            {"weight": 1, **e, "ignore": "\n".join(e.get("ignore", ()))}
+            for e in document.get("fields", ())
         ]
-        exact = [{**entry, "same": entry["fields"]} for entry in document["exact"]]
+        exact = [{**entry, "same": entry["fields"]} for entry in document.get("exact", ())]
         named = {e["field"] for e in fields}.union(*(entry["same"] for entry in exact))
-        choices = [(name, column.label) for name, column in columns.items()]
-        choices += [(name, _("%s (no longer exists)") % name) for name in named - columns.keys()]
+        gone = [(name, _("%s (no longer exists)") % name) for name in named - columns.keys()]
+        choices = [*gone, *_column_choices(columns)]
         self.settings = SettingsForm(data, initial={**document, **document["thresholds"]})
         self.fields = self._rows(FieldForm, "fields", fields, choices, data)
         self.exact = self._rows(ExactForm, "exact", exact, choices, data)
@@ -107,16 +118,34 @@ class Editor:
         form: type[forms.Form], prefix: str, rows: Any, choices: Choices, data: QueryDict | None
     ) -> Any:
         formset = forms.formset_factory(form, _Rows, extra=0 if rows else 1, can_delete=True)
-        return formset(data, initial=rows, prefix=prefix, form_kwargs={"choices": choices})
+        # A posted row is never compared with a stored one, which someone may have changed since.
+        initial = rows if data is None else None
+        return formset(data, initial=initial, prefix=prefix, form_kwargs={"choices": choices})
 
     def is_valid(self) -> bool:
         return all([self.settings.is_valid(), self.fields.is_valid(), self.exact.is_valid()])
 
+    @property
+    def note(self) -> str:
+        return str(self.settings.cleaned_data["note"])
+
     def document(self) -> dict[str, Any]:
-        settings = dict(self.settings.cleaned_data)
+        settings = {name: v for name, v in self.settings.cleaned_data.items() if name != "note"}
         exact = [{"fields": row.pop("same"), **row} for row in _kept(self.exact)]
         thresholds = {name: settings.pop(name) for name in Confidence.values}
         return {"fields": _kept(self.fields), "exact": exact, "thresholds": thresholds, **settings}
+
+
+def _column_choices(columns: Mapping[str, Column]) -> Choices:
+    """Return the model's own columns, then a group for each link."""
+    own: Choices = []
+    groups: dict[str, Choices] = {}
+    for name, column in columns.items():
+        if isinstance(column, LinkedColumn):
+            groups.setdefault(capfirst(column.link.verbose_name), []).append((name, column.label))
+        else:
+            own.append((name, column.label))
+    return [*own, *groups.items()]
 
 
 def _kept(formset: Any) -> list[dict[str, Any]]:

@@ -8,6 +8,7 @@ from typing import Any
 from django.utils.translation import gettext
 
 from crm_merge.errors import Refused
+from crm_merge.matching.judging import shown_score
 from crm_merge.matching.rows import Rows
 from crm_merge.matching.setup import Setup
 from crm_merge.schema.columns import Column
@@ -73,7 +74,9 @@ def explain(schema: Schema, pks: Collection[Any]) -> list[Link]:
         Link(
             left=found[a],
             right=found[b],
-            score=round(explained[at].score, 2),
+            score=shown_score(
+                explained[at].score, explained[at].confidence, setup.rules.thresholds
+            ),
             confidence=(confidence := explained[at].confidence) and confidence.value,
             reasons=reasons_of(explained[at], setup.columns),
             notes=notes_of(explained[at]),

@@ -13,6 +13,7 @@ from django.db.models.signals import post_save
 
 from crm_merge import signals
 from crm_merge.errors import Refused
+from crm_merge.matching.columns import LinkedColumn
 from crm_merge.matching.rows import Rows
 from crm_merge.matching.setup import Setup
 from crm_merge.models import MatchSetup
@@ -73,9 +74,22 @@ def _file_saved(sender: type[Model], instance: Model, raw: bool, using: str, **k
 def _touches(setup: Setup, saved: Iterable[str] | None) -> bool:
     columns = [setup.columns[name] for name in setup.rules.field_names]
     names = {name for column in columns for name in (column.name, column.source)}
+    links = [column.link for column in columns if isinstance(column, LinkedColumn)]
+    names |= {name for link in links for name in (link.name, link.attname)}
     scope = (setup.schema.scope or "").partition("__")[0]
     names |= {scope, f"{scope}_id", setup.schema.json_name or ""}
     return bool(columns) and (saved is None or not names.isdisjoint(saved))
+
+
+def note_bulk_write(sender: type[Model], **kwargs: Any) -> None:
+    """Have the check on save search a model's whole table until the next scan."""
+    rows = MatchSetup.objects.filter(content_type=get_schema(sender).content_type)
+
+    def note() -> None:
+        rows.filter(written_in_bulk=False).update(written_in_bulk=True)
+
+    # After the commit, so that no long transaction holds the row, and no scan misses the write.
+    transaction.on_commit(note, robust=True)
 
 
 def _forget(sender: type[Model], keys: list[str], **kwargs: Any) -> None:
@@ -86,4 +100,5 @@ def install(schema: Schema, **kwargs: Any) -> None:
     for model in {schema.model, *apps.get_models()}:
         if find_schema(model) is schema:
             post_save.connect(_file_saved, sender=model)
+    signals.post_undo.connect(note_bulk_write, sender=schema.model)
     signals.post_erase.connect(_forget, sender=schema.model)

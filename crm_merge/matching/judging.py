@@ -1,12 +1,12 @@
 """Judging given records with the stored statistics, exactly as a scan would."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from crm_merge.matching.rows import Rows
 from crm_merge.matching.setup import Setup
-from crm_merge.models import Separation
+from crm_merge.models import Confidence, Separation
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import journal, reads
 from merge_rules.matching import (
@@ -14,6 +14,7 @@ from merge_rules.matching import (
     Apart,
     Cluster,
     Table,
+    Thresholds,
     divide,
 )
 
@@ -27,12 +28,31 @@ class Found:
     confidence: str
 
     @classmethod
-    def of(cls, cluster: Cluster, keys: Sequence[str]) -> "Found":
+    def of(cls, cluster: Cluster, keys: Sequence[str], thresholds: Thresholds) -> "Found":
         return cls(
             keys=frozenset(keys[member] for member in cluster.members),
-            score=round(cluster.score, 2),
+            score=shown_score(cluster.score, cluster.confidence.value, thresholds),
             confidence=cluster.confidence.value,
         )
+
+    def for_review(self, thresholds: Thresholds) -> "Found":
+        """Return this set as one that only a person may merge."""
+        if self.confidence != Confidence.CERTAIN:
+            return self
+        likely = Confidence.LIKELY.value
+        return replace(self, confidence=likely, score=shown_score(self.score, likely, thresholds))
+
+
+def shown_score(score: float, confidence: str | None, thresholds: Thresholds) -> float:
+    """Return the score, kept under the next confidence's threshold so that the two agree.
+
+    A pair that a safeguard keeps from `certain` can score 100 on its points alone.
+    """
+    if confidence == Confidence.CERTAIN:
+        return round(score, 2)
+    limits = [thresholds.certain, thresholds.likely, thresholds.possible, 0]
+    at = Confidence.values.index(confidence) if confidence else len(Confidence)
+    return round(min(score, max(limits[at - 1] - 1, limits[at])), 2)
 
 
 def dismissals(schema: Schema, keys: Sequence[str]) -> Apart:
@@ -65,7 +85,8 @@ def sets_within(
     positions = [[at[key] for key in group if key in at] for group in groups]
     apart = dismissals(setup.schema, keys) if honour_dismissals else None
     divided = divide(Table(setup.rules, rows.values()), setup.statistics, positions, apart)
-    return [[Found.of(cluster, keys) for cluster in clusters] for clusters in divided]
+    limits = setup.rules.thresholds
+    return [[Found.of(cluster, keys, limits) for cluster in clusters] for clusters in divided]
 
 
 def confidences(schema: Schema, groups: Sequence[Collection[Any]]) -> list[str | None]:

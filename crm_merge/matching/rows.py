@@ -5,10 +5,13 @@ from hashlib import blake2b
 from typing import Any
 
 import numpy as np
+from django.core.exceptions import ObjectDoesNotExist
 from django.db import DEFAULT_DB_ALIAS
 from django.db.models import F, Model, QuerySet, TextField, Value
 
+from crm_merge.matching.columns import LinkedColumn
 from crm_merge.matching.setup import Setup
+from crm_merge.schema.columns import Column
 from crm_merge.storage import hooks, journal, reads
 from crm_merge.storage.match_keys import Integers
 from merge_rules.matching import Row
@@ -40,16 +43,26 @@ class Rows:
         pks = sorted(map(self.schema.table.pk, keys))
         return self._by_key(list(reads.where_in(self._values().order_by("pk"), "pk", pks)))
 
+    def first(self, query: QuerySet[Any], count: int) -> dict[str, Row]:
+        """Read the first records of an ordered query."""
+        return self._by_key(list(self._values(query)[:count]))
+
     def of_instance(self, record: Model) -> Row:
         """The values that an instance has in memory."""
         custom = getattr(record, self.schema.json_name or "", None) if self.has_custom else None
-        fields = [self._attribute(record, c.source) for c in self.columns if c.origin == "field"]
+        fields = [self._attribute(record, c) for c in self.columns if c.origin == "field"]
         return self._with_custom((self._scope_of(record), *fields, custom))
 
     @staticmethod
-    def _attribute(record: Model, name: str) -> Any:
-        # A generated column has no value until its row is saved.
-        return getattr(record, name, None)
+    def _attribute(record: Model, column: Column) -> Any:
+        if not isinstance(column, LinkedColumn):
+            # A generated column has no value until its row is saved.
+            return getattr(record, column.source, None)
+        try:
+            linked = getattr(record, column.link.name)
+        except ObjectDoesNotExist:
+            return None
+        return getattr(linked, column.source.removeprefix(f"{column.link.name}__"), None)
 
     def _scope_of(self, record: Any) -> Any:
         if self.schema.scope is None:
@@ -60,13 +73,13 @@ class Rows:
                 return None
         return getattr(record, "pk" if last == "pk" else record._meta.get_field(last).attname)
 
-    def _values(self) -> QuerySet[Any, Any]:
+    def _values(self, query: QuerySet[Any] | None = None) -> QuerySet[Any, Any]:
         scope = F(self.schema.scope) if self.schema.scope else Value(None, TextField())
         names = [column.source for column in self.columns if column.origin == "field"]
         if self.has_custom and self.schema.json_name:
             names.append(self.schema.json_name)
-        query: QuerySet[Any] = self.query().annotate(_scope=scope)
-        return query.values_list("pk", "_scope", *names)
+        scoped: QuerySet[Any] = (self.query() if query is None else query).annotate(_scope=scope)
+        return scoped.values_list("pk", "_scope", *names)
 
     def _by_key(self, page: list[tuple[Any, ...]]) -> dict[str, Row]:
         key = self.schema.table.key

@@ -31,6 +31,8 @@ class Standing:
     replaceable: Mapping[int, Found]
     #: The members of all other live sets, which belong to the people who made or decided them.
     reserved: Collection[str]
+    #: The replaceable sets that are held for too low a confidence. A scan opens or closes them.
+    outdated: Collection[int]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -149,7 +151,7 @@ class Search:
             apart=dismissals(self.schema, keys),
             progress=lambda share: self.report(Scan.Stage.COMPARE, share),
         )
-        return [Found.of(cluster, keys) for cluster in clusters]
+        return [Found.of(cluster, keys, self.setup.rules.thresholds) for cluster in clusters]
 
     def _pages(self) -> Iterator[tuple[dict[str, Row], Integers]]:
         done = 0

@@ -7,6 +7,7 @@ from django.db import DEFAULT_DB_ALIAS, models
 from django.utils.translation import gettext as _
 
 from crm_merge.errors import Refused
+from crm_merge.matching.columns import LinkedColumn, matchable_columns
 from crm_merge.models import MatchSetup
 from crm_merge.schema.columns import Column
 from crm_merge.schema.schema import Schema
@@ -20,23 +21,15 @@ KEY_FORMAT = 1
 _statistics: dict[str, tuple[str, Statistics]] = {}
 
 
-def matchable_columns(schema: Schema) -> dict[str, Column]:
-    """The fields and custom fields that a match rule may name."""
-    columns = schema.layout().columns
-    return {
-        name: column
-        for name, column in columns.items()
-        if column.origin in ("field", "custom") and column.kind not in ("list", "any")
-    }
-
-
 def proposed_rules(columns: dict[str, Column]) -> MatchRules:
     """Custom fields are left out, so that importing a column never changes what matches."""
     return propose(
         {
             name: "email" if isinstance(column.field, models.EmailField) else column.kind
             for name, column in columns.items()
-            if column.origin == "field" and not column.automatic
+            if column.origin == "field"
+            and not column.automatic
+            and not isinstance(column, LinkedColumn)
         }
     )
 
@@ -71,11 +64,19 @@ class Setup:
         return matchable_columns(self.schema)
 
     @cached_property
+    def proposed_rules(self) -> MatchRules:
+        return proposed_rules(self.columns)
+
+    @cached_property
     def rules(self) -> MatchRules:
         """Raises Refused if a stored rule names a field that has gone."""
         if self.stored.document is None:
-            return proposed_rules(self.columns)
+            return self.proposed_rules
         return checked_rules(self.schema, self.stored.document, self.columns)
+
+    def use_rules(self, rules: MatchRules | None) -> None:
+        """Work under rules that are not stored. None stands for the proposed ones."""
+        self.rules = rules or self.proposed_rules
 
     @property
     def digest(self) -> str:
@@ -102,8 +103,16 @@ class Setup:
             _statistics[label] = digest, Statistics.from_bytes(bytes(data))
         return _statistics[label][1]
 
-    def mark_filing(self, under_way: bool) -> None:
-        self._rows.update(filing=under_way)
+    def begin_scan(self) -> None:
+        """Hand any bulk write so far to the scan. The index is incomplete until that has ended."""
+        self._rows.filter(written_in_bulk=True).update(written_in_bulk=False, indexed_digest="")
+
+    def mark_indexed(self, until: str) -> None:
+        """Record that the index has every row up to this high-water mark, under these rules."""
+        self._rows.update(filing=False, indexed_digest=self.keys_digest, indexed_until=until)
+
+    def mark_filing(self) -> None:
+        self._rows.update(filing=True, indexed_digest="")
 
     def store_statistics(self, statistics: Statistics) -> None:
         data = statistics.to_bytes()

@@ -27,9 +27,10 @@ CUSTOM = {
 }
 
 
-def as_shown(client, **changes):
+def as_shown(client, query="", **changes):
     """What a browser would post from the page."""
-    editor = client.get(EDIT).context["editor"]
+    context = client.get(EDIT + query).context
+    editor, changes = context["editor"], {"based_on": context["based_on"]} | changes
     shown = [editor.settings]
     for formset in (editor.fields, editor.exact):
         shown += [formset.management_form, *formset]
@@ -41,10 +42,11 @@ def test_contacts_are_matched_on_all_their_details_with_no_set_up():
     def kinds(document):
         return {entry["field"]: entry["kind"] for entry in document["fields"]}
 
-    assert kinds(match_rules(Contact)) == kinds(RULES.to_dict())
+    assert kinds(match_rules(Contact)).items() >= kinds(RULES.to_dict()).items()
+    assert kinds(match_rules(Contact))["other_phone"] == "phone"
 
 
-@pytest.mark.parametrize("url", [MODELS, EDIT, f"{EDIT}scan/", SCANS])
+@pytest.mark.parametrize("url", [MODELS, EDIT, f"{EDIT}scan/", f"{EDIT}versions/", SCANS])
 def test_the_pages_need_the_permission_to_configure(client, url):
     assert client.post(url).status_code == 302
     client.force_login(make_user("reviewer", "review", "merge", is_staff=True))

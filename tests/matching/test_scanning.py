@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from crm_merge import actions, matching
 from crm_merge.actions import scanning
-from crm_merge.actions.match_rules import save_match_rules
+from crm_merge.actions.match_rules import match_rules, save_match_rules
 from crm_merge.contacts.models import Contact
 from crm_merge.errors import Refused
 from crm_merge.matching import rows
@@ -249,11 +249,11 @@ def test_a_dismissal_during_a_scan_stands():
     actions.scan(Contact)
     add(MIRA)
 
-    def dismiss_once(scan):
-        if scan.stage == "sets" and live():
+    def dismiss_once(done, total):
+        if Scan.objects.filter(stage="sets", sets_created=0).exists() and live():
             actions.dismiss(live().get())
 
-    actions.scan(Contact, progress=lambda scan: scan.sets_created or dismiss_once(scan))
+    actions.scan(Contact, progress=dismiss_once)
 
     assert not live().filter(size=3).exists()
 
@@ -326,8 +326,19 @@ def test_a_rule_whose_field_has_gone_stops_the_scan_but_not_a_save():
 
 
 def test_every_kind_of_model_scans_with_no_set_up():
-    models = {schema.model for schema in schemas()} - {Employee}
+    models = {schema.model for schema in schemas() if match_rules(schema.model)["fields"]}
 
+    assert models >= {
+        Account,
+        Contact,
+        Customer,
+        Device,
+        Holiday,
+        Member,
+        Product,
+        Restaurant,
+        Slot,
+    }
     assert {actions.scan(model).state for model in models} == {"done"}
 
 
@@ -367,8 +378,8 @@ def test_a_soft_deleted_record_is_not_matched():
     assert live_members() == []
 
 
-def test_rules_that_compare_nothing_are_no_scan():
-    save_match_rules(Contact, {})
+def test_empty_rules_that_are_already_stored_are_no_scan():
+    MatchSetup.objects.create(content_type=get_schema(Contact).content_type, document={})
 
     with pytest.raises(Refused, match="Set up its match rules"):
         actions.scan(Contact)
@@ -410,11 +421,12 @@ def test_a_large_scan_shows_progress_and_reads_a_page_at_a_time(monkeypatch):
     seen = []
 
     with CaptureQueriesContext(connection) as queries:
-        scan = actions.scan(Contact, progress=lambda scan: seen.append((scan.percent, scan.stage)))
+        scan = actions.scan(Contact, progress=lambda done, total: seen.append((done, total)))
 
     assert (scan.records, scan.sets_created) == (2626, 26)
-    assert [percent for percent, _ in seen] == sorted(percent for percent, _ in seen)
-    assert list(dict.fromkeys(stage for _, stage in seen)) == [*Scan.Stage.values, ""]
+    assert seen == sorted(seen)
+    assert (seen[0], seen[-1]) == ((0, 100), (100, 100))
+    assert len(set(seen)) > 3
     assert len(queries) < 100
 
 

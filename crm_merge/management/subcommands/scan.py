@@ -25,9 +25,7 @@ class Scan(Subcommand):
             self.say(f"{actions.start_scan(model, incremental=incremental)} is queued.")
             return
         with self.progress("Scanning") as show:
-            scan = actions.scan(
-                model, incremental=incremental, progress=lambda scan: show(scan.percent, 100)
-            )
+            scan = actions.scan(model, incremental=incremental, progress=show)
         changed = f", {scan.changed:,} of them new or changed" if scan.incremental else ""
         self.say(
             f"Scanned {counted(scan.records, 'record')}{changed}: "

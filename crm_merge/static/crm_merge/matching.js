@@ -17,6 +17,35 @@ for (const button of document.querySelectorAll(".matching [data-confirm]")) {
   });
 }
 
+const rulesForm = document.getElementById("match-rules");
+let effectTimer;
+let effectRequest;
+
+async function showEffect() {
+  effectRequest = new AbortController();
+  const body = new FormData(rulesForm);
+  body.set("_effect", "1");
+  try {
+    const answer = await fetch(rulesForm.action, { method: "POST", body, signal: effectRequest.signal });
+    const page = new DOMParser().parseFromString(await answer.text(), "text/html");
+    const fresh = page.getElementById("effect");
+    if (!fresh) return; // The session has ended. The old figures stay dimmed.
+    const shown = document.getElementById("effect");
+    shown.replaceChildren(...fresh.childNodes);
+    shown.removeAttribute("aria-busy");
+  } catch {
+    // A later change has replaced this request, or the server is away.
+  }
+}
+
+rulesForm?.addEventListener("input", (event) => {
+  if (["note", "on_save", "on_save_confidence"].includes(event.target.name)) return;
+  document.getElementById("effect").setAttribute("aria-busy", "true");
+  effectRequest?.abort();
+  clearTimeout(effectTimer);
+  effectTimer = setTimeout(showEffect, 600);
+});
+
 async function followScans() {
   const table = document.querySelector("#match-models[data-scanning]");
   if (!table) return;

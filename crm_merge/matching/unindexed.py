@@ -1,0 +1,148 @@
+"""Finding candidates among the records that the match index may not know yet.
+
+An import, `bulk_create()`, `update()` and SQL write rows without indexing them, and new match rules
+outdate every key. Until the next scan, the check on save also searches the host's table for them.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import reduce
+from operator import add, or_
+from typing import Any
+
+from django.db import connection, models
+from django.db.models import Case, F, Func, Max, Q, QuerySet, Value, When
+from django.db.models.fields.json import KeyTextTransform
+from django.db.models.functions import Cast, Collate
+
+from crm_merge.matching.rows import Rows
+from crm_merge.matching.setup import Setup
+from crm_merge.schema.columns import Column
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import Field, is_modified_time
+from merge_rules.matching import Row
+
+#: A table of up to this many records is searched whole, which also finds rows that were updated.
+SEARCHED_WHOLE = 10_000
+_MOST_FOUND = 100
+
+#: How much a like value of each kind says. A row is found by one that has at least `_FINDS`; the
+#: others only help to rank it.
+_POINTS = {
+    **dict.fromkeys(("exact", "email", "identifier"), 8),
+    **dict.fromkeys(("phone", "birthdate", "street", "website"), 4),
+    **dict.fromkeys(("name", "company", "text"), 2),
+    **dict.fromkeys(("postal_code", "city"), 1),
+}
+_FINDS = 2
+#: Fields of these kinds are compared crosswise.
+_FAMILIES = {"mobile": "phone", "first_name": "name", "last_name": "name", "full_name": "name"}
+
+
+class _Like(Func):
+    """`text LIKE pattern`, whatever the case. Django's own lookups escape the wildcards."""
+
+    template, arg_joiner, output_field = "(%(expressions)s)", " LIKE ", models.BooleanField()
+
+    def as_postgresql(self, compiler: Any, connection: Any, **extra: Any) -> Any:
+        return self.as_sql(compiler, connection, arg_joiner=" ILIKE ", **extra)
+
+
+def high_water_mark(schema: Schema, records: int) -> str:
+    """Return the value that tells later rows from today's, or "" to search the whole table."""
+    if records <= SEARCHED_WHOLE or (field := _rising_field(schema)) is None:
+        return ""
+    highest = schema.table.query().aggregate(highest=Max(field.attname))["highest"]
+    return "" if highest is None else str(highest)
+
+
+def _rising_field(schema: Schema) -> Field | None:
+    """Return a field whose value is higher in each new row: a serial key, or a time stamp."""
+    fields = schema.table.fields.values()
+    serial = [f for f in fields if isinstance(f, models.fields.AutoFieldMixin)]
+    times = [f for f in fields if isinstance(f, models.DateTimeField)]
+    created = [f for f in times if f.auto_now_add]
+    return next(iter([*serial, *created, *filter(is_modified_time, times)]), None)
+
+
+def similar_rows(setup: Setup, row: Row) -> dict[str, Row]:
+    """Return the possibly unindexed records that have values like this row's, by key."""
+    reader = Rows(setup)
+    conditions = list(_conditions(setup, dict(zip(setup.rules.field_names, row[1:], strict=False))))
+    finding = [condition for condition, points in conditions if points >= _FINDS]
+    if not finding or (query := _unindexed(setup, reader.query())) is None:
+        return {}
+    if scope := setup.schema.scope:
+        query = query.filter(**{scope: row[0]})
+    rank = reduce(add, (Case(When(c, then=points), default=0) for c, points in conditions))
+    query = query.filter(reduce(or_, finding)).alias(_rank=rank).order_by("-_rank", "-pk")
+    return reader.first(query, _MOST_FOUND)
+
+
+def _unindexed(setup: Setup, query: QuerySet[Any]) -> QuerySet[Any] | None:
+    """Narrow the query to the rows that may be missing from the index. None if there are none."""
+    stored, field = setup.stored, _rising_field(setup.schema)
+    indexed = stored.indexed_digest == setup.keys_digest and not stored.written_in_bulk
+    if not (indexed and stored.indexed_until and field):
+        return query
+    newer = query.filter(**{f"{field.attname}__gt": field.to_python(stored.indexed_until)})
+    return newer if newer.exists() else None
+
+
+def _conditions(setup: Setup, values: dict[str, Any]) -> Iterator[tuple[Q, int]]:
+    """Yield a condition for each telling part of the row's values, with its points."""
+    families: dict[tuple[str, str], list[str]] = {}
+    for rule in setup.rules.fields:
+        family = _FAMILIES.get(rule.kind, rule.kind)
+        alone = rule.field if family in ("identifier", "text") else ""
+        families.setdefault((family, alone), []).append(rule.field)
+    for exact in setup.rules.exact:
+        families |= {("exact", name): [name] for name in exact.fields}
+    for (family, _alone), names in families.items():
+        if family not in _POINTS:
+            continue
+        texts = [str(values[name]) for name in names if values[name] is not None]
+        columns = [_as_text(setup.schema, setup.columns[name]) for name in names]
+        for pattern in dict.fromkeys(p for text in texts for p in _patterns(family, text)):
+            either = (Q(_Like(column, Value(pattern))) for column in columns)
+            yield reduce(or_, either), _POINTS[family]
+
+
+def _patterns(family: str, text: str) -> list[str]:
+    """Return LIKE patterns that other spellings of this value would fit."""
+    text = text[:200]
+    if family == "email":
+        text = re.sub(r"\+[^@\s]*@", "@", text)
+        return [_in_order([name.replace(".", "")], spread=True) for name in _MAILBOX.findall(text)]
+    if family == "phone":
+        digits = re.sub(r"\D", "", re.split(r"(?<=\d)\s*[^\W\d]", text)[0])
+        return [_in_order([digits[-7:]], spread=True)] if len(digits) >= 5 else []
+    if family == "website":
+        text = re.sub(r"^\w+://|www\.", "", text.strip().lower()).partition("/")[0]
+    words = re.findall(r"[^\W_]+", text)
+    if family in ("name", "company", "text"):
+        # The start of a word survives most typos and short forms.
+        return [_in_order([word[:4]]) for word in words[:4] if len(word) > 1]
+    if family == "street":
+        words = [word[:4] for word in words[:2]]
+    return [_in_order(words[:12], spread=family in ("identifier", "exact"))] if words else []
+
+
+_MAILBOX = re.compile(r"[^\W_][\w.'-]*@")
+
+
+def _in_order(words: list[str], *, spread: bool = False) -> str:
+    """Return a pattern for these words in order; with `spread`, anything may part their letters."""
+    parts = list("".join(words)[:24]) if spread else words
+    # A Latin letter with a mark stands for any letter, since others may have typed it without.
+    return "%" + "%".join(re.sub("[À-ɏḀ-ỿ]", "_", part) for part in parts) + "%"
+
+
+def _as_text(schema: Schema, column: Column) -> Any:
+    if column.origin == "custom":
+        return KeyTextTransform(column.source, schema.json_name)
+    if connection.vendor != "postgresql":
+        return F(column.source)
+    text = Cast(column.source, models.TextField())
+    # PostgreSQL refuses LIKE on a nondeterministic collation.
+    return Collate(text, "default") if getattr(column.field, "db_collation", None) else text
