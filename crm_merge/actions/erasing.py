@@ -18,7 +18,7 @@ from crm_merge.models import Member, Merge, MergedRecord, RunEntry, Separation, 
 from crm_merge.registry import get_schema, schemas
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row
-from crm_merge.storage import admin_log, journal, match_keys, reads, sql
+from crm_merge.storage import admin_log, files, journal, match_keys, reads, sql
 from crm_merge.storage.snapshots import Snapshot
 
 #: What a merge forgets. The fingerprint is a hash of the merged values.
@@ -78,6 +78,8 @@ def _erase(schema: Schema, living_keys: Sequence[str], living: Iterable[Row]) ->
     # That also drops their sets' approvals and holds, which have the merged values.
     states.recount(states.remove_members(schema, living_keys))
     signals.post_erase.send(schema.model, keys=keys, rows=rows)
+    if erased:
+        files.release()
     return erased
 
 
@@ -103,6 +105,7 @@ def expire(due: QuerySet[Merge]) -> int:
                     _forget_merged_away(schema, journal.standing(schema).filter(pk__in=found))
             UndoEntry.objects.filter(merge__in=found).update(message="")
             expired += merges.update(**_EMPTIED)
+    files.release()
     return expired
 
 
@@ -124,7 +127,7 @@ def _earlier_rows(schema: Schema, merges: QuerySet[Merge], keys: set[str]) -> It
     table = schema.table
     for text in merges.exclude(snapshot="").values_list("snapshot", flat=True):
         # A snapshot that cannot be read is emptied all the same.
-        with suppress(UndoRefused, LookupError, ValueError):
+        with suppress(UndoRefused):
             snapshot = Snapshot.loads(table, text)
             rows = (snapshot.survivor, *snapshot.losers)
             yield from (row for row in rows if table.key(table.pk_of(row)) in keys)

@@ -3,6 +3,7 @@
 import logging
 import time
 
+from celery.exceptions import SoftTimeLimitExceeded
 from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
@@ -70,7 +71,7 @@ def take_turn(undo_id: int, nudge: int | None = None) -> None:
                 _undo_batch(undo)
                 if time.monotonic() > deadline:
                     break
-        except (OperationalError, InterfaceError) as error:
+        except (OperationalError, InterfaceError, SoftTimeLimitExceeded) as error:
             log_failure(logger, f"{undo} was left to the sweep", error)
             return
         except Exception as error:

@@ -16,7 +16,7 @@ from crm_merge.conf import setting
 from crm_merge.errors import UndoRefused
 from crm_merge.logs import log_done, who
 from crm_merge.models import DuplicateSet, Merge, Run, Separation
-from crm_merge.planning.undo import UndoPlan, plan_undos
+from crm_merge.planning.undo import UndoPlan, plan_undos, read_snapshots
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import journal, reads, separations, sql
 from crm_merge.storage.transactions import Claims, atomically, in_halves
@@ -30,10 +30,13 @@ class UndoResult:
 
     undone: list[int] = field(default_factory=list)
     refused: dict[int, UndoRefused] = field(default_factory=dict)
+    #: Sentences about anything that did not come back exactly as it was, each once.
+    notes: list[str] = field(default_factory=list)
 
-
-#: By merge id: None for one that was undone.
-_Outcomes = dict[int, UndoRefused | None]
+    def add(self, other: "UndoResult") -> None:
+        self.undone.extend(other.undone)
+        self.refused.update(other.refused)
+        self.notes[:] = dict.fromkeys([*self.notes, *other.notes])
 
 
 def preview_undo(merge: Merge, *, user: access.User = None) -> UndoPlan:
@@ -58,15 +61,15 @@ def undo(
         return _undo_run(target, user, progress)
     schema, merge_ids = target.schema, [_visible(target, user).pk]
     try:
-        outcomes, _later = atomically(lambda: _undo_batch(schema, merge_ids, user))
+        result, _later = atomically(lambda: _undo_batch(schema, merge_ids, user))
     except OBJECTIONS as error:
         raise as_refusal(UndoRefused, error) from error
-    if refusal := outcomes.get(target.pk):
+    if refusal := result.refused.get(target.pk):
         raise refusal
     target.refresh_from_db()
-    if outcomes:
+    if result.undone:
         log_done(logger, "Merge %d was undone by %s.", target.pk, who(user and user.pk))
-    return UndoResult(undone=list(outcomes))
+    return result
 
 
 def _visible(merge: Merge, user: access.User) -> Merge:
@@ -91,15 +94,22 @@ def require_undo_run(user: access.User, run: Run) -> None:
     access.require_run(user, run)
 
 
+def notes_for_run(run: Run) -> list[str]:
+    """Sentences on what cannot come back since the models changed, by the run's first merges."""
+    oldest = run.merges.filter(undone_at=None).exclude(snapshot="").order_by("pk")
+    snapshots, unreadable = read_snapshots(run.schema, list(oldest[: setting("BATCH_SIZE")]))
+    notes = [note for snapshot in snapshots.values() for note in snapshot.notes]
+    notes += [problem.message for problems in unreadable.values() for problem in problems]
+    return list(dict.fromkeys(notes))
+
+
 def _undo_run(run: Run, user: access.User, progress: runs.Progress | None) -> UndoResult:
     require_undo_run(user, run)
     runs.end(run, Run.State.CANCELLED)
     merge_ids = list(run.merges.filter(undone_at=None).order_by("-pk").values_list("pk", flat=True))
     result = UndoResult()
     for chunk in sql.chunks(merge_ids, setting("BATCH_SIZE")):
-        part = undo_merges(run.schema, chunk, user)
-        result.undone.extend(part.undone)
-        result.refused.update(part.refused)
+        result.add(undo_merges(run.schema, chunk, user))
         if progress:
             progress(len(result.undone) + len(result.refused), len(merge_ids))
     counts = (len(result.undone), len(result.refused))
@@ -121,9 +131,8 @@ def undo_merges(schema: Schema, merge_ids: Sequence[int], user: access.User) -> 
         result.refused.update({pk: hidden for pk in merge_ids if pk not in seen})
 
     def work(batch: Sequence[int]) -> list[int]:
-        outcomes, later = atomically(lambda: _undo_batch(schema, batch, user))
-        result.undone.extend(pk for pk, refusal in outcomes.items() if not refusal)
-        result.refused.update({pk: refusal for pk, refusal in outcomes.items() if refusal})
+        part, later = atomically(lambda: _undo_batch(schema, batch, user))
+        result.add(part)
         return later
 
     def failed(merge_id: int, error: Exception) -> None:
@@ -136,7 +145,7 @@ def undo_merges(schema: Schema, merge_ids: Sequence[int], user: access.User) -> 
 
 def _undo_batch(
     schema: Schema, merge_ids: Sequence[int], user: access.User
-) -> tuple[_Outcomes, list[int]]:
+) -> tuple[UndoResult, list[int]]:
     """One transaction. Also returns the merges that must wait until these are undone."""
     table = schema.table
     standing = journal.standing(schema).filter(pk__in=merge_ids).order_by("-pk")
@@ -146,13 +155,13 @@ def _undo_batch(
     merges = list(standing.select_for_update())
     chains, rows = Claims(), Claims()
     first = [merge for merge in merges if chains.free([merge.living_key or merge.pk])]
-    outcomes: _Outcomes = {}
-    ready = []
+    refused, ready = {}, []
     for plan in plan_undos(schema, first, lock=True):
         if not rows.free(restoring.footprint(table, plan), plan.consulted):
             continue
-        outcomes[plan.merge.pk] = UndoRefused.because(plan.problems) if plan.problems else None
-        if not plan.problems:
+        if plan.problems:
+            refused[plan.merge.pk] = UndoRefused.because(plan.problems)
+        else:
             ready.append(plan)
     if ready:
         with signals._merging():
@@ -160,7 +169,10 @@ def _undo_batch(
             restoring.restore(schema, ready)
             for plan in ready:
                 signals.post_undo.send(schema.model, merge=plan.merge, user=user)
-    return outcomes, [merge.pk for merge in merges if merge.pk not in outcomes]
+    notes = list(dict.fromkeys(note for plan in ready for note in plan.notes))
+    result = UndoResult([plan.merge.pk for plan in ready], refused, notes)
+    settled = {*result.undone, *refused}
+    return result, [merge.pk for merge in merges if merge.pk not in settled]
 
 
 def _mark_undone(schema: Schema, plans: Sequence[UndoPlan], user: access.User) -> None:

@@ -68,6 +68,10 @@ def _target(key: Any) -> Table:
     return table_of(key.related_model._meta.concrete_model)
 
 
+def _holds(table: Table, target: Table) -> bool:
+    return any(part.concrete is target.concrete for part in table.lineage)
+
+
 def _outward_links(table: Table, plan: "UndoPlan") -> Iterator[tuple[Any, Row, Drop | None]]:
     """The links of the restored rows, but for those to rows that are restored with them."""
     rows: list[tuple[Table, Row, Drop | None]] = [(table, row, None) for row in plan.losers]
@@ -80,7 +84,7 @@ def _outward_links(table: Table, plan: "UndoPlan") -> Iterator[tuple[Any, Row, D
         for key in _foreign_keys(own):
             if key not in inner:
                 target, column = _target(key), key.target_field.attname
-                inner[key] = {None, *(r.get(column) for t, r in coming if target in t.lineage)}
+                inner[key] = {None, *(r.get(column) for t, r in coming if _holds(t, target))}
                 for move in plan.moves:
                     if move.table is target and move.column == column:
                         inner[key].add(move.old)

@@ -6,14 +6,13 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-import merge_rules
-from crm_merge.models import Merge, RuleVersion
-from crm_merge.planning import references, validation
-from crm_merge.planning.rules import choose_rules
+from crm_merge.errors import UndoRefused
+from crm_merge.models import Merge
+from crm_merge.planning import links, references, undo_refusals, validation
 from crm_merge.schema.layout import Layout
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row, is_generated
-from crm_merge.storage import codec, journal, reads
+from crm_merge.storage import codec, journal, reads, renames
 from crm_merge.storage.snapshots import Snapshot
 from crm_merge.storage.steps import Drop, Move
 from merge_rules import Problem
@@ -29,7 +28,7 @@ class UndoPlan:
     reverts: Row = field(default_factory=dict)
     #: The fields that were edited after the merge, and keep that edit.
     kept_edits: list[str] = field(default_factory=list)
-    #: The opt-outs made after the merge, which the restored records get too.
+    #: The refusals made after the merge, which the restored records get too.
     opt_outs: list[str] = field(default_factory=list)
     #: The records that come back, and the present rows of those that were only flagged.
     losers: list[Row] = field(default_factory=list)
@@ -39,32 +38,60 @@ class UndoPlan:
     #: Sentences about anything that cannot come back exactly as it was.
     notes: list[str] = field(default_factory=list)
     earlier: dict[int, str] = field(default_factory=dict)
+    places: list[list[Any]] = field(default_factory=list)
     consulted: set[tuple[str, Any]] = field(default_factory=set)
 
 
 def plan_undos(schema: Schema, merges: Sequence[Merge], *, lock: bool) -> list[UndoPlan]:
     """Plan standing merges, of which no two lead to the same record."""
     table = schema.table
-    snapshots = {m.pk: Snapshot.loads(table, m.snapshot) for m in merges if m.snapshot}
+    snapshots, unreadable = read_snapshots(schema, merges)
     members = [row for s in snapshots.values() for row in (s.survivor, *s.losers)]
     rows = reads.rows_by_pk(table, map(table.pk_of, members), lock=lock)
     present = _Present(schema, merges, rows)
     layout = schema.layout()
-    opt_outs = _opt_out_fields(schema, layout, {merge.rule_version_id for merge in merges})
+    ticks = undo_refusals.ticks_by_version(schema, layout, {m.rule_version_id for m in merges})
     plans = []
     for merge in merges:
         plan = UndoPlan(merge=merge)
         snapshot = snapshots.get(merge.pk)
-        if problem := present.obstacle(merge, snapshot):
+        if merge.pk in unreadable:
+            plan.problems += unreadable[merge.pk]
+        elif problem := present.obstacle(merge, snapshot):
             plan.problems.append(problem)
         elif snapshot:
-            _fill(plan, layout, snapshot, rows, opt_outs[merge.rule_version_id])
+            _fill(plan, layout, snapshot, rows, ticks[merge.rule_version_id])
         plans.append(plan)
     possible = [plan for plan in plans if not plan.problems]
+    undo_refusals.pass_to_related(possible)
     references.mend(schema, possible)
+    for plan in (plan for plan in possible if not plan.problems):
+        restored = plan.survivor | plan.reverts
+        plan.problems += links.loops_after_undo(schema, restored, plan.losers, plan.moves)
     if len(merges) == 1 and possible and not possible[0].problems:
         _check_constraints(schema, possible[0])
     return plans
+
+
+def read_snapshots(
+    schema: Schema, merges: Sequence[Merge]
+) -> tuple[dict[int, Snapshot], dict[int, list[Problem]]]:
+    """By merge id: the snapshots under today's names, and why any other cannot be undone."""
+    snapshots, unreadable = {}, {}
+    merges = [merge for merge in merges if merge.snapshot]
+    applied = renames.applied_since(min(merge.merged_at for merge in merges)) if merges else {}
+    for merge in merges:
+        later = renames.Renames([key for key, time in applied.items() if time > merge.merged_at])
+        try:
+            snapshot = Snapshot.loads(schema.table, merge.snapshot, later)
+        except UndoRefused as refusal:
+            unreadable[merge.pk] = refusal.problems
+            continue
+        if snapshot.problems:
+            unreadable[merge.pk] = snapshot.problems
+        else:
+            snapshots[merge.pk] = snapshot
+    return snapshots, unreadable
 
 
 class _Present:
@@ -108,21 +135,8 @@ def _problem(code: str, message: str) -> Problem:
     return Problem(code=code, field=None, message=message)
 
 
-def _opt_out_fields(schema: Schema, layout: Layout, version_ids: set[int]) -> dict[int, set[str]]:
-    """By rule version: the fields that stick once true, then or now, and do not start out true."""
-
-    def sticky(version: RuleVersion) -> set[str]:
-        rules = merge_rules.RuleSet.from_dict(version.document).rules
-        names = {name for rule in rules if rule.strategy == "any_true" for name in rule.decides}
-        columns = [layout.columns[name] for name in names & layout.columns.keys()]
-        return {c.name for c in columns if not (c.field and c.field.default is True)}
-
-    today = sticky(choose_rules(schema))
-    return {v.pk: sticky(v) | today for v in RuleVersion.objects.filter(pk__in=version_ids)}
-
-
 def _fill(
-    plan: UndoPlan, layout: Layout, snapshot: Snapshot, rows: dict[Any, Row], opt_outs: set[str]
+    plan: UndoPlan, layout: Layout, snapshot: Snapshot, rows: dict[Any, Row], ticks: set[str]
 ) -> None:
     table = layout.table
     now = plan.survivor = rows[table.pk_of(snapshot.survivor)]
@@ -130,7 +144,9 @@ def _fill(
     edited = [
         name
         for name, value in now.items()
-        if value != merged[name] and not codec.same(table.fields[name], value, merged[name])
+        if value != merged[name]
+        and name not in table.position_columns
+        and not codec.same(table.fields[name], value, merged[name])
     ]
     if followed := references.followed(table, edited, merged, now):
         merged |= {name: now[name] for name in followed}
@@ -138,20 +154,23 @@ def _fill(
     plan.reverts = {
         name: snapshot.survivor[name]
         for name in snapshot.changes
-        if name not in edited and not is_generated(table.fields[name])
+        if name not in edited
+        and name not in table.position_columns
+        and not is_generated(table.fields[name])
     }
-    plan.losers = snapshot.losers
+    plan.losers, plan.notes = snapshot.losers, snapshot.notes
     if edited:
-        _keep_edits(plan, layout.covering([now, merged]), snapshot, merged, opt_outs)
+        covering = layout.covering([now, merged])
+        _keep_edits(plan, covering, snapshot, merged)
+        undo_refusals.pass_to_records(plan, covering, merged, ticks)
     plan.lingering = {pk: rows[pk] for pk in map(table.pk_of, plan.losers) if pk in rows}
+    if plan.lingering:
+        undo_refusals.keep_on_flagged(plan, layout, ticks)
     plan.moves, plan.drops, plan.earlier = snapshot.moves, snapshot.drops, snapshot.earlier
-    for label in sorted(snapshot.unknown_models):
-        plan.notes.append(_("Rows of %s stay as they are: that model has changed since.") % label)
+    plan.places = snapshot.places
 
 
-def _keep_edits(
-    plan: UndoPlan, layout: Layout, snapshot: Snapshot, merged: Row, opt_outs: set[str]
-) -> None:
+def _keep_edits(plan: UndoPlan, layout: Layout, snapshot: Snapshot, merged: Row) -> None:
     now, then = layout.record(plan.survivor), layout.record(merged)
     plan.kept_edits = [
         name
@@ -159,15 +178,12 @@ def _keep_edits(
         if not column.read_only
         and codec.canonical(now.get(name)) != codec.canonical(then.get(name))
     ]
-    plan.opt_outs = [name for name in plan.kept_edits if name in opt_outs and now.get(name) is True]
-    made = dict.fromkeys(plan.opt_outs, True)
-    plan.losers = [row | layout.changes(row, made) for row in plan.losers]
     if (name := layout.json_name) in snapshot.changes and name not in plan.reverts:
         versions = map(layout.custom_values, (snapshot.survivor, merged, plan.survivor))
-        plan.reverts[name] = _revert_keys(*versions)
+        plan.reverts[name] = revert_keys(*versions)
 
 
-def _revert_keys(before: Row, merged: Row, now: Row) -> Row:
+def revert_keys(before: Row, merged: Row, now: Row) -> Row:
     """Custom fields go back one by one, so that editing one does not hold the others."""
     reverted = dict(now)
     for key in before.keys() | merged.keys():
@@ -185,11 +201,11 @@ def _check_constraints(schema: Schema, plan: UndoPlan) -> None:
     # Only for the columns added since: a default may be a function that draws the next number.
     defaults = {n: f.get_default() for n, f in table.fields.items() if n not in plan.losers[0]}
     # The rows that move back are still in the way, so leave links between records to the database.
-    links = {relation.column for relation in schema.own_relations}
+    skipped = {relation.column for relation in schema.own_relations} | table.position_columns
     flagged, check = list(plan.lingering.values()), validation.check_constraints_of
-    found = check(table, survivor, plan.reverts, [survivor, *flagged], links)
+    found = check(table, survivor, plan.reverts, [survivor, *flagged], skipped)
     for row in plan.losers:
         # The survivor is in a loser's way only with the values that it keeps.
-        found += check(table, defaults | row, plan.reverts, [survivor, *flagged], links)
-        found += check(table, defaults | row, row, flagged, links | plan.reverts.keys())
+        found += check(table, defaults | row, plan.reverts, [survivor, *flagged], skipped)
+        found += check(table, defaults | row, row, flagged, skipped | plan.reverts.keys())
     plan.problems += dict.fromkeys(found)

@@ -54,8 +54,18 @@ def _tagged(value: Any) -> Any:
     return None if value is JSON_NULL else str(value)
 
 
+#: A value that may only be compared is written as {"$masked": keyed hash}.
+MASK = "$masked"
+
+
+def is_mask(value: Any) -> bool:
+    return type(value) is dict and value.keys() == {MASK}
+
+
 def untagged(value: Any) -> Any:
     if type(value) is dict and len(value) == 1:
+        if MASK in value:
+            return "••••••"
         match value.get("$"):
             case [str(tag), str(text)] if tag in _TAGS:
                 # A JSON column's own value may have this shape too.
@@ -139,16 +149,6 @@ def encode_row(table: Table, row: Row) -> Row:
     if not special:
         return row
     return row | {name: encode(field, row[name]) for name, field in special.items() if name in row}
-
-
-def decode_row(table: Table, stored: Row) -> Row:
-    """The row again, without any column that the model has lost since."""
-    special, fields = converted_columns(table), table.fields
-    return {
-        name: decode(fields[name], value) if name in special or type(value) is dict else value
-        for name, value in stored.items()
-        if name in fields
-    }
 
 
 def differing(table: Table, row: Row, wanted: Row) -> Row:

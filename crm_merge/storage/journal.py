@@ -70,6 +70,19 @@ def pasts(schema: Schema, keys: Iterable[str]) -> dict[str, Past]:
     return found
 
 
+def last_changed(schema: Schema, keys: Sequence[str]) -> dict[str, datetime]:
+    """When each of these records last took part in a merge or an undo, if it ever has."""
+    about = {"content_type": schema.content_type}
+    merges = Merge.objects.using(DEFAULT_DB_ALIAS).filter(**about)
+    losers = MergedRecord.objects.using(DEFAULT_DB_ALIAS).filter(**about)
+    times = ("merged_at", "undone_at")
+    found = [
+        *reads.where_in(merges.values_list("living_key", *times), "living_key", keys),
+        *reads.where_in(losers.values_list("key", *(f"merge__{t}" for t in times)), "key", keys),
+    ]
+    return dict(sorted((key, undone_at or merged_at) for key, merged_at, undone_at in found))
+
+
 def set_living_keys(living: dict[int, str]) -> None:
     table = table_of(Merge)
     rows = [(key, merge_id) for merge_id, key in living.items()]

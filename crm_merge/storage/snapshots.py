@@ -1,21 +1,31 @@
-"""The stored form of all that a merge changed. Released formats must stay readable."""
+"""The stored form of all that a merge changed. Released formats must stay readable.
+
+Format 1 may hold the survivor's secrets, and encrypted fields as plain text. Format 2 does not.
+"""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from django.apps import apps
+from django.utils.translation import gettext as _
 
-from crm_merge.schema.tables import Row, Table, table_of
-from crm_merge.storage import codec
+from crm_merge.errors import UndoRefused
+from crm_merge.models import Merge
+from crm_merge.schema.tables import Row, Table
+from crm_merge.storage import codec, encryption
+from crm_merge.storage.renames import Renames
 from crm_merge.storage.steps import Drop, Move
+from merge_rules import Problem
 
-FORMAT = 1
+FORMAT = 2
+_BLANKS = (None, "", "[]", "{}", "null")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Snapshot:
-    #: The survivor before the merge, and the columns that the merge changed in it.
+    #: The survivor before the merge, and the columns that the merge changed in it. The survivor's
+    #: secrets are not stored, unless they changed.
     survivor: Row
     changes: Row
     losers: list[Row]
@@ -26,67 +36,144 @@ class Snapshot:
     #: "survivor": why it survived. "reasons": [fields, outcome, source keys, reason] for those that
     #: changed or lost a value. "dropped": those values. "choices": what a person chose.
     why: dict[str, Any]
-    #: Related models that are no longer installed, whose rows therefore cannot go back.
-    unknown_models: frozenset[str] = frozenset()
+    #: Where the nodes of a tree were, as plain JSON.
+    places: list[list[Any]] = field(default_factory=list)
+    #: Sentences about the stored values that have no column or table to go back to.
+    notes: list[str] = field(default_factory=list)
+    #: Stored values that cannot be read or placed, and that an undo would therefore destroy.
+    problems: list[Problem] = field(default_factory=list)
 
     def dumps(self, table: Table) -> str:
+        encrypted, secret = encryption.encrypted_names(table), encryption.secret_names(table)
+        survivor, why = _without(self.survivor, secret.difference(self.changes)), self.why
+        if encrypted:
+            why = _encrypt_why(table, why)
         return codec.dumps(
             {
                 "format": FORMAT,
-                "survivor": codec.encode_row(table, self.survivor),
-                "changes": codec.encode_row(table, self.changes),
-                "losers": [codec.encode_row(table, row) for row in self.losers],
+                "survivor": _encode_row(table, survivor, encrypted),
+                "changes": _encode_row(table, self.changes, encrypted),
+                "losers": [_encode_row(table, row, encrypted) for row in self.losers],
                 "moves": [_encode_move(move) for move in self.moves],
                 "drops": [_encode_drop(drop) for drop in self.drops],
                 "earlier": self.earlier,
-                "why": self.why,
+                "why": why,
+                **({"places": self.places} if self.places else {}),
             }
         )
 
     @classmethod
-    def loads(cls, table: Table, text: str) -> "Snapshot":
-        stored = json.loads(text)
-        moves = [(_table(move[0], move[1]), move) for move in stored["moves"]]
-        drops = [(_table(drop[0]), drop) for drop in stored["drops"]]
+    def loads(cls, table: Table, text: str, renames: Renames | None = None) -> "Snapshot":
+        """The snapshot under today's names. Raises UndoRefused if none of it can be read."""
+        stored, reader = _parse(text), _Reader(renames or Renames())
+        names = reader.columns(table, {**stored["survivor"], **stored["losers"][0]})
+        if not set(table.pk_names) <= set(names.values()):
+            sentence = _("The primary key of %s has changed since this merge.") % table.label
+            raise UndoRefused(sentence, code="model_changed")
+        changed = stored["changes"].keys()
+        moves = [reader.move(*move) for move in stored["moves"]]
+        drops = [reader.drop(*drop) for drop in stored["drops"]]
         return cls(
-            survivor=codec.decode_row(table, stored["survivor"]),
-            changes=codec.decode_row(table, stored["changes"]),
-            losers=[codec.decode_row(table, row) for row in stored["losers"]],
-            moves=[_decode_move(child, *move[1:]) for child, move in moves if child],
-            drops=[_decode_drop(child, *drop[1:]) for child, drop in drops if child],
+            survivor=reader.row(table, stored["survivor"], names, needed=changed),
+            changes=reader.row(table, stored["changes"], names, needed=()),
+            losers=[reader.row(table, row, names, needed=row) for row in stored["losers"]],
+            moves=[move for move in moves if move],
+            drops=[drop for drop in drops if drop],
             earlier={int(merge_id): key for merge_id, key in stored["earlier"].items()},
-            why=stored["why"],
-            unknown_models=frozenset(step[0] for child, step in moves + drops if child is None),
+            why=_decode_why(table, stored["why"], names),
+            places=stored.get("places", []),
+            notes=list(dict.fromkeys(reader.notes)),
+            problems=list(dict.fromkeys(reader.problems)),
         )
 
 
+def read(merge: Merge) -> Snapshot | None:
+    """A merge's snapshot, to show. None once it is emptied, or if this release cannot read it."""
+    try:
+        return Snapshot.loads(merge.schema.table, merge.snapshot) if merge.snapshot else None
+    except UndoRefused:
+        return None
+
+
 def choices_in(text: str) -> dict[str, Any]:
-    """What a person chose, without the cost of decoding the rows. Empty once it has expired."""
-    choices: dict[str, Any] = json.loads(text)["why"]["choices"] if text else {}
+    """What a person chose, as stored, without the cost of decoding the rows. Empty once expired."""
+    try:
+        choices: dict[str, Any] = _parse(text)["why"]["choices"] if text else {}
+    except UndoRefused:
+        return {}
     return choices
 
 
-def _table(label: str, column: str | None = None) -> Table | None:
+def with_more_steps(text: str, moves: Sequence[Move], drops: Sequence[Drop]) -> str:
+    """A stored snapshot with these added, and all else as it was."""
+    stored = _parse(text)
+    stored["moves"] += map(_encode_move, moves)
+    stored["drops"] += map(_encode_drop, drops)
+    return codec.dumps(stored)
+
+
+def upgraded(table: Table, text: str) -> str:
+    """A snapshot of format 1 in format 2. Names that no model has any longer stay as they are."""
+    stored, renames = _parse(text), Renames()
+
+    def protect(own: Table, row: Row, *, needed: Collection[str]) -> Row:
+        names, secret = renames.columns(own, row), encryption.secret_names(own)
+        encrypted = encryption.encrypted_names(own)
+        row = {n: value for n, value in row.items() if n in needed or names[n] not in secret}
+        fields = {n: own.fields[now] for n in row if (now := names[n]) and now in encrypted}
+        hidden = {n: encryption.encrypt(f, _decode(f, row[n])) for n, f in fields.items()}
+        return row | {n: value for n, value in hidden.items() if encryption.is_encrypted(value)}
+
+    names = renames.columns(table, stored["survivor"])
+    stored["why"] = _encrypt_why(table, _decode_why(table, stored["why"], names))
+    for part in ("survivor", "changes"):
+        stored[part] = protect(table, stored[part], needed=stored["changes"])
+    stored["losers"] = [protect(table, row, needed=row) for row in stored["losers"]]
+    for drop in stored["drops"]:
+        if child := renames.table(drop[0]):
+            drop[2] = protect(child, drop[2], needed=drop[2])
+            drop[3] = drop[3] and protect(child, drop[3], needed=())
+    return codec.dumps(stored | {"format": FORMAT})
+
+
+def _parse(text: str) -> dict[str, Any]:
     try:
-        table = table_of(apps.get_model(label))
-    except LookupError:
-        return None
-    return table if column is None or column in table.fields else None
+        stored: dict[str, Any] = json.loads(text)
+        number = stored["format"]
+    except (ValueError, LookupError, TypeError):
+        raise UndoRefused(_("This merge's snapshot is damaged."), code="unreadable") from None
+    if number not in range(1, FORMAT + 1):
+        sentence = _(
+            "This merge was recorded by a newer release of django-crm-merge, in format %(found)s. "
+            "This release reads formats up to %(known)d. Upgrade it to undo the merge."
+        )
+        raise UndoRefused(sentence % {"found": number, "known": FORMAT}, code="newer_format")
+    return stored
+
+
+def _without(values: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name not in names} if names else values
+
+
+def _encode_row(table: Table, row: Row, encrypted: set[str]) -> Row:
+    if not encrypted:
+        return codec.encode_row(table, row)
+    hidden = {n: encryption.encrypt(table.fields[n], row[n]) for n in encrypted if n in row}
+    hidden = {name: value for name, value in hidden.items() if encryption.is_encrypted(value)}
+    return codec.encode_row(table, _without(row, hidden)) | hidden
 
 
 def _encode_move(move: Move) -> list[Any]:
     table, old, new, pks = move.table, move.old, move.new, move.pks
     if codec.converted_columns(table):
-        field = table.fields[move.column]
-        old, new = codec.encode(field, old), codec.encode(field, new)
         pks = [_each_part(table, codec.encode, pk) for pk in pks]
+    # A move may also be of a value that the survivor's subclass row takes.
+    if not table.fields[move.column].is_relation or codec.converted_columns(table):
+        encrypted = encryption.encrypted_names(table)
+        old, new = (
+            _encode_row(table, {move.column: v}, encrypted)[move.column] for v in (old, new)
+        )
     return [table.label, move.column, old, new, pks, move.depth]
-
-
-def _decode_move(table: Table, column: str, old: Any, new: Any, pks: list[Any], depth: int) -> Move:
-    field = table.fields[column]
-    pks = [_each_part(table, codec.decode, pk) for pk in pks]
-    return Move(table, column, codec.decode(field, old), codec.decode(field, new), pks, depth)
 
 
 def _each_part(table: Table, convert: Any, pk: Any) -> Any:
@@ -96,12 +183,129 @@ def _each_part(table: Table, convert: Any, pk: Any) -> Any:
 
 
 def _encode_drop(drop: Drop) -> list[Any]:
-    table = drop.table
-    row = codec.encode_row(table, drop.row)
-    kept = drop.kept and codec.encode_row(table, drop.kept)
+    table, encrypted = drop.table, encryption.encrypted_names(drop.table)
+    kept = drop.kept and _without(drop.kept, encryption.secret_names(table))
+    row, kept = (
+        _encode_row(table, drop.row, encrypted),
+        kept and _encode_row(table, kept, encrypted),
+    )
     return [table.label, drop.relation, row, kept, drop.why, drop.depth]
 
 
-def _decode_drop(table: Table, relation: str, row: Row, kept: Any, why: Any, depth: int) -> Drop:
-    row, kept = codec.decode_row(table, row), kept and codec.decode_row(table, kept)
-    return Drop(table=table, relation=relation, row=row, kept=kept, why=why, depth=depth)
+def _encrypt_why(table: Table, why: dict[str, Any]) -> dict[str, Any]:
+    return why | {
+        "dropped": encryption.encrypt_dropped(table, why["dropped"]),
+        "choices": encryption.encrypt_choices(table, why["choices"]),
+    }
+
+
+def _decode_why(table: Table, why: dict[str, Any], names: dict[str, str | None]) -> dict[str, Any]:
+    """The explanation under today's field names, decrypted, and with no word of any secret."""
+    renamed = {old: new for old, new in names.items() if new and new != old}
+    renamed |= {old.removesuffix("_id"): table.fields[new].name for old, new in renamed.items()}
+    secret = encryption.secret_names(table)
+    secret |= {table.fields[name].name for name in secret}
+
+    def today(values: dict[str, Any]) -> dict[str, Any]:
+        return _without({renamed.get(name, name): value for name, value in values.items()}, secret)
+
+    choices = why["choices"]
+    if "overrides" in choices:
+        choices = choices | {"overrides": today(choices["overrides"])}
+    reasons = [[list(today(dict.fromkeys(fields))), *rest] for fields, *rest in why["reasons"]]
+    return why | {
+        "reasons": [reason for reason in reasons if reason[0]],
+        "dropped": encryption.decrypt_dropped(table, today(why["dropped"])),
+        "choices": encryption.decrypt_choices(table, choices),
+    }
+
+
+def _decode(column: Any, stored: Any) -> Any:
+    if encryption.is_encrypted(stored):
+        return encryption.decrypt(column, stored)
+    return codec.decode(column, stored)
+
+
+class _Reader:
+    """Decodes one snapshot's rows and steps, and keeps account of what no longer fits."""
+
+    def __init__(self, renames: Renames) -> None:
+        self.renames = renames
+        self.notes: list[str] = []
+        self.problems: list[Problem] = []
+
+    def columns(self, table: Table, stored: Collection[str]) -> dict[str, str | None]:
+        names = self.renames.columns(table, stored)
+        sentence = _(
+            "%(model)s no longer has the field “%(field)s”, so its values cannot come back."
+        )
+        gone = [name for name, now in names.items() if now is None]
+        self.notes += [sentence % {"model": table.label, "field": name} for name in gone]
+        return names
+
+    def row(
+        self, table: Table, stored: Row, names: dict[str, str | None], *, needed: Collection[str]
+    ) -> Row:
+        """`needed` is the stored names whose values an undo would write."""
+        special, row = codec.converted_columns(table), {}
+        for old, value in stored.items():
+            if (name := names.get(old)) is None:
+                if old in needed and value not in _BLANKS:
+                    self._check_removed(table, old, names)
+            elif name not in special and type(value) is not dict:
+                row[name] = value
+            else:
+                try:
+                    row[name] = _decode(table.fields[name], value)
+                except Exception:  # A host's field may raise anything.
+                    row[name] = None
+                    self.problems += [_unreadable(table, name)] if old in needed else []
+        return row
+
+    def _check_removed(self, table: Table, old: str, names: dict[str, str | None]) -> None:
+        """A column that is gone may live on as a new one, unless a migration says otherwise."""
+        new = [table.fields[name].name for name in table.fields if name not in names.values()]
+        if new and not self.renames.was_removed(table, old):
+            sentence = _(
+                "%(model)s no longer has the field “%(field)s”, and no migration says whether it "
+                "was removed or renamed (to %(new)s). An undo would lose its value."
+            )
+            details = {"model": table.label, "field": old, "new": ", ".join(new)}
+            self.problems.append(Problem("model_changed", old, sentence % details))
+
+    def move(
+        self, label: str, column: str, old: Any, new: Any, pks: list[Any], depth: int
+    ) -> Move | None:
+        table = self.renames.table(label)
+        if not table or not (name := self.renames.columns(table, [column])[column]):
+            sentence = _("Rows of %s stay as they are: that model has changed since.")
+            self.notes.append(sentence % label)
+            return None
+        old, new = (
+            self.row(table, {name: v}, {name: name}, needed=[name])[name] for v in (old, new)
+        )
+        return Move(
+            table, name, old, new, [_each_part(table, codec.decode, pk) for pk in pks], depth
+        )
+
+    def drop(
+        self, label: str, relation: str, row: Row, kept: Any, why: Any, depth: int
+    ) -> Drop | None:
+        table = self.renames.table(label)
+        names = self.columns(table, row) if table else {}
+        if not table or not set(table.pk_names) <= set(names.values()):
+            sentence = _("Removed rows of %s cannot come back: that model has changed since.")
+            self.notes.append(sentence % label)
+            return None
+        row = self.row(table, row, names, needed=row)
+        # The kept row's secrets are not stored, and must not show as a difference.
+        kept = kept and row | self.row(table, kept, names, needed=())
+        return Drop(table=table, relation=relation, row=row, kept=kept, why=why, depth=depth)
+
+
+def _unreadable(table: Table, name: str) -> Problem:
+    sentence = _(
+        "The stored value of “%(field)s” (%(model)s) cannot be read. The field's type or its "
+        "encryption key has changed since the merge."
+    )
+    return Problem("unreadable", name, sentence % {"model": table.label, "field": name})

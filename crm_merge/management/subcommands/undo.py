@@ -28,6 +28,8 @@ class Undo(Subcommand):
             self.say(f"{target}: undid {counted(len(result.undone), 'merge')}.")
         else:
             self.say(f"{target}: there is nothing left to undo.")
+        for note in result.notes:
+            self.say(f"  {note}")
         for merge_id, refusal in result.refused.items():
             self.say(f"  Merge {merge_id} stands: {refusal}")
         if result.refused:

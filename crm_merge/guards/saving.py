@@ -1,0 +1,188 @@
+"""Saving an instance that was loaded before a merge or an undo.
+
+A merged-away record is not inserted again, and a survivor's merged values are not overwritten with
+the old ones. No signal can do this: `pre_save` comes before the UPDATE has waited for the merge's
+lock, and `post_save` after the INSERT has committed. So it wraps the private method between the
+two, which also means that an ordinary save pays no extra query.
+"""
+
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from datetime import UTC, datetime
+from functools import wraps
+from typing import Any
+
+from django.apps import apps
+from django.conf import settings
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
+from django.db.models import Model, Q
+from django.db.models.signals import post_save
+
+from crm_merge.errors import RecordMergedAway
+from crm_merge.models import Merge
+from crm_merge.planning.undo import revert_keys
+from crm_merge.registry import schemas
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import JSON_NULL, Row
+from crm_merge.signals import merge_in_progress
+from crm_merge.storage import hooks, journal, reads, snapshots
+
+#: On an instance's `_state`: when it last had the database's values. By column, those read since.
+_READ_AT, _READ_SINCE = "crm_merge_read_at", "crm_merge_read_since"
+_NOT_MERGED_SINCE = (
+    f"NOT EXISTS (SELECT 1 FROM {Merge._meta.db_table} later WHERE later.content_type_id = %s "
+    "AND later.living_key = %s AND (later.merged_at > %s OR later.undone_at > %s))"
+)
+
+#: What Django's UPDATE sets: (field, model, value).
+Values = list[tuple[Any, Any, Any]]
+
+
+def install(schema: Schema) -> None:
+    # A stale instance of a parent class would put back the parent's part of the row.
+    for part in schema.table.lineage:
+        model: Any = part.concrete
+        if not getattr(model._do_update, "guarded", False):
+            _note_reads(model)
+            _guard_updates(model)
+    parts = tuple(part.concrete for part in schema.table.lineage)
+    for model in {schema.model, *apps.get_models()}:
+        if issubclass(model, parts):
+            post_save.connect(_note_saved, sender=model)
+
+
+@hooks.skipped_in_bulk
+def _note_saved(instance: Model, update_fields: Any = None, **_signal: Any) -> None:
+    _note(instance, update_fields)
+
+
+def _note_reads(model: Any) -> None:
+    from_db, refresh = model.from_db.__func__, model.refresh_from_db
+
+    @wraps(from_db)
+    def noted_from_db(cls: type[Model], *args: Any, **kwargs: Any) -> Any:
+        instance = from_db(cls, *args, **kwargs)
+        vars(instance._state)[_READ_AT] = time.time()
+        return instance
+
+    @wraps(refresh)
+    def noted_refresh(self: Model, using: Any = None, fields: Any = None, *a: Any, **k: Any) -> Any:
+        fields = None if fields is None else list(fields)
+        result = refresh(self, using=using, fields=fields, *a, **k)  # noqa: B026
+        _note(self, fields)
+        return result
+
+    model.from_db, model.refresh_from_db = classmethod(noted_from_db), noted_refresh
+
+
+def _note(instance: Model, fields: Any) -> None:
+    state = vars(instance._state)
+    if fields is None:
+        state[_READ_AT], state[_READ_SINCE] = time.time(), {}
+    else:
+        state[_READ_SINCE] = state.get(_READ_SINCE, {}) | dict.fromkeys(fields, time.time())
+
+
+def _guard_updates(model: Any) -> None:
+    update = model._do_update
+
+    @wraps(update)
+    def guarded(
+        self: Model, rows: Any, using: str, pk: Any, values: Values, only: Any, *args: Any, **k: Any
+    ) -> Any:
+        def write(rows: Any, values: Values) -> Any:
+            return update(self, rows, using, pk, values, only, *args, **k)
+
+        if self._state.adding or merge_in_progress():
+            return write(rows, values)
+        found = _schemas_for(rows.model)
+        # A row that was only flagged is still there to update, so the update must be undone.
+        may_linger = any(hooks.overrides_delete(schema.table) for schema in found)
+        with transaction.atomic(using=rows.db) if may_linger else nullcontext():
+            if only is None and using == DEFAULT_DB_ALIAS and _READ_AT in vars(self._state):
+                updated = _write_around_merges(found, self, rows, values, write)
+            else:
+                updated = write(rows, values)
+            if may_linger or not updated:
+                _refuse_if_merged_away(found, self, updated)
+        return updated
+
+    guarded.guarded = True  # type: ignore[attr-defined]
+    model._do_update = guarded
+
+
+def _write_around_merges(
+    found: list[Schema], instance: Model, rows: Any, values: Values, write: Callable[..., Any]
+) -> Any:
+    """The UPDATE itself asks whether there has been a merge, and writes nothing if so."""
+    read_at = _moment(vars(instance._state)[_READ_AT])
+    since, unmerged = connections[DEFAULT_DB_ALIAS].ops.adapt_datetimefield_value(read_at), rows
+    for schema in found:
+        given = [schema.content_type.pk, schema.table.key(instance.pk), since, since]
+        unmerged = unmerged.extra(where=[_NOT_MERGED_SINCE], params=given)
+    if updated := write(unmerged, values):
+        return updated
+    with transaction.atomic(savepoint=False):
+        for schema in found:
+            newer = _newer_values(schema, instance, read_at, {f.attname for f, _, _ in values})
+            vars(instance).update(newer)
+            values = [(f, owner, newer.get(f.attname, value)) for f, owner, value in values]
+        return write(rows, values)
+
+
+def _moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC if settings.USE_TZ else None)
+
+
+def _newer_values(schema: Schema, instance: Model, read_at: datetime, names: set[str]) -> Row:
+    """The stored values of the columns that a merge or an undo has changed, and the caller not."""
+    table, own = schema.table, vars(instance)
+    pk = table.pk(instance.pk)
+    if not (current := reads.rows_by_pk(table, [pk], lock=True).get(pk)):
+        return {}
+    merges = Merge.objects.using(DEFAULT_DB_ALIAS).filter(
+        Q(merged_at__gt=read_at) | Q(undone_at__gt=read_at),
+        content_type=schema.content_type,
+        living_key=table.key(pk),
+        survivor_key=table.key(pk),
+    )
+    events = []
+    for merge in merges:
+        if snapshot := snapshots.read(merge):
+            before = {name: snapshot.survivor.get(name) for name in snapshot.changes}
+            events += [(merge.merged_at, before)]
+            events += [(merge.undone_at, snapshot.changes)] if merge.undone_at else []
+    loaded: Row = {}
+    read_since = vars(instance._state).get(_READ_SINCE, {})
+    for moment, replaced in sorted(events, key=lambda event: event[0]):
+        for name in names & replaced.keys():
+            again = read_since.get(name) or read_since.get(table.fields[name].name)
+            if moment > (_moment(again) if again else read_at):
+                loaded.setdefault(name, replaced[name])
+    newer = {name: current[name] for name, value in loaded.items() if own.get(name) == value}
+    if (name := schema.json_name or "") in loaded and name not in newer:
+        versions = (current[name], loaded[name], own.get(name))
+        if all(isinstance(version, dict) for version in versions):
+            newer[name] = revert_keys(*versions)
+    return {name: value for name, value in newer.items() if value is not JSON_NULL}
+
+
+def _schemas_for(model: type[Model]) -> list[Schema]:
+    return [
+        s for s in schemas() if issubclass(s.table.concrete, model._meta.concrete_model or model)
+    ]
+
+
+def _refuse_if_merged_away(found: list[Schema], instance: Model, updated: Any) -> None:
+    for schema in found:
+        records = journal.lingering(schema) if updated else journal.merged_away(schema)
+        if (
+            record := records.filter(key=schema.table.key(instance.pk))
+            .select_related("merge")
+            .last()
+        ):
+            raise RecordMergedAway(
+                f"{schema.label} {record.key} has been merged into {record.merge.living_key}. "
+                "Edit that record, or undo the merge."
+            )
