@@ -17,8 +17,8 @@ from rest_framework.settings import api_settings
 
 from crm_merge import access
 from crm_merge.actions.checking import Match, check_on_save, report_duplicates
+from crm_merge.matching.columns import nearest_schema
 from crm_merge.models import Confidence
-from crm_merge.registry import get_schema
 
 __all__ = ["DuplicateCheckAdminMixin", "DuplicateCheckFormMixin", "DuplicateCheckSerializerMixin"]
 
@@ -144,7 +144,7 @@ class DuplicateCheckSerializerMixin(_Serializer):
         sentence = _("This record matches an existing one.")
         if not found.blocks:
             sentence += " " + _("To keep both, send it again with save_anyway set to true.")
-        key = get_schema(self.Meta.model).table.key
+        key = nearest_schema(self.Meta.model).table.key
         matches = [
             {"id": key(m.record.pk), "name": m.record, "score": m.score, "confidence": m.confidence}
             for m in found.matches

@@ -12,11 +12,11 @@ from crm_merge import access
 from crm_merge.actions import found_sets, states
 from crm_merge.errors import Refused
 from crm_merge.matching import filing, judging, unindexed
+from crm_merge.matching.columns import nearest_schema
 from crm_merge.matching.explaining import Reason, notes_of, reasons_of
 from crm_merge.matching.rows import Rows
 from crm_merge.matching.setup import Setup
 from crm_merge.models import Confidence, DuplicateSet, MatchSetup, Separation
-from crm_merge.registry import get_schema
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import journal, reads, separations
 from merge_rules.matching import (
@@ -59,7 +59,7 @@ def find_duplicates(
 
     Only records that the user may see are returned, and none that was told apart from it.
     """
-    return _matches(Setup(get_schema(type(record))), record, confidence, user)
+    return _matches(Setup(nearest_schema(type(record))), record, confidence, user)
 
 
 def check_on_save(record: Model, *, user: access.User) -> Objection | None:
@@ -72,17 +72,18 @@ def check_on_save(record: Model, *, user: access.User) -> Objection | None:
         return None
     confidence = setup.stored.on_save_confidence
     matches = _matches(setup, record, confidence, user)
-    edited = matches and not record._state.adding
-    if edited and (stored := setup.schema.table.query().filter(pk=record.pk).first()):
-        known = {match.record.pk for match in _matches(setup, stored, confidence, user)}
-        matches = [match for match in matches if match.record.pk not in known]
+    if matches and not record._state.adding:
+        table = setup.schema.table
+        for stored in table.query().filter(pk=table.pk(filing.key_of(setup.schema, record))):
+            known = {match.record.pk for match in _matches(setup, stored, confidence, user)}
+            matches = [match for match in matches if match.record.pk not in known]
     blocks = setup.stored.on_save == MatchSetup.OnSave.BLOCK
     return Objection(matches=matches, blocks=blocks) if matches else None
 
 
 def _usable_setup(record: Model) -> Setup | None:
     """None if the check is off. Broken rules are logged: they must not stop people's work."""
-    setup = Setup(get_schema(type(record)))
+    setup = Setup(nearest_schema(type(record)))
     try:
         usable = setup.stored.on_save != MatchSetup.OnSave.OFF and setup.rules.field_names
     except Refused as error:
@@ -95,7 +96,7 @@ def _matches(setup: Setup, record: Model, confidence: str, user: access.User) ->
     schema, accepted = setup.schema, Confidence.at_least(confidence)
     if not _may_see_any(schema, user):
         return []
-    own = None if record._state.adding else schema.table.key(record.pk)
+    own = None if record._state.adding else filing.key_of(schema, record)
     explained = {
         schema.table.pk(key): explanation
         for key, explanation in _explained(setup, Rows(setup).of_instance(record), own).items()
@@ -153,7 +154,7 @@ def _candidates(setup: Setup, row: Row) -> dict[str, Row]:
     schema, reader = setup.schema, Rows(setup)
     if not setup.is_scanned and not reader.query()[_SMALL_TABLE:].exists():
         return next(reader.pages(), {})
-    values = filing.key_values(schema, Table(setup.rules, [row]))
+    values = filing.key_values(setup, Table(setup.rules, [row]))
     nearest = enumerate(filing.neighbours(schema, values).most_common(_MOST_CANDIDATES))
     keys = [key for place, (key, closeness) in nearest if place < _FEW or closeness >= _CLOSE]
     rows = reader.read(keys)
@@ -162,7 +163,7 @@ def _candidates(setup: Setup, row: Row) -> dict[str, Row]:
         rows |= reader.read(schema.table.keys(journal.forwards(schema, gone).values()))
     # Of the unindexed records, keep those that the index would have given.
     if more := {k: r for k, r in unindexed.similar_rows(setup, row).items() if k not in rows}:
-        theirs = filing.key_values(schema, Table(setup.rules, more.values()))
+        theirs = filing.key_values(setup, Table(setup.rules, more.values()))
         near = np.isin(theirs, values[values != 0]).any(axis=1)
         rows |= dict(compress(more.items(), near))
     return rows
@@ -180,7 +181,7 @@ def report_duplicates(record: Model) -> None:
     """Put a saved record in a set with its matches, whoever may see them, unless that is off."""
     if not (setup := _usable_setup(record)):
         return
-    schema, own = setup.schema, setup.schema.table.key(record.pk)
+    schema, own = setup.schema, filing.key_of(setup.schema, record)
     row = Rows(setup).read([own]).get(own)
     if row is None or not (matches := _explained(setup, row, own)):
         return

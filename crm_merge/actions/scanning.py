@@ -8,7 +8,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from django.db import IntegrityError, transaction
+from django.db import Error, IntegrityError, transaction
 from django.db.models import F, Model, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
@@ -24,7 +24,7 @@ from crm_merge.models import DuplicateSet, Scan
 from crm_merge.registry import get_schema
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import match_keys, sql
-from crm_merge.storage.transactions import atomically
+from crm_merge.storage.transactions import atomically, is_temporary
 
 logger = logging.getLogger(__name__)
 
@@ -88,7 +88,7 @@ def work_on(scan_id: int) -> None:
     """What a worker does. A scan that another worker has taken is left to it."""
     if queued := Scan.objects.filter(pk=scan_id, state=Scan.State.QUEUED).first():
         with suppress(Refused):
-            _run(queued)
+            _run(queued, resumable=True)
 
 
 def _scans(schema: Schema) -> QuerySet[Scan]:
@@ -135,8 +135,11 @@ def _busy(schema: Schema) -> Refused:
     return Refused(sentence % names, code="scan_running")
 
 
-def _run(queued: Scan, progress: Progress | None = None) -> Scan:
-    """Carry out a queued scan. Raises Refused if another process has taken it."""
+def _run(queued: Scan, progress: Progress | None = None, *, resumable: bool = False) -> Scan:
+    """Carry out a queued scan. Raises Refused if another process has taken it.
+
+    A `resumable` scan that meets a temporary error is queued again, for the sweep to resend.
+    """
     mine = Scan.objects.filter(pk=queued.pk, state=Scan.State.QUEUED, attempts=queued.attempts)
     if not mine.update(
         state=Scan.State.RUNNING, attempts=F("attempts") + 1, alive_at=timezone.now()
@@ -150,9 +153,13 @@ def _run(queued: Scan, progress: Progress | None = None) -> Scan:
     except BaseException as error:
         why = error.code if isinstance(error, Refused) else type(error).__name__
         logger.warning("Scan %d of %s was stopped (%s).", queued.pk, queued.schema.table.label, why)
-        if not transaction.get_connection().needs_rollback:
-            cause = str(error) if isinstance(error, Refused) else _stopped_by(error)
-            work.row.update(state=Scan.State.FAILED, error=cause, finished_at=timezone.now())
+        cause = str(error) if isinstance(error, Refused) else _stopped_by(error)
+        # If the database is away, the lease runs out instead.
+        with suppress(Error):
+            if resumable and queued.attempts < _MOST_ATTEMPTS and is_temporary(error):
+                work.row.update(state=Scan.State.QUEUED)
+            else:
+                work.row.update(state=Scan.State.FAILED, error=cause, finished_at=timezone.now())
         raise
     logger.info(
         "Scan %d of %s is done: %d records read; %d sets made, %d changed, %d closed.",

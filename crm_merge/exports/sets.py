@@ -15,6 +15,7 @@ from crm_merge.planning.plan import Plan
 from crm_merge.planning.rules import choose_rules
 from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.schema import Schema
+from crm_merge.storage.streaming import stream
 from merge_rules.survivorship.values import differ
 
 _OWN = [
@@ -33,7 +34,7 @@ def members(schema: Schema, user: User) -> Sheet:
     rules = choose_rules(schema, None)
 
     def rows() -> Rows:
-        sets = live.order_by("pk").defer("outline").iterator(BATCH)
+        sets = stream(live.order_by("pk").defer("outline"), BATCH)
         for duplicate_set, plan in preview_sets(schema, sets, rules=rules, user=user):
             if isinstance(plan, Plan):
                 yield from _planned(duplicate_set, plan, layout, names)

@@ -8,8 +8,9 @@ from typing import Any
 from django.db import DEFAULT_DB_ALIAS, router
 from django.db.models import Model
 
-from crm_merge.registry import schemas
+from crm_merge.registry import get_schema, schemas
 from crm_merge.schema.columns import Column, field_column
+from crm_merge.schema.roles import field_roles
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import table_of
 
@@ -39,6 +40,12 @@ def registrations_of(model: type[Model]) -> list[Schema]:
     return [schema for schema in schemas() if issubclass(model, schema.table.concrete)]
 
 
+def nearest_schema(model: type[Model]) -> Schema:
+    """Return the model's registration, or else that of its nearest registered parent."""
+    nearest = max(registrations_of(model), key=lambda s: len(s.table.lineage), default=None)
+    return nearest or get_schema(model)
+
+
 @cache
 def _linked_columns(schema: Schema) -> list[LinkedColumn]:
     return [
@@ -50,6 +57,7 @@ def _linked_columns(schema: Schema) -> list[LinkedColumn]:
             source=f"{link.name}__{column.source}",
             field=column.field,
             read_only=True,
+            role=column.role,
             link=link.field,
         )
         for link in schema.fixed_layout.columns.values()
@@ -63,11 +71,12 @@ def _columns_of(model: Any) -> Iterator[Column]:
     if router.db_for_write(model) != DEFAULT_DB_ALIAS:
         return  # No query can join it.
     hidden = {name for schema in registrations_of(model) for name in schema.exclude}
-    for field in table_of(model).fields.values():
-        column = field_column(field, read_only=True)
+    table = table_of(model)
+    for field in table.fields.values():
+        column = field_column(field, field_roles(table)[field.attname], read_only=True)
         if (
             hidden.isdisjoint((field.name, field.attname))
-            and not (field.auto_created or column.automatic)
+            and not (field.auto_created or column.automatic or column.role.is_withheld)
             and column.kind not in _UNMATCHABLE
         ):
             yield column

@@ -13,22 +13,23 @@ from django.db.models.signals import post_save
 
 from crm_merge import signals
 from crm_merge.errors import Refused
-from crm_merge.matching.columns import LinkedColumn
+from crm_merge.matching import secrecy
+from crm_merge.matching.columns import LinkedColumn, registrations_of
 from crm_merge.matching.rows import Rows
 from crm_merge.matching.setup import Setup
 from crm_merge.models import MatchSetup
-from crm_merge.registry import find_schema, get_schema
+from crm_merge.registry import get_schema
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import hooks, match_keys, sql
 from crm_merge.storage.match_keys import Integers
 from merge_rules.matching import MAX_BLOCK, Table, stored_keys
 
 
-def key_values(schema: Schema, table: Table) -> Integers:
+def key_values(setup: Setup, table: Table) -> Integers:
     """A row of match keys for each record. Models share the key table, but never a value."""
     values = stored_keys(table)
-    np.bitwise_xor(values, schema.content_type.pk, out=values, where=values != 0)
-    return values
+    np.bitwise_xor(values, setup.schema.content_type.pk, out=values, where=values != 0)
+    return secrecy.keyed(values) if setup.reads_encrypted else values
 
 
 def neighbours(schema: Schema, values: Integers) -> Counter[str]:
@@ -50,7 +51,7 @@ def file_record(setup: Setup, key: str) -> None:
     digests = reader.digests(rows, scanned=False)
     filed = set(match_keys.entries(schema).filter(key=key).values_list("digest", flat=True))
     if filed.isdisjoint([*digests.tolist(), *reader.digests(rows).tolist()]):
-        values = key_values(schema, Table(setup.rules, rows.values()))
+        values = key_values(setup, Table(setup.rules, rows.values()))
         # A save of the same values may have got there first.
         with suppress(IntegrityError), transaction.atomic():
             match_keys.remove(schema, "digest", filed)
@@ -61,14 +62,19 @@ def file_record(setup: Setup, key: str) -> None:
 def _file_saved(sender: type[Model], instance: Model, raw: bool, using: str, **kwargs: Any) -> None:
     if raw or using != DEFAULT_DB_ALIAS or signals.merge_in_progress():
         return
-    schema = get_schema(sender)
-    setup = Setup(schema)
-    # Rules that name a missing field stop scans and checks, with a message, but never a save.
-    with suppress(Refused):
-        if setup.stored.on_save != MatchSetup.OnSave.OFF and _touches(
-            setup, kwargs["update_fields"]
-        ):
-            file_record(setup, schema.table.key(instance.pk))
+    for schema in registrations_of(sender):
+        setup = Setup(schema)
+        # Rules that name a missing field stop scans and checks, with a message, but never a save.
+        with suppress(Refused):
+            checked = setup.stored.on_save != MatchSetup.OnSave.OFF
+            if checked and _touches(setup, kwargs["update_fields"]):
+                file_record(setup, key_of(schema, instance))
+
+
+def key_of(schema: Schema, record: Model) -> str:
+    """Return a record's text key. An instance of a child model may have another key of its own."""
+    table = schema.table
+    return table.key(table.pk_of({name: getattr(record, name) for name in table.pk_names}))
 
 
 def _touches(setup: Setup, saved: Iterable[str] | None) -> bool:
@@ -98,7 +104,7 @@ def _forget(sender: type[Model], keys: list[str], **kwargs: Any) -> None:
 
 def install(schema: Schema, **kwargs: Any) -> None:
     for model in {schema.model, *apps.get_models()}:
-        if find_schema(model) is schema:
+        if issubclass(model, schema.table.concrete):
             post_save.connect(_file_saved, sender=model)
     signals.post_undo.connect(note_bulk_write, sender=schema.model)
     signals.post_erase.connect(_forget, sender=schema.model)

@@ -9,6 +9,7 @@ from django.core.exceptions import ObjectDoesNotExist
 from django.db import DEFAULT_DB_ALIAS
 from django.db.models import F, Model, QuerySet, TextField, Value
 
+from crm_merge.matching import secrecy
 from crm_merge.matching.columns import LinkedColumn
 from crm_merge.matching.setup import Setup
 from crm_merge.schema.columns import Column
@@ -102,6 +103,8 @@ class Rows:
     def digests(self, rows: dict[str, Row], *, scanned: bool = True) -> Integers:
         """A record that was filed on save has another digest, so the next scan takes it up."""
         salt = f"{self.setup.keys_digest[:16]}{scanned:d}".encode()
+        if self.setup.reads_encrypted:
+            salt += secrecy.hashing_key()
         hashes = b"".join(
             blake2b(ascii(item).encode(), digest_size=8, key=salt).digest() for item in rows.items()
         )

@@ -56,7 +56,7 @@ class Search:
         self.setup, self.schema, self.standing, self.report = setup, setup.schema, standing, report
         self.reader = Rows(setup)
         self.expected = self.reader.query().count()
-        self.filed = np.sort(match_keys.digests(self.schema))
+        self.filed = match_keys.digests(self.schema)
 
     def full(self) -> Findings:
         keys: list[str] = []
@@ -84,7 +84,7 @@ class Search:
             examined=self.standing.replaceable,
             keys=[keys[at] for at in new.tolist()],
             digests=digests[new],
-            values=filing.key_values(self.schema, table.part(new)),
+            values=filing.key_values(self.setup, table.part(new)),
             stale=self._stale(digests) if trusted else self.filed,
             statistics=statistics,
         )
@@ -112,7 +112,7 @@ class Search:
             examined=examined,
             keys=list(changed),
             digests=self.reader.digests(changed),
-            values=filing.key_values(self.schema, Table(self.setup.rules, changed.values())),
+            values=filing.key_values(self.setup, Table(self.setup.rules, changed.values())),
             stale=stale,
         )
 
@@ -121,7 +121,7 @@ class Search:
         rules, replaceable = self.setup.rules, self.standing.replaceable
         # Whoever shared a set with a changed record may now belong in another.
         touched = touched.union(*(s.keys for s in replaceable.values() if s.keys & touched))
-        values = filing.key_values(self.schema, Table(rules, self.reader.read(touched).values()))
+        values = filing.key_values(self.setup, Table(rules, self.reader.read(touched).values()))
         near = touched | filing.neighbours(self.schema, values).keys()
         examined = [pk for pk, found in replaceable.items() if not near.isdisjoint(found.keys)]
         rows = self.reader.read(near.union(*(replaceable[pk].keys for pk in examined)))

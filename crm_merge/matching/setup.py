@@ -7,6 +7,7 @@ from django.db import DEFAULT_DB_ALIAS, models
 from django.utils.translation import gettext as _
 
 from crm_merge.errors import Refused
+from crm_merge.matching import secrecy
 from crm_merge.matching.columns import LinkedColumn, matchable_columns
 from crm_merge.models import MatchSetup
 from crm_merge.schema.columns import Column
@@ -15,7 +16,7 @@ from crm_merge.storage import codec
 from merge_rules.matching import InvalidMatchRules, MatchRules, Statistics, propose
 
 #: Raise it when a release files records under other keys: the next scan then files them again.
-KEY_FORMAT = 1
+KEY_FORMAT = 2
 
 #: The latest statistics of each model, with their digest. They can run to megabytes.
 _statistics: dict[str, tuple[str, Statistics]] = {}
@@ -79,15 +80,21 @@ class Setup:
         self.rules = rules or self.proposed_rules
 
     @property
+    def reads_encrypted(self) -> bool:
+        """Whether a rule reads an encrypted field, so that stored hashes need a secret key."""
+        return any(self.columns[name].role.encrypted for name in self.rules.field_names)
+
+    @property
     def digest(self) -> str:
-        return codec.digest([KEY_FORMAT, self.schema.scope, self.rules.to_dict()])
+        return codec.digest([self.keys_digest, self.schema.scope, self.rules.to_dict()])
 
     @cached_property
     def keys_digest(self) -> str:
         """Covers only what keys depend on, so a new weight does not rewrite the key table."""
         fields = [(rule.field, rule.kind, rule.ignore) for rule in self.rules.fields]
         exact = [rule.fields for rule in self.rules.exact]
-        return codec.digest([KEY_FORMAT, self.schema.content_type.pk, fields, exact])
+        secret = codec.digest(secrecy.hashing_key().hex()) if self.reads_encrypted else ""
+        return codec.digest([KEY_FORMAT, self.schema.content_type.pk, fields, exact, secret])
 
     @property
     def is_scanned(self) -> bool:
@@ -101,7 +108,8 @@ class Setup:
         if label not in _statistics or _statistics[label][0] != self.stored.statistics_digest:
             digest, data = self._rows.values_list("statistics_digest", "statistics").get()
             _statistics[label] = digest, Statistics.from_bytes(bytes(data))
-        return _statistics[label][1]
+        stored = _statistics[label][1]
+        return secrecy.KeyedStatistics.of(stored) if self.reads_encrypted else stored
 
     def begin_scan(self) -> None:
         """Hand any bulk write so far to the scan. The index is incomplete until that has ended."""
@@ -115,7 +123,7 @@ class Setup:
         self._rows.update(filing=True, indexed_digest="")
 
     def store_statistics(self, statistics: Statistics) -> None:
-        data = statistics.to_bytes()
+        data = (secrecy.for_storage(statistics) if self.reads_encrypted else statistics).to_bytes()
         values = {"statistics": data, "statistics_digest": hashlib.sha256(data).hexdigest()}
         MatchSetup.objects.get_or_create(content_type=self.schema.content_type)
         self._rows.update(**values)

@@ -98,7 +98,9 @@ def _conditions(setup: Setup, values: dict[str, Any]) -> Iterator[tuple[Q, int]]
         families.setdefault((family, alone), []).append(rule.field)
     for exact in setup.rules.exact:
         families |= {("exact", name): [name] for name in exact.fields}
-    for (family, _alone), names in families.items():
+    for (family, _alone), all_names in families.items():
+        # The database cannot read an encrypted column, and its log must not get such a value.
+        names = [name for name in all_names if not setup.columns[name].role.encrypted]
         if family not in _POINTS:
             continue
         texts = [str(values[name]) for name in names if values[name] is not None]

@@ -1,5 +1,6 @@
 """Our tables. They name a host's rows by content type and text key, never by foreign key."""
 
+from crm_merge.models.files import KeptFile
 from crm_merge.models.journal import Merge, MergedRecord
 from crm_merge.models.matching import MatchEntry, MatchKey, MatchRuleVersion, MatchSetup, Scan
 from crm_merge.models.rules import FieldTag, Rule, RuleSet, RuleVersion
@@ -10,6 +11,7 @@ __all__ = [
     "Confidence",
     "DuplicateSet",
     "FieldTag",
+    "KeptFile",
     "MatchEntry",
     "MatchKey",
     "MatchRuleVersion",

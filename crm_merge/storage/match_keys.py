@@ -39,8 +39,12 @@ def entries(schema: Schema) -> QuerySet[MatchEntry]:
 
 
 def digests(schema: Schema) -> Integers:
-    found = entries(schema).values_list("digest", flat=True).iterator(_PAGE)
-    return np.fromiter(found, np.int64)
+    """Return the digests of the model's entries, in ascending order."""
+    query = entries(schema).order_by("digest").values_list("digest", flat=True)
+    pages = [np.fromiter(query[:_PAGE], np.int64)]
+    while len(pages[-1]) == _PAGE:
+        pages.append(np.fromiter(query.filter(digest__gt=int(pages[-1][-1]))[:_PAGE], np.int64))
+    return np.concatenate(pages)
 
 
 def holders(schema: Schema, values: Collection[int], limit: int) -> list[tuple[int, str]]:

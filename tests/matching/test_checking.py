@@ -8,7 +8,7 @@ from crm_merge.actions.match_rules import save_match_rules
 from crm_merge.contacts.models import Contact
 from crm_merge.mixins import DuplicateCheckFormMixin, DuplicateCheckSerializerMixin
 from crm_merge.models import MatchEntry, MatchKey
-from tests.host.models import Account, Tenant
+from tests.host.models import Account, Bar, Place, Tenant
 from tests.host.tools import make_user
 from tests.matching.tools import MIRA, TOM, add, crowd, live, live_members, pks
 from tests.merge_rules.matching.people import RULES, person, strangers
@@ -140,6 +140,14 @@ def test_a_user_needs_a_permission_to_see_matches(mira):
     assert found(Contact(**MIRA), user=reader) == [mira]
     assert found(Contact(**MIRA), user=make_user("nobody")) == []
     assert found(Contact(**MIRA), user=AnonymousUser()) == []
+
+
+def test_a_child_model_is_indexed_and_checked_as_its_registered_parent():
+    bar = Bar.objects.create(name="Harbour View", city="Dunmore")
+
+    assert MatchEntry.objects.filter(key=bar.pk).exists()
+    assert found(Bar(name="Harbour View", city="Dunmore")) == [Place.objects.get()]
+    assert found(bar) == []
 
 
 def test_another_scope_is_never_matched():

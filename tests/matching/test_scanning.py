@@ -5,7 +5,7 @@ from datetime import date, timedelta
 import pytest
 from django.core.exceptions import PermissionDenied
 from django.core.management import call_command
-from django.db import connection
+from django.db import OperationalError, connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
@@ -460,6 +460,22 @@ def test_a_scan_whose_worker_died_is_taken_up_again():
     scanning.work_on(abandoned.pk)
 
     assert list(Scan.objects.values_list("state", "attempts", "sets_created")) == [("done", 2, 1)]
+
+
+def test_a_workers_scan_is_tried_again_after_a_temporary_error(monkeypatch):
+    def locked(pairs):
+        raise OperationalError("database is locked")
+
+    add(MIRA, MIRA)
+    queued = actions.start_scan(Contact)
+    with monkeypatch.context() as patch:
+        patch.setattr(match_keys, "_insert_keys", locked)
+        with pytest.raises(OperationalError):
+            scanning.work_on(queued.pk)
+
+    scanning.work_on(queued.pk)
+
+    assert list(Scan.objects.values_list("state", "attempts")) == [("done", 2)]
 
 
 def test_a_failed_scan_says_so_and_the_next_one_misses_nothing(monkeypatch):

@@ -5,7 +5,7 @@ import uuid
 from django.db import models
 
 import crm_merge
-from tests.host.models import text
+from tests.host.models import SealedField, text
 
 
 class Firm(models.Model):
@@ -28,6 +28,7 @@ class Buyer(models.Model):
     first_name = text()
     last_name = text()
     email = text()
+    tax_number = SealedField(blank=True)
     account = models.ForeignKey(Firm, models.SET_NULL, null=True, blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
 
@@ -39,4 +40,4 @@ def register():
     crm_merge.register(
         Firm, exclude=["margin"], visible_to=lambda user: Firm.objects.exclude(owner="private")
     )
-    crm_merge.register(Buyer)
+    crm_merge.register(Buyer, roles={"tax_number": "encrypted"})
