@@ -80,13 +80,15 @@ def nudge(run: Run) -> None:
 
 
 def entry(run: Run, keys: list[str], set_id: int | None, refusal: MergeRefused) -> RunEntry:
+    first, *others = dict.fromkeys((p.code, p.field or "") for p in refusal.problems)
     return RunEntry(
         run=run,
         duplicate_set_id=set_id,
         keys=keys,
         outcome=RunEntry.Outcome.FAILED if refusal.code == FAILED else RunEntry.Outcome.HELD,
         code=refusal.code,
-        field=refusal.problems[0].field or "",
+        field=first[1],
+        other_problems=[list(other) for other in others] or None,
         message=str(refusal),
     )
 

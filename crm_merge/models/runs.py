@@ -151,6 +151,8 @@ class RunEntry(models.Model):
     code = models.CharField(max_length=100, blank=True)
     #: The field that the first problem is about, if any.
     field = models.TextField(blank=True)
+    #: The `[code, field]` of each problem after the first, if there are any.
+    other_problems = models.JSONField(null=True, blank=True)
     message = models.TextField(_("reason"), blank=True)
 
     class Meta:
