@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from django.core.exceptions import PermissionDenied
-from django.db import connection, models
+from django.db import DEFAULT_DB_ALIAS, connection, models
 from django.db.models import Case, Exists, ExpressionWrapper, OuterRef, Q, QuerySet, Value, When
 from django.db.models.functions import Cast, Replace
 from django.db.models.lookups import Exact
@@ -53,7 +53,7 @@ def is_limited(schema: Schema, user: User) -> bool:
 def visible_records(schema: Schema, user: User) -> QuerySet[Any]:
     if user is None or schema.visible_to is None:
         return schema.model._default_manager.all()
-    return schema.visible_to(user)
+    return schema.visible_to(user).using(DEFAULT_DB_ALIAS)
 
 
 def unseen(schema: Schema, user: User, pks: Collection[Any]) -> set[Any]:

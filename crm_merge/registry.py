@@ -1,6 +1,6 @@
 """Which models can be merged."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from django.apps import apps
@@ -80,6 +80,15 @@ def get_schema(model: type[Model] | None) -> Schema:
         return schema
     name = model._meta.label if model else "That model"
     raise NotRegistered(f"{name} is not registered: call crm_merge.register() in ready().")
+
+
+def schema_of_instances(records: Sequence[Model]) -> Schema:
+    """The nearest registered class that all the records are of, as subclasses' instances are."""
+    for base in type(records[0]).__mro__:
+        schema = find_schema(base) if hasattr(base, "_meta") and issubclass(base, Model) else None
+        if schema and all(isinstance(record, schema.table.concrete) for record in records):
+            return schema
+    return get_schema(type(records[0]))
 
 
 def schemas() -> list[Schema]:

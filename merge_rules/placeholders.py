@@ -34,6 +34,11 @@ _NOT_A_DETAIL = _ALWAYS | _WORDS | _words("na nk no x 0 test deleted anonymous p
 _NAMES = _ALWAYS | _words("none xx fnu lnu nmn nmi unk anonymous deleted firstname lastname")
 _CODES = _ALWAYS | _words("none null xx zz")
 
+_NO_STREET = _words("""
+    address noaddress nostreet addressunknown unknownaddress addressnotknown addresswithheld nfa
+    nofixedaddress nofixedabode sameasabove seeabove badaddress
+""")
+
 _BY_KIND = {
     "": _ALWAYS | _WORDS,
     "choice": _ALWAYS,
@@ -43,7 +48,8 @@ _BY_KIND = {
     **dict.fromkeys(["text", "value"], _ALWAYS | _WORDS),
     "unit": _ALWAYS | _WORDS | _words("na"),
     "company": _NOT_A_DETAIL - _words("x") | _words("nocompany company companyname"),
-    "street": _NOT_A_DETAIL | _words("noaddress address addressunknown unknownaddress"),
+    "gender": _CODES,
+    "street": _NOT_A_DETAIL | _NO_STREET,
     "city": _NOT_A_DETAIL - _words("nan same") | _words("city nocity"),
 }
 
@@ -63,7 +69,7 @@ _NO_DATE = {
 _NO_BIRTHDATE = _NO_DATE | {date(1901, 1, 1), date(1970, 1, 1), date(9999, 12, 31)}
 
 _LONGEST = 40
-_SILENT = str.maketrans("", "", string.whitespace + "\"'#()*,-.:;<=>?[]_{}~–—")
+_SILENT = str.maketrans("", "", string.whitespace + "\"'#(),-.:;<=>?[]_{}~–—")
 _NOT_DIGITS = re.compile(r"\D+")
 _ISO_DATE = re.compile(r"(\d{4})[-/.]?(\d\d)[-/.]?(\d\d)(?!\d)")
 

@@ -50,9 +50,16 @@ def merge_alone(planner: Planner, job: Job) -> Outcome:
 
 
 def merge_together(
-    planner: Planner, jobs: Sequence[Job], run: Run, record: Callable[[Outcomes], None]
+    planner: Planner,
+    jobs: Sequence[Job],
+    run: Run,
+    record: Callable[[Outcomes], None],
+    busy: Callable[[Job, Exception], None] | None = None,
 ) -> None:
-    """Merge the jobs together as far as possible. `record` commits with each batch."""
+    """Merge the jobs together as far as possible. `record` commits with each batch.
+
+    `busy` gets a job that only met locks or timeouts. By default it is held.
+    """
     # A host's code runs for each row, and may leave any amount of garbage.
     hooked = hooks.any_in([planner.schema.table, *(r.table for r in planner.schema.relations)])
 
@@ -71,7 +78,10 @@ def merge_together(
     def failed(job: Job, error: Exception) -> None:
         atomically(lambda: record({job: as_refusal(MergeRefused, error)}))
 
-    in_halves(jobs, work, failed)
+    def hold_as_busy(job: Job, _error: Exception) -> None:
+        atomically(lambda: record({job: runs.database_busy()}))
+
+    in_halves(jobs, work, failed, busy or hold_as_busy)
 
 
 class _Batch:
@@ -112,8 +122,8 @@ class _Batch:
         return [job for job in jobs if job not in self.outcomes]
 
     def _plan(self, jobs: Sequence[Job], members: Members) -> dict[Job, Plan]:
-        claims, plans = Claims(), {}
-        planned = self.planner.plan([job.request for job in jobs], members)
+        claims, plans, requests = Claims(), {}, [job.request for job in jobs]
+        planned = self.planner.plan(requests, members, [job.user for job in jobs])
         for job, plan in zip(jobs, planned, strict=True):
             if isinstance(plan, MergeRefused):
                 self.outcomes[job] = plan

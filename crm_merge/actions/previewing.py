@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from django.db.models import Model
+from django.db.models import Model, prefetch_related_objects
 
 from crm_merge import access
 from crm_merge.actions import states
@@ -67,6 +67,9 @@ def preview_sets(
     planner = Planner(schema, choose_rules(schema, rules), user=user)
     for batch in sql.chunks(sets, setting("BATCH_SIZE")):
         requests = states.requests_for(schema, batch)
-        plans = iter(planner.plan([r for r in requests if isinstance(r, Request)]))
+        asked = {s: r for s, r in zip(batch, requests, strict=True) if isinstance(r, Request)}
+        prefetch_related_objects([s for s in asked if s.is_approved], "decided_by")
+        deciders = [s.decided_by if s.is_approved else user for s in asked]
+        plans = iter(planner.plan(list(asked.values()), deciders=deciders))
         for duplicate_set, request in zip(batch, requests, strict=True):
             yield duplicate_set, next(plans) if isinstance(request, Request) else request

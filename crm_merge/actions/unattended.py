@@ -8,6 +8,7 @@ from crm_merge.actions import found_sets
 from crm_merge.errors import MergeRefused, Refused
 from crm_merge.matching import judging
 from crm_merge.models import Confidence, DuplicateSet, Separation
+from crm_merge.planning import holds
 from crm_merge.planning.plan import Plan
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import separations
@@ -24,8 +25,8 @@ def objections(
         return [MergeRefused.because(refusal.problems) for _set in sets]
     accepted = Confidence.at_least(lowest)
     return [
-        _objection(kind, confidence in accepted)
-        for kind, confidence in zip(apart, confidences, strict=True)
+        _objection(kind, confidence in accepted) or holds.refusal_for(plan)
+        for (_set, plan), kind, confidence in zip(sets, apart, confidences, strict=True)
     ]
 
 

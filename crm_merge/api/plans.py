@@ -30,6 +30,7 @@ from crm_merge.planning.plan import Plan
 from crm_merge.queries import naming
 from crm_merge.schema.columns import Column, field_column
 from crm_merge.schema.relations import COLLISION_POLICIES
+from crm_merge.schema.roles.fields import public_key
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row, Table
 from crm_merge.storage import reads
@@ -242,7 +243,7 @@ def _collisions(plan: Plan, user: access.User) -> list[dict[str, Any]]:
             for field in naming.shown_fields(table.model)
             if field.attname in differing
         }
-        return {"id": table.key(pk), "kept": row is kept, "values": said}
+        return {"id": public_key(table, pk), "kept": row is kept, "values": said}
 
     return [
         {

@@ -42,6 +42,8 @@ def plain(value: Any) -> Any:
             return value
         case float():
             return value if math.isfinite(value) else str(value)
+        case Decimal():
+            return f"{value:f}"
         case datetime() if value.tzinfo:
             return value.astimezone(UTC).isoformat().replace("+00:00", "Z")
         case date() | time():

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from crm_merge.contacts.models import Contact
+from merge_rules.placeholders import is_placeholder
 
 LATEST_FIRST = [{"by": "highest", "field": "updated_at"}]
 EARLIEST_FIRST = [{"by": "lowest", "field": "created_at"}]
@@ -47,11 +48,19 @@ DEFAULT_RULES: dict[str, Any] = {
             "strategy": "fill_if_empty",
             "priority": LATEST_FIRST,
             "compare": "phone",
-            "spill_to": "mobile",
+            "spill_to": "other_phone",
         },
         {
             "name": "Mobile",
             "fields": ["mobile"],
+            "strategy": "fill_if_empty",
+            "priority": LATEST_FIRST,
+            "compare": "phone",
+            "spill_to": "other_phone",
+        },
+        {
+            "name": "Other phone",
+            "fields": ["other_phone"],
             "strategy": "fill_if_empty",
             "priority": LATEST_FIRST,
             "compare": "phone",
@@ -85,14 +94,19 @@ DEFAULT_RULES: dict[str, Any] = {
 
 
 def name_fullness(contact: Contact) -> int:
-    """Rank names: first and last name count most, and a whole name more than an initial."""
+    """Rank names: first and last name count most, and a whole name more than an initial.
+
+    Of two that are otherwise equal, "Cleo Marsh" comes before "CLEO MARSH".
+    """
     main = _fullness(contact.first_name) + _fullness(contact.last_name)
-    return 10 * main + _fullness(contact.middle_name) + bool(contact.suffix)
+    lesser = _fullness(contact.middle_name) + bool(contact.suffix)
+    name = contact.first_name + contact.last_name
+    return 10 * main + 2 * lesser + (not (name.isupper() or name.islower()))
 
 
 def _fullness(name: str) -> int:
     words = re.findall(r"\w+", name)
-    if not words:
+    if not words or is_placeholder(name, "full_name"):
         return 0
     # In a script without capitals, such as Chinese, one character can be a whole name.
     only_initials = all(len(word) == 1 and word.lower() != word.upper() for word in words)

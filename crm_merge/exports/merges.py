@@ -13,6 +13,7 @@ from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.schema import Schema
 from crm_merge.storage.snapshots import Snapshot
 from crm_merge.storage.sql import chunks
+from crm_merge.storage.streaming import stream
 
 #: From living records' primary keys to what is remembered of those merged into them, by old key.
 Recall: TypeAlias = Callable[[Collection[Any]], Mapping[str, Record]]
@@ -29,7 +30,7 @@ def old_ids(
     standing = access.visible_merges(user).filter(content_type=schema.content_type, undone_at=None)
 
     def rows() -> Rows:
-        merges = standing.order_by("pk").prefetch_related("records").iterator(BATCH)
+        merges = stream(standing.order_by("pk").prefetch_related("records"), BATCH)
         for batch in chunks(merges, BATCH):
             pks = [table.pk(merge.living_key) for merge in batch if merge.living_key]
             living, recalled = tables.read(layout, pks), recall(pks) if recall else {}

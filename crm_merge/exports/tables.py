@@ -10,6 +10,7 @@ from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import journal, reads
 from crm_merge.storage.sql import chunks
+from crm_merge.storage.streaming import stream
 
 BATCH = 500
 
@@ -24,7 +25,7 @@ def records(schema: Schema, user: User) -> Sheet:
     keys = access.visible_records(schema, user).order_by("pk").values_list("pk", flat=True)
 
     def rows() -> Rows:
-        for pks in chunks(keys.distinct().iterator(), BATCH):
+        for pks in chunks(keys.distinct(), BATCH):
             found = read(layout, pks)
             # A model that only flags its deleted rows still has the records that were merged away.
             merged_away = journal.lingering_among(schema, found)
@@ -41,7 +42,7 @@ def whole_layout(schema: Schema, user: User) -> Layout:
     if schema.json_name is None:
         return schema.layout()
     rows = access.visible_records(schema, user).values(schema.json_name)
-    return schema.layout().covering(rows.iterator(BATCH))
+    return schema.layout().covering(stream(rows, BATCH))
 
 
 def stored_columns(layout: Layout) -> list[str]:

@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 from crm_merge.conf import setting
 from crm_merge.errors import MergeRefused
 from crm_merge.planning.plan import Request
-from crm_merge.registry import get_schema
+from crm_merge.registry import schema_of_instances
 from crm_merge.schema.layout import Layout
 from crm_merge.schema.relations import COLLISION_POLICIES
 from crm_merge.schema.schema import Schema
@@ -24,7 +24,7 @@ def schema_of(records: list[Model]) -> Schema:
         raise _too_few()
     if not all(isinstance(record, Model) for record in records):
         raise TypeError("Give the records as model instances; merge_many() takes keys.")
-    return get_schema(type(records[0]))
+    return schema_of_instances(records)
 
 
 def make_request(

@@ -12,7 +12,9 @@ from django.utils.translation import gettext as _
 from crm_merge.errors import MergeRefused
 from crm_merge.models import RuleVersion
 from crm_merge.planning import collisions
+from crm_merge.planning.job_change import JobChange
 from crm_merge.planning.related import Related
+from crm_merge.planning.rules import Rules
 from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row
@@ -60,6 +62,8 @@ class Plan:
     #: What a person chose, as a set and the journal store it.
     choices: dict[str, Any]
     rule_version: RuleVersion
+    rules: Rules
+    job_change: JobChange | None
     scope: str
     #: The members as stored and as the rules saw them, by primary key.
     rows: dict[Any, Row]

@@ -1,6 +1,8 @@
 """From requests to plans, for any number of sets in a fixed number of queries."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import repeat
 from typing import Any
 
 from django.db import models
@@ -9,7 +11,7 @@ from django.utils.translation import gettext as _
 from crm_merge import access
 from crm_merge.errors import MergeRefused
 from crm_merge.models import RuleVersion
-from crm_merge.planning import choices, values
+from crm_merge.planning import choices, privileges, values
 from crm_merge.planning.links import Chains
 from crm_merge.planning.members import Members
 from crm_merge.planning.plan import Plan, Request
@@ -32,6 +34,7 @@ class Planner:
         self.user = user
         self.layout = schema.layout()
         self.rules = Rules.compile(self.layout, version.document)
+        self._wider_rules: dict[tuple[str, ...], Rules] = {}
         columns = self.layout.columns.values()
         self._max_lengths = {c.name: c.max_length for c in columns if c.max_length}
         self._one_to_ones = [
@@ -48,10 +51,14 @@ class Planner:
         return plan
 
     def plan(
-        self, requests: Sequence[Request], members: Members | None = None
+        self,
+        requests: Sequence[Request],
+        members: Members | None = None,
+        deciders: Sequence[access.User] | None = None,
     ) -> list[Plan | MergeRefused]:
         """Plan sets that share no record. With locked `members`, related rows are locked too.
 
+        `deciders` says whose permissions count for each request, if not the planner's user's.
         Checking constraints takes queries for each set, so a batch of locked sets leaves that to
         the database, and is split if it refuses.
         """
@@ -70,6 +77,9 @@ class Planner:
         Survey(schema, lock).run(schema.table, [_union(plan) for plan in plans])
         for plan in plans:
             values.finish(plan, thorough=not lock or len(requests) == 1)
+        for outcome, user in zip(outcomes, deciders or repeat(self.user), strict=False):
+            if isinstance(outcome, Plan):
+                outcome.problems += privileges.permission_problems(outcome, user)
         return outcomes
 
     def _decide(
@@ -93,14 +103,27 @@ class Planner:
             records[pk] = layout.record(seen) | derived[pk] if derived[pk] else layout.record(seen)
 
         overrides, problems = choices.typed_overrides(self.schema, layout, request.overrides)
+        for problem in list(privileges.uneditable(layout, overrides)):
+            problems.append(problem)
+            del overrides[problem.field or ""]
         protected = members.protected(request.pks)
         forced = request.survivor is None and bool(protected)
         survivor = protected[0] if forced else request.survivor
-        result = self._merge(records, survivor, overrides)
+        rules = self._rules_for(layout)
+        job_change = rules.jobs.change_in(records)
+        merge = partial(
+            rules.engine.merge,
+            records.values(),
+            survivor,
+            self._max_lengths,
+            read_only=rules.fixed,
+            current_job=job_change.current if job_change else None,
+        )
+        result = merge(overrides)
         if picks := self._settle_one_to_ones(
             request, records, result.survivor, overrides, problems
         ):
-            result = self._merge(records, survivor, overrides | picks)
+            result = merge(overrides | picks)
         if set(protected) - {result.survivor}:
             problems.append(_protected(len(protected)))
 
@@ -114,6 +137,8 @@ class Planner:
             request=request,
             choices=choices.storable(self.schema, request, overrides),
             rule_version=self.version,
+            rules=rules,
+            job_change=job_change,
             scope=members.scopes[result.survivor],
             rows=rows,
             records=records,
@@ -127,10 +152,14 @@ class Planner:
         values.settle(plan, cuts, chains, self.user)
         return plan
 
-    def _merge(self, records: dict[Any, Row], survivor: Any, overrides: dict[str, Any]) -> Any:
-        return self.rules.engine.merge(
-            records.values(), survivor, self._max_lengths, overrides, read_only=self.rules.fixed
-        )
+    def _rules_for(self, layout: Layout) -> Rules:
+        """A JSON key that no custom field describes has a role too, such as an opt-out's."""
+        if layout is self.layout:
+            return self.rules
+        extra = tuple(layout.columns)[len(self.layout.columns) :]
+        if extra not in self._wider_rules:
+            self._wider_rules[extra] = Rules.compile(layout, self.version.document)
+        return self._wider_rules[extra]
 
     def _settle_one_to_ones(
         self,

@@ -8,11 +8,14 @@ from django.utils.translation import gettext
 
 import merge_rules
 from crm_merge.models import RuleSet, RuleVersion
+from crm_merge.planning import built_in
+from crm_merge.planning.built_in import BuiltInRule
+from crm_merge.planning.job_change import JobColumns
 from crm_merge.schema.layout import Layout
-from crm_merge.schema.relations import generic_keys
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import codec
 from merge_rules import Problem
+from merge_rules.survivorship import Safeguards
 from merge_rules.survivorship.vocabulary import DATES
 
 
@@ -52,52 +55,67 @@ def saved(version: RuleVersion) -> RuleVersion:
     )[0]
 
 
-def parse_rules(layout: Layout, document: Any) -> merge_rules.RuleSet:
+def parse_rules(
+    layout: Layout, document: Any, safeguards: Safeguards | None = None
+) -> merge_rules.RuleSet:
     """The document, speaking of the model's columns by their labels. Raises InvalidRules."""
     dates = [name for name, kind in layout.kinds.items() if kind in DATES]
     return merge_rules.RuleSet.from_dict(
-        document, labels=layout.labels, dates=dates, gettext=gettext
+        document, labels=layout.labels, dates=dates, gettext=gettext, safeguards=safeguards
     )
 
 
 def check_rules(layout: Layout, document: Any) -> list[Problem]:
     """Where a well-formed document does not fit the model's columns. Raises InvalidRules."""
-    rule_set = parse_rules(layout, document)
-    return rule_set.check(layout.kinds, read_only=layout.read_only)
+    return _check(layout, parse_rules(layout, document))
+
+
+def _check(layout: Layout, engine: merge_rules.RuleSet) -> list[Problem]:
+    """A rule may name a secret, which is never merged all the same. No test may read one."""
+    withheld = dict.fromkeys(layout.withheld.keys() - engine.fields_read, "any")
+    return engine.check(withheld | layout.kinds, read_only=layout.read_only)
+
+
+def built_in_rules(layout: Layout, document: Mapping[str, Any]) -> list[BuiltInRule]:
+    """The built-in rules that are in force under this document. Raises InvalidRules."""
+    named = _named(parse_rules(layout, document))
+    return built_in.rules_for(layout, document.get("default", {}), named)
+
+
+def _named(engine: merge_rules.RuleSet) -> frozenset[str]:
+    return frozenset(field for rule in engine.rules for field in rule.decides)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rules:
-    """A document parsed once for one model."""
+    """A document and the built-in rules under it, parsed once for one model."""
 
     engine: merge_rules.RuleSet
     #: Any problem here holds every merge: a rule is never skipped.
     problems: list[Problem]
     #: Columns that nothing decides.
     fixed: frozenset[str]
+    #: The columns that the document's own rules decide.
+    named: frozenset[str]
+    #: Those, and the columns for which a built-in rule says which value is right.
+    decided: frozenset[str]
+    jobs: JobColumns
 
     @classmethod
     def compile(cls, layout: Layout, document: Mapping[str, Any]) -> "Rules":
-        engine = parse_rules(layout, document)
-        problems = engine.check(layout.kinds, read_only=layout.read_only)
-        named = {field for rule in engine.rules for field in rule.decides}
+        own = parse_rules(layout, document)
+        named = _named(own)
+        implied = built_in.rules_for(layout, document.get("default", {}), named)
+        whole = {
+            **document,
+            "rules": [*document.get("rules", ()), *(r.rule for r in implied if r.rule)],
+        }
         unnamed_times = {n for n, c in layout.columns.items() if c.automatic and n not in named}
-        own = [
-            {"name": column.label, **column.rule, "fields": [name]}
-            for name, column in layout.columns.items()
-            if column.rule and name not in named
-        ]
-        if implied := [*own, *_generic_key_groups(layout, document)]:
-            whole = {**document, "rules": [*document.get("rules", ()), *implied]}
-            engine = parse_rules(layout, whole)
-        return cls(engine=engine, problems=problems, fixed=layout.read_only | unnamed_times)
-
-
-def _generic_key_groups(layout: Layout, document: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """A generic key's two columns mean nothing apart, so the default takes them together."""
-    default = {"strategy": "fill_if_empty", **document.get("default", {})}
-    return [
-        {**default, "fields": [type_field.name, key_field.name]}
-        for _, type_field, key_field in generic_keys(layout.table.model)
-        if {type_field.name, key_field.name} <= layout.columns.keys()
-    ]
+        return cls(
+            engine=parse_rules(layout, whole, built_in.safeguards(layout, named)),
+            problems=_check(layout, own),
+            fixed=layout.read_only | unnamed_times | set(layout.withheld),
+            named=named,
+            decided=named.union(*(r.fields for r in implied if r.kind in ("refusal", "own"))),
+            jobs=JobColumns(layout, named),
+        )

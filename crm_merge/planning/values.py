@@ -6,7 +6,7 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from crm_merge import access
-from crm_merge.planning import validation
+from crm_merge.planning import currency, validation
 from crm_merge.planning.links import Chains
 from crm_merge.planning.plan import Plan
 from crm_merge.registry import find_schema
@@ -19,6 +19,7 @@ from merge_rules.survivorship import Outcome
 
 def settle(plan: Plan, cuts: dict[Any, Row], chains: Chains, user: access.User) -> None:
     """Round, blank and check each value that changes, and work out what to write."""
+    currency.keep_with_amounts(plan)
     row, values = plan.rows[plan.survivor], plan.values
     stored, cleared = plan.records[plan.survivor], {}
     if cuts[plan.survivor]:

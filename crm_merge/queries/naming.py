@@ -13,12 +13,12 @@ from django.utils.text import capfirst
 
 from crm_merge import access
 from crm_merge.registry import schemas
+from crm_merge.schema.roles import field_roles
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Field, table_of
-from crm_merge.storage import reads
+from crm_merge.storage import reads, text_search
 
 _IDENTIFYING = re.compile("name|mail|phone|mobile|company|external|subject")
-_SECRET = re.compile("password|secret|token|(^|_)key$")
 _MOST_WORDS = 8
 
 
@@ -28,17 +28,13 @@ def schemas_over(model: type[Model]) -> list[Schema]:
 
 
 def shown_fields(model: type[Model]) -> list[Field]:
-    """The fields that may appear on a page.
-
-    A related model that is not registered cannot list its secrets, so they go by their names.
-    """
-    covering = schemas_over(model)
-    hidden = {name for schema in covering for name in schema.exclude}
+    """The fields of any model that may appear on a page."""
+    hidden = {name for schema in schemas_over(model) for name in schema.exclude}
+    roles = field_roles(table_of(model))
     return [
         field
         for field in table_of(model).fields.values()
-        if hidden.isdisjoint((field.name, field.attname))
-        and (covering or not _SECRET.search(field.name))
+        if hidden.isdisjoint((field.name, field.attname)) and not roles[field.attname].is_withheld
     ]
 
 
@@ -49,6 +45,8 @@ def naming_fields(model: type[Model]) -> list[Field]:
         for field in shown_fields(model)
         if isinstance(field, CharField | TextField) and not field.choices
     ]
+    roles = field_roles(table_of(model))
+    texts = [field for field in texts if not roles[field.attname].encrypted]
     return [field for field in texts if _IDENTIFYING.search(field.name)] or texts[:3]
 
 
@@ -76,10 +74,18 @@ def names_of(records: Iterable[Model]) -> list[str]:
 def _name(record: Model) -> str:
     # Django's own `__str__` gives a key, and a model's may follow a link that leads nowhere.
     with suppress(ObjectDoesNotExist):
-        if type(record).__str__ is not Model.__str__ and (name := str(record).strip()):
+        name = str(record).strip() if type(record).__str__ is not Model.__str__ else ""
+        if name and not _gives_away_a_secret(record, name):
             return name
     values = (getattr(record, field.attname) for field in naming_fields(type(record)))
     return str(next(filter(None, values), None) or capfirst(record._meta.verbose_name))
+
+
+def _gives_away_a_secret(record: Model, name: str) -> bool:
+    """REST framework's `Token`, for one, is called by its key."""
+    roles = field_roles(table_of(type(record)))
+    secrets = (vars(record).get(column) for column, role in roles.items() if role.secret)
+    return any(secret and str(secret) in name for secret in secrets)
 
 
 def linked_names(link: Any, values: Iterable[Any], user: access.User) -> dict[Any, str]:
@@ -105,7 +111,7 @@ def called(model: type[Model], text: str) -> Q:
     names = [field.name for field in naming_fields(model)]
     each = Q()
     for word in words_of(text):
-        each &= reduce(or_, (Q(**{f"{name}__icontains": word}) for name in names), Q(pk__in=[]))
+        each &= reduce(or_, (text_search.contains(name, word) for name in names), Q(pk__in=[]))
     return each
 
 

@@ -13,6 +13,7 @@ from crm_merge.planning.related import Collision
 from crm_merge.queries import naming
 from crm_merge.review.words import Words, shown_columns
 from crm_merge.schema.columns import Column
+from crm_merge.schema.roles.fields import public_key
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row, Table
 from crm_merge.storage import reads
@@ -85,7 +86,7 @@ class RelatedWords:
     def _clash(self, relation: str, table: Table, rows: Sequence[Row], kept: Row | None) -> Clash:
         rows = sorted(rows, key=table.pk_of)
         differing = collisions.differences(table, *rows)
-        keys = table.keys(map(table.pk_of, rows))
+        keys = [public_key(table, table.pk_of(row)) for row in rows]
         sides = [
             Side(
                 owner=self._owner(table, row),

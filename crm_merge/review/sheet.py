@@ -16,6 +16,7 @@ from django.utils.translation import gettext as _
 from crm_merge.models import DuplicateSet
 from crm_merge.planning.choices import load_choices
 from crm_merge.planning.plan import Change, Plan
+from crm_merge.schema.roles.fields import public_key
 from crm_merge.storage import codec
 
 # Well under Django's default limit on the size of a request.
@@ -117,7 +118,7 @@ class Sheet:
         }:
             raise BadRequest(_("These related rows no longer collide. Open the set again."))
         kept = {
-            drop.table.key(drop.table.pk_of(drop.kept))
+            public_key(drop.table, drop.table.pk_of(drop.kept))
             for drop in plan.related.drops
             if drop.relation == relation and drop.why == "collision" and drop.kept
         }

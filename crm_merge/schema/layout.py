@@ -8,6 +8,7 @@ from django.db import models
 
 from crm_merge.schema.columns import Column, CustomField, label_for
 from crm_merge.schema.roles.fields import custom_field_roles, given_roles
+from crm_merge.schema.roles.groups import Part
 from crm_merge.schema.tables import JSON_NULL, Row, Table
 from merge_rules import is_empty
 
@@ -52,6 +53,20 @@ class Layout:
     @cached_property
     def read_only(self) -> frozenset[str]:
         return frozenset(name for name, column in self.columns.items() if column.read_only)
+
+    @cached_property
+    def privileges(self) -> list[Column]:
+        return [column for column in self.columns.values() if column.role.privilege]
+
+    @cached_property
+    def currencies(self) -> list[Column]:
+        return [c for c in self.columns.values() if c.role.part and c.role.part.part == "currency"]
+
+    def amounts_in(self, currency: Column) -> list[Column]:
+        """The sums of money that are in this column's currency."""
+        wanted = Part(currency.role.group, "amount")
+        same_origin = (c for c in self.columns.values() if c.origin == currency.origin)
+        return [column for column in same_origin if column.role.part == wanted]
 
     def with_custom(self, described: Iterable[CustomField]) -> "Layout":
         """This layout and more custom fields. One named like a field becomes `column.name`."""

@@ -12,7 +12,8 @@ from crm_merge.schema.columns import Column, CustomField, field_column, label_fo
 from crm_merge.schema.layout import Layout
 from crm_merge.schema.relations import STAY, Relation, relations_of
 from crm_merge.schema.roles import field_roles
-from crm_merge.schema.roles.relations import HISTORY, RelationRole, relation_role
+from crm_merge.schema.roles.relations import HISTORY, PRIVILEGE, RelationRole, relation_role
+from crm_merge.schema.roles.role import GIVEN
 from crm_merge.schema.tables import Table, is_modified_time, table_of
 from crm_merge.schema.types import kind_of
 
@@ -76,8 +77,12 @@ class Schema:
 
     def role_of(self, relation: Relation) -> RelationRole:
         if given := next((self.roles[n] for n in relation.names if n in self.roles), None):
-            return RelationRole(str(given), "It is set by register().")
+            return RelationRole(str(given), GIVEN)
         return relation_role(relation)
+
+    @cached_property
+    def privilege_relations(self) -> list[Relation]:
+        return [r for r in self.relations if self.role_of(r).name == PRIVILEGE]
 
     def stays(self, relation: Relation) -> bool:
         """Whether the relation's rows are left as they are."""

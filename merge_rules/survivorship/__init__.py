@@ -4,6 +4,7 @@ from .reading import InvalidRules
 from .result import Decision, Outcome, Problem, Result
 from .rule import Rule
 from .rule_set import RuleSet
+from .safeguards import CurrentJob, Safeguards
 from .values import alike, is_empty
 from .vocabulary import CHOICES, CRITERIA, DEFAULT_STRATEGIES, KINDS, STRATEGIES, TESTS
 
@@ -14,6 +15,7 @@ __all__ = [
     "KINDS",
     "STRATEGIES",
     "TESTS",
+    "CurrentJob",
     "Decision",
     "InvalidRules",
     "Outcome",
@@ -21,6 +23,7 @@ __all__ = [
     "Result",
     "Rule",
     "RuleSet",
+    "Safeguards",
     "alike",
     "is_empty",
 ]

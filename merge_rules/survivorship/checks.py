@@ -17,6 +17,11 @@ def fields_named(document: Document) -> frozenset[str]:
     named = {field for fields in document.tags.values() for field in fields}
     for rule in document.rules:
         named.update(rule.fields, [rule.spill_to or ""])
+    return frozenset(named - {""}) | fields_read(document)
+
+
+def fields_read(document: Document) -> frozenset[str]:
+    named: set[str] = set()
     for _, criteria, where in _readers(document):
         named.update(criterion.field for criterion in criteria)
         named.update(leaf.field for test in where for leaf in test.leaves())

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Hashable, Sequence, Set
 from dataclasses import dataclass
 from math import inf
-from typing import Any
+from typing import Any, Protocol
 
 from .values import Key, Listed, Row, Unusable, sortable
 
@@ -58,20 +58,27 @@ class Ranking:
         return None
 
 
+class Records(Protocol):
+    """The records of one merge."""
+
+    stored: list[Row]
+    rows: list[Row]
+    unmerged: set[str]
+
+
 class Ranker:
     """Ranks some records, working out only once whatever is the same for every field."""
 
     def __init__(
         self,
         criteria: Sequence[Criterion],
-        rows: Sequence[Row],
+        records: Records,
         tie_order: Sequence[int],
-        unmerged: Set[str],
         key: Key,
         skipped: Callable[[str], None],
         survivor: int | None = None,
     ) -> None:
-        self._rows = [rows[at] for at in tie_order]
+        self._rows = [records.rows[at] for at in tie_order]
         self.taking_part = tie_order
         self._key = key
         self._columns: dict[Criterion, Scores | None] = {}
@@ -81,7 +88,12 @@ class Ranker:
             elif criterion.by == "surviving":
                 self._columns[criterion] = [0 if at == survivor else LAST for at in tie_order]
             elif criterion.by == "most_complete":
-                self._columns[criterion] = [_by_completeness(row, unmerged) for row in self._rows]
+                scores = [_by_completeness(row, records.unmerged) for row in self._rows]
+                self._columns[criterion] = scores
+            elif criterion.listed is not None:
+                # A list may well name a placeholder, such as the status "Unknown".
+                stored = [records.stored[at] for at in tie_order]
+                self._columns[criterion] = criterion.scores(stored, (), key)
             else:
                 try:
                     self._columns[criterion] = criterion.scores(self._rows, (), key)

@@ -8,6 +8,7 @@ from .criteria import Criterion
 from .filters import Filter
 from .reading import Place
 from .rule import Document, Rule
+from .safeguards import Safeguards
 from .values import KEYS, Key, Listed, alike_key, is_number, read_date, read_number
 from .vocabulary import CHOICES, CRITERIA, DEFAULT_STRATEGIES, PICKS, STRATEGIES, TESTS
 from .wording.phrases import Phrases
@@ -21,7 +22,7 @@ _DEFAULT_KEYS = ("strategy", "priority", "where", "allow_empty", "hold_if_differ
 KeyFor = Callable[[str], Key]
 
 
-def parse(source: object, phrases: Phrases) -> Document:
+def parse(source: object, phrases: Phrases, safeguards: Safeguards) -> Document:
     place = Place("The rule document")
     source = place.mapping(source, "it", '{"rules": []}')
     place.keys(source, ("survivor", "tags", "where", "default", "rules"))
@@ -35,6 +36,7 @@ def parse(source: object, phrases: Phrases) -> Document:
         rules=tuple(parser.rule(rule, index) for index, rule in enumerate(rules)),
         deciders=parser.deciders,
         phrases=parser.phrases,
+        safeguards=safeguards,
     )
 
 

@@ -9,7 +9,7 @@ from .criteria import Ranker
 from .filters import passing
 from .result import Basis, Problem
 from .rule import Document, Rule
-from .values import alike_key, empty_like, without_empties
+from .values import Row, alike_key, empty_like, without_empties
 from .vocabulary import PICKS
 from .wording import problems, reasons
 
@@ -29,14 +29,16 @@ class Draft:
         self.records = records
         self.max_lengths = max_lengths
         self.ids = _ids(records)
-        self.rows = [without_empties(record) for record in records]
+        #: Each record's non-empty values, and the same without the placeholders that lose.
+        self.stored = [without_empties(record) for record in records]
+        self.rows = _without_placeholders(self.stored, document)
         self.everyone = range(len(records))
         self.problems: dict[tuple[str, str | None], Problem] = {}
         self.bases: dict[str, Basis] = {}
         # Keys of values that live on without being the result: a formula's inputs, a spill.
         self.kept: defaultdict[str, set[Hashable]] = defaultdict(set)
-        self._unmerged = {"id", *read_only}
-        self.values = _blank_values(document, records, self._unmerged)
+        self.unmerged = {"id", *read_only}
+        self.values = _blank_values(document, records, self.unmerged)
         self.survivor, self.survivor_reason = self._choose_survivor(survivor_id)
         self.own = self.rows[self.survivor]
         self._active = self._apply_document_filter()
@@ -59,6 +61,12 @@ class Draft:
         self.values[field] = value
         self.bases[field] = basis
 
+    def copy_from(self, at: int, field: str, basis: Basis) -> None:
+        """Give a field just what one record has there, be it nothing or a placeholder."""
+        self.settle(field, self.stored[at].get(field), basis)
+        if field not in self.stored[at] and field in self.stored[self.survivor]:
+            self.values[field] = empty_like(self.records[self.survivor][field])
+
     def ranker(self, rule: Rule) -> Ranker:
         """Filter the records for a rule, and get ready to rank those that pass."""
         if rule not in self._rankers:
@@ -68,23 +76,26 @@ class Draft:
                 order.insert(0, self.survivor)
             skipped = partial(self._skipped, rule)
             self._rankers[rule] = Ranker(
-                rule.priority, self.rows, order, self._unmerged, rule.key, skipped, self.survivor
+                rule.priority, self, order, rule.key, skipped, self.survivor
             )
         return self._rankers[rule]
 
     def _taking_part(self, rule: Rule) -> list[int]:
-        exempt = rule.strategy in ("do_not_merge", "any_true")
+        consent = self.document.safeguards.consent
+        exempt = rule.strategy in ("do_not_merge", "any_true") or (
+            rule.decides and all(field in consent for field in rule.decides)
+        )
         records = self.everyone if exempt else self._active
         if not rule.where:
             return list(records)
-        passed = passing(rule.where, self.rows, partial(self._skipped, rule))
+        passed = passing(rule.where, self.stored, partial(self._skipped, rule))
         return [at for at in records if at in passed]
 
     def _apply_document_filter(self) -> Sequence[int]:
         where = self.document.where
         if not where:
             return self.everyone
-        passed = passing(where, self.rows, partial(self._skipped, "where"))
+        passed = passing(where, self.stored, partial(self._skipped, "where"))
         if not passed:
             message = problems.filtered_out(where, self.document.phrases)
             self.report("filtered_out", where[0].field, message)
@@ -102,13 +113,35 @@ class Draft:
         if not criteria:
             return 0, phrases.gettext(reasons.SURVIVOR_FIRST)
         skipped = partial(self._skipped, "survivor")
-        ranker = Ranker(criteria, self.rows, self.everyone, self._unmerged, alike_key, skipped)
+        ranker = Ranker(criteria, self, self.everyone, alike_key, skipped)
         ranking = ranker.rank(self.values)
         decider = ranking.decider(*ranking.order[:2])
         return ranking.order[0], reasons.survivor_reason(decider, phrases)
 
     def _skipped(self, reader: Rule | str, field: str) -> None:
         self.report("wrong_type", field, problems.unreadable(reader, field, self.document.phrases))
+
+
+def _without_placeholders(rows: list[Row], document: Document) -> list[Row]:
+    """The rows without each placeholder for which some record has a real value to offer."""
+    test_for = document.safeguards.placeholders.get
+    found = [
+        (at, field)
+        for at, row in enumerate(rows if document.safeguards.placeholders else ())
+        for field, value in row.items()
+        if (test := test_for(field)) and test(value)
+    ]
+    if not found:
+        return rows
+    cleaned = [dict(row) for row in rows]
+    for at, field in found:
+        del cleaned[at][field]
+    real = set().union(*cleaned)
+    for at, field in found:
+        rule = document.deciders.get(field)
+        if real.isdisjoint(rule.decides if rule and rule.is_group else [field]):
+            cleaned[at][field] = rows[at][field]
+    return list(cleaned)
 
 
 def _ids(records: Sequence[Mapping[str, Any]]) -> list[Any]:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 
-from .contact_details import is_valid_email, is_valid_phone
+from ..phones import is_valid_phone
+from .contact_details import is_valid_email
 from .values import Row, Unusable, as_decimal, is_number
 
 

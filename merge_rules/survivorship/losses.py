@@ -35,7 +35,8 @@ def _spilling_record(draft: Draft, rule: Rule, field: str, target: str) -> int |
     if draft.rule_for(target).strategy == "do_not_merge":
         return None
     winner, occupant = rule.key(draft.values[field]), draft.values[target]
-    if not is_empty(occupant):
+    is_placeholder = draft.document.safeguards.placeholders.get(target)
+    if not (is_empty(occupant) or (is_placeholder and is_placeholder(occupant))):
         is_own = target in draft.own and rule.key(draft.own[target]) == rule.key(occupant)
         if is_own or rule.key(occupant) != winner:
             return None
@@ -49,7 +50,7 @@ def discarded(draft: Draft) -> dict[str, list[Any]]:
     """The values that are neither alike the result nor part of it, each once, in load order."""
     values = draft.values
     differing: dict[str, list[Any]] = {}
-    for row in draft.rows:
+    for row in draft.stored:
         for field, value in row.items():
             result = values.get(field, value)
             if result is not value and (result != value or type(result) is not type(value)):

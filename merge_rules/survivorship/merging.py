@@ -2,23 +2,27 @@
 
 from collections.abc import Sequence
 
-from . import losses
+from . import built_in, losses
 from .combining import combine_each
 from .draft import Draft
 from .overrides import apply_overrides
 from .picking import keep_own, pick_each, pick_group
 from .result import Decisions, Result
 from .rule import Rule
+from .safeguards import CurrentJob
 from .values import MUTABLE, detached
 from .vocabulary import PICKS
 from .wording import problems
 
 
-def merge(draft: Draft, overrides: object) -> Result:
+def merge(draft: Draft, overrides: object, current_job: CurrentJob | None) -> Result:
     document, values = draft.document, draft.values
     for rule in document.rules:
         _decide(draft, rule, [field for field in rule.decides if field in values])
     _decide(draft, document.default, [field for field in values if field not in document.deciders])
+    if current_job:
+        built_in.take_current_job(draft, current_job)
+    built_in.keep_refusals(draft)
     if overrides is not None:
         apply_overrides(draft, overrides)
     losses.spill(draft)
@@ -27,11 +31,15 @@ def merge(draft: Draft, overrides: object) -> Result:
     for field, value in values.items():
         if type(value) is not str and isinstance(value, MUTABLE):
             values[field] = detached(value)
+    before = draft.stored[draft.survivor]
+    placeholders = before.keys() - draft.own.keys() if len(before) > len(draft.own) else set()
     return Result(
         survivor=draft.ids[draft.survivor],
         survivor_reason=draft.survivor_reason,
         values=dict(values),
-        decisions=Decisions(document, draft.ids, draft.own, values, draft.bases, discarded),
+        decisions=Decisions(
+            document, draft.ids, before, values, draft.bases, discarded, placeholders
+        ),
         discarded=dict(discarded),
         problems=list(draft.problems.values()),
     )

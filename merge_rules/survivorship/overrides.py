@@ -30,7 +30,7 @@ def apply_overrides(draft: Draft, overrides: object) -> None:
             sources[field] = draft.ids.index(choice["from"])
     for field, at in _spread_over_groups(draft, sources).items():
         _choose(draft, field)
-        draft.settle(field, draft.rows[at].get(field), ("chosen", (at,), None))
+        draft.copy_from(at, field, ("chosen", (at,), None))
     for field, value in typed.items():
         _choose(draft, field)
         draft.values[field], draft.bases[field] = value, ("typed", (), None)

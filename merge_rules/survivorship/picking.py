@@ -39,19 +39,31 @@ def pick_group(draft: Draft, rule: Rule, fields: Sequence[str]) -> None:
     rows = draft.rows
     ranking = draft.ranker(rule).rank(fields)
     filled = [field for field in fields if field in draft.own]
-    if filled and _survivor_comes_first(draft, rule):
+    main = _main_parts(draft, fields, ranking)
+    if not draft.own.keys().isdisjoint(main) and _survivor_comes_first(draft, rule):
         _complete_group(draft, rule, fields, filled, ranking)
         return
     rivals = [
-        at for at in ranking.order if rule.allow_empty or not rows[at].keys().isdisjoint(fields)
+        at for at in ranking.order if rule.allow_empty or not rows[at].keys().isdisjoint(main)
     ]
     if not rivals:
         for field in fields:
             draft.settle(field, None, ("none_passed", (), None))
         return
-    basis = _best(draft, rule, ranking, rivals, bool(filled))
+    basis = _best(draft, rule, ranking, rivals, not draft.own.keys().isdisjoint(main))
     for field in fields:
-        draft.settle(field, rows[rivals[0]].get(field), basis)
+        draft.copy_from(rivals[0], field, basis)
+
+
+def _main_parts(draft: Draft, fields: Sequence[str], ranking: Ranking) -> Sequence[str]:
+    """The fields by which a record has a value for the group."""
+    minor = draft.document.safeguards.minor_parts
+    main = [field for field in fields if field not in minor]
+    if len(main) < len(fields) and all(
+        draft.rows[at].keys().isdisjoint(main) for at in ranking.order
+    ):
+        return fields
+    return main
 
 
 def _survivor_comes_first(draft: Draft, rule: Rule) -> bool:

@@ -1,6 +1,6 @@
 """What a merge gives back."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -71,6 +71,8 @@ class Decisions(Mapping[str, Decision]):
     _values: dict[str, Any]
     _bases: dict[str, Basis]
     _discarded: dict[str, list[Any]]
+    #: The fields in which the survivor had a placeholder.
+    _placeholders: Set[str]
 
     def __getitem__(self, field: str) -> Decision:
         value = self._values[field]
@@ -82,6 +84,8 @@ class Decisions(Mapping[str, Decision]):
             why = "nobody"
         elif why in ("best", "filled", "filled_over") and is_empty(value):
             why = "best_is_empty"
+        elif why == "filled" and field in self._placeholders:
+            why = "over_placeholder"
         reason = reasons.reason(rule, why, detail)
         ids = [self._ids[at] for at in sources]
         return Decision(value, ids, reason, discarded, outcome, rule.index)
@@ -124,6 +128,13 @@ def _outcome(why: Why, before: Any, value: Any, sources: int, loses: bool) -> Ou
         return Outcome.KEPT if loses else Outcome.EMPTY
     if value is before or (value == before and isinstance(value, bool) == isinstance(before, bool)):
         return Outcome.KEPT
-    if sources > 1 and why in ("append", "merge_all_values", "shortened", "sum", "average"):
+    if sources > 1 and why in (
+        "append",
+        "merge_all_values",
+        "shortened",
+        "sum",
+        "average",
+        "refusal",
+    ):
         return Outcome.COMBINED
     return Outcome.FILLED if before is None else Outcome.REPLACED

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from .criteria import Criterion
 from .filters import Filter
+from .safeguards import Safeguards
 from .values import Key
 from .wording import reading_back
 from .wording.phrases import Phrases
@@ -50,3 +51,4 @@ class Document:
     rules: tuple[Rule, ...]
     deciders: Mapping[str, Rule]  # The rule for each field that is not left to the default.
     phrases: Phrases
+    safeguards: Safeguards

@@ -9,6 +9,7 @@ from .document import parse
 from .draft import Draft
 from .result import Problem, Result
 from .rule import Document, Rule
+from .safeguards import CurrentJob, Safeguards
 from .wording import reading_back
 from .wording.phrases import Phrases
 
@@ -27,13 +28,14 @@ class RuleSet:
         labels: Mapping[str, str] | None = None,
         dates: Collection[str] = (),
         gettext: Callable[[str], str] = str,
+        safeguards: Safeguards | None = None,
     ) -> Self:
         """Parse a document, or raise `InvalidRules`.
 
         Sentences call fields by their `labels`, and say "latest" for the highest of the `dates`.
         `gettext` translates each of their phrases, once.
         """
-        return cls(parse(document, Phrases(labels, dates, gettext)))
+        return cls(parse(document, Phrases(labels, dates, gettext), safeguards or Safeguards()))
 
     @property
     def rules(self) -> tuple[Rule, ...]:
@@ -47,6 +49,11 @@ class RuleSet:
     def fields_named(self) -> frozenset[str]:
         """Every field that the document mentions anywhere."""
         return checks.fields_named(self._document)
+
+    @property
+    def fields_read(self) -> frozenset[str]:
+        """The fields that a criterion or a test reads."""
+        return checks.fields_read(self._document)
 
     def rule_for(self, field: str) -> Rule:
         """The first rule that names this field, or else the default."""
@@ -74,10 +81,11 @@ class RuleSet:
         overrides: Mapping[str, Any] | None = None,
         *,
         read_only: Collection[str] = frozenset(),
+        current_job: CurrentJob | None = None,
     ) -> Result:
         """Merge records, each with an "id", given in load order. They are not changed.
 
         Filters and criteria can read the `read_only` fields, but nothing decides them.
         """
         draft = Draft(self._document, list(records), survivor_id, max_lengths or {}, read_only)
-        return merging.merge(draft, overrides)
+        return merging.merge(draft, overrides, current_job)

@@ -119,7 +119,8 @@ def test_a_losing_email_and_phone_spill_over():
     )
 
     assert (contact.email, contact.other_email) == ("a@example.com", "b@example.com")
-    assert (contact.phone, contact.mobile) == ("202 555 0101", "202 555 0102")
+    assert (contact.phone, contact.other_phone) == ("202 555 0101", "202 555 0102")
+    assert contact.mobile == ""
 
 
 def test_the_same_email_or_phone_written_differently_does_not_spill():

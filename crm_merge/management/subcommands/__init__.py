@@ -7,6 +7,7 @@ SUBCOMMANDS: dict[str, str] = {
     "erase": "crm_merge.management.subcommands.erase.Erase",
     "export": "crm_merge.management.subcommands.export.Export",
     "scan": "crm_merge.management.subcommands.scan.Scan",
+    "inspect": "crm_merge.management.subcommands.inspect.Inspect",
     "rules": "crm_merge.management.subcommands.rules.Rules",
 }
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from django.conf import settings
 from django.db import models
+from django.utils.crypto import salted_hmac
 
 from crm_merge import libraries
 from crm_merge.schema.roles.by_name import roles_by_name
@@ -51,12 +52,20 @@ def field_roles(table: Table) -> dict[str, Role]:
     by_name = roles_by_name(kinds, {name: str(f.verbose_name) for name, f in fields.items()})
     roles = {name: _from_class(table, field, by_name[name]) for name, field in fields.items()}
     typed = [n for n, f in fields.items() if not (is_automatic_time(f) or f.auto_created)]
-    roles |= _with_match_kinds({name: roles[name] for name in typed}, kinds)
+    roles |= _with_match_kinds({n: roles[n] for n in typed}, kinds, table.concrete.__name__)
     given = given_roles(table)
     for name, field in fields.items():
         for key in {name, field.attname} & given.keys():
             roles[name] = roles[name].corrected(given[key])
     return {field.attname: roles[name] for name, field in fields.items()}
+
+
+def public_key(table: Table, pk: Any) -> str:
+    """The text by which a page or the API names a related row, whose own key may be a token."""
+    roles, key = field_roles(table), table.key(pk)
+    if any(roles[name].secret for name in table.pk_names):
+        return salted_hmac(__name__, key, algorithm="sha256").hexdigest()[:16]
+    return key
 
 
 @lru_cache(maxsize=64)
@@ -74,7 +83,9 @@ def _type_of(field: Field) -> str:
     return "email" if isinstance(field, models.EmailField) else kind_of(field)
 
 
-def _with_match_kinds(roles: Mapping[str, Role], kinds: Mapping[str, str]) -> dict[str, Role]:
+def _with_match_kinds(
+    roles: Mapping[str, Role], kinds: Mapping[str, str], model_name: str = ""
+) -> dict[str, Role]:
     usable = {
         name: kinds[name]
         for name, role in roles.items()

@@ -10,6 +10,7 @@ from merge_rules.matching import KINDS
 
 _FLAGS = ("secret", "encrypted", "privilege", "bookkeeping", "file", "money")
 PLAIN = "plain"
+GIVEN = "It is set by register()."
 GROUP_PREFIX = "group:"
 
 #: What `register(roles=...)` takes for a field, besides "group:NAME".
@@ -43,6 +44,11 @@ class Role:
         return self.part.group if self.part else ""
 
     @property
+    def is_given(self) -> bool:
+        """Whether the host has corrected it."""
+        return GIVEN in self.why
+
+    @property
     def is_withheld(self) -> bool:
         """Whether rules, pages and exports never see the field."""
         return self.secret or self.bookkeeping
@@ -71,10 +77,9 @@ class Role:
     def corrected(self, given: str | Iterable[str]) -> "Role":
         """Add what the host says. "plain" first takes away all that was worked out."""
         names = role_names(given)
-        why = "It is set by register()."
-        role = Role(why=(why,)) if PLAIN in names else self
+        role = Role(why=(GIVEN,)) if PLAIN in names else self
         for name in names:
-            role = role.named(name, why)
+            role = role.named(name, GIVEN)
         return role
 
 

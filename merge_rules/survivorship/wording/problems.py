@@ -44,6 +44,11 @@ def conflict(rule: "Rule", field: str) -> str:
     return _about(rule, field, sentence)
 
 
+def two_refusals(rule: "Rule", field: str) -> str:
+    sentence = _("The records hold different refusals in {}. Choose the one to keep.")
+    return rule.phrases.gettext(sentence).format(rule.phrases.label(field))
+
+
 def unusable(rule: "Rule", field: str) -> str:
     sentence = _(
         "{place}: the values of {field} must be {needed}. "

@@ -13,6 +13,7 @@ Why = Literal[
     "own", "filled", "filled_over", "best", "completed", "gap", "not_merged", "not_needed",
     "nobody", "none_passed", "unusable", "append", "merge_all_values", "shortened", "max", "min",
     "sum", "average", "all_true", "any_true", "spilled", "chosen", "typed", "best_is_empty",
+    "refusal", "current_job", "over_placeholder",
 ]  # fmt: skip
 
 _REASONS: dict[Why, str] = {
@@ -38,6 +39,9 @@ _REASONS: dict[Why, str] = {
     "all_true": _("It is yes only if every record says yes"),
     "any_true": _("It is yes if any record says yes"),
     "spilled": _("This value lost in {}, so it is kept here"),
+    "refusal": _("A refusal on any of the records is always kept"),
+    "current_job": _("The employer has changed, so it comes from the record with the newer job"),
+    "over_placeholder": _("The surviving record had only a placeholder, so it comes from {}"),
     "chosen": _("A person chose which record it comes from"),
     "typed": _("A person typed this value"),
 }
@@ -70,7 +74,7 @@ def reason(rule: "Rule", why: Why, detail: Criterion | str | None) -> str:
     sentence = gettext(_REASONS[why])
     if why == "spilled":
         return sentence.format(phrases.label(str(detail))) + "."
-    if why in ("chosen", "typed", "nobody"):
+    if why in ("chosen", "typed", "nobody", "refusal", "current_job"):
         return sentence + "."
     if why in _DATE_REASONS and phrases.dates.issuperset(rule.decides):
         sentence = gettext(_DATE_REASONS[why])
@@ -80,6 +84,6 @@ def reason(rule: "Rule", why: Why, detail: Criterion | str | None) -> str:
         sentence = sentence.format(gettext("the record with {}").format(phrases.criterion(detail)))
     else:
         sentence = sentence.format(gettext(_UNRANKED[detail]) if detail else "")
-    if rule.is_group and why in ("filled", "filled_over", "best"):
+    if rule.is_group and why in ("filled", "filled_over", "over_placeholder", "best"):
         sentence += gettext(", together with the rest of its group")
     return gettext('{} (rule "{}").').format(sentence, rule.name) if rule.name else f"{sentence}."

@@ -1,0 +1,125 @@
+"""Noticing that a person's records are from different employers, and which job is the newer."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from itertools import combinations
+from typing import Any
+
+from crm_merge.schema.columns import Column
+from crm_merge.schema.layout import Layout, Record
+from merge_rules import is_empty
+from merge_rules.matching.employers import same_employer, work_domain
+from merge_rules.placeholders import is_placeholder
+from merge_rules.survivorship import CurrentJob
+
+_PERSON = ("first_name", "last_name", "full_name")
+_CREATED = ("created_at", "created", "created_on", "date_created", "date_added", "created_date")
+#: Records that were written closer together than this say nothing of which job came first.
+_LEAST_GAP = timedelta(days=1)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobChange:
+    #: The field that shows it, and that a rule can name to take the decision over.
+    field: str
+    #: None if the records' dates do not tell which job is the newer.
+    current: CurrentJob | None
+
+
+class JobColumns:
+    """The columns of a person that belong to their job."""
+
+    def __init__(self, layout: Layout, named: Collection[str]) -> None:
+        columns = [c for c in layout.columns.values() if c.origin in ("field", "custom")]
+        own = [column for column in columns if column.origin == "field"]
+        self.companies = _names(own, "company")
+        self.accounts = [
+            c.name for c in columns if c.role.job == "employer" and c.name not in self.companies
+        ]
+        self.titles, self.emails = _names(own, "job_title"), _names(own, "email")[:1]
+        self.phones = _names(own, "phone")[:1]
+        self.details = [column.name for column in columns if column.role.job == "detail"]
+        self.bounces = [column.name for column in columns if column.role.job == "bounce"]
+        employer = [*self.companies, *self.accounts] or self.titles
+        is_person = any(column.role.match_kind in _PERSON for column in own)
+        self.applies = is_person and bool(employer) and not any(n in named for n in employer)
+        dated = [c for c in own if c.kind in ("date", "datetime")]
+        self.times = [c.name for c in dated if c.automatic or c.name in _CREATED]
+
+    def change_in(self, records: Mapping[Any, Record]) -> JobChange | None:
+        if not self.applies:
+            return None
+        jobs = {self._job(record): record for record in records.values()}.values()
+        for first, second in combinations(jobs, 2):
+            if field := self._differing_field(first, second):
+                return JobChange(field=field, current=self._current(list(records.values())))
+        return None
+
+    def _job(self, record: Record) -> tuple[Any, ...]:
+        names = (*self.companies, *self.accounts, *self.titles)
+        domains = (str(record.get(name)).rpartition("@")[2] for name in self.emails)
+        return (*(str(record.get(name)) for name in names), *domains)
+
+    def _differing_field(self, first: Record, second: Record) -> str | None:
+        """Another company's name is enough. Otherwise two lesser signs must agree."""
+        accounts = _pairs(first, second, self.accounts, "")
+        if any(one == other for _name, one, other in accounts):
+            return None
+        if companies := _pairs(first, second, self.companies, "company"):
+            name, one, other = companies[0]
+            return None if same_employer(one, other) else name
+        titles = _pairs(first, second, self.titles, "job_title")
+        signs = bool(accounts) + any(a.casefold() != b.casefold() for _name, a, b in titles)
+        if not signs:
+            return None
+        for _name, one, other in _pairs(first, second, self.emails, "email"):
+            if (domain := work_domain(one)) and (other_domain := work_domain(other)):
+                if domain == other_domain:
+                    return None
+                signs += 1
+        if signs < 2:
+            return None
+        return accounts[0][0] if accounts else (self.companies or self.accounts or self.titles)[0]
+
+    def _current(self, records: list[Record]) -> CurrentJob | None:
+        """The record that is later, by every date, than each record from another employer."""
+        names = (*self.companies, *self.accounts, *self.titles)
+        for record in sorted(records, key=lambda r: sum(is_empty(r.get(n)) for n in names)):
+            others = [other for other in records if self._differing_field(record, other)]
+            if others and all(self._is_later(record, other) for other in others):
+                has_email = any(not is_empty(record.get(name)) for name in self.emails)
+                return CurrentJob(
+                    record_id=record["id"],
+                    fields=[*names, *self.details, *(self.bounces if has_email else ())],
+                    if_filled=[*self.emails, *self.phones],
+                )
+        return None
+
+    def _is_later(self, record: Record, other: Record) -> bool:
+        gaps = [
+            _day(record[name]) - _day(other[name])
+            for name in self.times
+            if record.get(name) and other.get(name)
+        ]
+        return bool(gaps) and min(gaps) >= timedelta(0) and max(gaps) > _LEAST_GAP
+
+
+def _names(columns: Iterable[Column], match_kind: str) -> list[str]:
+    return [column.name for column in columns if column.role.match_kind == match_kind]
+
+
+def _pairs(
+    first: Record, second: Record, names: list[str], kind: str
+) -> list[tuple[str, str, str]]:
+    """The fields in which both records have a real value, with those values as text."""
+    found = [(name, first.get(name), second.get(name)) for name in names]
+    return [
+        (name, str(one).strip(), str(other).strip())
+        for name, one, other in found
+        if not any(is_empty(value) or is_placeholder(value, kind) for value in (one, other))
+    ]
+
+
+def _day(moment: date) -> date:
+    return moment.date() if isinstance(moment, datetime) else moment

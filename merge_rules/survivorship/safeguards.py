@@ -1,0 +1,37 @@
+"""What a caller may know about its fields, beyond what the rule document says."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+
+class Consent(Protocol):
+    """How one field says "do not contact"."""
+
+    def refuses(self, value: Any) -> bool: ...
+
+    def subject(self, value: Any) -> Any:
+        """What a refusing value refuses, or None if it is a plain refusal."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Safeguards:
+    """Protections that hold under every rule document."""
+
+    #: By field, a test for values such as "N/A". They count as empty beside a real value.
+    placeholders: Mapping[str, Callable[[Any], bool]] = field(default_factory=dict)
+    #: The fields that record consent. The document's `where` never applies to them.
+    consent: Mapping[str, Consent] = field(default_factory=dict)
+    #: Parts of a group that say too little alone, such as a currency without its amount.
+    minor_parts: Collection[str] = frozenset()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CurrentJob:
+    """One record has the person's present job, and the others an earlier one."""
+
+    record_id: Any
+    #: These come from that record even when it has none, as a job title does.
+    fields: Collection[str]
+    #: These come from it only if it has one, as an email does.
+    if_filled: Collection[str]
