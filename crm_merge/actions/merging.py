@@ -18,7 +18,7 @@ from crm_merge.planning.planner import Planner
 from crm_merge.planning.rules import choose_rules
 from crm_merge.registry import get_schema
 from crm_merge.schema.schema import Schema
-from crm_merge.storage import codec, journal, snapshots, sql, statistics
+from crm_merge.storage import codec, encryption, journal, snapshots, sql, statistics
 
 logger = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ def _repeated(planner: Planner, job: Job) -> Merge | None:
             return first if job.fingerprint == first.fingerprint else None
         overrides, _ = choices.typed_overrides(schema, planner.layout, request.overrides)
         asked = choices.storable(schema, request, overrides)
-        chosen = snapshots.choices_in(first.snapshot)
+        chosen = encryption.decrypt_choices(schema.table, snapshots.choices_in(first.snapshot))
         same = all(
             codec.canonical(asked[part]) == codec.canonical(chosen.get(part))
             for part in asked.keys() - {"survivor"}

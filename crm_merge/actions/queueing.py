@@ -16,7 +16,7 @@ from crm_merge.planning.plan import Plan
 from crm_merge.planning.rules import choose_rules
 from crm_merge.registry import get_schema
 from crm_merge.schema.schema import Schema
-from crm_merge.storage import codec
+from crm_merge.storage import codec, encryption
 
 
 def approve(
@@ -42,7 +42,7 @@ def approve(
         states.change(
             [current.pk],
             State.QUEUED if current.state in runs.WAITING else State.OPEN,
-            choices=codec.dumps(plan.choices),
+            choices=codec.dumps(encryption.encrypt_choices(plan.schema.table, plan.choices)),
             fingerprint=plan.fingerprint,
             outline=plan.outline,
             decided_by=user,

@@ -76,6 +76,10 @@ class MergeDetailSerializer(MergeSerializer):
     )
 
 
+class UndoneMergeSerializer(MergeSerializer):
+    notes = Texts(help_text="Anything that could not come back exactly as it was.")
+
+
 class RevertSerializer(Shape):
     field = Text()
     before = Value()
@@ -237,14 +241,14 @@ class Undo(Endpoint):
         nothing: dict[Any, Any] = {name: [] for name in UndoPlanSerializer().fields}
         return nothing | ({"problems": plan.problems} if plan.problems else _undo_effects(plan))
 
-    @operation("undo_merge", needs=("undo",), returns=MergeSerializer, fails=(409,))
+    @operation("undo_merge", needs=("undo",), returns=UndoneMergeSerializer, fails=(409,))
     def post(self, id: int) -> Any:
         """Undo a merge
 
         One that is undone already is left as it is.
         """
-        merge = find(access.visible_merges(self.user), id)
-        actions.undo(merge, user=self.user)
+        merge: Any = find(access.visible_merges(self.user), id)
+        merge.notes = actions.undo(merge, user=self.user).notes
         return merge
 
 

@@ -11,7 +11,7 @@ from crm_merge.exports.tables import BATCH, external_id
 from crm_merge.models import Merge, MergedRecord
 from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.schema import Schema
-from crm_merge.storage.snapshots import Snapshot
+from crm_merge.storage import snapshots
 from crm_merge.storage.sql import chunks
 from crm_merge.storage.streaming import stream
 
@@ -61,5 +61,6 @@ def old_ids(
 def _losers(layout: Layout, merge: Merge) -> dict[str, Record]:
     """The records as they were, for as long as the merge has its snapshot."""
     table = layout.table
-    rows = Snapshot.loads(table, merge.snapshot).losers if merge.snapshot else []
+    snapshot = snapshots.read(merge)
+    rows = [dict.fromkeys(table.fields) | row for row in snapshot.losers] if snapshot else []
     return {table.key(table.pk_of(row)): layout.record(row) for row in rows}

@@ -15,7 +15,7 @@ from crm_merge.registry import schema_of_instances
 from crm_merge.schema.layout import Layout
 from crm_merge.schema.relations import COLLISION_POLICIES
 from crm_merge.schema.schema import Schema
-from crm_merge.storage import codec
+from crm_merge.storage import codec, encryption
 from merge_rules import Problem
 
 
@@ -130,7 +130,7 @@ def load_choices(schema: Schema, pks: Iterable[Any], stored: str) -> dict[str, A
     """Stored choices as keyword arguments. A chosen survivor that has left the set is forgotten."""
     if not stored:
         return {}
-    choices: dict[str, Any] = json.loads(stored)
+    choices: dict[str, Any] = encryption.decrypt_choices(schema.table, json.loads(stored))
     if choices.get("survivor") not in schema.table.keys(pks):
         choices["survivor"] = None
     choices["overrides"] = {

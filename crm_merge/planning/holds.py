@@ -10,6 +10,7 @@ from django.utils.translation import gettext as _
 
 from crm_merge.errors import MergeRefused
 from crm_merge.planning import privileges
+from crm_merge.planning.job_change import JobColumns
 from crm_merge.planning.plan import Plan
 from crm_merge.schema.columns import Column
 from crm_merge.schema.layout import Layout
@@ -107,6 +108,9 @@ def freeing_rules(layout: Layout, code: str, field: str | None) -> list[Mapping[
     if column is None or column.read_only or column.role.privilege:
         return []
     subject = {"name": column.label[:200], "fields": [column.name]}
+    if code == "job_change":
+        job = [name for name in JobColumns(layout, ()).whole if name not in layout.read_only]
+        subject = {"name": _("Job"), "fields": job}
     keep: Mapping[str, Any] = subject | {"strategy": "fill_if_empty"}
     times = [name for name in layout.table.modified_times if name in layout.columns]
     latest = [

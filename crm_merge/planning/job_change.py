@@ -41,6 +41,8 @@ class JobColumns:
         self.phones = _names(own, "phone")[:1]
         self.details = [column.name for column in columns if column.role.job == "detail"]
         self.bounces = [column.name for column in columns if column.role.job == "bounce"]
+        #: What must come from one record, or a person gets a title at the wrong employer.
+        self.whole = [*self.companies, *self.accounts, *self.titles, *self.details]
         employer = [*self.companies, *self.accounts] or self.titles
         is_person = any(column.role.match_kind in _PERSON for column in own)
         self.applies = is_person and bool(employer) and not any(n in named for n in employer)
@@ -84,14 +86,13 @@ class JobColumns:
 
     def _current(self, records: list[Record]) -> CurrentJob | None:
         """The record that is later, by every date, than each record from another employer."""
-        names = (*self.companies, *self.accounts, *self.titles)
-        for record in sorted(records, key=lambda r: sum(is_empty(r.get(n)) for n in names)):
+        for record in sorted(records, key=lambda r: sum(is_empty(r.get(n)) for n in self.whole)):
             others = [other for other in records if self._differing_field(record, other)]
             if others and all(self._is_later(record, other) for other in others):
                 has_email = any(not is_empty(record.get(name)) for name in self.emails)
                 return CurrentJob(
                     record_id=record["id"],
-                    fields=[*names, *self.details, *(self.bounces if has_email else ())],
+                    fields=[*self.whole, *(self.bounces if has_email else ())],
                     if_filled=[*self.emails, *self.phones],
                 )
         return None

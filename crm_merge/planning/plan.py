@@ -18,7 +18,7 @@ from crm_merge.planning.rules import Rules
 from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row
-from crm_merge.storage import codec
+from crm_merge.storage import codec, encryption
 from crm_merge.storage.journal import Past
 from merge_rules import Decision, Problem, Result
 
@@ -119,6 +119,7 @@ class Plan:
             if value is not None and value != "" and not columns[name].automatic
         }
         dropped = dict(self.dropped)
+        masks = encryption.masked(table, values), encryption.masked(table, dropped)
         for model_field in codec.converted_columns(table).values():
             if model_field.attname in table.json_names:
                 continue
@@ -135,8 +136,8 @@ class Plan:
             {
                 "members": table.keys(self.rows),
                 "survivor": table.key(self.survivor),
-                "value": values,
-                "dropped": dropped,
+                "value": values | masks[0],
+                "dropped": dropped | masks[1],
                 "collisions": sorted(lost_rows, key=codec.canonical),
             }
         )
@@ -178,4 +179,4 @@ class Plan:
 def _summary(table: Any, row: Row) -> list[Any]:
     content = collisions.content(table, row)
     values = {name: codec.comparable(table.fields[name], value) for name, value in content.items()}
-    return [table.key(table.pk_of(row)), values]
+    return [table.key(table.pk_of(row)), values | encryption.masked(table, content)]

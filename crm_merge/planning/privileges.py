@@ -52,7 +52,7 @@ def permission_problems(plan: Plan, user: access.User) -> Iterator[Problem]:
     )
     needed += [(column.name, change, gained) for column in _changed_privileges(plan)]
     moved = {relation.name: relation for relation in _moved_privileges(plan)}
-    needed += [(name, _permission_to_move(relation), gained) for name, relation in moved.items()]
+    needed += [(name, permission_to_move(relation), gained) for name, relation in moved.items()]
     labels = {name: relation.label for name, relation in moved.items()} if needed else {}
     missing: set[str] = set()
     for field, permission, sentence in needed:
@@ -110,6 +110,7 @@ def _moved_privileges(plan: Plan) -> list[Relation]:
     return [relation for relation in relations if (relation.table, relation.column) in moved]
 
 
-def _permission_to_move(relation: Relation) -> str:
+def permission_to_move(relation: Relation) -> str:
+    """A link such as a user's groups is edited as a part of its owner."""
     model: Any = relation.table.model
     return permission_name("change", model._meta.auto_created or model)

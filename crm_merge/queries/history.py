@@ -18,7 +18,7 @@ from crm_merge.models import Merge, MergedRecord
 from crm_merge.queries import naming
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row
-from crm_merge.storage.snapshots import Snapshot
+from crm_merge.storage import snapshots
 
 #: How many snapshots one request may open before it leaves the rest for the next page.
 _MOST_OPENED = 2000
@@ -63,7 +63,7 @@ def _search(
     merge: Any
     for opened, merge in enumerate(islice(_in_chunks(candidates), _MOST_OPENED), 1):
         # The database also finds the words in excluded fields, which must not count.
-        if merge.by_key or any(_says(row, columns, words) for row in _rows(schema, merge)):
+        if merge.by_key or any(_says(row, columns, words) for row in _rows(merge)):
             found.append(merge)
         if len(found) == most or opened == _MOST_OPENED:
             return found, merge.pk
@@ -89,18 +89,17 @@ def _says(row: Row, columns: list[str], words: list[str]) -> bool:
     return all(word.casefold() in said for word in words)
 
 
-def _rows(schema: Schema, merge: Merge) -> list[Row]:
+def _rows(merge: Merge) -> list[Row]:
     """The survivor after the merge and before it, then the others."""
-    if not merge.snapshot:
+    if not (snapshot := snapshots.read(merge)):
         return []
-    snapshot = Snapshot.loads(schema.table, merge.snapshot)
     return [snapshot.survivor | snapshot.changes, snapshot.survivor, *snapshot.losers]
 
 
 def _entries(schema: Schema, merges: list[Merge]) -> list[Entry]:
     table = schema.table
     blank = {name: "" if f.empty_strings_allowed else None for name, f in table.fields.items()}
-    rows = [_rows(schema, merge) for merge in merges]
+    rows = [_rows(merge) for merge in merges]
     names = iter(naming.names_of(table.instance(blank | row) for own in rows for row in own))
     losers = list(MergedRecord.objects.filter(merge__in=merges).values_list("merge", flat=True))
     entries = []

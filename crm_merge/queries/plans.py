@@ -14,8 +14,7 @@ from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.relations import Relation
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row
-from crm_merge.storage import codec, reads
-from crm_merge.storage.snapshots import Snapshot
+from crm_merge.storage import codec, reads, snapshots
 from crm_merge.storage.steps import Drop, Move
 
 
@@ -116,10 +115,9 @@ class MergeDetails:
 
 def merge_details(merge: Merge) -> MergeDetails | None:
     """None once the snapshot has expired or been erased."""
-    if not merge.snapshot:
+    if not (snapshot := snapshots.read(merge)):
         return None
-    schema = merge.schema
-    table, snapshot = schema.table, Snapshot.loads(schema.table, merge.snapshot)
+    schema, table = merge.schema, merge.schema.table
     blank: Row = dict.fromkeys(table.fields)
     rows = sorted((blank | row for row in (snapshot.survivor, *snapshot.losers)), key=table.pk_of)
     layout, moved, why = schema.layout().covering(rows), _moved(snapshot.moves), snapshot.why

@@ -119,14 +119,15 @@ def undo(request: HttpRequest, pk: int) -> HttpResponse:
     problems = []
     if request.method == "POST":
         try:
-            actions.undo(found, user=user)
+            notes = actions.undo(found, user=user).notes
         except UndoRefused as refusal:
             problems = refusal.problems
         else:
             # The records that came back may be ones that this user cannot see.
             seen = access.visible_merges(user).filter(pk=pk).exists()
             url = address("merge", None, pk) if seen else address("history", found.schema)
-            return go(request, url, _("The merge is undone, and its records are back."))
+            done = _("The merge is undone, and its records are back.")
+            return go(request, url, " ".join([done, *notes]))
     if found.undone_at:
         return go(request, address("merge", None, pk))
     plan = actions.preview_undo(found, user=user)

@@ -32,7 +32,7 @@ def _spilling_record(draft: Draft, rule: Rule, field: str, target: str) -> int |
         return None
     if draft.bases[field][0] == "typed" or draft.bases[target][0] in ("typed", "chosen"):
         return None
-    if draft.rule_for(target).strategy == "do_not_merge":
+    if draft.rule_for(target).strategy == "do_not_merge" or draft.bases[target][0] == "refusal":
         return None
     winner, occupant = rule.key(draft.values[field]), draft.values[target]
     is_placeholder = draft.document.safeguards.placeholders.get(target)

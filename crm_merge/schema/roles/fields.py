@@ -1,12 +1,12 @@
 """The role of each field of a model, from its class, its name and the model's bases."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import Any
 
 from django.conf import settings
-from django.db import models
+from django.db import connection, models
 from django.utils.crypto import salted_hmac
 
 from crm_merge import libraries
@@ -21,6 +21,7 @@ from merge_rules.matching import propose
 _given: dict[type[models.Model], Mapping[str, Any]] = {}
 
 _ENCRYPTING_CLASS = re.compile(r"crypt|fernet|pgp|cipher", re.IGNORECASE)
+_TRIAL_TEXT = "trial"
 _CREDENTIAL_MODEL = re.compile(
     r"\b(token|api ?key|session|credential|authenticator|confirmation|t?otp|hotp|grant)\b"
 )
@@ -100,8 +101,7 @@ def _from_class(table: Table, field: Field, role: Role) -> Role:
     if found := libraries.field_role(field):
         name, why = found
         role = (Role() if name in ("bookkeeping", "plain") else role).named(name, why)
-    classes = [f"{cls.__module__}.{cls.__name__}" for cls in type(field).__mro__]
-    if _any_match(_ENCRYPTING_CLASS, classes):
+    if _encrypts(field):
         role = role.because(f"Its class, {type(field).__name__}, encrypts it.", encrypted=True)
     if isinstance(field, models.FileField):
         role = role.because("It is a file field.", file=True)
@@ -125,5 +125,17 @@ def _of_login(model: Any, field: Field, role: Role) -> Role:
     return role
 
 
-def _any_match(pattern: re.Pattern[str], texts: Iterable[str]) -> bool:
-    return any(map(pattern.search, texts))
+def _encrypts(field: Field) -> bool:
+    """Whether the class is named so, or stores a trial text in a form that hides it."""
+    classes = (f"{cls.__module__}.{cls.__name__}" for cls in type(field).__mro__)
+    if any(map(_ENCRYPTING_CLASS.search, classes)):
+        return True
+    textual = isinstance(field, models.CharField | models.TextField | models.BinaryField)
+    if not (textual and hasattr(field, "from_db_value")):
+        return False
+    try:
+        stored = field.get_db_prep_save(_TRIAL_TEXT, connection)
+        hidden = _TRIAL_TEXT not in str(stored).lower()
+        return hidden and field.from_db_value(stored, None, connection) == _TRIAL_TEXT  # type: ignore[union-attr]
+    except Exception:  # The field takes only values of its own kind, as a phone number does.
+        return False
