@@ -9,8 +9,8 @@ from django.forms import Form
 from django.utils.translation import gettext as _
 
 from crm_merge import access, matching, queries
+from crm_merge.planning import privileges
 from crm_merge.planning.plan import Change, Plan
-from crm_merge.planning.rules import Rules
 from crm_merge.queries.naming import names_of
 from crm_merge.review.comparison import Comparison, Line, Why
 from crm_merge.review.forms import can_type
@@ -34,7 +34,7 @@ class Head:
 
 def groups_of(plan: Plan) -> dict[str, tuple[str, tuple[str, ...]]]:
     """For each field that comes whole from one record with others: the rule's name, and all."""
-    rules = Rules.compile(plan.layout, plan.rule_version.document).engine.rules
+    rules = plan.rules.engine.rules
     groups = [(rule.name, rule.decides) for rule in rules if rule.is_group]
     return {name: group for group in groups for name in group[1]}
 
@@ -102,13 +102,17 @@ class Showing:
             dropped=plan.dropped,
             why=self._why,
             words=self.words,
-            choosable=plan.values,
+            choosable={n for n in plan.values if privileges.may_pick(plan.layout, columns[n])},
             pinned={*problems, *plan.request.overrides, editing},
         ).lines()
         groups = groups_of(plan)
         for line in (*different, *same):
             name = line.name
-            line.typable = name in plan.values and can_type(columns[name])
+            line.typable = (
+                name in plan.values
+                and can_type(columns[name])
+                and privileges.may_type(plan.schema, columns[name], self.user)
+            )
             line.overridden = line.outcome == "chosen"
             line.problem = problems.get(name, "")
             if name in groups:
@@ -139,6 +143,7 @@ class Showing:
         return {
             "message": problem.message,
             "of_rules": of_rules,
+            "of_permission": problem.code == "permission",
             "anchor": anchor or ("clashes" if problem.code == "collision" else ""),
             "release": problem.field if problem.field in self.plan.request.overrides else "",
             "survivor": self.heads[self.places[must[0]]] if len(must) == 1 else None,
