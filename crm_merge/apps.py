@@ -1,5 +1,8 @@
+from importlib import import_module
+
 from django.apps import AppConfig
 from django.db.models.signals import post_migrate
+from django.utils.module_loading import module_has_submodule
 from django.utils.translation import gettext_lazy as _
 
 from crm_merge import registry
@@ -12,12 +15,20 @@ class CrmMergeConfig(AppConfig):
 
     def ready(self) -> None:
         from crm_merge import checks, dispatch, groups, guards
+        from crm_merge.actions.sweep_timer import SweepTimer
         from crm_merge.matching import filing
         from crm_merge.storage import routing, sqlite
 
         routing.install()
         sqlite.install()
         dispatch.remember_app()
+        dispatch.celery_app().steps["consumer"].add(SweepTimer)
+        # Only a worker discovers tasks, and `task_always_eager` runs them in any process.
+        for app in self.apps.get_app_configs():
+            if app.name.partition(".")[0] == self.name and module_has_submodule(
+                app.module, "tasks"
+            ):
+                import_module(f"{app.name}.tasks")
         checks.install()
         post_migrate.connect(groups.create_groups, sender=self)
         # A host's app may be ready before this one or after it.

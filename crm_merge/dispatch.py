@@ -6,6 +6,9 @@ be sent is logged and forgotten, and the periodic sweep sends another.
 
 import logging
 import time
+from collections import deque
+from contextvars import ContextVar
+from typing import Any
 
 from celery import Celery, current_app
 from django.db import transaction
@@ -16,6 +19,18 @@ MERGE_ALL = "crm_merge.merge_all"
 UNDO_RUN = "crm_merge.undo_run"
 SWEEP = "crm_merge.sweep"
 
+SWEEP_SECONDS = 30
+
+_WEEK = 7 * 24 * 60 * 60
+#: A scan or an import takes as long as its data needs, whatever the host allows its own tasks.
+#: Celery reads None and 0 as "use the global limit". Each message carries the limits too, because
+#: `task_annotations` can replace those of the task.
+TASK_OPTIONS: dict[str, Any] = {
+    "ignore_result": True,
+    "soft_time_limit": _WEEK,
+    "time_limit": _WEEK + 60,
+}
+
 # Without these, a broker that is down or frozen would hold up the web request.
 _IMPATIENT = {"max_retries": 0, "socket_connect_timeout": 1, "socket_timeout": 1}
 
@@ -24,27 +39,38 @@ logger = logging.getLogger(__name__)
 _PATIENCE_SECONDS = 0.5
 _REST_SECONDS = 2
 _resting_until = 0.0
+#: The brokers of a failover list that were slow to fail, and until when they are tried last.
+_slow_until: dict[str | None, float] = {}
 _startup_app: Celery | None = None
+_eager_tasks: ContextVar[deque[tuple[str, tuple[object, ...]]]] = ContextVar("crm_merge_eager")
 
 
 def send(task_name: str, *args: object, copies: int = 1) -> None:
     """Send a task once the current transaction has committed."""
 
-    def publish() -> None:
-        global _resting_until
-        started = time.monotonic()
-        if started < _resting_until:
-            return
-        try:
-            _publish(task_name, args, copies)
-        except Exception as error:
-            kind = type(error).__name__
-            logger.warning("Could not send %s (%s). The sweep will send it.", task_name, kind)
-            # A request that queues many sets waits for a frozen broker only once.
-            if time.monotonic() - started > _PATIENCE_SECONDS:
-                _resting_until = time.monotonic() + _REST_SECONDS
+    def deliver() -> None:
+        if celery_app().conf.task_always_eager:
+            _run_eagerly(task_name, args)
+        else:
+            send_now(task_name, *args, copies=copies)
 
-    transaction.on_commit(publish)
+    transaction.on_commit(deliver)
+
+
+def send_now(task_name: str, *args: object, copies: int = 1) -> None:
+    """Send a task to the broker without touching the database. A failure is only logged."""
+    global _resting_until
+    started = time.monotonic()
+    if started < _resting_until:
+        return
+    try:
+        _publish(task_name, args, copies)
+    except Exception as error:
+        kind = type(error).__name__
+        logger.warning("Could not send %s (%s). The sweep will send it.", task_name, kind)
+        # A request that queues many sets waits for a frozen broker only once.
+        if time.monotonic() - started > _PATIENCE_SECONDS:
+            _resting_until = time.monotonic() + _REST_SECONDS
 
 
 def remember_app() -> None:
@@ -58,15 +84,65 @@ def celery_app() -> Celery:
     return _startup_app if _startup_app and current_app.main == "default" else current_app
 
 
+def expects_worker() -> bool:
+    """Whether the host has set Celery up to hand tasks to a worker."""
+    conf = celery_app().conf
+    return bool(conf.broker_write_url) and not conf.task_always_eager
+
+
 def reaches_other_processes() -> bool:
     """Whether a broker has been chosen, other than the one that lives in this process."""
-    url = celery_app().conf.broker_url
+    url = celery_app().conf.broker_write_url
     return bool(url) and not str(url).startswith("memory:")
 
 
+def _run_eagerly(task_name: str, args: tuple[object, ...]) -> None:
+    """Run the task here, for `task_always_eager`.
+
+    A task that it sends runs after it has returned. So a long run does not recurse, and no task
+    starts while its sender still holds a lease.
+    """
+    if (waiting := _eager_tasks.get(None)) is not None:
+        waiting.append((task_name, args))
+        return
+    token = _eager_tasks.set(waiting := deque([(task_name, args)]))
+    try:
+        while waiting:
+            name, arguments = waiting.popleft()
+            celery_app().tasks[name].apply(arguments)
+    finally:
+        _eager_tasks.reset(token)
+
+
 def _publish(task_name: str, args: tuple[object, ...], copies: int) -> None:
+    """Try each broker once, in the order that the host listed them."""
+    *others, last = sorted(_broker_urls(), key=lambda u: _slow_until.get(u, 0) > time.monotonic())
+    for url in others:
+        started = time.monotonic()
+        try:
+            return _publish_to(url, task_name, args, copies)
+        except Exception as error:
+            logger.warning("A broker failed (%s). Trying the next.", type(error).__name__)
+            if time.monotonic() - started > _PATIENCE_SECONDS:
+                _slow_until[url] = time.monotonic() + _REST_SECONDS
+    return _publish_to(last, task_name, args, copies)
+
+
+def _broker_urls() -> list[str | None]:
+    """The alternatives of a `url1;url2` broker, or just None, which stands for the setting."""
+    broker: Any = celery_app().connection_for_write()
+    # Redis Sentinel's addresses are one broker, and its transport asks all of them.
+    is_list = len(broker.alt) > 1 and all("://" in url for url in broker.alt)
+    return list(broker.alt) if is_list and broker.transport_cls != "sentinel" else [None]
+
+
+def _publish_to(url: str | None, task_name: str, args: tuple[object, ...], copies: int) -> None:
     app = celery_app()
     options = {**app.conf.broker_transport_options, **_IMPATIENT}
-    with app.connection_for_write(connect_timeout=1, transport_options=options) as broker:
+    with app.connection_for_write(url, connect_timeout=1, transport_options=options) as broker:
         for _ in range(copies):
-            app.send_task(task_name, args, connection=broker, retry=False, ignore_result=True)
+            # Sweeps that pile up behind a long task are dropped.
+            expires = 10 * SWEEP_SECONDS if task_name == SWEEP else None
+            app.send_task(
+                task_name, args, connection=broker, retry=False, expires=expires, **TASK_OPTIONS
+            )

@@ -12,7 +12,7 @@ from crm_merge.errors import Refused, withholding_error_text
 logger = logging.getLogger(__name__)
 
 
-@shared_task(name=dispatch.MERGE_ALL, ignore_result=True)
+@shared_task(name=dispatch.MERGE_ALL, **dispatch.TASK_OPTIONS)
 def merge_all(model: str, **options: Any) -> int | None:
     """Start a run, for a host's own beat schedule. Returns its id, or None if it would overlap."""
     message_id = current_task.request.id if current_task else None
@@ -25,25 +25,25 @@ def merge_all(model: str, **options: Any) -> int | None:
         return None
 
 
-@shared_task(name=dispatch.MERGE_QUEUED, ignore_result=True)
+@shared_task(name=dispatch.MERGE_QUEUED, **dispatch.TASK_OPTIONS)
 def merge_queued(run_id: int, nudge: int | None = None) -> None:
     with withholding_error_text(logger, f"A turn of run {run_id}"):
         working.take_turn(run_id, nudge)
 
 
-@shared_task(name=dispatch.UNDO_RUN, ignore_result=True)
+@shared_task(name=dispatch.UNDO_RUN, **dispatch.TASK_OPTIONS)
 def undo_run(undo_id: int, nudge: int | None = None) -> None:
     with withholding_error_text(logger, f"A turn of undo {undo_id}"):
         run_undoing.take_turn(undo_id, nudge)
 
 
-@shared_task(name=dispatch.SCAN, ignore_result=True)
+@shared_task(name=dispatch.SCAN, **dispatch.TASK_OPTIONS)
 def scan(scan_id: int) -> None:
     with withholding_error_text(logger, f"Scan {scan_id}"):
         scanning.work_on(scan_id)
 
 
-@shared_task(name=dispatch.SWEEP, ignore_result=True)
+@shared_task(name=dispatch.SWEEP, **dispatch.TASK_OPTIONS)
 def sweep() -> None:
     with withholding_error_text(logger, "The sweep"):
         sweeping.sweep()

@@ -5,8 +5,10 @@ Any number of workers can do this at once, and any of them can die at any point.
 
 import time
 from collections.abc import Iterable
+from functools import partial
 
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from crm_merge.actions import batches, leases, runs, states
 from crm_merge.actions.batches import Job
@@ -18,7 +20,7 @@ from crm_merge.planning.plan import Request
 from crm_merge.planning.planner import Planner
 from crm_merge.planning.rules import choose_rules
 from crm_merge.storage import reads
-from crm_merge.storage.transactions import atomically
+from crm_merge.storage.transactions import atomically, is_slow_statement
 
 #: Batches shrink until they hold their locks for about this long.
 _LONGEST_BATCH_SECONDS = 1
@@ -53,7 +55,9 @@ def _claim(run: Run, lease: str) -> list[DuplicateSet]:
     # the primary key, past every set that is already merged.
     queued = DuplicateSet.objects.filter(run=run, state__range=(State.QUEUED, State.QUEUED))
     queued = queued.order_by("state", "pk").select_for_update(skip_locked=True)
-    set_ids = _one_batch(queued.values_list("pk", "size", "expired_leases")[:size], size)
+    fresh = queued.filter(lease_until=None).values_list("pk", "size", "expired_leases")
+    postponed = queued.order_by("lease_until").values_list("pk", flat=True)
+    set_ids = _one_batch(fresh[:size], size) or list(postponed[:1])
     states.change(set_ids, State.MERGING, lease=lease, lease_until=leases.expiry())
     sets = DuplicateSet.objects.only("choices", "fingerprint", "decided_by").order_by("pk")
     return list(reads.where_in(sets.prefetch_related("decided_by"), "pk", set_ids))
@@ -79,6 +83,13 @@ def _resize(run: Run, sets: int, seconds: float) -> None:
     slow = seconds > _LONGEST_BATCH_SECONDS
     if (slow or sets == run.batch_size) and fitting != (run.batch_size or most):
         runs.row(run).update(batch_size=fitting)
+
+
+def halve_batches(run: Run) -> bool:
+    """Make the run's batches smaller. Returns False if they are single sets already."""
+    if half := (run.batch_size or setting("BATCH_SIZE")) // 2:
+        runs.row(run).update(batch_size=half)
+    return bool(half)
 
 
 def _merge(run: Run, claimed: list[DuplicateSet], lease: str) -> None:
@@ -109,7 +120,30 @@ def _merge(run: Run, claimed: list[DuplicateSet], lease: str) -> None:
     for jobs, rules in ((approved, None), (others, run.rule_version)):
         if jobs:
             planner = Planner(schema, choose_rules(schema, rules), user=run.user)
-            batches.merge_together(planner, jobs, run, lambda outcomes: _record(run, outcomes))
+            batches.merge_together(
+                planner, jobs, run, partial(_record, run), partial(_postpone, run)
+            )
+
+
+def _postpone(run: Run, job: Job, error: Exception) -> None:
+    """Queue a set that met a lock or a timeout again, to go alone after all the others.
+
+    A lock is waited for however long it lasts. A set that is too slow by itself is held in the end.
+    On a queued set, `lease_until` is the time when it was postponed.
+    """
+    mine = _in(run, State.MERGING).filter(pk=job.set_id or 0, lease=job.lease)
+
+    def postpone() -> None:
+        if found := mine.select_for_update().only("expired_leases").first():
+            attempts = found.expired_leases + is_slow_statement(error)
+            if attempts >= leases.MOST_EXPIRED:
+                hold(run, {found.pk: runs.database_busy()})
+            else:
+                now = timezone.now()
+                states.change([found.pk], State.QUEUED, lease_until=now, expired_leases=attempts)
+                runs.row(run).update(touched_at=now)
+
+    atomically(postpone)
 
 
 def _record(run: Run, outcomes: batches.Outcomes) -> None:

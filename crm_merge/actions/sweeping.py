@@ -31,7 +31,7 @@ from crm_merge.planning.plan import Plan
 from crm_merge.registry import schemas
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import sql
-from crm_merge.storage.transactions import atomically, in_halves, is_outage
+from crm_merge.storage.transactions import atomically, in_halves, is_interruption
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ def sweep() -> None:
         try:
             step()
         except Exception as error:
-            if is_outage(error):
+            if is_interruption(error):
                 raise
             log_failure(logger, "A step of the sweep failed", error)
 
@@ -112,7 +112,7 @@ def recheck_held(schema: Schema) -> None:
 
     deadline = time.monotonic() + _SECONDS_FOR_HELD_SETS
     for chunk in sql.chunks(due, 100):
-        in_halves(chunk, partial(_recheck, schema), failed)
+        in_halves(chunk, partial(_recheck, schema), failed, busy=failed)
         if time.monotonic() > deadline:
             break
 

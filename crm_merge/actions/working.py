@@ -3,9 +3,12 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from uuid import uuid4
 
+from celery.exceptions import SoftTimeLimitExceeded
+from django import db
 from django.db import InterfaceError, OperationalError, connection
 from django.utils import timezone
 from django.utils.translation import gettext as _
@@ -17,13 +20,13 @@ from crm_merge.conf import setting
 from crm_merge.errors import Refused, log_failure
 from crm_merge.models import Run
 from crm_merge.storage import statistics
-from crm_merge.storage.transactions import is_outage
+from crm_merge.storage.transactions import is_contention, is_outage
 
 logger = logging.getLogger(__name__)
 
 #: After this long a worker sends the run to the back of the queue, behind any other task.
 TURN_SECONDS = 1.0
-#: The waits for a database that has gone away. After the last, the sweep takes over.
+#: The waits for a database that is busy or away. After the last, the sweep takes over.
 _OUTAGE_WAITS = (0.5, 1, 2, 4, 8, 16, 32)
 _REVIEWS_AT_ONCE = 20
 
@@ -72,8 +75,15 @@ def _turn(run: Run, between: Callable[[], None]) -> bool:
         between()
         while (busy := _patiently(run, lease)) and time.monotonic() < deadline:
             between()
+    except SoftTimeLimitExceeded:
+        logger.warning("A turn of run %d reached Celery's time limit.", run.pk)
+        claiming.give_back(run, lease)
+        # With nothing left to make smaller, the next turn waits for the sweep.
+        return run.enrolled and claiming.halve_batches(run)
     except (OperationalError, InterfaceError) as error:
         log_failure(logger, f"Run {run.pk} was left to the sweep", error)
+        with suppress(db.Error):  # The lease then expires instead.
+            claiming.give_back(run, lease)
         return False
     except Exception as error:
         log_failure(logger, f"Run {run.pk} stopped", error)
@@ -86,15 +96,15 @@ def _turn(run: Run, between: Callable[[], None]) -> bool:
 
 
 def _patiently(run: Run, lease: str) -> bool:
-    """Take a step, waiting for a database that is being restarted."""
+    """Take a step, waiting for a database that is busy or being restarted."""
     step = partial(_step, run, lease)
     for wait in _OUTAGE_WAITS:
         try:
             return step()
         except (OperationalError, InterfaceError) as error:
-            if connection.in_atomic_block or not is_outage(error):
+            if connection.in_atomic_block or not (is_outage(error) or is_contention(error)):
                 raise
-        logger.warning("Run %d has lost the database, and tries again in %s s.", run.pk, wait)
+        logger.warning("The database is busy or away. Run %d tries again in %s s.", run.pk, wait)
         connection.close()
         time.sleep(wait)
         step = partial(_step, run, lease, again=True)

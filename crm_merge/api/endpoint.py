@@ -21,6 +21,7 @@ from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
 from crm_merge import access
+from crm_merge.actions.sweep_timer import sweep_if_no_worker
 from crm_merge.api import errors
 from crm_merge.api.errors import Failure
 from crm_merge.api.fields import Input, Shape, id_filter
@@ -149,6 +150,10 @@ class Endpoint(APIView):
     def get_authenticators(self) -> list[Any]:
         classes: Any = api_settings.DEFAULT_AUTHENTICATION_CLASSES
         return [authenticator() for authenticator in classes]
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        sweep_if_no_worker()
 
     def get_exception_handler(self) -> Any:
         return errors.handle

@@ -3,31 +3,25 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from django.apps import apps
 from django.conf import settings
 from django.core.checks import CheckMessage
 from django.db import connection
 
 from crm_merge import dispatch
 from crm_merge.checks.findings import Finding, as_messages, nearest
-from crm_merge.conf import DEFAULTS, SQLITE_OPTIONS
+from crm_merge.conf import DEFAULTS
 from crm_merge.registry import schemas
-
-_SCHEDULERS = ("crm_merge.schedules", "django_celery_beat")
 
 
 def check_project(**_options: Any) -> list[CheckMessage]:
-    return as_messages([*_settings(), *_models(), *_database(), *_sweep()])
+    return as_messages([*_settings(), *_models(), *_database()])
 
 
 def check_deployment(**_options: Any) -> list[CheckMessage]:
-    if dispatch.reaches_other_processes():
+    if dispatch.reaches_other_processes() or dispatch.celery_app().conf.task_always_eager:
         return []
-    fault = (
-        "Celery has no broker that a worker can reach, so queued merges and scans wait for ever, "
-        "and snapshots never expire."
-    )
-    return as_messages([("W011", fault, "Set CELERY_BROKER_URL, and run a worker and beat.")])
+    fault = "Celery has no broker that a worker can reach, so queued merges and scans cannot start."
+    return as_messages([("W011", fault, "Set CELERY_BROKER_URL, and run a worker.")])
 
 
 def _settings() -> Iterator[Finding]:
@@ -59,19 +53,3 @@ def _models() -> Iterator[Finding]:
 def _database() -> Iterator[Finding]:
     if connection.vendor not in ("postgresql", "sqlite"):
         yield "E013", f"{connection.display_name} is not supported.", "Use PostgreSQL or SQLite."
-    elif connection.vendor == "sqlite" and dispatch.celery_app().conf.broker_url:
-        mode = connection.settings_dict["OPTIONS"].get("transaction_mode") or ""
-        if mode.upper() not in ("IMMEDIATE", "EXCLUSIVE"):
-            fault = "On this SQLite, a worker and a request can fail with “database is locked”."
-            yield "W009", fault, f"Set DATABASES['default']['OPTIONS'] = {SQLITE_OPTIONS}."
-
-
-def _sweep() -> Iterator[Finding]:
-    """Entries that django-celery-beat keeps in the database cannot be seen from here."""
-    conf = dispatch.celery_app().conf
-    if not conf.broker_url or any(map(apps.is_installed, _SCHEDULERS)):
-        return
-    if all(entry.get("task") != dispatch.SWEEP for entry in conf.beat_schedule.values()):
-        fault = "The sweep is not scheduled: lost work is not resumed and snapshots never expire."
-        entry = {dispatch.SWEEP: {"task": dispatch.SWEEP, "schedule": 30}}
-        yield "W010", fault, f"Add {entry} to CELERY_BEAT_SCHEDULE."

@@ -1,5 +1,6 @@
 """What every page shares: who may open it, which model it is about, and how it answers."""
 
+import logging
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeAlias, TypeVar
@@ -7,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import BadRequest, PermissionDenied
+from django.db import OperationalError, transaction
 from django.db.models import Model, QuerySet
 from django.forms import Form
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
@@ -18,8 +20,13 @@ from django.views.decorators.csrf import csrf_protect
 from django_htmx.http import HttpResponseClientRedirect
 
 from crm_merge import access
+from crm_merge.actions.sweep_timer import sweep_if_no_worker
+from crm_merge.errors import log_failure
 from crm_merge.registry import schema_labelled, schemas
 from crm_merge.schema.schema import Schema
+from crm_merge.storage.transactions import is_contention
+
+logger = logging.getLogger(__name__)
 
 View: TypeAlias = Callable[..., HttpResponse]
 M = TypeVar("M", bound=Model)
@@ -35,6 +42,7 @@ def page(*any_of: str) -> Callable[[View], View]:
                 return go(request, redirect_to_login(request.get_full_path()).url)
             try:
                 access.require(request.user, *any_of)
+                sweep_if_no_worker()
                 return view(request, **kwargs)
             except PermissionDenied as error:
                 return dead_end(request, _("You cannot do this"), str(error), 403)
@@ -42,8 +50,15 @@ def page(*any_of: str) -> Callable[[View], View]:
                 return dead_end(request, _("Nothing here"), str(error), 404)
             except BadRequest as error:
                 return dead_end(request, _("That did not work"), str(error), 400)
+            except OperationalError as error:
+                if not is_contention(error):
+                    raise
+                log_failure(logger, "A page met a busy database", error)
+                reason = _("Someone else is changing these records, or the database is busy.")
+                return dead_end(request, _("Try again in a moment"), reason, 503)
 
-        return never_cache(csrf_protect(guarded))
+        # Actions choose their own transactions, and retry them.
+        return transaction.non_atomic_requests(never_cache(csrf_protect(guarded)))
 
     return decorate
 

@@ -5,7 +5,6 @@ from django.core import checks
 from django.db.models.signals import post_migrate
 from django.utils.translation import gettext_lazy as _
 
-from crm_merge import dispatch
 from crm_merge.schedules import beat
 
 
@@ -16,6 +15,10 @@ class SchedulesConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
+        from crm_merge.actions import sweeping
+        from crm_merge.schedules import starting
+
+        sweeping.add_step(starting.start_due_without_beat)
         checks.register(check_beat, "crm_merge")
         post_migrate.connect(beat.install, sender=self)
 
@@ -26,8 +29,4 @@ def check_beat(**_options: Any) -> list[checks.CheckMessage]:
     if not apps.is_installed("django_celery_beat"):
         fix = "Install django-crm-merge[schedules] and add “django_celery_beat” to INSTALLED_APPS."
         return as_messages([("E018", "crm_merge.schedules needs django-celery-beat.", fix)])
-    if dispatch.celery_app().conf.beat_scheduler == "celery.beat:PersistentScheduler":
-        fault = "Celery beat does not read the database, so neither schedules nor the sweep run."
-        fix = 'Set CELERY_BEAT_SCHEDULER = "django_celery_beat.schedulers:DatabaseScheduler".'
-        return as_messages([("W013", fault, fix)])
     return []

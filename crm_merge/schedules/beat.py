@@ -13,7 +13,6 @@ from crm_merge import dispatch
 
 START_SCHEDULES = "crm_merge.start_schedules"
 
-_EVERY_SECONDS = 30
 _ENTRIES = {
     dispatch.SWEEP: "Picks up the merges that a dead worker or an emptied broker left behind.",
     START_SCHEDULES: "Starts the merge schedules that are due.",
@@ -30,7 +29,7 @@ def install(*, using: str = DEFAULT_DB_ALIAS, apps: Any = installed, **_signal: 
 
     if router.db_for_write(PeriodicTask) != using:
         return
-    every = {"every": _EVERY_SECONDS, "period": IntervalSchedule.SECONDS}
+    every = {"every": dispatch.SWEEP_SECONDS, "period": IntervalSchedule.SECONDS}
     for task, description in _ENTRIES.items():
         if not PeriodicTask.objects.filter(name=task).exists():
             intervals = IntervalSchedule.objects
@@ -40,5 +39,5 @@ def install(*, using: str = DEFAULT_DB_ALIAS, apps: Any = installed, **_signal: 
                 description=description,
                 interval=intervals.filter(**every).first() or intervals.create(**every),
                 # Those that pile up while no worker runs are dropped.
-                expire_seconds=10 * _EVERY_SECONDS,
+                expire_seconds=10 * dispatch.SWEEP_SECONDS,
             )

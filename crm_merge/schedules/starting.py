@@ -7,12 +7,12 @@ from django.db import transaction
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from crm_merge import access
-from crm_merge.actions import runs, scheduled
+from crm_merge import access, dispatch
+from crm_merge.actions import runs, scheduled, sweep_timer
 from crm_merge.errors import Refused, log_failure
 from crm_merge.models import Run
 from crm_merge.schedules.models import Schedule, addresses
-from crm_merge.storage.transactions import is_outage
+from crm_merge.storage.transactions import is_temporary
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +50,12 @@ def start_due() -> None:
                 )
 
 
+def start_due_without_beat() -> None:
+    """The sweep's step, for a project whose beat does not read the database."""
+    if dispatch.expects_worker() and not sweep_timer.beat_reads_our_schedules():
+        start_due()
+
+
 def _why_not_started(schedule: Schedule) -> str:
     try:
         if schedule.user_name and not schedule.user:
@@ -61,7 +67,7 @@ def _why_not_started(schedule: Schedule) -> str:
     except Refused as refusal:
         return str(refusal)
     except Exception as error:
-        if is_outage(error):
+        if is_temporary(error):  # It stays due.
             raise
         log_failure(logger, f"Schedule {schedule.pk} failed", error)
         return runs.met(error)

@@ -11,13 +11,11 @@ from django.contrib import admin
 from django.contrib.auth.middleware import AuthenticationMiddleware
 from django.contrib.auth.models import Group, User
 from django.core import checks
-from django.db import connection
 from django.http import HttpResponse
 from django.urls import include, path
 
 from crm_merge import dispatch, links, registry
 from crm_merge.admin import MergeAdminMixin, add_to_site
-from crm_merge.schedules.apps import check_beat
 from tests.services import ROOT
 
 OURS = path("dedupe/", include("crm_merge.urls"))
@@ -59,13 +57,6 @@ def celery(monkeypatch):
     app = Celery("host", set_as_current=False, fixups=[])
     monkeypatch.setattr(dispatch, "celery_app", lambda: app)
     return app
-
-
-@pytest.fixture
-def no_schedules(settings, monkeypatch):
-    remove(settings, "INSTALLED_APPS", "schedules")
-    registered = checks.registry.registry.registered_checks
-    monkeypatch.setattr(checks.registry.registry, "registered_checks", registered - {check_beat})
 
 
 def remove(settings, name, word):
@@ -188,26 +179,9 @@ def test_the_mixin_on_a_model_that_is_not_registered():
     assert (message.id, "register(Group)" in message.hint) == ("crm_merge.E017", True)
 
 
-@pytest.mark.sqlite
-def test_sqlite_must_queue_its_writers_once_there_is_a_broker(no_schedules, celery, monkeypatch):
-    monkeypatch.setitem(connection.settings_dict, "OPTIONS", {})
-    assert found() == {}
-
+def test_a_broker_is_all_that_celery_needs(celery):
     celery.conf.broker_url = "memory://"
-    assert_only("W009", "'transaction_mode': 'IMMEDIATE'")
-
-
-def test_a_sweep_that_is_not_scheduled(settings, no_schedules, celery):
-    remove(settings, "INSTALLED_APPS", "celery_beat")
-    celery.conf.broker_url = "memory://"
-    assert_only("W010", "CELERY_BEAT_SCHEDULE")
-
-    celery.conf.beat_schedule = {"any name": {"task": "crm_merge.sweep", "schedule": 30}}
     assert found() == {}
-
-
-def test_a_beat_that_does_not_read_the_schedules(celery):
-    assert_only("W013", "DatabaseScheduler")
 
 
 def test_a_deployment_needs_a_broker():

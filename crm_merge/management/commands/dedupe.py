@@ -4,6 +4,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandParser
 from django.utils.module_loading import import_string
 
+from crm_merge.actions.sweep_timer import sweep_after_command
 from crm_merge.management.failures import failures_as_sentences
 from crm_merge.management.subcommands import SUBCOMMANDS
 
@@ -25,6 +26,10 @@ class Command(BaseCommand):
             own.add_argument("-v", "--verbosity", default=SUPPRESS, type=int, help=SUPPRESS)
             own.add_argument("--settings", default=SUPPRESS, help=SUPPRESS)
             own.add_argument("--traceback", default=SUPPRESS, action="store_true", help=SUPPRESS)
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        super().run_from_argv(argv)
+        sweep_after_command()
 
     def execute(self, *args: Any, **options: Any) -> str | None:
         with failures_as_sentences():
