@@ -1,4 +1,4 @@
-"""Throw-away PostgreSQL, Redis and Celery workers for tests and benchmarks.
+"""Throw-away PostgreSQL, pgbouncer, Redis and Celery workers for tests and benchmarks.
 
 Each listens on loopback, on a free port, and keeps its files in a temporary folder:
 
@@ -189,6 +189,33 @@ class Postgres(Service):
         if self.running:
             self.process.send_signal(signal.SIGQUIT)
             self.process.wait()
+
+
+class PgBouncer(Service):
+    """A pool in transaction mode, which resets the server's session after every transaction."""
+
+    def __init__(self, *, postgres_port):
+        self.program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+        if not self.program:
+            raise Unavailable("pgbouncer is not installed: there is no pgbouncer on PATH.")
+        super().__init__()
+        self.port = free_port()
+        self.folder.chmod(0o755)
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres_port} user=postgres\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\n"
+            "unix_socket_dir =\nauth_type = any\npool_mode = transaction\n"
+            "server_reset_query_always = 1\n"
+        )
+
+    def process_options(self):
+        return super().process_options() | ({"user": "nobody"} if os.geteuid() == 0 else {})
+
+    def command(self):
+        return [self.program, "pgbouncer.ini"]
+
+    def is_ready(self):
+        return "process up" in self.log
 
 
 class Redis(Service):
