@@ -131,7 +131,8 @@ def test_eager_turns_follow_each_other_without_recursing(
 
     with receiving(signals.post_merge, lambda **_: depths.add(len(inspect.stack(0))), Customer):
         dispatch.celery_app().tasks[dispatch.MERGE_ALL].delay("host.Customer")
-    assert (tally(run := Run.objects.get()), len(depths)) == (("done", 3, 0, 0), 1)
+    run = Run.objects.get()
+    assert (tally(run), len(depths)) == (("done", 3, 0, 0), 1)
 
     run_undoing.start_undo(run)
     assert Customer.objects.count() == 6
