@@ -26,12 +26,14 @@ from crm_merge.actions.states import State
 from crm_merge.conf import setting
 from crm_merge.errors import FAILED, MergeRefused, log_failure
 from crm_merge.models import DuplicateSet, Run, RunUndo
+from crm_merge.planning import holds
 from crm_merge.planning.members import Members
 from crm_merge.planning.plan import Plan
 from crm_merge.registry import schemas
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import sql
 from crm_merge.storage.transactions import atomically, in_halves, is_interruption
+from merge_rules import Problem
 
 logger = logging.getLogger(__name__)
 
@@ -119,19 +121,36 @@ def recheck_held(schema: Schema) -> None:
 
 def _recheck(schema: Schema, set_ids: Sequence[int]) -> list[int]:
     _drop_missing_members(schema, set_ids)
-    sets = [s for s in DuplicateSet.objects.filter(pk__in=set_ids) if s.state == State.HELD]
-    plans = dict(previewing.preview_sets(schema, sets))
+    found = DuplicateSet.objects.filter(pk__in=set_ids).select_related("run")
+    sets = [s for s in found if s.state == State.HELD]
+    reasons = {s: _why_still_held(s, plan) for s, plan in previewing.preview_sets(schema, sets)}
     with transaction.atomic():
         # Planning took no lock, so leave any set that someone has touched meanwhile.
         now = states.lock_many(set_ids)
         refusals = {
-            s.pk: plan.refusal(s.fingerprint) if isinstance(plan, Plan) else plan
-            for s, plan in plans.items()
+            s.pk: reason
+            for s, reason in reasons.items()
             if s.pk in now and now[s.pk].changed_at == s.changed_at
         }
         states.change([pk for pk, refusal in refusals.items() if not refusal], State.OPEN)
         states.explain_holds({pk: refusal for pk, refusal in refusals.items() if refusal})
     return []
+
+
+def _why_still_held(duplicate_set: DuplicateSet, plan: Plan | MergeRefused) -> MergeRefused | None:
+    """A set that only lacks an approval stays held until an edit or a rule frees it."""
+    if isinstance(plan, MergeRefused):
+        return plan
+    refusal = plan.refusal(duplicate_set.fingerprint)
+    stored = [Problem(**problem) for problem in duplicate_set.problems]
+    if refusal or duplicate_set.is_approved or not any(p.code in holds.CODES for p in stored):
+        return refusal
+    if duplicate_set.run and duplicate_set.run.own_rules:
+        # This plan has the active rules, which did not hold it. The next run looks at it again.
+        refusal = MergeRefused.because(stored)
+        refusal.plan = plan
+        return refusal
+    return holds.refusal_for(plan)
 
 
 def _drop_missing_members(schema: Schema, set_ids: Sequence[int]) -> None:

@@ -7,6 +7,7 @@ from crm_merge.actions import claiming, leases, previewing, runs, scanning, swee
 from crm_merge.models import DuplicateSet, Merge, Run
 from tests.background.tools import ago, make_sets, members, states, tally
 from tests.host.models import Customer, Login
+from tests.host.tools import rule
 
 
 def die_after_claiming(run):
@@ -151,3 +152,34 @@ def test_a_step_that_fails_does_not_stop_the_sweep(broker, monkeypatch, broken):
     sweeping.sweep()
 
     assert not runs.row(old).exists()
+
+
+def set_with_two_balances():
+    (found,) = make_sets(1)
+    for balance, person in enumerate(members(found), 1):
+        Customer.objects.filter(pk=person.pk).update(balance=balance)
+    return found
+
+
+def test_a_set_that_waits_for_approval_stays_held_until_a_rule_frees_it(broker):
+    found = set_with_two_balances()
+    actions.merge_all(Customer)
+    sweeping.sweep()
+    found.refresh_from_db()
+    assert (found.state, found.problems[0]["code"]) == ("held", "dropped_amount")
+
+    actions.save_rules(Customer, rule("balance", "sum"), name="Sums", activate=True)
+    sweeping.sweep()
+
+    assert states([found]) == ["open"]
+
+
+def test_the_active_rules_do_not_reopen_a_set_that_a_runs_own_rules_held(broker):
+    found = set_with_two_balances()
+    actions.save_rules(Customer, rule("balance", "sum"), name="Sums", activate=True)
+    actions.merge_all(Customer, rules={})
+
+    sweeping.sweep()
+
+    assert states([found]) == ["held"]
+    assert tally(actions.merge_all(Customer)) == ("done", 1, 0, 0)

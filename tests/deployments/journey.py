@@ -67,7 +67,7 @@ def review_accounts(client):
     assert "Quill Paper" in fetch(client, url("sets", model="host.account", q="quill"))
     assert "Quill Paper" in fetch(client, f"/dedupe/api/sets/{found.pk}/")
 
-    Page.get(client, url("set", found)).press("Merge now")
+    Page.get(client, url("set", found)).press("Merge and next")
     merge = Merge.objects.latest("pk")
     assert Account.objects.using("default").count() == 1
     assert "Quill Paper" in fetch(client, url("history", model="host.account"))

@@ -132,7 +132,7 @@ def test_a_page_says_that_the_records_are_busy(timeout, client):
     timeout("lock_timeout", "10ms")
 
     with locked(found.member_pks()[0]):
-        answer = page.press("Merge now")
+        answer = page.press("Merge and next")
         run = actions.merge_many(Customer, [found.member_pks()])
 
     assert (answer.status, "Try again in a moment" in answer.html) == (503, True)
