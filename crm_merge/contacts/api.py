@@ -17,6 +17,7 @@ from crm_merge.api.endpoint import Endpoint, Paging, operation
 from crm_merge.api.fields import Flag, Input, Moment, Text
 from crm_merge.contacts.custom_values import to_json
 from crm_merge.contacts.models import Contact
+from crm_merge.contacts.tags import read_tags
 from crm_merge.mixins import DuplicateCheckSerializerMixin
 from crm_merge.queries import naming
 from crm_merge.registry import get_schema
@@ -80,6 +81,9 @@ class ContactSerializer(DuplicateCheckSerializerMixin, Input, ModelSerializer):
         if self.instance and living == self.instance.pk:
             raise serializers.ValidationError(_("A contact cannot report to itself."))
         return living
+
+    def validate_tags(self, text: str) -> str:
+        return text if self.instance and text == self.instance.tags else read_tags(text)
 
     def validate_custom(self, given: Mapping[str, Any]) -> dict[str, Any]:
         described = get_schema(Contact).layout().columns.values()

@@ -15,23 +15,26 @@ class ContactsConfig(AppConfig):
 
     def ready(self) -> None:
         from crm_merge.actions import sweeping
+        from crm_merge.contacts import retention
         from crm_merge.contacts.custom_values import described_fields
         from crm_merge.contacts.exporting.catalogue import add_exports
         from crm_merge.contacts.importing import changes
-        from crm_merge.contacts.models import Contact
+        from crm_merge.contacts.models import Contact, live_in_source
         from crm_merge.contacts.rules import DEFAULT_RULES, name_fullness
         from crm_merge.contacts.uploading import working
 
         crm_merge.register(
             Contact,
             custom_fields=("custom", described_fields),
-            computed={"name_fullness": name_fullness},
+            computed={"name_fullness": name_fullness, "live_in_source": live_in_source()},
             default_rules=DEFAULT_RULES,
+            edit_permission="crm_merge.merge",
         )
         add_routes("crm_merge.contacts.api")
         add_pages("crm_merge.contacts.uploading.pages")
         sweeping.add_step(working.look_after)
         add_exports()
-        signals.post_erase.connect(changes.forget_cells, Contact)
+        signals.post_erase.connect(retention.erase_rows, Contact)
+        signals.post_expire.connect(retention.expire_rows, Contact)
         signals.post_undo.connect(changes.catch_up, Contact)
         add_subcommand("import", "crm_merge.contacts.subcommand.Import")

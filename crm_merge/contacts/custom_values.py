@@ -12,6 +12,7 @@ import crm_merge
 from crm_merge.contacts.importing.consent import safeguard
 from crm_merge.contacts.models import Contact, CustomField
 from crm_merge.storage.sql import chunks
+from crm_merge.storage.streaming import stream
 
 
 def described_fields() -> list[crm_merge.CustomField]:
@@ -38,7 +39,7 @@ def holders(name: str) -> QuerySet[Contact]:
 
 
 def stored_values(name: str) -> Iterator[tuple[int, Any]]:
-    for pk, custom in holders(name).values_list("pk", "custom").iterator():
+    for pk, custom in stream(holders(name).values_list("pk", "custom"), 500):
         yield pk, custom[name]
 
 

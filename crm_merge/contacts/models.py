@@ -11,6 +11,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from crm_merge.contacts.fields import ModifiedField
+from crm_merge.contacts.source_status import GONE, Status
 
 
 class Contact(models.Model):
@@ -137,7 +138,7 @@ def reserved_names() -> set[str]:
     """The names that a custom field cannot have, because rules or files mean something else."""
     counts = (f"{relation.name}_count" for relation in Contact._meta.related_objects)
     fields = (field.name for field in Contact._meta.fields)
-    return {*fields, *counts, "reports_to_id", "set_id", "name_fullness"}
+    return {*fields, *counts, "reports_to_id", "set_id", "name_fullness", "live_in_source"}
 
 
 class Activity(models.Model):
@@ -216,7 +217,7 @@ class CampaignMembership(models.Model):
 
 
 class ImportedFile(models.Model):
-    """One import that added contacts or fields."""
+    """A file that was imported."""
 
     name = models.CharField(_("file"), max_length=255)
     source = models.CharField(_("source"), max_length=255)
@@ -227,6 +228,10 @@ class ImportedFile(models.Model):
     # Merge rules for its custom fields, until someone accepts or declines them.
     proposed_rules = models.JSONField(default=list, editable=False)
     imported_at = models.DateTimeField(_("imported"), default=timezone.now)
+    # The latest time of creation or change in it, so it was exported no earlier. Null if unknown.
+    as_of = models.DateTimeField(null=True, editable=False)
+    # What it has between two tags. Empty if no cell has two.
+    tag_separator = models.CharField(max_length=5, blank=True, editable=False)
 
     class Meta:
         verbose_name = _("imported file")
@@ -255,8 +260,20 @@ class ImportedRow(models.Model):
     source = models.CharField(_("source"), max_length=255)
     # The external id, or for a row without one a digest of its values.
     key = models.CharField(_("external id"), max_length=255)
-    # The row's filled cells as they were last understood, by field name. Empty once erased.
+    # The id was personal, such as an email, and `key` is its digest.
+    key_erased = models.BooleanField(default=False, editable=False)
+    # The row's filled cells as they were last understood, by field name. Empty once erased, and
+    # once the snapshot of the merge that took its contact has expired.
     values = models.JSONField(editable=False)
+    # After that expiry: a digest of each cell, by which the next import finds what has changed.
+    digests = models.JSONField(null=True, editable=False)
+    # The ids of the latest files that had this row, in the order of importing.
+    seen_in = models.JSONField(default=list, editable=False)
+    status = models.CharField(
+        _("status"), max_length=10, choices=Status, default=Status.LIVE, editable=False
+    )
+    # Empty for a contact; "lead" for a lead.
+    record_type = models.CharField(max_length=20, blank=True, editable=False)
     # The fields that changed while the row was merged away, which an undo brings up to date.
     unapplied = models.JSONField(null=True, editable=False)
 
@@ -269,7 +286,10 @@ class ImportedRow(models.Model):
                 fields=["contact"],
                 condition=models.Q(unapplied__isnull=False),
                 name="rows_with_unapplied_changes",
-            )
+            ),
+            models.Index(
+                fields=["source"], condition=models.Q(key_erased=True), name="rows_with_erased_keys"
+            ),
         ]
 
     def __str__(self) -> str:
@@ -279,6 +299,27 @@ class ImportedRow(models.Model):
     def origin(self) -> str:
         place = _("%(file)s, line %(line)s") % {"file": self.file.name, "line": self.line}
         return f"{place} ({self.key})" if "external_id" in self.values else place
+
+
+def live_in_source() -> models.Expression:
+    """1 for a contact, unless its own record is deleted, merged or converted in its source."""
+    pk = models.OuterRef("pk")
+    gone = ImportedRow.objects.filter(contact=pk, original_contact_id=pk, status__in=GONE)
+    return models.Case(models.When(models.Exists(gone), then=0), default=1)
+
+
+class FormerId(models.Model):
+    """The id of a record that the source itself has merged into this row's record."""
+
+    row = models.ForeignKey(ImportedRow, models.CASCADE, related_name="former_ids")
+    key = models.CharField(max_length=255)
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["key", "row"], name="one_former_id_each")]
+
+    def __str__(self) -> str:
+        return self.key
 
 
 class Upload(models.Model):

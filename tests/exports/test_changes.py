@@ -143,8 +143,8 @@ def test_what_data_loader_cannot_update_is_left_out_and_named(load, export, head
 
 
 def test_a_value_that_no_file_showed_us_is_never_overwritten(load, export):
-    load("id,email", "a,a@example.com")
     load("id,email,city", "b,b@example.com,Oslo")
+    load("id,email", "a,a@example.com")
     merge("a", "b")
 
     assert export("changes") == []

@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 
 from crm_merge.contacts.exporting.sources import Person, Source
 from crm_merge.contacts.exporting.targets import Target
+from crm_merge.contacts.source_status import GONE
 from crm_merge.exports.cells import as_text
 from crm_merge.exports.tables import stored_columns
 from crm_merge.schema.columns import Column
@@ -44,6 +45,7 @@ class Comparison:
             if column.field and column.field.has_default()
         }
         self.written: set[str] = set()
+        self.record_types: set[str] = set()
         self.cleared = self.odd_ids = 0
         self._left_out: Counter[tuple[str, str]] = Counter()
 
@@ -65,6 +67,8 @@ class Comparison:
         if notes:
             sentence = _("Left out in all: %(count)s. The export of differences lists each one.")
             notes.append(sentence % {"count": f"{self._left_out.total():,}"})
+        if len(self.record_types) > 1:
+            notes.append(_("The file has both leads and contacts. Load each kind by itself."))
         if self.odd_ids:
             sentence = _("Ids that do not look like those of %(target)s: %(count)s.")
             notes.append(sentence % {"target": self.target.label, "count": f"{self.odd_ids:,}"})
@@ -88,8 +92,12 @@ class Comparison:
     def _objection(self, person: Person, name: str, value: Any) -> str:
         if not person.kept.id:
             return _("the row has no id")
-        if not person.kept.values:
+        if person.kept.status in GONE:
+            return _("the record is deleted, merged or converted in the source")
+        if not (person.kept.values or person.kept.digests):
             return _("what was imported has been erased")
+        if name in person.outdated:
+            return _("the new value is from a record that may no longer be live")
         if name in (person.kept.unapplied or ()):
             return _("it was edited in the source after the merge")
         # Without the column, we never saw the value that this one would overwrite.
@@ -102,6 +110,7 @@ class Comparison:
     def _count(self, person: Person, differences: list[Difference]) -> None:
         going = [difference for difference in differences if not difference.objection]
         self.written.update(difference.name for difference in going)
+        self.record_types.update([person.kept.record_type] if going else ())
         self.cleared += sum(is_empty(difference.after) for difference in going)
         self.odd_ids += bool(going) and not self.target.accepts_id(person.kept.id)
         self._left_out.update((d.name, d.objection) for d in differences if d.objection)
@@ -111,6 +120,8 @@ def _same(column: Column, imported: Any, now: Any) -> bool:
     """Spelling is no change: a form's line ends, `1.50` for `1.5`, a field's new type."""
     if is_empty(imported) or is_empty(now):
         return is_empty(imported) and is_empty(now)
+    if column.name == "tags":
+        return set(imported.split("|")) == set(now.split("|"))
     if as_text(imported).splitlines() == as_text(now).splitlines():
         return True
     if column.name != "reports_to":

@@ -1,22 +1,26 @@
 """The files for the way back into the system that contacts were imported from."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any
 
 from django.utils.translation import gettext as _
 
 from crm_merge.access import User
 from crm_merge.contacts.exporting.differences import BOOKKEEPING, Comparison
-from crm_merge.contacts.exporting.sources import Source, id_in, listed
+from crm_merge.contacts.exporting.sources import Source, listed, source_names
 from crm_merge.contacts.exporting.targets import target_for
 from crm_merge.contacts.models import ImportedRow
+from crm_merge.contacts.source_ids import id_in
+from crm_merge.contacts.tags import write_tags
 from crm_merge.exports import merges
 from crm_merge.exports.formulas import guard
 from crm_merge.exports.sheet import Sheet
 from crm_merge.exports.spool import spooled
-from crm_merge.exports.tables import stored_columns
+from crm_merge.exports.tables import BATCH, stored_columns
 from crm_merge.schema.layout import Record
 from crm_merge.schema.schema import Schema
+from crm_merge.storage.sql import chunks
 from merge_rules import is_empty
 
 
@@ -37,8 +41,10 @@ def changes(schema: Schema, user: User, source_name: str, target_name: str) -> S
             if new:
                 files.add(person.kept.file_id)
                 old = {name: target.unchanged(value) for name, value in person.kept.values.items()}
-                partial.update(unknown := source.partly_read(person.kept))
+                unknown = source.partly_read(person.kept) | (set(person.unknown) - new.keys())
+                partial.update(unknown)
                 cells = old | dict.fromkeys(unknown) | new | {"external_id": person.kept.id}
+                _spell_tags(cells, source.tag_separator or target.tag_separator)
                 guarded.update(name for name, value in cells.items() if _gets_guard(value))
                 yield cells
 
@@ -48,7 +54,8 @@ def changes(schema: Schema, user: User, source_name: str, target_name: str) -> S
     if not target.is_loader:
         partial.update(name for file in files for name in set(names) - source.fields_in[file])
         unseen = [name for name in names if name in partial]
-        lists = [name for name in names if name == "tags" or columns[name].kind == "list"]
+        lists = ["tags"] if "tags" in names and not source.tag_separator else []
+        lists += [name for name in names if columns[name].kind == "list"]
         notes += _cautions(
             source, unseen, lists, [n for n in ("external_id", *names) if n in guarded]
         )
@@ -59,6 +66,11 @@ def changes(schema: Schema, user: User, source_name: str, target_name: str) -> S
         notes=notes,
         for_loader=target.is_loader,
     )
+
+
+def _spell_tags(cells: Record, separator: str) -> None:
+    if cells.get("tags"):
+        cells["tags"] = write_tags(cells["tags"], separator)
 
 
 def _gets_guard(value: Any) -> bool:
@@ -105,14 +117,25 @@ def removals(schema: Schema, user: User, source_name: str, target_name: str) -> 
     """The source's records that another of its records now stands for."""
     source, target = Source(source_name, user), target_for(target_name)
     header = [source.id_header(), "surviving_id"]
-    total, rows = spooled(
-        [row.id, kept.id] for kept, *others in source.groups() for row in others if row.id
-    )
+    unsure: list[str] = []
+
+    def pairs() -> Iterator[list[str]]:
+        for decision in source.decisions():
+            unsure.extend(row.id for row in decision.unsure)
+            yield from ([row.id, decision.kept.id] for row in decision.removed)
+
+    total, rows = spooled(pairs())
     caution = _(
         "Load the changes first. Then merge each record into its survivor if you can: deleting it "
         "also loses its activities, and whatever else the imported file did not hold."
     )
     notes = [caution] if total else []
+    if unsure:
+        sentence = _(
+            "Duplicates left out, as no file shows that the record to keep is live beside them: "
+            "%(count)s (%(ids)s). If they are still there, import a new export that has both."
+        )
+        notes.append(sentence % {"count": f"{len(unsure):,}", "ids": listed(unsure, 5)})
     return Sheet(header=header, rows=rows, total=total, notes=notes, for_loader=target.is_loader)
 
 
@@ -129,10 +152,16 @@ def as_imported(schema: Schema, user: User, source_name: str) -> Sheet:
 
     def filled() -> Iterator[Record]:
         for person in source.people():
-            record = {name: value for name, value in person.record.items() if not is_empty(value)}
+            own = {n: person.kept.values.get(n) for n in person.outdated if n not in person.unknown}
+            record = {n: value for n, value in (person.record | own).items() if not is_empty(value)}
+            _spell_tags(record, source.tag_separator or "|")
             used.update(name for name in record if name in spare and record[name] != spare[name])
             # Under another source's name, this row's id would mean nothing.
-            yield record | ({"source": source.name} if "source" in person.kept.values else {})
+            yield record | (
+                {"source": source.name}
+                if "source" in (person.kept.digests or person.kept.values)
+                else {}
+            )
 
     total, records = spooled(filled())
     added = [name for name in spare if name in used]
@@ -155,7 +184,24 @@ def as_imported(schema: Schema, user: User, source_name: str) -> Sheet:
 
 
 def old_ids(schema: Schema, user: User) -> Sheet:
-    return merges.old_ids(schema, user, recall=_recall, also=("source",))
+    sheet = merges.old_ids(schema, user, recall=_recall, also=("source",))
+    return replace(sheet, rows=_with_live_ids(sheet, user))
+
+
+def _with_live_ids(sheet: Sheet, user: User) -> Iterator[list[Any]]:
+    """Where a source keeps another record than the survivor's own, the two ids change places."""
+    sources = {name: Source(name, user) for name in source_names(user)}
+    for batch in chunks((dict(zip(sheet.header, row, strict=True)) for row in sheet.rows), BATCH):
+        for name in sources.keys() & {row["surviving_source"] for row in batch}:
+            rows = [row for row in batch if row["surviving_source"] == name]
+            kept = sources[name].kept_ids({int(row["surviving_id"]) for row in rows})
+            for row in rows:
+                own, live = row["surviving_external_id"], kept.get(int(row["surviving_id"]))
+                if live and live != own:
+                    row["surviving_external_id"] = live
+                    if (row["old_source"], row["old_external_id"]) == (name, live):
+                        row["old_external_id"] = own
+        yield from (list(row.values()) for row in batch)
 
 
 def _recall(living: Collection[int]) -> dict[str, Record]:

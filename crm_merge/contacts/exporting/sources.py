@@ -1,50 +1,34 @@
 """One system that contacts were imported from: its columns, and which of its records live on."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from itertools import groupby
-from operator import attrgetter
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 from crm_merge import access
+from crm_merge.contacts.custom_values import to_json
+from crm_merge.contacts.digests import matching
+from crm_merge.contacts.exporting.keepers import Decision, Keepers, Row
+from crm_merge.contacts.importing.headers import product_of
 from crm_merge.contacts.models import Contact, ImportedFile, ImportedRow
+from crm_merge.contacts.source_status import describes_record, gives_status
+from crm_merge.contacts.tags import PRODUCT_SEPARATORS
 from crm_merge.exports import tables
 from crm_merge.exports.sheet import ExportRefused
 from crm_merge.registry import get_schema
 from crm_merge.schema.layout import Record
 from crm_merge.storage.sql import chunks
+from merge_rules.placeholders import is_placeholder
 
-# The key that the import makes up for a row without an id.
-_MADE_UP = re.compile(r"#[0-9a-f]{32}-[0-9]+")
 # The labels of the custom fields where the import keeps what a cell's own field could not take.
 _SEVERAL = {
     "More emails": ("email", "other_email"),
     "More phones": ("phone", "mobile", "other_phone"),
 }
 _AS_WRITTEN = " (as written)"
-
-
-@dataclass(frozen=True, slots=True)
-class Row:
-    """A record in the source, as its last import saw it."""
-
-    contact_id: int
-    original_contact_id: int
-    file_id: int
-    key: str
-    #: Empty once erased.
-    values: dict[str, Any]
-    #: The fields that changed in the source while the row was merged away.
-    unapplied: Collection[str] | None
-
-    @property
-    def id(self) -> str:
-        return id_in(self.key)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,10 +40,10 @@ class Person:
     record: Record
     #: It reports to someone who has no id in the source.
     manager_is_elsewhere: bool
-
-
-def id_in(key: str) -> str:
-    return "" if _MADE_UP.fullmatch(key) else key
+    #: The fields in which `kept` has another value than the contact, known only by its digest.
+    unknown: Collection[str]
+    #: The fields whose values come from an outdated record, and must not replace those of `kept`.
+    outdated: Collection[str]
 
 
 def _visible_rows(user: access.User) -> QuerySet[ImportedRow]:
@@ -93,11 +77,18 @@ class Source:
         self.unread: dict[str, None] = {}
         #: Our own exports name a manager by a key of the database that they came from.
         self.own_exports: set[int] = set()
+        #: What its files have between tags. Empty if none shows it.
+        self.tag_separator = ""
         for file in files:
             self._add(file)
+        self._keepers = Keepers()
         parts = _SEVERAL | {f"{h[:200]}{_AS_WRITTEN}": (name,) for name, h in self.headers.items()}
         labels = self.layout.labels
         self._overflows = {name: parts[label] for name, label in labels.items() if label in parts}
+        self._about_record = {name for name, label in labels.items() if describes_record(label)}
+        self._statuses = self._about_record | {
+            n for n, text in labels.items() if gives_status(text)
+        }
 
     def _add(self, file: ImportedFile) -> None:
         uses = Counter(name for _header, name in file.columns)
@@ -108,14 +99,16 @@ class Source:
                 self.headers.setdefault(name, header)
             else:
                 self.unread[header] = None
+        product = product_of([header for header, _name in file.columns])
+        usual = "" if "id" in uses else PRODUCT_SEPARATORS.get(product, "")
+        self.tag_separator = self.tag_separator or file.tag_separator or usual
         if "id" in uses:
             self.own_exports.add(file.pk)
 
     def partly_read(self, row: Row) -> set[str]:
         """The fields whose cells held more than the field does, or something that it cannot."""
-        return {
-            name for key, names in self._overflows.items() if key in row.values for name in names
-        }
+        filled = row.digests or row.values
+        return {name for key, names in self._overflows.items() if key in filled for name in names}
 
     def id_header(self) -> str:
         if "external_id" not in self.headers:
@@ -126,31 +119,59 @@ class Source:
             raise ExportRefused(sentence % {"source": self.name}, code="no_ids")
         return self.headers["external_id"]
 
-    def groups(self) -> Iterator[list[Row]]:
-        """Each contact's rows. The first is the one to keep, and the rest are its duplicates."""
-        return _grouped(self._rows)
+    def decisions(self) -> Iterator[Decision]:
+        return self._keepers.decide(self._rows)
 
     def people(self) -> Iterator[Person]:
-        for kept in chunks((rows[0] for rows in self.groups()), tables.BATCH):
-            records = tables.read(self.layout, [row.contact_id for row in kept])
+        """A person has one record to keep, or one of each type, such as a lead and a contact."""
+        for decisions in chunks(self.decisions(), tables.BATCH):
+            records = tables.read(self.layout, [one.kept.contact_id for one in decisions])
             managers = {record["reports_to"] for record in records.values()} - {None}
-            theirs = _grouped(self._rows.filter(contact__in=managers))
-            ids = {rows[0].contact_id: rows[0].id for rows in theirs}
-            for row in kept:
-                if record := records.get(str(row.contact_id)):
+            ids = self.kept_ids(managers)
+            for decision in decisions:
+                if record := records.get(str(decision.kept.contact_id)):
                     manager = record["reports_to"]
-                    record |= {"reports_to": ids.get(manager), "external_id": row.id}
-                    yield Person(row, record, manager is not None and not ids.get(manager))
+                    record = record | {"reports_to": ids.get(manager)}
+                    yield self._person(
+                        decision, record, manager is not None and not ids.get(manager)
+                    )
 
+    def kept_ids(self, contact_ids: Collection[int]) -> dict[int, str]:
+        """The id that each of these contacts keeps in the source: a contact's before a lead's."""
+        kept = [
+            one.kept for one in self._keepers.decide(self._rows.filter(contact__in=contact_ids))
+        ]
+        return {row.contact_id: row.id for row in sorted(kept, key=lambda r: not r.record_type)}
 
-def _grouped(rows: QuerySet[ImportedRow]) -> Iterator[list[Row]]:
-    """The survivor's own row is kept. Where it came from elsewhere, the one imported first is."""
-    query = rows.order_by("contact_id", "pk").values_list(
-        "contact_id", "original_contact_id", "file_id", "key", "values", "unapplied"
-    )
-    found = (Row(*values) for values in query.iterator(tables.BATCH))
-    for contact_id, group in groupby(found, attrgetter("contact_id")):
-        yield sorted(group, key=lambda row: (not row.id, row.original_contact_id != contact_id))
+    def _person(self, decision: Decision, record: Record, manager_is_elsewhere: bool) -> Person:
+        kept = decision.kept
+        record["external_id"] = kept.id
+        if kept.digests:
+            kept = replace(kept, values=matching(kept.pk, kept.digests, record))
+        unknown = (kept.digests or {}).keys() - kept.values.keys()
+        # Another record's "deleted" would delete this one, and its "not deleted" would restore it.
+        for name in self._statuses if decision.has_retired else self._about_record:
+            record[name] = kept.values.get(name, True if name == "is_active" else None)
+        outdated: set[str] = set()
+        if decision.outdated:
+            outdated = self._outdated(record, kept, unknown, decision.outdated.values)
+        return Person(kept, record, manager_is_elsewhere, unknown, outdated)
+
+    def _outdated(
+        self, record: Record, kept: Row, unknown: Collection[str], old: dict[str, Any]
+    ) -> set[str]:
+        """A refusal is never outdated, and an address or a name is outdated as a whole."""
+        roles = {name: self.layout.columns[name].role for name in record if name != "id"}
+        names = {
+            name
+            for name, role in roles.items()
+            if name in old
+            and old[name] == to_json(record[name]) != kept.values.get(name)
+            and (name in unknown or not is_placeholder(kept.values.get(name, ""), role.match_kind))
+            and not (role.consent and role.consent.refuses(record[name]))
+        }
+        groups = {roles[name].group for name in names} - {""}
+        return names | {name for name, role in roles.items() if role.group in groups}
 
 
 def _choose(name: str, names: list[str]) -> str:

@@ -18,6 +18,8 @@ class Target:
 
     label = gettext_lazy("Any system")
     is_loader = False
+    #: For a source whose own files do not show one.
+    tag_separator = "|"
 
     def objection(self, header: str, column: Column, value: Any) -> str:
         """Why this change cannot go into the file, if it cannot."""
@@ -45,6 +47,7 @@ class Salesforce(Target):
 
     label = gettext_lazy("Salesforce Data Loader")
     is_loader = True
+    tag_separator = ";"
 
     CLEAR = "#N/A"
     # Standard fields of contacts and leads, by API name or report label, as `_plain` spells them.
@@ -76,8 +79,6 @@ class Salesforce(Target):
             return False if column.kind == "boolean" else self.CLEAR
         if isinstance(value, datetime):
             return value.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        if column.name == "tags":
-            value = value.split("|")
         return _joined(value)
 
     def unchanged(self, imported: Any) -> Any:

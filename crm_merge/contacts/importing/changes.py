@@ -1,6 +1,6 @@
 """Bringing contacts up to date with the cells that changed since their rows were last imported."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from django.db.models import F
@@ -126,9 +126,3 @@ def catch_up(**signal: Any) -> None:
             changes.apply(row.contact_id, row.values, set(row.unapplied or ()))
         changes.save()
         waiting.filter(pk__in=[row.pk for row in rows]).update(unapplied=None)
-
-
-def forget_cells(keys: Sequence[str], **signal: Any) -> None:
-    """After an erasure, keep only what recognises the person's rows."""
-    for chunk in sql.chunks(keys):
-        ImportedRow.objects.filter(contact_id__in=chunk).update(values={}, unapplied=None)

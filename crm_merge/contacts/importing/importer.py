@@ -107,10 +107,14 @@ class FileImport:
                 progress(done := done + len(rows), self.total)
         problems.raise_if_fatal()
         store.link_managers(problems)
+        store.sightings.finish()
         problems.raise_if_fatal()
         self._check_same_people(store)
         if summary.created or summary.known:
             self._save_fields(reader)
+        if self.file.pk and reader.tag_separators:
+            [(self.file.tag_separator, _times)] = reader.tag_separators.most_common(1)
+            self.file.save(update_fields=["tag_separator"])
         make_sets(store.sets, summary)
         summary.notes += store.notes()
         if reader.yearless:

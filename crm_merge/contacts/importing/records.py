@@ -1,6 +1,5 @@
 """Turning rows into typed records, each with the identity that it is known by."""
 
-import csv
 import hashlib
 import json
 import re
@@ -15,16 +14,18 @@ from crm_merge.contacts.importing.columns import FileColumn, Role, check_bounds
 from crm_merge.contacts.importing.consent import OPT_OUTS, Kind
 from crm_merge.contacts.importing.headers import FIELDS, FULL_NAME, NAME, plain
 from crm_merge.contacts.importing.mapping import ColumnMap
-from crm_merge.contacts.importing.names import SALUTATION, split_name
 from crm_merge.contacts.importing.outcome import KEEP, Problems, quoted
 from crm_merge.contacts.importing.sheets import Row
+from crm_merge.contacts.source_ids import canonical
+from crm_merge.contacts.source_status import RecordState, StateReader
+from crm_merge.contacts.tags import read_tags, separator_in
+from merge_rules.names import SALUTATION, split_name
 
 _EMAILS, _PHONES = ("email", "other_email"), ("phone", "mobile")
 _MORE = dict.fromkeys(_EMAILS, "More emails") | dict.fromkeys(
     (*_PHONES, "other_phone"), "More phones"
 )
 _BETWEEN_VALUES = {"Google": ":::", "Pipedrive": ",", "HubSpot": ";"}
-_BETWEEN_TAGS = {"Google": ":::", "Pipedrive": ",", "Zoho": ","}
 _WHOLE_VALUE = re.compile(r".+@.+|(\D*\d){6}.*")
 # A data frame turns a column of whole numbers with gaps into 311.0 and the like.
 _CODES, _FLOATED = ("external_id", "reports_to", "postal_code"), re.compile(r"[0-9]{1,15}\.0")
@@ -42,6 +43,7 @@ class Record:
     custom: dict[str, Any] = field(default_factory=dict)
     #: The fields whose cells could not be read.
     unread: tuple[str, ...] = ()
+    state: RecordState = field(default_factory=RecordState)
 
     def as_json(self) -> dict[str, Any]:
         return {name: to_json(value) for name, value in self.fields.items()} | self.custom
@@ -58,6 +60,8 @@ class Reader:
         #: The columns in which someone refuses to be contacted.
         self.refusing: set[int] = set()
         self.yearless: list[int] = []
+        self.tag_separators: Counter[str] = Counter()
+        self._states = StateReader(layout.headers)
         self._words = [plain(column.label) for column in layout.columns]
         self._first_lines: defaultdict[str, dict[str, int]] = defaultdict(dict)
         self._repeats: Counter[str] = Counter()
@@ -147,8 +151,9 @@ class Reader:
                 record.custom[more] = [*record.custom.get(more, ()), *others]
                 if name == "email":
                     self._offer(record, _EMAILS, others[0], _EMAILS)
-        elif name == "tags" and self.layout.product:
-            record.fields[name] = "|".join(filter(None, map(str.strip, self._tags(value))))
+        elif name == "tags":
+            if tags := self._tags(value):
+                record.fields[name] = tags
         elif name in _CODES and _FLOATED.fullmatch(value) and not self.layout.is_own_export:
             record.fields[name] = value.removesuffix(".0")
         else:
@@ -171,10 +176,13 @@ class Reader:
         is_several = between == ":::" or all(map(_WHOLE_VALUE.fullmatch, parts))
         return (list(filter(None, parts)) if is_several else []) or [text]
 
-    def _tags(self, text: str) -> list[str]:
-        if self.layout.product == "Mailchimp":
-            return next(csv.reader([text.replace("\n", " ")], skipinitialspace=True))
-        return text.split(_BETWEEN_TAGS.get(self.layout.product, ";"))
+    def _tags(self, text: str) -> str:
+        separator = separator_in(text)
+        if self.layout.is_own_export or ("," in separator and self.layout.product == "Google"):
+            return text  # Neither puts a comma between tags, so it is part of one.
+        if separator:
+            self.tag_separators[separator] += 1
+        return read_tags(text)
 
     def _read_consent(self, column: FileColumn, cells: list[tuple[Record, str]]) -> None:
         assert column.consent
@@ -242,13 +250,15 @@ class Reader:
         record.source = record.fields.get("source", self.source)
         record.key = record.fields.get("external_id", "")
         seen = self._first_lines[record.source]
-        if record.key and (first := seen.setdefault(record.key, record.line)) != record.line:
+        same = record.key if self.layout.is_own_export else canonical(record.key)
+        if same and (first := seen.setdefault(same, record.line)) != record.line:
             cause = f"{quoted(record.key)} is also the id on line {first}. Each row needs its own."
             self.problems.add(record.line, self._id_label, cause)
             if self.problems.on_error != KEEP:
                 return False
             record.key = ""
         record.key = record.key or self._key_from(cells)
+        record.state = self._states.read(record.key, cells)
         return True
 
     def _key_from(self, cells: list[str]) -> str:

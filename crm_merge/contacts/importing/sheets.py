@@ -40,7 +40,7 @@ class Sheet:
         return "," if self.tab else ",;\t|"
 
     def rows(self, separator: str, *, strict: bool = True) -> Iterator[Row]:
-        lines = self._lines()
+        lines = self.lines()
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
         line = 1
         try:
@@ -55,7 +55,7 @@ class Sheet:
             if strict:
                 raise ImportRefused(problems=[RowProblem(line, "", _explain(error))]) from None
 
-    def _lines(self) -> Iterator[str]:
+    def lines(self) -> Iterator[str]:
         for number, found in enumerate(_LINE.finditer(self.text), 1):
             if found.end(1) - found.start() > MAX_LINE:
                 cause = f"it is longer than the limit of {MAX_LINE:,} characters."

@@ -5,21 +5,35 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from crm_merge.contacts.digests import digests_of, matching
+from crm_merge.contacts.importing import known_rows
 from crm_merge.contacts.importing.changes import Changes, changed_names
 from crm_merge.contacts.importing.consent import OPT_OUTS
 from crm_merge.contacts.importing.headers import FIELDS, NAME
+from crm_merge.contacts.importing.known_rows import Identity
 from crm_merge.contacts.importing.mapping import ColumnMap
 from crm_merge.contacts.importing.outcome import Problems, Summary, on_lines, quoted, some_of
 from crm_merge.contacts.importing.records import Record
+from crm_merge.contacts.importing.sightings import Sightings
 from crm_merge.contacts.models import Contact, ImportedFile, ImportedRow
 from crm_merge.schema.tables import table_of
 from crm_merge.storage import sql
 
-Identity = tuple[str, str]
-"""A source and an external id."""
-
 _WHO = frozenset({*NAME, "company", "email", "other_email", "phone", "mobile", "other_phone"})
-_ROW = ("contact_id", "original_contact_id", "file_id", "line", "source", "key", "values")
+_ROW = (
+    "contact_id",
+    "original_contact_id",
+    "file_id",
+    "line",
+    "source",
+    "key",
+    "values",
+    "seen_in",
+    "status",
+    "record_type",
+)
+# Stands for an expired cell that differs from the file's.
+_OTHER_VALUE = object()
 
 
 class Store:
@@ -30,6 +44,7 @@ class Store:
         self.sets: defaultdict[str, list[int]] = defaultdict(list)
         #: The known rows that now seem to be someone else.
         self.strangers: list[int] = []
+        self.sightings = Sightings(file)
         self._by_exported_id: dict[Identity, int] = {}
         self._managers: list[tuple[int, int, Identity]] = []
         self._nameless: list[int] = []
@@ -52,6 +67,8 @@ class Store:
             "Skipped rows with no name, company, email or phone ({}).": self._nameless,
             "Only opt-outs were taken from rows that were erased, or whose contact has changed "
             "since it was exported ({}).": self._unapplied,
+            "Some records are deleted, merged or converted in the source ({}). They were imported, "
+            "but no export tells the source to keep or update them.": self.sightings.gone,
         }
         found = [note.format(on_lines(lines)) for note, lines in notes.items() if lines]
         if kept := sorted(set(self._kept_opt_outs)):
@@ -66,7 +83,8 @@ class Store:
         table = table_of(Contact)
         for batch in sql.chunks(self._managers):
             wanted = [manager for _, _, manager in batch]
-            found = self._by_exported_id if self.layout.is_own_export else _living_contacts(wanted)
+            is_own = self.layout.is_own_export
+            found = self._by_exported_id if is_own else known_rows.current_contacts(wanted)
             links: list[tuple[int | None, int]] = []
             for line, contact_id, manager in batch:
                 if not manager[1]:
@@ -88,44 +106,58 @@ class Store:
 
     def _update_known(self, records: Sequence[Record]) -> dict[int, int]:
         """Apply what has changed. Returns the living contact of each known record, by line."""
-        living = _living_contacts([(record.source, record.key) for record in records])
+        identities, is_own = [(r.source, r.key) for r in records], self.layout.is_own_export
+        rows = known_rows.find_rows(identities, exact=is_own)
+        living = known_rows.find_contacts([i for i in identities if i not in rows], exact=is_own)
+        living |= {identity: found[0].contact_id for identity, found in rows.items()}
         known = {r.line: living[r.source, r.key] for r in records if (r.source, r.key) in living}
         exported = _exported_from_here(records)
         if not (known := known | exported):
+            self._see(records, {})
             return {}
         changes = Changes(set(known.values()))
-        keys = [record.key for record in records if record.line in known]
-        rows = {(row.source, row.key): row for row in ImportedRow.objects.filter(key__in=keys)}
+        rows = known_rows.find_rows(list(rows), exact=is_own)  # As they are under the locks.
         if not changes.contacts.keys() >= {*known.values()}:
             return self._update_known(records)  # A merge took one while we waited for its lock.
-        own_files = _own_exports({row.file_id for row in rows.values()})
+        self._see(records, rows)
+        own_files = _own_exports({found[0].file_id for found in rows.values()})
         edited = []
         for record in (record for record in records if record.line in known):
-            row = rows.get((record.source, record.key))
-            if row and not row.values:
+            row = next(iter(rows.get((record.source, record.key), ())), None)
+            if row and not (row.values or row.digests):
                 self._unapplied.append(record.line)
                 self.summary.updated += changes.opt_out(known[record.line], record.as_json())
             elif row is None or (self.layout.is_own_export and row.file_id not in own_files):
                 self.summary.updated += self._edit(changes, known[record.line], record)
             elif self._update(changes, row, record):
-                edited.append([row.values, row.unapplied, row.pk])
+                edited.append([row.values, row.digests, row.unapplied, row.pk])
         changes.save()
         self._kept_opt_outs += changes.kept_opt_outs
         table = table_of(ImportedRow)
-        sql.update(
-            table, [table.fields[n] for n in ("values", "unapplied")], table.pk_fields, edited
-        )
+        fields = [table.fields[name] for name in ("values", "digests", "unapplied")]
+        sql.update(table, fields, table.pk_fields, edited)
         return known
+
+    def _see(self, records: Sequence[Record], rows: Mapping[Identity, list[ImportedRow]]) -> None:
+        """Our own export says nothing about what its records' sources hold today."""
+        if not self.layout.is_own_export:
+            self.sightings.see(records, rows)
 
     def _update(self, changes: Changes, row: ImportedRow, record: Record) -> bool:
         """Compare a row with its last import. Returns whether it has changed."""
         now = record.as_json()
         unread = {name for name in record.unread if name not in now}
-        if not (names := changed_names(row.values, now, self.names) - unread):
+        before = row.values
+        if row.digests:
+            before = dict.fromkeys(row.digests, _OTHER_VALUE) | matching(row.pk, row.digests, now)
+        if not (names := changed_names(before, now, self.names) - unread):
             return False
         if _is_someone_else(row.values, now):
             self.strangers.append(record.line)
-        row.values = {n: value for n, value in row.values.items() if n not in names} | now
+        if row.digests:
+            row.digests = _without(row.digests, names) | digests_of(row.pk, now)
+        else:
+            row.values = _without(row.values, names) | now
         if row.contact_id == row.original_contact_id:
             changed = changes.apply(row.contact_id, now, names)
             if "reports_to" in names:
@@ -158,10 +190,17 @@ class Store:
         fields = [contacts.fields[name] for name in (*blank, "custom")]
         pks = sql.insert_numbered(contacts, fields, [self._contact(r, blank) for r in records])
         created = list(zip(records, pks, strict=True))
+        seen_in, statuses = [self.sightings.file_id], self.sightings.first_statuses(records)
         sql.insert(
             rows,
-            [rows.fields[name] for name in _ROW],
-            [(pk, pk, self.file.pk, r.line, r.source, r.key, r.as_json()) for r, pk in created],
+            [rows.fields[name] for name in (*_ROW, "key_erased")],
+            [
+                (
+                    *(pk, pk, self.file.pk, r.line, r.source, r.key, r.as_json()),
+                    *(seen_in, status, r.state.record_type, False),
+                )
+                for (r, pk), status in zip(created, statuses, strict=True)
+            ],
         )
         for record, pk in created:
             if "reports_to" in record.fields:
@@ -185,6 +224,10 @@ class Store:
         return [*values.values(), record.custom]
 
 
+def _without(values: Mapping[str, Any], names: set[str]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name not in names}
+
+
 def _is_someone_else(before: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
     names = [name for name in ("first_name", "last_name", "email") if name in before.keys() & now]
     return len(names) > 1 and all(before[name].lower() != now[name].lower() for name in names)
@@ -193,16 +236,6 @@ def _is_someone_else(before: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
 def _own_exports(file_ids: set[int]) -> set[int]:
     files = ImportedFile.objects.filter(pk__in=file_ids).values_list("pk", "columns")
     return {pk for pk, columns in files if any(name == "id" for _, name in columns)}
-
-
-def _living_contacts(identities: list[Identity]) -> dict[Identity, int]:
-    """Imported rows know their contact through merges; contacts made another way know their id."""
-    keys = [key for _, key in identities if key]
-    contacts = Contact.objects.filter(external_id__in=keys).values_list(
-        "source", "external_id", "pk"
-    )
-    rows = ImportedRow.objects.filter(key__in=keys).values_list("source", "key", "contact_id")
-    return {(source, key): contact_id for source, key, contact_id in (*contacts, *rows)}
 
 
 def _exported_from_here(records: Sequence[Record]) -> dict[int, int]:

@@ -10,6 +10,8 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
+from celery.exceptions import SoftTimeLimitExceeded
+
 from crm_merge.contacts.importing.outcome import ImportRefused, Options, quoted, some_of
 
 _MOST_ROWS = 1_048_576
@@ -35,7 +37,7 @@ def as_csv(
             with warnings.catch_warnings(action="ignore"):
                 text = _written(tab, mark, most_rows or _MOST_ROWS, check_size)
             yield tab.title, text
-    except ImportRefused:
+    except (ImportRefused, SoftTimeLimitExceeded):
         raise
     except Exception as error:  # openpyxl has no error of its own for a damaged part.
         cause = type(error).__name__

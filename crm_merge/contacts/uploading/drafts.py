@@ -16,6 +16,7 @@ from crm_merge.contacts.importing.outcome import Options
 from crm_merge.contacts.models import Upload
 from crm_merge.contacts.uploading.sampling import take_sample
 from crm_merge.errors import Refused
+from crm_merge.storage.streaming import stream
 
 IMPORT_UPLOAD = "crm_merge.import_upload"
 
@@ -55,7 +56,7 @@ def receive(file: UploadedFile, *, user: access.User) -> Upload:
 
 
 def content(upload: Upload) -> bytes:
-    return b"".join(upload.parts.order_by("pk").values_list("data", flat=True).iterator(8))
+    return b"".join(stream(upload.parts.order_by("pk").values_list("data", flat=True), 8))
 
 
 def revise(upload: Upload, options: Mapping[str, str], mapping: Mapping[str, str]) -> bool:
@@ -63,7 +64,9 @@ def revise(upload: Upload, options: Mapping[str, str], mapping: Mapping[str, str
     before = upload.options
     upload.options = {**options, "mapping": before.get("mapping", {}) | dict(mapping)}
     changed: dict[str, Any] = {}
-    if is_reread := any(options[n] != before.get(n, "") for n in ("sheet", "encoding")):
+    if is_reread := "is_erased" not in upload.sample and any(
+        options[n] != before.get(n, "") for n in ("sheet", "encoding")
+    ):
         sample = take_sample(content(upload), Options(**upload.options))
         if sample.get("headers") != upload.sample.get("headers"):
             upload.options["mapping"] = {}

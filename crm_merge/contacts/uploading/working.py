@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 from uuid import uuid4
 
+from celery.exceptions import SoftTimeLimitExceeded
 from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
@@ -42,7 +43,7 @@ def _attempt(mine: QuerySet[Upload], lease: str) -> None:
             _import(mine, pulse)
     except ImportRefused as refusal:
         _fail(mine, refusal.message, refusal.problems)
-    except (OperationalError, InterfaceError) as error:
+    except (OperationalError, InterfaceError, SoftTimeLimitExceeded) as error:
         log_failure(logger, "An import was left to the sweep", error)
     except Exception as error:
         log_failure(logger, "An import stopped", error)

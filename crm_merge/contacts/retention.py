@@ -1,0 +1,71 @@
+"""Removing an erased, deleted or expired person from what imports have stored."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from django.db.models import F
+
+from crm_merge.contacts.digests import digests_of
+from crm_merge.contacts.mentions import Mentions
+from crm_merge.contacts.models import ImportedFile, ImportedRow
+from crm_merge.contacts.source_ids import erased_key, id_in
+from crm_merge.contacts.uploading.erasing import erase_from_uploads
+from crm_merge.schema.tables import table_of
+from crm_merge.storage import reads, sql
+
+ERASED = "(erased)"
+_PERSONAL = ("first_name", "last_name", "email", "other_email", "phone", "mobile", "other_phone")
+
+
+def expire_rows(keys: Sequence[str], **signal: Any) -> None:
+    """Replace the cells of merged-away rows by digests, once their merge cannot be undone."""
+    merged_away = ImportedRow.objects.exclude(contact_id=F("original_contact_id"))
+    query = merged_away.select_for_update().order_by("pk").values_list("pk", "values")
+    table = table_of(ImportedRow)
+    found = reads.where_in(query, "original_contact_id", map(int, keys))
+    rows = [({}, digests_of(pk, values), pk) for pk, values in found if values]
+    sql.update(table, [table.fields["values"], table.fields["digests"]], table.pk_fields, rows)
+
+
+def erase_rows(keys: Sequence[str], rows: Iterable[Mapping[str, Any]] = (), **signal: Any) -> None:
+    """Keep only what recognises the person's rows, so that a later file cannot bring them back."""
+    imported = list(reads.where_in(ImportedRow.objects.all(), "contact_id", map(int, keys)))
+    versions = [*rows, *(row.values | {"external_id": id_in(row.key)} for row in imported)]
+    mentions = Mentions(versions)
+    details = {_letters(str(one.get(name) or "")) for one in versions for name in _PERSONAL} - {""}
+    for row in imported:
+        if id_in(row.key) and (_letters(row.key) in details or _is_personal(row.key, mentions)):
+            _erase_key(row)
+        row.values, row.unapplied, row.digests = {}, None, None
+        row.save(update_fields=["key", "key_erased", "values", "unapplied", "digests"])
+    _erase_file_names(mentions)
+    erase_from_uploads(mentions)
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text.casefold())
+
+
+def _is_personal(key: str, mentions: Mentions) -> bool:
+    return "@" in key or key.startswith("+") or mentions.names_someone(key)
+
+
+def _erase_key(row: ImportedRow) -> None:
+    """Ids that differ only in case share an erased key, so all but the first get their own."""
+    key = erased_key(row.key)
+    is_taken = ImportedRow.objects.filter(source=row.source, key=key).exists()
+    row.key, row.key_erased = f"{key}{row.pk}" if is_taken else key, True
+
+
+def _erase_file_names(mentions: Mentions) -> None:
+    """A file can be named after a person, and then its source is too."""
+    for pk, name, source in ImportedFile.objects.values_list("pk", "name", "source"):
+        file = ImportedFile.objects.filter(pk=pk)
+        if mentions.names_someone(name):
+            file.update(name=ERASED)
+        if (
+            mentions.names_someone(source)
+            and not ImportedRow.objects.filter(source=source).exists()
+        ):
+            file.update(source=ERASED, digest="")
