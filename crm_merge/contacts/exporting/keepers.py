@@ -118,14 +118,13 @@ class Keepers:
         return self._outlasts(kept, row) or (has_both and not self._outlasts(row, kept))
 
     def _outlasts(self, row: Row, other: Row) -> bool:
-        """Whether each file that has `other` has `row` too, or is from before its last change."""
+        """Whether each file that has `other` has `row` too, or is from before `row` existed."""
         return all(self._came_after(row, pk) for pk in other.seen_in if pk not in row.seen_in)
 
     def _came_after(self, row: Row, file_id: int) -> bool:
         """Neither the order of importing nor the dates in a file prove its age alone."""
-        as_of = self._dates.get(file_id)
-        times = filter(None, map(row.values.get, ("created_at", "updated_at")))
-        is_later = as_of is not None and any(datetime.fromisoformat(t) > as_of for t in times)
+        as_of, created = self._dates.get(file_id), row.values.get("created_at")
+        is_later = bool(as_of and created and datetime.fromisoformat(created) > as_of)
         return is_later and max(row.seen_in) > file_id
 
     def _latest_file(self, row: Row) -> int:
