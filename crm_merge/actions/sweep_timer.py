@@ -10,6 +10,8 @@ from typing import Any
 
 from celery.bootsteps import StartStopStep
 from django.apps import apps
+from django.conf import settings
+from django.utils import translation
 
 from crm_merge import dispatch
 from crm_merge.actions import sweeping
@@ -70,6 +72,8 @@ def sweep_after_command() -> None:
 
 def _sweep_here() -> None:
     try:
-        sweeping.sweep()
+        # It stores sentences for everyone, so not in this visitor's language.
+        with translation.override(settings.LANGUAGE_CODE):
+            sweeping.sweep()
     except Exception as error:  # The caller came for something else.
         log_failure(logger, "The sweep failed", error)

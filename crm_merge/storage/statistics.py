@@ -4,11 +4,12 @@ For a table that it has no statistics on, as after an import, it answers each ba
 by reading the whole table. Autovacuum mends that, but only in its own time.
 """
 
-from django.db import connection
+from django.db import OperationalError, connection
 from django.db.models import Model
 
 from crm_merge.models import DuplicateSet, Member, Merge, MergedRecord, RunEntry
 from crm_merge.schema.schema import Schema
+from crm_merge.storage.transactions import is_contention
 
 _OUTGROWN = """
     SELECT oid::regclass::text FROM pg_class
@@ -16,6 +17,8 @@ _OUTGROWN = """
     AND pg_has_role(relowner, 'USAGE')
     AND pg_relation_size(oid) / current_setting('block_size')::int > 2 * relpages + 32
 """
+#: Tables that the host's `statement_timeout` leaves too little time for. Autovacuum will do them.
+_too_slow: set[str] = set()
 
 
 def analyse_outgrown(schema: Schema) -> None:
@@ -29,5 +32,10 @@ def analyse_outgrown(schema: Schema) -> None:
     ]
     with connection.cursor() as cursor:
         cursor.execute(_OUTGROWN, [[connection.ops.quote_name(m._meta.db_table) for m in models]])
-        for (name,) in cursor.fetchall():
-            cursor.execute(f"ANALYZE (SKIP_LOCKED) {name}")
+        for name in sorted({name for (name,) in cursor.fetchall()} - _too_slow):
+            try:
+                cursor.execute(f"ANALYZE (SKIP_LOCKED) {name}")
+            except OperationalError as error:
+                if not is_contention(error):
+                    raise
+                _too_slow.add(name)

@@ -72,7 +72,8 @@ def review_accounts(client):
     assert Account.objects.using("default").count() == 1
     assert "Quill Paper" in fetch(client, url("history", model="host.account"))
 
-    assert client.post(f"/dedupe/api/merges/{merge.pk}/undo/").status_code == 200
+    undone = client.post(f"/dedupe/api/merges/{merge.pk}/undo/", content_type="application/json")
+    assert undone.status_code == 200
     assert dump() == before
 
 
@@ -95,7 +96,7 @@ def merge_customers_with_host_code(client):
     assert len(fetch(client, url("run_report", run)).splitlines()) == 3
     for address in (
         *(url("overview", model="host.customer"), url("run", run), url("runs")),
-        "/admin/crm_merge/ruleset/add/?model=host.customer",
+        "/admin/crm_merge/ruleset/add/?model=host.Customer&start=blank",
         "/admin/crm_merge/matchsetup/host.customer/",
         "/admin/contacts/contact/",
     ):

@@ -156,6 +156,12 @@ def test_a_message_goes_to_the_first_broker_that_answers(redis, monkeypatch, out
     assert lengths == ([1, 0] if outage == "none" else [1])
 
 
+def test_the_addresses_of_redis_sentinel_stay_one_broker(monkeypatch):
+    monkeypatch.setenv("CELERY_BROKER_URL", "sentinel://one.invalid;sentinel://two.invalid")
+
+    assert dispatch._broker_urls() == [None]
+
+
 @pytest.mark.parametrize("address", ["/dedupe/", "/dedupe/api/models/"])
 def test_with_no_worker_a_request_expires_snapshots(db, eager, client, monkeypatch, address):
     log_in(client)

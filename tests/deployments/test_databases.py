@@ -8,7 +8,7 @@ from django.db import connection, connections
 from crm_merge import actions, signals
 from crm_merge.actions import run_undoing, sweeping
 from crm_merge.models import Merge, RunUndo
-from crm_merge.storage import transactions
+from crm_merge.storage import statistics, transactions
 from crm_merge.storage.streaming import stream
 from tests.background.tools import account_set, make_sets, states, tally
 from tests.deployments.journey import fetch, log_in, take_journey
@@ -112,6 +112,22 @@ def test_a_set_that_is_always_too_slow_is_held_and_the_run_ends(timeout, broker)
 
 
 @on_postgres
+def test_a_run_goes_on_without_statistics_that_take_too_long(timeout, monkeypatch):
+    monkeypatch.setattr(statistics, "_OUTGROWN", "SELECT 'host_note' WHERE %s::text[] IS NOT NULL")
+    monkeypatch.setattr(statistics, "_too_slow", set())
+    make_sets(1)
+
+    def slow(execute, sql, *arguments):
+        too_long = "SET LOCAL statement_timeout = 1; SELECT pg_sleep(5)"
+        return execute(too_long if sql.startswith("ANALYZE") else sql, *arguments)
+
+    with connection.execute_wrapper(slow):
+        run = actions.merge_all(Customer)
+
+    assert (tally(run), statistics._too_slow) == (("done", 1, 0, 0), {"host_note"})
+
+
+@on_postgres
 def test_a_single_merge_is_tried_again_after_a_lock_timeout(timeout, monkeypatch):
     (found,) = make_sets(1)
     timeout("lock_timeout", "10ms")
@@ -170,7 +186,7 @@ def test_searches_work_on_a_case_insensitive_collation(db, client):
 
     assert "north shop" in queue(q="SHOP", owner="zoË", sort="owner")
     assert "north shop" not in queue(q="s_op")
-    assert "Élan 100% Ltd" in fetch(client, url("fix", found, q="élan 100%"))
+    assert "Élan 100% Ltd" in fetch(client, url("fix", found, **{"add-q": "élan 100%"}))
     actions.merge_set(found)
     assert "north shop" in fetch(client, url("history", model="host.account", q="shop"))
 
