@@ -1,6 +1,6 @@
 from importlib import import_module
 
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
 from django.db.models.signals import post_migrate
 from django.utils.module_loading import module_has_submodule
 from django.utils.translation import gettext_lazy as _
@@ -24,7 +24,7 @@ class CrmMergeConfig(AppConfig):
         dispatch.remember_app()
         dispatch.celery_app().steps["consumer"].add(SweepTimer)
         # Only a worker discovers tasks, and `task_always_eager` runs them in any process.
-        for app in self.apps.get_app_configs():
+        for app in apps.get_app_configs():
             if app.name.partition(".")[0] == self.name and module_has_submodule(
                 app.module, "tasks"
             ):

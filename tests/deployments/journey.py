@@ -96,7 +96,7 @@ def merge_customers_with_host_code(client):
     assert len(fetch(client, url("run_report", run)).splitlines()) == 3
     for address in (
         *(url("overview", model="host.customer"), url("run", run), url("runs")),
-        "/admin/crm_merge/ruleset/add/?model=host.Customer&start=blank",
+        "/admin/crm_merge/ruleset/add/?model=host.Customer&start=in_force",
         "/admin/crm_merge/matchsetup/host.customer/",
         "/admin/contacts/contact/",
     ):
