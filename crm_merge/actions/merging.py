@@ -161,7 +161,8 @@ def _merge_given(planner: Planner, run: Run, groups: Sequence[list[Any]]) -> Non
 
 def _hold(schema: Schema, run: Run, refused: dict[Job, MergeRefused]) -> list[RunEntry]:
     """Make a held set of each group that can be one, for a person to settle."""
-    reviewable = [job for job, why in refused.items() if why.code not in ("missing", "merged_away")]
+    unfit = ("missing", "merged_away", "database_busy")
+    reviewable = [job for job, why in refused.items() if why.code not in unfit]
     made = sets.create_sets(
         schema,
         [job.request.pks for job in reviewable],

@@ -11,7 +11,7 @@ EARLIEST_FIRST = [{"by": "lowest", "field": "created_at"}]
 OWN_THEN_LATEST = [{"by": "surviving"}, *LATEST_FIRST]
 
 DEFAULT_RULES: dict[str, Any] = {
-    "survivor": EARLIEST_FIRST,
+    "survivor": [{"by": "highest", "field": "live_in_source"}, *EARLIEST_FIRST],
     "default": {"strategy": "fill_if_empty", "priority": LATEST_FIRST},
     "rules": [
         {

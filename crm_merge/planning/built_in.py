@@ -96,8 +96,8 @@ def safeguards(layout: Layout, named: Collection[str]) -> Safeguards:
     return Safeguards(
         placeholders={c.name: test for c in columns if (test := _placeholder_test(c))},
         consent={c.name: c.role.consent for c in columns if c.role.consent},
-        minor_parts={
-            c.name for c in columns if c.role.part and c.role.part.is_minor and c.name not in named
+        lesser_parts={
+            c.name: c.role.part.rank for c in columns if c.role.part and c.name not in named
         },
     )
 

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import reduce
+from functools import cache, reduce
 from operator import or_
 from typing import Any
+from uuid import UUID
 
 from django.core.exceptions import ObjectDoesNotExist, ValidationError
 from django.db.models import CharField, Model, Q, QuerySet, TextField, prefetch_related_objects
@@ -83,9 +84,15 @@ def _name(record: Model) -> str:
 
 def _gives_away_a_secret(record: Model, name: str) -> bool:
     """REST framework's `Token`, for one, is called by its key."""
-    roles = field_roles(table_of(type(record)))
-    secrets = (vars(record).get(column) for column, role in roles.items() if role.secret)
-    return any(secret and str(secret) in name for secret in secrets)
+    values = (vars(record).get(column) for column in _secret_columns(type(record)))
+    return any(isinstance(value, str | UUID) and value and str(value) in name for value in values)
+
+
+@cache
+def _secret_columns(model: type[Model]) -> list[str]:
+    excluded = {name for schema in schemas_over(model) for name in schema.exclude}
+    roles = field_roles(table_of(model))
+    return [column for column, role in roles.items() if role.secret or column in excluded]
 
 
 def linked_names(link: Any, values: Iterable[Any], user: access.User) -> dict[Any, str]:

@@ -117,10 +117,12 @@ class Column:
                 return stored if isinstance(stored, float) and self.kind == "integer" else parsed
         return stored
 
-    def to_json(self, value: Any) -> Any:
-        if isinstance(value, date):
-            return value.isoformat()
-        return f"{value:f}" if isinstance(value, Decimal) else value
+
+def to_json(value: Any) -> Any:
+    """A custom field's value as it is stored: decimals as plain digits, and dates in ISO form."""
+    if isinstance(value, date):
+        return value.isoformat()
+    return f"{value:f}" if isinstance(value, Decimal) else value
 
 
 def field_column(field: Field, role: Role = NO_ROLE, *, read_only: bool) -> Column:

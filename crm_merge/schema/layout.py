@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from django.db import models
 
-from crm_merge.schema.columns import Column, CustomField, label_for
+from crm_merge.schema.columns import Column, CustomField, label_for, to_json
 from crm_merge.schema.roles.fields import custom_field_roles, given_roles
 from crm_merge.schema.roles.groups import Part
 from crm_merge.schema.tables import JSON_NULL, Row, Table
@@ -131,5 +131,5 @@ class Layout:
                 if is_empty(value):
                     custom.pop(column.source, None)
                 else:
-                    custom[column.source] = column.to_json(value)
+                    custom[column.source] = to_json(value)
         return changes

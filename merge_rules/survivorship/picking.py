@@ -57,13 +57,12 @@ def pick_group(draft: Draft, rule: Rule, fields: Sequence[str]) -> None:
 
 def _main_parts(draft: Draft, fields: Sequence[str], ranking: Ranking) -> Sequence[str]:
     """The fields by which a record has a value for the group."""
-    minor = draft.document.safeguards.minor_parts
-    main = [field for field in fields if field not in minor]
-    if len(main) < len(fields) and all(
-        draft.rows[at].keys().isdisjoint(main) for at in ranking.order
-    ):
+    lesser = draft.document.safeguards.lesser_parts
+    if lesser.keys().isdisjoint(fields):
         return fields
-    return main
+    held = (field for field in fields if any(field in draft.rows[at] for at in ranking.order))
+    greatest = min((lesser.get(field, 0) for field in held), default=0)
+    return [field for field in fields if lesser.get(field, 0) <= greatest]
 
 
 def _survivor_comes_first(draft: Draft, rule: Rule) -> bool:

@@ -22,8 +22,9 @@ class Safeguards:
     placeholders: Mapping[str, Callable[[Any], bool]] = field(default_factory=dict)
     #: The fields that record consent. The document's `where` never applies to them.
     consent: Mapping[str, Consent] = field(default_factory=dict)
-    #: Parts of a group that say too little alone, such as a currency without its amount.
-    minor_parts: Collection[str] = frozenset()
+    #: Parts of a group that say less than others, as a currency does than its amount; the higher
+    #: the number, the less. They give a record the group only if no record has a greater part.
+    lesser_parts: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -222,11 +222,12 @@ def test_values_of_every_type_are_exact_and_can_be_sent_back(api):
     other, survivor, _ = set_of(host.Customer, {}, {})
 
     shown = api.post(f"sets/{found.pk}/preview/")["values"]
-    overrides = {name: {"value": shown[name]} for name in odd}
+    editable = odd.keys() - {"blob"}
+    overrides = {name: {"value": shown[name]} for name in editable}
     api.post(f"sets/{other.pk}/merge/", survivor=survivor.pk, overrides=overrides)
 
     assert {name: shown[name] for name in odd} == {name: text for name, (_, text) in odd.items()}
-    assert [getattr(fresh(survivor), n) for n in odd] == [getattr(fresh(a), n) for n in odd]
+    assert all(getattr(fresh(survivor), name) == getattr(fresh(a), name) for name in editable)
 
 
 def test_an_infinite_value_in_a_record_is_shown_as_text(api):

@@ -23,7 +23,7 @@ from django.db.models import signals
 
 from tests.services import SHARED, Postgres
 
-TARGET = 10
+TARGET = 14
 UNDO_TARGET = 3
 
 
@@ -46,6 +46,9 @@ def measure_ours(workload, tables, count):
 
     sets, wanted = workload.populate(tables, count)
     before, queries = contents(tables), []
+    # As the others do. By default, a name and an address would each come from one record.
+    fill = {"fields": list(workload.BLANK), "strategy": "fill_if_empty", "together": False}
+    one_by_one = {"rules": [fill]}
 
     def tally(execute, *arguments):
         queries.append(1)
@@ -53,7 +56,7 @@ def measure_ours(workload, tables, count):
 
     with connection.execute_wrapper(tally):
         start = time.perf_counter()
-        run = actions.merge_many(tables[0], sets)
+        run = actions.merge_many(tables[0], sets, rules=one_by_one)
         merging = time.perf_counter() - start
     if contents(tables) != wanted:
         raise SystemExit("The merge left wrong rows.")

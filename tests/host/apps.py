@@ -32,6 +32,7 @@ class HostConfig(AppConfig):
             models.Customer,
             exclude=["password"],
             roles={"token": "plain"},
+            edit_permission="crm_merge.merge",
             relations={"audit_entries": "stay", "subscription": "keep_latest"},
             default_rules={"rules": [{"fields": ["opt_out"], "strategy": "any_true"}]},
         )
@@ -45,6 +46,7 @@ class HostConfig(AppConfig):
             computed={"is_paying": lambda account: account.paid > 0, "doubled": F("paid") * 2},
             protected=lambda account: account.locked,
             custom_fields=("extra", lambda: ACCOUNT_FIELDS),
+            edit_permission="crm_merge.merge",
         )
         crm_merge.register(
             models.Device,

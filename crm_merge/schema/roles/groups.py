@@ -31,8 +31,12 @@ _NAME = {
     "": "fullname",
 }
 
-#: Alone, these parts say too little for a record to count as having the whole.
-_MINOR_PARTS = ("country", "suffix", "salutation", "currency")
+#: How much a part says of its whole, from 0 for the most. Any other part has 2.
+_RANKS = dict.fromkeys(["street", "first_name", "last_name", "amount"], 0) | {
+    "city": 1,
+    "postal_code": 1,
+    "country": 3,
+}
 
 _NUMBERS = ("decimal", "float", "integer")
 _CURRENCY = re.compile(r"(.*?) ?(currency|ccy|waehrung|wahrung|devise)( ?(iso)? ?code| id)?")
@@ -58,8 +62,8 @@ class Part:
     part: str = ""
 
     @property
-    def is_minor(self) -> bool:
-        return self.part in _MINOR_PARTS
+    def rank(self) -> int:
+        return _RANKS.get(self.part, 2)
 
 
 class _Parts:
