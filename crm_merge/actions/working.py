@@ -104,7 +104,8 @@ def _patiently(run: Run, lease: str) -> bool:
         except (OperationalError, InterfaceError) as error:
             if connection.in_atomic_block or not (is_outage(error) or is_contention(error)):
                 raise
-        logger.warning("The database is busy or away. Run %d tries again in %s s.", run.pk, wait)
+            trouble = "has lost the database" if is_outage(error) else "finds the database busy"
+        logger.warning("Run %d %s, and tries again in %s s.", run.pk, trouble, wait)
         connection.close()
         time.sleep(wait)
         step = partial(_step, run, lease, again=True)
