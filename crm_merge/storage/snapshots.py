@@ -12,6 +12,7 @@ from django.utils.translation import gettext as _
 
 from crm_merge.errors import UndoRefused
 from crm_merge.models import Merge
+from crm_merge.schema.roles import field_roles
 from crm_merge.schema.tables import Row, Table
 from crm_merge.storage import codec, encryption
 from crm_merge.storage.renames import Renames
@@ -184,7 +185,9 @@ def _each_part(table: Table, convert: Any, pk: Any) -> Any:
 
 def _encode_drop(drop: Drop) -> list[Any]:
     table, encrypted = drop.table, encryption.encrypted_names(drop.table)
-    kept = drop.kept and _without(drop.kept, encryption.secret_names(table))
+    # An undo does not need the kept row's secrets, not even a key that is one, as a token's is.
+    secret = [name for name, role in field_roles(table).items() if role.secret]
+    kept = drop.kept and _without(drop.kept, secret)
     row, kept = (
         _encode_row(table, drop.row, encrypted),
         kept and _encode_row(table, kept, encrypted),
