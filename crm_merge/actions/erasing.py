@@ -18,7 +18,7 @@ from crm_merge.models import Member, Merge, MergedRecord, RunEntry, Separation, 
 from crm_merge.registry import get_schema, schemas
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row
-from crm_merge.storage import admin_log, files, journal, match_keys, reads, sql
+from crm_merge.storage import admin_log, files, journal, match_keys, personal_keys, reads, sql
 from crm_merge.storage.snapshots import Snapshot
 
 #: What a merge forgets. The fingerprint is a hash of the merged values.
@@ -55,6 +55,7 @@ def forget_deleted(schema: Schema, deleted: Mapping[Any, Row]) -> None:
         # Otherwise a new record that takes the key would inherit this one's past.
         journal.standing(schema).filter(living_key__in=gone).update(living_key=None)
         Separation.objects.filter(content_type=schema.content_type, key__in=gone).delete()
+        personal_keys.replace(schema, gone)
 
 
 def _erase(schema: Schema, living_keys: Sequence[str], living: Iterable[Row]) -> int:
@@ -78,6 +79,7 @@ def _erase(schema: Schema, living_keys: Sequence[str], living: Iterable[Row]) ->
     # That also drops their sets' approvals and holds, which have the merged values.
     states.recount(states.remove_members(schema, living_keys))
     signals.post_erase.send(schema.model, keys=keys, rows=rows)
+    _replace_old_keys(schema, table.keys(former))
     if erased:
         files.release()
     return erased
@@ -120,6 +122,13 @@ def _forget_merged_away(schema: Schema, merges: QuerySet[Merge]) -> None:
     _forget_mentions(schema, keys, rows)
     match_keys.remove(schema, "key", keys)
     signals.post_expire.send(schema.model, keys=keys, rows=rows, living_keys=sorted(living))
+    _replace_old_keys(schema, keys)
+
+
+def _replace_old_keys(schema: Schema, keys: Sequence[str]) -> None:
+    """A record that is only flagged as deleted is still known by its key."""
+    if personal_keys.are_personal(schema.table):
+        personal_keys.replace(schema, set(keys) - journal.lingering_among(schema, keys))
 
 
 def _earlier_rows(schema: Schema, merges: QuerySet[Merge], keys: set[str]) -> Iterator[Row]:

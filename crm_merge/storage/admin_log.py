@@ -8,9 +8,7 @@ from typing import Any
 from django.apps import apps
 from django.contrib.contenttypes.models import ContentType
 from django.db import DEFAULT_DB_ALIAS
-from django.db.models import Model, Q, QuerySet, Value
-from django.db.models.functions import Concat, Left
-from django.utils.text import capfirst
+from django.db.models import Model, Q, QuerySet
 
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import reads, sql
@@ -31,16 +29,20 @@ def forget(schema: Schema, keys: Collection[str], names: Callable[[], Iterable[s
     own = _entries(_same_records(schema))
     found = reads.where_in(own.values_list("pk", "object_repr"), "object_id", keys)
     titles = dict(found)
-    title = Concat(Value(f"{capfirst(schema.model._meta.verbose_name)} "), "object_id")
     for ids in sql.chunks(titles):
-        own.filter(pk__in=ids).update(object_repr=Left(title, _REPR_LENGTH), change_message="")
+        own.filter(pk__in=ids).update(object_repr=ERASED, change_message="")
     related = _entries(_related_models(schema))
     if related.exists():
         known = {name.strip() for name in (*titles.values(), *names())}
-        anonymous = f"{capfirst(schema.model._meta.verbose_name)} "
-        known -= {"", *keys, *(anonymous + key for key in keys)}
+        # A record that is shown as a bare number gives nobody away.
+        known = {name for name in known if name not in ("", ERASED) and not name.isdigit()}
         for chunk in sql.chunks(sorted(known, key=len, reverse=True), _NAMES_PER_QUERY):
             _remove_names(related, chunk)
+
+
+def replace_key(schema: Schema, key: str, alias: str) -> None:
+    if apps.is_installed("django.contrib.admin"):
+        _entries(_same_records(schema)).filter(object_id=key).update(object_id=alias)
 
 
 def _entries(models: Iterable[type[Model]]) -> QuerySet[Any]:

@@ -12,7 +12,7 @@ from django.db.models import QuerySet
 from crm_merge.models import Merge, MergedRecord
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row, table_of
-from crm_merge.storage import codec, reads, sql
+from crm_merge.storage import codec, personal_keys, reads, sql
 
 
 def standing(schema: Schema) -> QuerySet[Merge]:
@@ -39,7 +39,9 @@ def forwards(schema: Schema, pks: Iterable[Any]) -> dict[Any, Any]:
     """For each of these keys that was merged away, the key of the record it is now part of."""
     table = schema.table
     query = merged_away(schema).order_by("merge_id").values_list("key", "merge__living_key")
-    pairs = reads.where_in(query, "key", table.keys(pks))
+    keys = table.keys(pks)
+    real = {alias: key for key, alias in personal_keys.aliases(table, keys).items()}
+    pairs = [(real.get(old, old), new) for old, new in reads.where_in(query, "key", [*real, *keys])]
     found = {table.pk(old): None if new is None else table.pk(new) for old, new in pairs}
     # A key that a new record has taken belongs to that record.
     reused = reads.present(table.query(), found)

@@ -17,7 +17,7 @@ from crm_merge.actions import undoing
 from crm_merge.models import Merge
 from crm_merge.storage import renames
 from tests.host import models as m
-from tests.host.tools import dump, fresh, make
+from tests.host.tools import fresh, make
 from tests.host.topics.journal import Checkup, Cover, Patient, Surgery
 from tests.journal.tools import rewrite_snapshot
 
@@ -44,6 +44,12 @@ def migrate(tmp_path, settings, monkeypatch):
     renames._steps.cache_clear()
     for name in ("later_migrations", "later_migrations.0002_change"):
         sys.modules.pop(name, None)
+
+
+def dump():
+    """Decrypted, because a value is encrypted differently each time that it is written."""
+    models = (Patient, Checkup, Cover, m.Customer.labels.through)
+    return [list(model.objects.order_by("pk").values()) for model in models]
 
 
 def as_it_was(merge, **names):
