@@ -46,7 +46,7 @@ def preview_undo(merge: Merge, *, user: access.User = None) -> UndoPlan:
     if merge.undone_at:
         already = UndoRefused(_("This merge has already been undone."), code="undone")
         return UndoPlan(merge=merge, problems=already.problems)
-    return plan_undos(merge.schema, [merge], lock=False)[0]
+    return plan_undos(merge.schema, [merge], lock=False, user=user)[0]
 
 
 def undo(
@@ -156,7 +156,7 @@ def _undo_batch(
     chains, rows = Claims(), Claims()
     first = [merge for merge in merges if chains.free([merge.living_key or merge.pk])]
     refused, ready = {}, []
-    for plan in plan_undos(schema, first, lock=True):
+    for plan in plan_undos(schema, first, lock=True, user=user):
         if not rows.free(restoring.footprint(table, plan), plan.consulted):
             continue
         if plan.problems:

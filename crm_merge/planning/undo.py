@@ -6,9 +6,10 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
+from crm_merge import access
 from crm_merge.errors import UndoRefused
 from crm_merge.models import Merge
-from crm_merge.planning import links, references, undo_refusals, validation
+from crm_merge.planning import links, references, undo_refusals, undo_rights, validation
 from crm_merge.schema.layout import Layout
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row, is_generated
@@ -42,7 +43,7 @@ class UndoPlan:
     consulted: set[tuple[str, Any]] = field(default_factory=set)
 
 
-def plan_undos(schema: Schema, merges: Sequence[Merge], *, lock: bool) -> list[UndoPlan]:
+def plan_undos(schema: Schema, merges: Sequence[Merge], *, lock: bool, user: access.User = None) -> list[UndoPlan]:
     """Plan standing merges, of which no two lead to the same record."""
     table = schema.table
     snapshots, unreadable = read_snapshots(schema, merges)
@@ -68,6 +69,7 @@ def plan_undos(schema: Schema, merges: Sequence[Merge], *, lock: bool) -> list[U
     for plan in (plan for plan in possible if not plan.problems):
         restored = plan.survivor | plan.reverts
         plan.problems += links.loops_after_undo(schema, restored, plan.losers, plan.moves)
+        plan.problems += undo_rights.problems(schema, layout, plan, user)
     if len(merges) == 1 and possible and not possible[0].problems:
         _check_constraints(schema, possible[0])
     return plans

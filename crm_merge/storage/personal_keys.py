@@ -17,7 +17,7 @@ from crm_merge.storage import admin_log, reads
 
 _PREFIX = "erased-"
 #: The match kinds of a key that is only a code.
-_CODES = ("", "identifier")
+_CODES = ("", "identifier", "text", "value")
 _KEY_COLUMNS: list[tuple[type[models.Model], str]] = [
     (Merge, "survivor_key"),
     (Merge, "living_key"),

@@ -37,7 +37,9 @@ def refusals(record):
 
 
 consents = st.fixed_dictionaries({n: st.sampled_from([*ok, no]) for n, (ok, no) in FIELDS.items()})
-documents = st.sampled_from([{}, {"default": {"strategy": "always_replace"}}, rule("title", "do_not_merge")])
+documents = st.sampled_from(
+    [{}, {"default": {"strategy": "always_replace"}}, rule("title", "do_not_merge")]
+)
 
 
 @settings(max_examples=25, suppress_health_check=list(HealthCheck))
