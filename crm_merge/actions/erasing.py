@@ -6,6 +6,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
+from django.contrib.auth import get_user_model
 from django.db import transaction
 from django.db.models import EmailField, Model, Q, QuerySet
 from django.utils import timezone
@@ -14,7 +15,16 @@ from crm_merge import access, signals
 from crm_merge.actions import states
 from crm_merge.conf import setting
 from crm_merge.errors import UndoRefused
-from crm_merge.models import Member, Merge, MergedRecord, RunEntry, Separation, UndoEntry
+from crm_merge.models import (
+    Member,
+    Merge,
+    MergedRecord,
+    Run,
+    RunEntry,
+    RunUndo,
+    Separation,
+    UndoEntry,
+)
 from crm_merge.registry import get_schema, schemas
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row
@@ -76,6 +86,8 @@ def _erase(schema: Schema, living_keys: Sequence[str], living: Iterable[Row]) ->
         UndoEntry.objects.filter(merge__in=ids).update(message="")
         erased += unerased.update(**_EMPTIED, stamps="", erased_at=timezone.now())
     _forget_mentions(schema, keys, rows)
+    if table.concrete is get_user_model()._meta.concrete_model:
+        _forget_user_names(list(map(table.pk, keys)), rows)
     # That also drops their sets' approvals and holds, which have the merged values.
     states.recount(states.remove_members(schema, living_keys))
     signals.post_erase.send(schema.model, keys=keys, rows=rows)
@@ -83,6 +95,16 @@ def _erase(schema: Schema, living_keys: Sequence[str], living: Iterable[Row]) ->
     if erased:
         files.release()
     return erased
+
+
+def _forget_user_names(pks: list[Any], rows: Sequence[Row]) -> None:
+    """The person is one of the project's users, and may have merged records too."""
+    column = get_user_model().USERNAME_FIELD
+    names = {str(row[column]) for row in rows if row.get(column)}
+    for model in (Merge, Run, RunUndo):
+        theirs = model._default_manager.filter(Q(user=None) | Q(user__in=pks), user_name__in=names)
+        # Not blank, which would stand for trusted code.
+        theirs.update(user_name=admin_log.ERASED)
 
 
 def expire_snapshots() -> int:

@@ -43,7 +43,9 @@ class UndoPlan:
     consulted: set[tuple[str, Any]] = field(default_factory=set)
 
 
-def plan_undos(schema: Schema, merges: Sequence[Merge], *, lock: bool, user: access.User = None) -> list[UndoPlan]:
+def plan_undos(
+    schema: Schema, merges: Sequence[Merge], *, lock: bool, user: access.User = None
+) -> list[UndoPlan]:
     """Plan standing merges, of which no two lead to the same record."""
     table = schema.table
     snapshots, unreadable = read_snapshots(schema, merges)

@@ -64,5 +64,8 @@ def _needed(
     moved = {(move.table, move.column) for move in plan.moves}
     returning = {(drop.table, drop.relation) for drop in plan.drops}
     for relation in schema.privilege_relations:
-        if (relation.table, relation.column) in moved or (relation.table, relation.name) in returning:
+        if (relation.table, relation.column) in moved or (
+            relation.table,
+            relation.name,
+        ) in returning:
             yield permission_to_move(relation), relation.name, relation.label

@@ -63,7 +63,7 @@ def test_an_approval_a_merge_and_an_undo_store_no_plain_text(pair):
     found = actions.create_set(pair)
     plan = actions.approve(found, survivor=a, **CHOICES)
     assert leaks() == set()
-    assert actions.preview_set(found).fingerprint == plan.fingerprint
+    assert actions.preview_set(fresh(found)).fingerprint == plan.fingerprint
 
     assert actions.merge_all(Patient).merged == 1
     merge = fresh(found).merge
