@@ -78,10 +78,12 @@ def _protect_snapshots(schema: Schema) -> None:
 def _protect_approvals(schema: Schema, tables: dict[str, set[Table]]) -> None:
     """An approval stays valid: its outline becomes the one that the same plan has today."""
     approved = DuplicateSet.objects.filter(content_type=schema.content_type).exclude(outline="")
+    secret = encryption.secret_names(schema.table)
     for pk, outline, choices in list(approved.values_list("pk", "outline", "choices")):
         parts = json.loads(outline)
         for kind in ("value", "dropped"):
-            parts[kind] |= encryption.masked(schema.table, parts[kind])
+            merged = {name: value for name, value in parts[kind].items() if name not in secret}
+            parts[kind] = merged | encryption.masked(schema.table, merged)
         for relation, *rows in parts["collisions"]:
             for table in tables.get(relation, ()):
                 for _key, values in rows:
@@ -89,6 +91,8 @@ def _protect_approvals(schema: Schema, tables: dict[str, set[Table]]) -> None:
         parts["collisions"].sort(key=codec.canonical)
         if (masked := codec.canonical(parts)) != outline:
             chosen = encryption.encrypt_choices(schema.table, json.loads(choices or "{}"))
+            for name in secret:
+                chosen.get("overrides", {}).pop(name, None)
             approved.filter(pk=pk, outline=outline).update(
                 outline=masked,
                 fingerprint=sha256(masked.encode()).hexdigest(),

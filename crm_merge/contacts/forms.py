@@ -12,6 +12,7 @@ from django.utils.translation import gettext_lazy
 from crm_merge.contacts.custom_values import stored_values, to_json
 from crm_merge.contacts.importing.cells import READERS
 from crm_merge.contacts.models import Contact, CustomField
+from crm_merge.contacts.tags import read_tags
 from crm_merge.exports.cells import as_text
 
 if TYPE_CHECKING:
@@ -85,6 +86,10 @@ class ContactForm(ModelForm):
                 self.initial[PREFIX + field.name] = _converted(stored, field.type)
         # The time inputs have no microseconds, so saving them unchanged would lose those.
         self._created_at = self.instance.created_at
+
+    def clean_tags(self) -> str:
+        text: str = self.cleaned_data["tags"]
+        return text if text == self.instance.tags else read_tags(text)
 
     def _post_clean(self) -> None:
         # Before saving, so that the check for duplicates sees the custom values too.

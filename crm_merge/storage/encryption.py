@@ -25,19 +25,28 @@ _TAG = "$encrypted"
 # Shorter text turns up in a ciphertext by chance.
 _SHORTEST_RECOGNISABLE = 6
 
+_names: dict[tuple[str, Table], tuple[object, frozenset[str]]] = {}
+
 
 class Unreadable(Exception):
     """A stored value cannot be decrypted, usually because its key has been replaced."""
 
 
-def encrypted_names(table: Table) -> set[str]:
-    roles = field_roles(table).items()
-    return {name for name, role in roles if role.encrypted and name not in table.pk_names}
+def encrypted_names(table: Table) -> frozenset[str]:
+    return _names_with("encrypted", table)
 
 
-def secret_names(table: Table) -> set[str]:
-    roles = field_roles(table).items()
-    return {name for name, role in roles if role.secret and name not in table.pk_names}
+def secret_names(table: Table) -> frozenset[str]:
+    return _names_with("secret", table)
+
+
+def _names_with(flag: str, table: Table) -> frozenset[str]:
+    """Every merge asks, so the answer is kept until a registration changes the roles."""
+    roles, known = field_roles(table), _names.get((flag, table))
+    if known is None or known[0] is not roles:
+        names = {name for name, role in roles.items() if getattr(role, flag)}
+        known = _names[flag, table] = (roles, frozenset(names.difference(table.pk_names)))
+    return known[1]
 
 
 def is_encrypted(stored: Any) -> bool:
@@ -109,7 +118,7 @@ def _cipher() -> Any:
     return MultiFernet([Fernet(urlsafe_b64encode(key)) for key in keys])
 
 
-def _is_encrypted_column(table: Table, encrypted: set[str], name: str) -> bool:
+def _is_encrypted_column(table: Table, encrypted: frozenset[str], name: str) -> bool:
     """Whether a rule's name stands for an encrypted field, or for a custom field inside one."""
     if name in table.fields or f"{name}_id" in table.fields:
         return name in encrypted

@@ -156,7 +156,7 @@ def _without(values: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if name not in names} if names else values
 
 
-def _encode_row(table: Table, row: Row, encrypted: set[str]) -> Row:
+def _encode_row(table: Table, row: Row, encrypted: frozenset[str]) -> Row:
     if not encrypted:
         return codec.encode_row(table, row)
     hidden = {n: encryption.encrypt(table.fields[n], row[n]) for n in encrypted if n in row}
@@ -207,6 +207,8 @@ def _decode_why(table: Table, why: dict[str, Any], names: dict[str, str | None])
     renamed = {old: new for old, new in names.items() if new and new != old}
     renamed |= {old.removesuffix("_id"): table.fields[new].name for old, new in renamed.items()}
     secret = encryption.secret_names(table)
+    if not (renamed or secret or encryption.encrypted_names(table)):
+        return why
     secret |= {table.fields[name].name for name in secret}
 
     def today(values: dict[str, Any]) -> dict[str, Any]:

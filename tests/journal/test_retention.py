@@ -9,10 +9,10 @@ from django.urls import reverse
 from django.utils import timezone
 
 from crm_merge import MergeRefused, actions, signals
-from crm_merge.actions import erasing, regrouping, upgrading
+from crm_merge.actions import regrouping, sweeping, upgrading
 from crm_merge.contacts.importing.importer import import_file
 from crm_merge.contacts.importing.outcome import Options
-from crm_merge.contacts.models import Contact
+from crm_merge.contacts.models import Contact, Upload
 from crm_merge.models import MatchEntry, Merge
 from tests.background.tools import store
 from tests.host.tools import fresh, make, receiving
@@ -36,8 +36,10 @@ def edit(client, record, site="clinic", **typed):
 
 
 def grow_old():
-    Merge.objects.update(merged_at=timezone.now() - timedelta(days=91))
-    erasing.expire_snapshots()
+    then = timezone.now() - timedelta(days=91)
+    Merge.objects.update(merged_at=then)
+    Upload.objects.update(touched_at=then)
+    sweeping.sweep()
 
 
 def hold_quoting_them(model, records):
@@ -64,9 +66,8 @@ class TestAnImportedContact:
             edit(admin_client, contact, "admin", title="Buyer")
         actions.scan(Contact)
         hold_quoting_them(Contact, pair)
-        own = {"strategy": "do_not_merge"}
         actions.undo(actions.merge(pair, survivor=pair[0]))
-        actions.merge(pair, survivor=pair[0], rules={"default": own})
+        actions.merge(pair, survivor=pair[0], rules={"default": {"strategy": "do_not_merge"}})
         found = columns_holding(*OF_LOSER)
         assert {"crm_merge_merge.snapshot", "django_admin_log.object_repr"} <= found
         assert {"crm_merge_runentry.message", "contacts_importedrow.values"} <= found
@@ -97,6 +98,8 @@ class TestAnImportedContact:
 
     def test_migrate_forgets_what_the_first_release_left_behind(self, people):
         Merge.objects.update(snapshot="")
+        grow_old()
+        assert columns_holding(*OF_LOSER)
         upgrading.upgrade_stored_data()
         assert columns_holding(*OF_LOSER) == set()
 
