@@ -10,15 +10,16 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from crm_merge import access
-from crm_merge.actions import states
+from crm_merge.actions import positions, states, triggers
 from crm_merge.errors import MergeRefused
 from crm_merge.planning.plan import Plan
 from crm_merge.schema.constraints import compared_columns, unique_constraints
 from crm_merge.schema.relations import relations_of
 from crm_merge.schema.schema import Schema
-from crm_merge.schema.tables import Row, Table, is_generated
+from crm_merge.schema.tables import Part, Row, Table, is_generated, part_of, table_of
 from crm_merge.storage import codec, files, hooks, journal, reads, steps, writes
 from crm_merge.storage.snapshots import Snapshot
+from crm_merge.storage.steps import Move
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,28 +36,107 @@ def apply(
     The survivors are written last, when the losers have given up their unique values.
     """
     table, plans = schema.table, [approved.plan for approved in batch]
-    rows = _detach(schema, plans)
-    drops = [drop for plan in plans for drop in plan.related.drops]
     moves = [move for plan in plans for move in plan.related.moves]
-    steps.apply(moves, drops)
-    lingering = _delete_losers(schema, plans, rows)
-    hooked = hooks.any_in([table, *(m.table for m in moves), *(d.table for d in drops)])
-    effects = _side_effects(table, plans, rows) if hooked else {}
-    edits = []
+    drops = [drop for plan in plans for drop in plan.related.drops]
+    hooked = hooks.has_side_effects([table, *(m.table for m in moves), *(d.table for d in drops)])
+    at_risk = set().union(*map(_files_at_risk, plans)) if hooked else set()
+    with files.guarded(at_risk), positions.paused(table):
+        forest = positions.read_forest(table, plans)
+        rows = _detach(schema, plans)
+        places = positions.arrange(forest, plans, rows) if forest else {}
+        _move_children(schema, plans)
+        lingering = _delete_losers(schema, plans, rows)
+        effects = _side_effects(table, plans, rows) if hooked else {}
+        changes = _save_survivors(table, plans, rows, effects)
+        _check_nothing_left_behind(schema, plans, changes, lingering)
+        common: Row = {"rule_version_id": version_id, "run_id": run_id}
+        entries = [
+            _entry(approved, changed, places.get(approved.plan.survivor, [])) | common
+            for approved, changed in zip(batch, changes, strict=True)
+        ]
+        merge_ids = _write_journal(schema, plans, entries, lingering)
+        if files.file_fields(table) or drops:
+            files.keep(zip(merge_ids, map(_replaced_files, plans, changes), strict=True))
+    return merge_ids
+
+
+def _move_children(schema: Schema, plans: Sequence[Plan]) -> None:
+    summaries = triggers.put_off_summaries(schema, plans)
+    # A loser's rows in a subclass's table are deleted with the loser.
+    drops = [d for plan in plans for d in plan.related.drops if not isinstance(d.table, Part)]
+    steps.apply([move for plan in plans for move in plan.related.moves], drops)
+    if summaries:
+        triggers.merge_summaries(schema, plans, summaries)
+
+
+def _save_survivors(
+    table: Table, plans: Sequence[Plan], rows: dict[Any, Row], effects: dict[Any, Row]
+) -> list[Row]:
+    """Returns all that has changed in each survivor, but for its position in a tree."""
+    edits: dict[Any, writes.Edit] = {}
     for plan in plans:
         before, stored = plan.rows[plan.survivor], rows[plan.survivor]
         detached = {name: value for name, value in before.items() if stored[name] is not value}
         effect = effects.get(plan.survivor)
-        edits.append((stored | effect if effect else stored, detached | plan.changes))
-    written = writes.save(table, edits)
-    changes = [effects.get(p.survivor, {}) | new for p, new in zip(plans, written, strict=True)]
-    _check_nothing_left_behind(schema, plans, changes, lingering)
+        wanted = _without_position(table, detached) | plan.changes
+        edits[plan.survivor] = (stored | effect if effect else stored, wanted)
+    plain = [plan.survivor for plan in plans if not plan.related.subclass]
+    written = dict(zip(plain, writes.save(table, [edits[pk] for pk in plain]), strict=True))
+    for plan in plans:
+        if subclass := plan.related.subclass:
+            written[plan.survivor] = _save_as_subclass(subclass, plan, edits[plan.survivor][1])
+    return [
+        _without_position(table, effects.get(p.survivor, {}) | written[p.survivor]) for p in plans
+    ]
 
+
+def _without_position(table: Table, row: Row) -> Row:
+    return {n: v for n, v in row.items() if n not in table.position_columns} if table.tree else row
+
+
+def _save_as_subclass(subclass: Table, plan: Plan, changes: Row) -> Row:
+    """Returns what changed in the base's columns. The subclass's own are journalled as moves."""
+    row = reads.rows_by_pk(subclass, [plan.survivor])[plan.survivor]
+    (written,) = writes.save(subclass, [(row, changes | plan.related.subclass_changes)])
+    for name in written.keys() - plan.schema.table.fields.keys():
+        part = part_of(subclass.fields[name].model)
+        plan.related.moves.append(
+            Move(part, name, row[name], written.pop(name), [plan.survivor], 0)
+        )
+    return written
+
+
+def _files(plan: Plan, survivor: Row) -> set[files.File]:
+    """The files of the rows that the plan deletes, and of these columns of the survivor."""
+    found = files.named_in(plan.schema.table, [survivor, *(plan.rows[pk] for pk in plan.losers)])
+    for drop in plan.related.drops:
+        found |= files.named_in(drop.table, [drop.row])
+    return found
+
+
+def _files_at_risk(plan: Plan) -> set[files.File]:
+    found = _files(plan, plan.rows[plan.survivor])
+    if subclass := plan.related.subclass:
+        found |= files.named_in(subclass, reads.rows_by_pk(subclass, [plan.survivor]).values())
+    return found
+
+
+def _replaced_files(plan: Plan, changes: Row) -> set[files.File]:
+    found = _files(plan, {name: plan.rows[plan.survivor][name] for name in changes})
+    for move in plan.related.moves if plan.related.subclass else ():
+        found |= files.named_in(move.table, [{move.column: move.old}])
+    return found
+
+
+def _write_journal(
+    schema: Schema, plans: Sequence[Plan], entries: Sequence[Row], lingering: set[Any]
+) -> list[int]:
+    table = schema.table
     now = timezone.now()
     loose = any(not r.constrained and not schema.stays(r) for r in schema.relations)
     sweep_at = now if loose or lingering else None
-    common: Row = {"rule_version_id": version_id, "run_id": run_id, "sweep_at": sweep_at}
-    entries = [_entry(a, changed) | common for a, changed in zip(batch, changes, strict=True)]
+    for entry in entries:
+        entry["sweep_at"] = sweep_at
     losers = [{table.key(pk): pk in lingering for pk in plan.losers} for plan in plans]
     journal.set_living_keys(
         {merge_id: table.key(plan.survivor) for plan in plans for merge_id in _earlier(plan)}
@@ -113,7 +193,20 @@ def _delete_losers(schema: Schema, plans: Sequence[Plan], rows: dict[Any, Row]) 
         # Children that point at a value which the survivor is taking must not go with the loser.
         targets = [{r.target} for r in schema.relations if r.target not in table.pk_names]
         _release(table, plans, rows, targets, set(rows))
-    lingering = writes.delete(table, [rows[pk] for plan in plans for pk in plan.losers])
+    staying = {relation.table for relation in schema.relations if schema.stays(relation)}
+    # The last of a loser's drops is of its own class, whose code must see the deletion.
+    classes = {
+        drop.table.pk_of(drop.row): table_of(drop.table.model)
+        for plan in plans
+        for drop in plan.related.drops
+        if isinstance(drop.table, Part)
+    }
+    plain = [rows[pk] for plan in plans for pk in plan.losers if pk not in classes]
+    lingering = writes.delete(table, plain, staying=staying)
+    for pk, own in classes.items():
+        lingering |= writes.delete(own, [*reads.rows_by_pk(own, [pk]).values()], staying=staying)
+    if lingering:
+        _release_files(table, plans, rows, lingering)
     for part in table.lineage if lingering else ():
         for unique in unique_constraints(part):
             columns = {
@@ -143,6 +236,18 @@ def _release(
                     freed = _stand_in(table, moving, pk)
                     writes.write_exactly(table, [(rows[pk], freed)])
                     rows[pk] = rows[pk] | freed
+
+
+def _release_files(
+    table: Table, plans: Sequence[Plan], rows: dict[Any, Row], lingering: set[Any]
+) -> None:
+    """A flagged loser must not name a file that the survivor took: purging it would delete that."""
+    for name in (field.attname for field in files.file_fields(table)):
+        for plan in plans:
+            for pk in lingering.intersection(plan.losers):
+                if rows[pk][name] and rows[pk][name] == plan.changes.get(name):
+                    writes.write_exactly(table, [(rows[pk], {name: ""})])
+                    rows[pk] = rows[pk] | {name: ""}
 
 
 def _stand_in(table: Table, columns: Sequence[str], pk: Any) -> Row:
@@ -188,7 +293,7 @@ def _earlier(plan: Plan) -> dict[int, str]:
     return {merge_id: key(pk) for pk, past in losers for merge_id in past.merge_ids}
 
 
-def _entry(approved: Approved, changes: Row) -> Row:
+def _entry(approved: Approved, changes: Row, places: list[Any]) -> Row:
     plan, user = approved.plan, approved.user
     table, survivor = plan.schema.table, plan.rows[plan.survivor]
     snapshot = Snapshot(
@@ -199,6 +304,7 @@ def _entry(approved: Approved, changes: Row) -> Row:
         drops=plan.related.drops,
         earlier=_earlier(plan),
         why=_why(plan),
+        places=places,
     )
     return {
         "scope": plan.scope,

@@ -5,7 +5,6 @@ a loser that was only flagged as deleted, so the sweep hands those rows to the s
 """
 
 import logging
-from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -16,11 +15,11 @@ from crm_merge.conf import setting
 from crm_merge.errors import log_failure
 from crm_merge.models import Merge
 from crm_merge.planning.related import Related, Survey, Union
+from crm_merge.schema.relations import Relation
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row
-from crm_merge.storage import hooks, journal, reads, sql, steps
-from crm_merge.storage.snapshots import Snapshot
-from crm_merge.storage.transactions import atomically
+from crm_merge.storage import catalog, files, hooks, journal, reads, snapshots, sql, steps
+from crm_merge.storage.transactions import atomically, is_temporary
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +36,8 @@ def adopt(schema: Schema) -> None:
             try:
                 atomically(lambda: _adopt(schema, merge_id))  # noqa: B023
             except Exception as error:
+                if is_temporary(error):
+                    raise
                 log_failure(logger, f"Late rows of merge {merge_id} could not be moved", error)
         for wait in _LOOKS:
             merges.filter(merged_at__gt=now - wait).update(sweep_at=now + wait)
@@ -44,15 +45,20 @@ def adopt(schema: Schema) -> None:
 
 
 def _losers(schema: Schema, merge: Merge) -> list[Row]:
-    return Snapshot.loads(schema.table, merge.snapshot).losers if merge.snapshot else []
+    return snapshot.losers if (snapshot := snapshots.read(merge)) else []
+
+
+def _moving(schema: Schema) -> list[Relation]:
+    """A flagged loser keeps its own row in a subclass's table."""
+    return [r for r in schema.relations if not (r.subclass or schema.stays(r))]
 
 
 def _with_strays(schema: Schema, merges: list[Merge]) -> set[int]:
     losers = [(merge.pk, row) for merge in merges for row in _losers(schema, merge)]
     may_linger = hooks.overrides_delete(schema.table)
     found = set()
-    for relation in schema.relations:
-        if (may_linger or not relation.constrained) and not schema.stays(relation):
+    for relation in _moving(schema):
+        if may_linger or not relation.constrained:
             counts = reads.count_children(relation, [row for _, row in losers])
             found |= {pk for (pk, _), count in zip(losers, counts, strict=True) if count}
     return found
@@ -67,17 +73,19 @@ def _adopt(schema: Schema, merge_id: int) -> None:
     standing = journal.standing(schema).select_for_update().exclude(snapshot="")
     if not living or not (merge := standing.filter(pk=merge_id, living_key=living_key).first()):
         return
-    snapshot = Snapshot.loads(table, merge.snapshot)
+    if not (snapshot := snapshots.read(merge)):
+        return
     forwards = journal.forwards(schema, map(table.pk_of, snapshot.losers))
     rows = [living, *(_as_target(schema, r) for r in snapshot.losers if table.pk_of(r) in forwards)]
     found = Related.of(table, rows, {})
-    Survey(schema, lock=True).run(table, [Union(rows, living, found)])
-    with signals._merging():
+    catalog.refresh()
+    Survey(schema, lock=True).follow(_moving(schema), [Union(rows, living, found)])
+    dropped = set().union(*(files.named_in(drop.table, [drop.row]) for drop in found.drops))
+    with signals._merging(), files.guarded(dropped):
         steps.apply(found.moves, found.drops)
-    whole = replace(
-        snapshot, moves=snapshot.moves + found.moves, drops=snapshot.drops + found.drops
-    )
-    standing.filter(pk=merge_id).update(snapshot=whole.dumps(table))
+        whole = snapshots.with_more_steps(merge.snapshot, found.moves, found.drops)
+        standing.filter(pk=merge_id).update(snapshot=whole)
+        files.keep([(merge_id, dropped)])
     for problem in found.problems:
         logger.warning("Merge %d has late rows that cannot move (%s).", merge_id, problem.code)
 

@@ -1,5 +1,6 @@
 """Whether each registration fits its model."""
 
+import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
@@ -11,10 +12,12 @@ from django.db import DEFAULT_DB_ALIAS, models, router
 
 from crm_merge.checks.findings import Finding, as_messages, nearest
 from crm_merge.models import Merge
-from crm_merge.planning.collisions import age_column, uniques_on
+from crm_merge.planning.collisions import age_column
 from crm_merge.planning.rules import check_rules
 from crm_merge.registry import schemas
 from crm_merge.schema.relations import COLLISION_POLICIES, KEEP_LATEST, STAY
+from crm_merge.schema.roles.relations import HISTORY, RELATION_ROLES
+from crm_merge.schema.roles.role import FIELD_ROLES, GROUP_PREFIX, role_names
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import hooks
 from merge_rules import InvalidRules
@@ -23,7 +26,7 @@ from merge_rules import InvalidRules
 def check_registrations(**_options: Any) -> list[CheckMessage]:
     messages = []
     for schema in schemas():
-        faults = [*_options_of(schema), *_policies(schema), *_support(schema)]
+        faults = [*_options_of(schema), *_policies(schema), *_roles(schema), *_support(schema)]
         messages += as_messages(
             [*(faults or _default_rules(schema)), *_risks(schema)], schema.model
         )
@@ -106,7 +109,8 @@ def _can_stay(schema: Schema, name: str) -> bool:
     relations = [relation for relation in schema.relations if name in relation.names]
     if not relations or any(relation.subclass for relation in relations):
         return False
-    bound = any(relation.constrained or relation.cascades for relation in relations)
+    # A generic relation's cascade is left out as the loser is deleted.
+    bound = any(r.constrained or (r.cascades and not r.type_column) for r in relations)
     return not bound or hooks.overrides_delete(schema.table)
 
 
@@ -160,11 +164,32 @@ def _risks(schema: Schema) -> Iterator[Finding]:
                     f"exclude names “{name}”, which is not a column.",
                     nearest(name, fields),
                 )
-    folded = [r.table for r in schema.relations if uniques_on(r.table, {r.column})]
-    tables = dict.fromkeys([schema.table, *folded])
-    if hooked := [table.model._meta.label for table in tables if hooks.has_delete_hooks(table)]:
-        fault = (
-            f"A merge deletes rows of {', '.join(hooked)} through an overridden delete() or delete "
-            "receivers, and undo cannot reverse their effects."
-        )
-        yield "W002", fault, "Skip what cannot be reversed while crm_merge.merge_in_progress()."
+
+
+def _roles(schema: Schema) -> Iterator[Finding]:
+    fields = {name for f in schema.table.fields.values() for name in (f.name, f.attname)}
+    relations = {name for relation in schema.relations for name in relation.names}
+    for name, given in schema.roles.items():
+        if name in relations - fields:
+            if given not in RELATION_ROLES:
+                fault = f"roles[“{name}”] is {given!r}, which is not a role of a relation."
+                yield "E020", fault, nearest(str(given), RELATION_ROLES)
+            elif given == HISTORY and not _can_stay(schema, name):
+                fix = "Give its key on_delete=DO_NOTHING and db_constraint=False, or let it move."
+                yield "E008", f"The rows of “{name}” cannot stay once their record is deleted.", fix
+            continue
+        # It may name a custom field, so there only a near miss of a real name is a mistake.
+        suspect = not schema.custom_fields or get_close_matches(name, fields, cutoff=0.9)
+        if name not in fields and suspect:
+            fault = f"roles names “{name}”, which is not a field or a relation."
+            yield "E020", fault, nearest(name, fields | relations)
+        for role in role_names(given):
+            if role not in FIELD_ROLES and not (
+                role.startswith(GROUP_PREFIX) and role != GROUP_PREFIX
+            ):
+                fault = f"roles[“{name}”] has {role!r}, which is not a role of a field."
+                yield "E020", fault, nearest(role, [*FIELD_ROLES, f"{GROUP_PREFIX}NAME"])
+    permission: Any = schema.edit_permission
+    if not (isinstance(permission, str) and re.fullmatch(r"\w+\.\S+", permission)):
+        fault = f"edit_permission={permission!r} is not the name of a permission."
+        yield "E021", fault, "Give it as “app_label.codename”."

@@ -9,9 +9,10 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+from crm_merge.libraries import soft_deletion
 from crm_merge.libraries.trees import Tree
 
-_LIBRARIES = ("model_utils", "mptt", "polymorphic", "safedelete", "simple_history", "treebeard")
+_LIBRARIES = ("mptt", "polymorphic", "safedelete", "simple_history", "treebeard")
 
 #: Apps whose models log changes, by top-level package.
 _LOGS = ("auditlog", "easyaudit", "field_history", "field_audit", "pghistory", "reversion")
@@ -40,7 +41,7 @@ def field_role(field: Any) -> tuple[str, str] | None:
     if (tree := tree_of(field.model)) and field.attname in tree.columns:
         return "bookkeeping", "It holds the record's position in its tree."
     role: tuple[str, str] | None = _ask("field_role", field)
-    return role
+    return role or soft_deletion.field_role(field)
 
 
 @cache

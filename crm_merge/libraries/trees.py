@@ -29,6 +29,8 @@ class Tree:
     sorted_by: tuple[str, ...] = ()
     #: The position column that is unique, if any.
     unique: str | None = None
+    #: False where only roots have steps.
+    has_steps: bool = True
 
     def around(self, rows: Iterable[Row]) -> list[Q]:
         """Conditions that together find every node of the trees that these rows are in."""
@@ -76,6 +78,7 @@ class NestedSets(Tree):
     """`columns` are the tree's number, the left and right edges, and the depth."""
 
     root_depth: int
+    has_steps: bool = False
 
     def around(self, rows: Iterable[Row]) -> list[Q]:
         number = self.columns[0]
@@ -88,7 +91,7 @@ class NestedSets(Tree):
         return int(row[self.columns[3]])
 
     def step(self, row: Row) -> Any:
-        return row[self.columns[0]] if self.depth(row) == self.root_depth else None
+        return row[self.columns[0]]
 
     def root_step(self, nodes: QuerySet[Any], wanted: Any, taken: set[Any]) -> Any:
         number = self.columns[0]

@@ -6,7 +6,7 @@ from crm_merge.models.journal import Merge
 
 
 class KeptFile(models.Model):
-    """A file that a merge's snapshot names. Deleting it is put off while the merge can be undone."""
+    """A file that a merge's snapshot names. It is not deleted while the merge can be undone."""
 
     merge = models.ForeignKey(Merge, models.CASCADE, related_name="+")
     #: The file field, as "app.model.field", which tells the storage.

@@ -16,7 +16,7 @@ from crm_merge.schema.tables import (
     is_modified_time,
     stored_as,
 )
-from crm_merge.storage import codec
+from crm_merge.storage import catalog, codec, reads
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,6 +65,26 @@ def _unique(
         condition=prefix if constraint.condition else None,
         nulls_distinct=constraint.nulls_distinct is not False,
     )
+
+
+def as_compared(
+    table: Table, uniques: Sequence[Unique], rows: Sequence[tuple[Row, Row]]
+) -> list[Row]:
+    """Rows, each given before and after its move, with equal values where the database sees any.
+
+    Under a case-insensitive collation, "Ann" and "ANN" collide.
+    """
+    compared, known = [after for _before, after in rows], catalog.current()
+    for name in {name for unique in uniques for name in unique.columns} if len(rows) > 1 else ():
+        field = table.fields.get(name)
+        if field and not field.is_relation and known.compares_loosely(field):
+            pks = [table.pk_of(before) for before, _after in rows]
+            ranks = reads.ranks(table, name, pks)
+            compared = [
+                row if row[name] is None else row | {name: ranks[pk]}
+                for pk, row in zip(pks, compared, strict=True)
+            ]
+    return compared
 
 
 def content(table: Table, row: Row) -> Row:

@@ -5,73 +5,31 @@ survey takes any rows that become one row, and calls itself for those that it fo
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import filterfalse
-from typing import Any, Self
+from typing import Any
 
 from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
-from crm_merge.planning import collisions, validation
+from crm_merge.libraries.soft_deletion import is_deleted_flag
+from crm_merge.planning import collisions, database, subclasses, validation
+from crm_merge.planning.findings import Collision, Related, Union
+from crm_merge.registry import schemas
 from crm_merge.schema.constraints import check_constraints
 from crm_merge.schema.relations import KEEP_LATEST, KEEP_SURVIVOR, Relation, relations_of
+from crm_merge.schema.roles.fields import field_roles, public_key
+from crm_merge.schema.roles.relations import HISTORY
 from crm_merge.schema.schema import Schema
-from crm_merge.schema.tables import Row, Table
-from crm_merge.storage import hooks, reads
+from crm_merge.schema.tables import Row, Table, part_of, stored_as
+from crm_merge.storage import catalog, hooks, reads, trees
 from crm_merge.storage.steps import Drop, Move
 from merge_rules import Problem
 
-_DEEPEST = 8
+__all__ = ["DEEPEST", "Collision", "Related", "Survey", "Union"]
 
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Collision:
-    """Two differing rows of which the survivor can have one, and nobody has said which."""
-
-    relation: str
-    table: Table
-    rows: tuple[Row, Row]
-    differences: list[str]
-
-
-@dataclass(slots=True, kw_only=True)
-class Related:
-    """The survey's findings for one set."""
-
-    #: A policy, or {"keep": [row keys]}, by relation name.
-    choices: Mapping[str, Any]
-    #: The identities of the set's own records.
-    members: set[tuple[str, Any]]
-    moves: list[Move] = field(default_factory=list)
-    drops: list[Drop] = field(default_factory=list)
-    collisions: list[Collision] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
-    #: New values for the members' own links to rows that are folded, by column and old value.
-    repointed: dict[tuple[str, Any], Any] = field(default_factory=dict)
-    #: The rows of each fold so far, and whether each was the one kept.
-    folds: dict[tuple[str, Any], bool] = field(default_factory=dict)
-    #: Rows that another set must not change in the same batch.
-    touched: set[tuple[str, Any]] = field(default_factory=set)
-
-    @classmethod
-    def of(cls, table: Table, rows: Iterable[Row], choices: Mapping[str, Any]) -> Self:
-        members = {identity for row in rows for identity in table.identities(row)}
-        return cls(choices=choices, members=members)
-
-    def hold(self, code: str, relation: Relation, sentence: str) -> None:
-        message = sentence % {"rows": relation.label}
-        problem = Problem(code=code, field=relation.name, message=message)
-        if problem not in self.problems:
-            self.problems.append(problem)
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Union:
-    """Rows that become the one row `final`. The first is kept, unless `final` is None."""
-
-    rows: Sequence[Row]
-    final: Row | None
-    found: Related
+DEEPEST = 8
 
 
 #: For one relation: by the value that children hold, its union, its place there, and the new value.
@@ -93,20 +51,126 @@ class Survey:
     depth: int = 0
 
     def run(self, parent: Table, unions: Sequence[Union]) -> None:
+        """Plan all that merging these records does to other rows."""
+        catalog.refresh()
+        self._survey(parent, unions)
+        if parent.tree:
+            self._survey_tree(parent, unions)
+        for name in _deleted_flags(parent):
+            for union in unions:
+                _hold_if_survivor_deleted(union, name)
+
+    def _survey(self, parent: Table, unions: Sequence[Union]) -> None:
+        relations = relations_of(parent)
+        inheriting = [r for r in relations if r.subclass and self.depth == 0]
+        self.follow([relation for relation in relations if relation not in inheriting], unions)
+        for relation in inheriting:
+            self._survey_subclass(relation, unions)
+        deleted = [(u, row) for u in unions for row in (u.rows[1:] if u.final else u.rows)]
+        for at, problem in database.unseen_rows(parent, [row for _union, row in deleted]):
+            deleted[at][0].found.add_problem(problem)
+
+    def follow(self, relations: Sequence[Relation], unions: Sequence[Union]) -> None:
+        """Plan the rows of just these relations."""
         by_table: dict[Table, list[Relation]] = defaultdict(list)
-        for relation in relations_of(parent):
-            if self.depth == 0 and self.schema.stays(relation):
+        for relation in relations:
+            role = self.schema.role_of(relation)
+            if database.keeps_itself(relation):
+                for union in unions:
+                    union.found.staying.add(relation)
+            elif self.depth == 0 and role.is_own_index and not self.schema.policy(relation):
+                self._drop_index_rows(relation, unions)
+            elif self.depth == 0 and self.schema.stays(relation):
                 self._check_staying(relation, unions)
-            else:
+            elif role.name != HISTORY or role.is_own_index or self.schema.policy(relation):
                 by_table[relation.table].append(relation)
-        for table, relations in by_table.items():
-            pointers = {relation: _pointers(relation, unions) for relation in relations}
-            uniques = collisions.uniques_on(table, {relation.column for relation in relations})
-            if uniques or self._needs_whole_rows(table, relations):
+        for table, own in by_table.items():
+            pointers = {relation: _pointers(relation, unions) for relation in own}
+            uniques = collisions.uniques_on(table, {relation.column for relation in own})
+            if uniques or self._needs_whole_rows(table, own):
                 self._survey_rows(table, pointers, uniques)
             else:
-                for relation in relations:
+                for relation in own:
                     self._survey_keys(relation, pointers[relation])
+
+    def _drop_index_rows(self, relation: Relation, unions: Sequence[Union]) -> None:
+        """A loser's entry in a search index describes the loser alone, and goes with it."""
+        table, pointers = relation.table, _pointers(relation, unions)
+        losers = [old for old, (_union, place, _new) in pointers.items() if place]
+        gone = []
+        for row in reads.read_rows(
+            table, relation.query(), relation.column, losers, lock=self.lock
+        ):
+            found = pointers[row[relation.column]][0].found
+            child = _Child(row=row, after=row, links=[(relation, 1)])
+            found.drops.append(self._drop(table, child, None, "index"))
+            gone.append(Union([row], None, found))
+        if gone:
+            replace(self, depth=self.depth + 1)._survey(table, gone)
+
+    def _survey_tree(self, table: Table, unions: Sequence[Union]) -> None:
+        """Children that no link leads to move with their positions. Say so in the preview."""
+        tree = table.tree
+        if tree is None or tree.parent or (self.lock and len(unions) > 1):
+            return
+        members = [[table.pk_of(row) for row in union.rows] for union in unions]
+        forest = trees.Forest(tree, (pk for pks in members for pk in pks), lock=False)
+        for union, (survivor, *losers) in zip(unions, members, strict=True):
+            links = forest.links_for_merge(survivor, losers)
+            if count := len(links.keys() - {survivor, *losers}):
+                sentence = ngettext(
+                    "%d child moves under the surviving record, with all that is below it.",
+                    "%d children move under the surviving record, with all that is below them.",
+                    count,
+                )
+                union.found.notes.append(sentence % count)
+            if survivor in links:
+                sentence = _("The surviving record moves up the tree, to its ancestor's level.")
+                union.found.notes.append(sentence)
+
+    def _survey_subclass(self, relation: Relation, unions: Sequence[Union]) -> None:
+        """A loser's row in a subclass's table is merged into the survivor's, or holds the set."""
+        part, column = part_of(relation.table.model), relation.column
+        pointers = _pointers(relation, unions)
+        query = part.query()
+        rows = {
+            r[column]: r for r in reads.read_rows(part, query, column, pointers, lock=self.lock)
+        }
+        deeper = []
+        for union in unions if rows else ():
+            survivor, *losers = (rows.get(relation.value_for(row)) for row in union.rows)
+            if not (own := [row for row in losers if row]):
+                continue
+            above = union.found.subclass or self.schema.table
+            if (
+                survivor
+                and above in relation.table.lineage
+                and subclasses.can_merge_through(relation, self.schema.table)
+            ):
+                deeper.append(self._merge_subclass(relation, [survivor, *own], union.found))
+            else:
+                _hold_subclass(union.found, relation, self.depth)
+        if deeper:
+            self._survey(part, deeper)
+            for union in deeper:
+                _note_moves(part, union.found)
+
+    def _merge_subclass(self, relation: Relation, rows: list[Row], found: Related) -> Union:
+        part = part_of(relation.table.model)
+        choice = self._choice(found, [relation])
+        children = [_Child(row=r, after=r, links=[(relation, at)]) for at, r in enumerate(rows)]
+        first = _in_order_of_preference(part, children, choice)[0].row
+        inner = {r.column for r in relations_of(relation.table) if r.table is relation.table}
+        merged = subclasses.merge_rows(subclasses.layout_of(part), rows, first, inner)
+        found.subclass = relation.table
+        found.subclass_changes |= merged.changes
+        found.notes += merged.notes
+        found.problems += merged.problems
+        found.needs_person += merged.needs_person
+        kept = replace(children[0], row=rows[0] | merged.changes)
+        why = "collision" if merged.drops_values else "subclass"
+        found.drops += [self._drop(part, child, kept, why) for child in children[1:]]
+        return Union(rows, kept.row, found)
 
     def _needs_whole_rows(self, table: Table, relations: Sequence[Relation]) -> bool:
         many = any(relation.many_to_many for relation in relations)
@@ -160,8 +224,8 @@ class Survey:
             for related, group in children.values()
             for union in self._settle(table, related, group, uniques)
         ]
-        if deeper and self.depth < _DEEPEST:
-            Survey(self.schema, self.lock, self.depth + 1).run(table, deeper)
+        if deeper and self.depth < DEEPEST:
+            replace(self, depth=self.depth + 1)._survey(table, deeper)
             return
         for union in deeper:
             sentence = _("%(rows)s are nested too deeply to be folded together.")
@@ -203,14 +267,21 @@ class Survey:
     ) -> list[Union]:
         """Decide each child's fate. Returns the rows whose own children must follow them."""
         inner = list(filter(_is_inner_link, children))
+        if inner and _is_registered(table):
+            sentence = _(
+                "%(rows)s: one links two of these records, and is a record itself. "
+                "Change or delete it first."
+            )
+            found.hold("blocked", inner[0].links[0][0], sentence)
         found.drops += [self._drop(table, child, None, "inner_link") for child in inner]
         deeper = [Union([child.row], None, found) for child in inner]
         children = list(filterfalse(_is_inner_link, children))
         if not children:
             return deeper
-        choice = self._choice(found, children)
+        choice = self._choice(found, {r: None for child in children for r, _p in child.links})
         children = _in_order_of_preference(table, children, choice)
-        lost = collisions.clashes(uniques, [child.after for child in children])
+        pairs = [(child.row, child.after) for child in children]
+        lost = collisions.clashes(uniques, collisions.as_compared(table, uniques, pairs))
         folded: dict[int, list[Row]] = defaultdict(list)
         for at, rival in lost.items():
             if self._fold(table, found, children[at], children[rival], choice):
@@ -232,9 +303,8 @@ class Survey:
         found.moves += [Move(table, *change, pks, self.depth) for change, pks in moves.items()]
         return deeper
 
-    def _choice(self, found: Related, children: Sequence[_Child]) -> Any:
+    def _choice(self, found: Related, relations: Collection[Relation]) -> Any:
         """A person's choice for any of the table's relations, or else its policy."""
-        relations = list({relation: None for child in children for relation, _p in child.links})
         for source in (found.choices, self.schema.policies):
             for name in (name for relation in relations for name in relation.names):
                 if name in source:
@@ -243,14 +313,23 @@ class Survey:
 
     def _fold(self, table: Table, found: Related, child: _Child, kept: _Child, choice: Any) -> bool:
         relation = child.links[0][0]
-        if self._holds_records(table):
+        if self._holds_records(table) or _is_registered(table):
             sentence = _(
                 "%(rows)s: the merged record can have only one of two that are records themselves. "
                 "Merge those two, or change one of them, first."
             )
             found.hold("blocked", relation, sentence)
             return False
+        if table.tree:
+            sentence = _(
+                "%(rows)s: the merged record can have only one of two that are nodes of a tree. "
+                "Change or delete one first."
+            )
+            found.hold("blocked", relation, sentence)
+            return False
         differences = collisions.differences(table, child.after, kept.after)
+        if database.made_by_triggers(table, differences):
+            differences = []
         if differences and not _settles(table, choice, kept.row, child.row):
             rows = (_bare(table, kept.row), _bare(table, child.row))
             found.collisions.append(
@@ -270,9 +349,7 @@ class Survey:
             found.hold("blocked", relation, sentence)
             return False
         found.folds |= {loses: False, wins: True}
-        found.drops.append(
-            self._drop(table, child, kept, "collision" if differences else "identical")
-        )
+        found.drops.append(self._drop(table, child, kept, _why(table, child, kept, differences)))
         return True
 
     def _drop(self, table: Table, child: _Child, kept: _Child | None, why: Any) -> Drop:
@@ -294,7 +371,32 @@ def _pointers(relation: Relation, unions: Sequence[Union]) -> Pointers:
         for place, row in enumerate(union.rows):
             pointers[value_for(row)] = (union, place, new)
     pointers.pop(None, None)
+    if relation.field.is_relation and catalog.current().compares_loosely(stored_as(relation.field)):
+        # A child may spell its parent's key differently.
+        links = relation.query().values_list(relation.column, flat=True)
+        for value, pointer in list(pointers.items()):
+            pointers |= dict.fromkeys(links.filter(**{relation.column: value}), pointer)
     return pointers
+
+
+def _is_registered(table: Table) -> bool:
+    """Whether a row of this table is a record of any registered model."""
+    return any(schema.table.concrete is p.concrete for schema in schemas() for p in table.lineage)
+
+
+def _why(table: Table, child: _Child, kept: _Child, differences: Sequence[str]) -> str:
+    if differences:
+        return "collision"
+    return "index" if collisions.differences(table, child.after, kept.after) else "identical"
+
+
+def _note_moves(part: Table, found: Related) -> None:
+    """The preview counts the registered model's own relations, and these are not among them."""
+    for relation in relations_of(part):
+        own = [m for m in found.moves if (m.table, m.column) == (relation.table, relation.column)]
+        if not relation.type_column and (count := sum(len(move.pks) for move in own)):
+            sentence = _("%(rows)s: %(count)d moved to the surviving record.")
+            found.notes.append(sentence % {"rows": relation.label, "count": count})
 
 
 def _bare(table: Table, row: Row) -> Row:
@@ -318,13 +420,25 @@ def _in_order_of_preference(table: Table, children: list[_Child], choice: Any) -
 
 def _is_chosen(table: Table, choice: Mapping[str, Any], row: Row) -> bool:
     pk = table.pk_of(row)
-    return pk in choice["keep"] or table.key(pk) in choice["keep"]
+    return pk in choice["keep"] or public_key(table, pk) in choice["keep"]
 
 
 def _settles(table: Table, choice: Any, kept: Row, other: Row) -> bool:
     if isinstance(choice, Mapping):
         return _is_chosen(table, choice, kept) and not _is_chosen(table, choice, other)
     return choice == KEEP_SURVIVOR or (choice == KEEP_LATEST and bool(collisions.age_column(table)))
+
+
+def _deleted_flags(table: Table) -> list[str]:
+    roles = field_roles(table)
+    return [n for n, f in table.fields.items() if roles[n].bookkeeping and is_deleted_flag(f)]
+
+
+def _hold_if_survivor_deleted(union: Union, flag: str) -> None:
+    """No merge changes the flag, so a live record would vanish into a deleted one."""
+    if union.rows[0][flag] and not all(row[flag] for row in union.rows):
+        sentence = _("The surviving record is flagged as deleted. Choose another survivor.")
+        union.found.add_problem(Problem("survivor_deleted", None, sentence))
 
 
 def _hold_homeless(union: Union, relation: Relation) -> None:

@@ -4,9 +4,12 @@ from collections.abc import Iterable
 from inspect import signature
 from typing import Any
 
+from asgiref.sync import async_to_sync
 from django.db.models import Model, signals
 
-from crm_merge.schema.tables import Table
+from crm_merge import libraries
+from crm_merge.schema.tables import Table, table_of
+from crm_merge.storage import catalog
 
 
 def has_save_hooks(table: Table) -> bool:
@@ -18,6 +21,10 @@ def has_save_hooks(table: Table) -> bool:
 def takes_update_fields(table: Table) -> bool:
     parameters = signature(table.model.save).parameters.values()
     return any(p.name == "update_fields" or p.kind is p.VAR_KEYWORD for p in parameters)
+
+
+def takes_any_keyword(table: Table) -> bool:
+    return any(p.kind is p.VAR_KEYWORD for p in signature(table.model.save).parameters.values())
 
 
 def overrides_delete(table: Table) -> bool:
@@ -40,6 +47,28 @@ def any_in(tables: Iterable[Table]) -> bool:
         or _has_receivers(table.model, signals.m2m_changed)
         for table in set(tables)
     )
+
+
+def has_side_effects(tables: Iterable[Table]) -> bool:
+    """Whether writing to these tables runs code or a trigger."""
+    whole = {table_of(table.model) for table in tables}
+    return any_in(whole) or catalog.current().has_triggers(whole)
+
+
+def send_raw(signal: Any, model: type[Model], *, to_all: bool, **about: Any) -> None:
+    """Announce a row that is written exactly, with `raw=True` as `loaddata` does.
+
+    History and search libraries ignore such saves, so their receivers get `raw=False`. Without
+    `to_all`, only those are called.
+    """
+    plain, asynchronous = signal._live_receivers(model)
+    for receiver in [*plain, *map(async_to_sync, asynchronous)]:
+        if (recording := libraries.records_changes(receiver)) or to_all:
+            receiver(signal=signal, sender=model, raw=not recording, **about)
+
+
+def is_recorded_before_save(table: Table) -> bool:
+    return any(map(libraries.records_changes, signals.pre_save._live_receivers(table.model)[0]))
 
 
 def _has_receivers(sender: type[Model], *model_signals: Any) -> bool:

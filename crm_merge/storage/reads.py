@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS
-from django.db.models import Count, F, Q, QuerySet
+from django.db.models import Count, F, Q, QuerySet, Window
+from django.db.models.functions import DenseRank
 
 from crm_merge.schema.relations import Relation
 from crm_merge.schema.schema import Schema
@@ -58,6 +59,12 @@ def present(query: QuerySet[Any], pks: Iterable[Any]) -> set[Any]:
     """Which of these keys the query finds."""
     keys = query.using(DEFAULT_DB_ALIAS).order_by().values_list("pk", flat=True)
     return set(where_in(keys, "pk", pks))
+
+
+def ranks(table: Table, column: str, pks: Sequence[Any]) -> dict[Any, int]:
+    """A number for each row, which is the same where the database takes the values for equal."""
+    query = table.query().filter(pk__in=pks).annotate(_rank=Window(DenseRank(), order_by=column))
+    return dict(query.values_list("pk", "_rank"))
 
 
 def hidden_by_manager(schema: Schema, pks: Collection[Any]) -> set[Any]:

@@ -13,6 +13,7 @@ from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.models import Lookup
 
 from crm_merge.schema.tables import JSON_NULL, Field, Table, stored_as, table_of
+from crm_merge.storage import catalog
 
 T = TypeVar("T")
 
@@ -65,6 +66,8 @@ def _insert(
     table: Table, fields: Sequence[Field], rows: Sequence[Sequence[Any]], returning: str
 ) -> list[Any]:
     start = f"INSERT INTO {_name(table)} ({', '.join(_columns(fields))})"
+    if any(catalog.place_of(field) in catalog.current().fixed for field in fields):
+        start += " OVERRIDING SYSTEM VALUE"
     one_row = f"{start} VALUES ({', '.join(['%s'] * len(fields))})"
     return _run(one_row, lambda given: f"{start} SELECT * FROM {given} {returning}", fields, rows)
 
@@ -92,6 +95,18 @@ def delete(table: Table, pks: Sequence[Any]) -> None:
     one_row = f"{start} = ({', '.join(['%s'] * len(fields))})"
     rows = pks if table.composite else [(pk,) for pk in pks]
     _run(one_row, lambda given: f"{start} IN (SELECT * FROM {given})", fields, rows)
+
+
+def pointed_at(table: str, column: str, target: Field, values: Sequence[Any]) -> Iterator[int]:
+    """The index of each value of `target` that a column of a table without a model holds."""
+    connection = connections[DEFAULT_DB_ALIAS]
+    exists = f"EXISTS (SELECT 1 FROM {table} WHERE {connection.ops.quote_name(column)} = %s)"
+    for chunk in chunks(enumerate(_prepared_column(target, values)), 500):
+        with connection.cursor() as cursor:
+            cursor.execute(f"SELECT {', '.join([exists] * len(chunk))}", [v for _at, v in chunk])
+            yield from (
+                at for (at, _v), found in zip(chunk, cursor.fetchone(), strict=True) if found
+            )
 
 
 def _run(
@@ -138,6 +153,8 @@ def _array_type(field: Field) -> str | None:
     standard = stored.get_internal_type() in connection.data_types
     if not standard or type(stored).db_type is not models.Field.db_type:
         return None
+    if hasattr(field, "model") and catalog.place_of(field) in catalog.current().own_type:
+        return None
     # Without its length, because a cast would cut what the column itself refuses.
     return f"{stored.rel_db_type(connection).partition('(')[0]}[]"
 
@@ -160,6 +177,9 @@ class Among(Lookup):  # type: ignore[type-arg]
             marks = ", ".join(["%s"] * len(self.rhs))
             return f"likelihood({column} IN ({marks}), 0.0001)", [*parameters, *self.rhs]
         kind = _array_type(self.lhs.output_field)
+        if kind is None or isinstance(self.rhs[0], str):
+            # Without a cast, the texts take the column's own type, which may be an enum.
+            return f"{column} = ANY(%s)", [*parameters, list(self.rhs)]
         if kind == "integer[]" and max(map(abs, self.rhs)) >= 2**31:
             kind = "bigint[]"  # So that a number too large for the column just matches nothing.
         return f"{column} = ANY(%s::{kind})", [*parameters, _array(self.rhs)]

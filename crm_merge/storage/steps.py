@@ -9,8 +9,8 @@ from django.db import DEFAULT_DB_ALIAS
 from django.db.models import signals
 
 from crm_merge.schema.relations import Relation, relations_of
-from crm_merge.schema.tables import Row, Table, is_automatic_time, table_of
-from crm_merge.storage import hooks, reads, sql, writes
+from crm_merge.schema.tables import Part, Row, Table, is_automatic_time, table_of
+from crm_merge.storage import codec, hooks, reads, sql, writes
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +23,7 @@ class Move:
     new: Any
     pks: list[Any]
     #: 0 for the records' own children, 1 for the children of a child that is folded, and so on.
+    #: Below 0 for a summary that triggers keep, which comes after all of those.
     depth: int
 
     def backwards(self) -> "Move":
@@ -43,8 +44,9 @@ class Drop:
     relation: str
     row: Row
     kept: Row | None
-    #: "identical" to the kept row, lost a "collision", or an "inner_link" between two members.
-    why: Literal["identical", "collision", "inner_link"]
+    #: "identical" to the kept row, lost a "collision", an "inner_link" between two members, a
+    #: loser's row in a "subclass", or its entry in an "index" or a summary.
+    why: Literal["identical", "collision", "inner_link", "subclass", "index"]
     depth: int
 
 
@@ -97,7 +99,12 @@ def move(moves: Iterable[Move], *, backwards: bool = False, exactly: bool = Fals
     order = sorted(groups, key=lambda group: (group[0].label, group[1]), reverse=backwards)
     for table, column in order:
         group = groups[table, column]
-        if exactly or column in table.pk_names:
+        if isinstance(table, Part):
+            # Any value of a subclass, which SQL may be unable to compare.
+            writes.write_exactly(table, _edits(table, column, group))
+        elif exactly or column in table.pk_names:
+            if exactly and hooks.is_recorded_before_save(table):
+                writes.announce_coming(table, _edits(table, column, group))
             _move_in_bulk(table, column, group)
         elif table.model._meta.auto_created:
             _move_links(table, column, group)
@@ -125,7 +132,9 @@ def _edits(table: Table, column: str, moves: Sequence[Move]) -> list[writes.Edit
     steps = {pk: step for step in moves for pk in step.pks}
     rows = reads.rows_by_pk(table, steps, lock=True)
     return [
-        (row, {column: steps[pk].new}) for pk, row in rows.items() if row[column] == steps[pk].old
+        (row, {column: steps[pk].new})
+        for pk, row in rows.items()
+        if codec.same(table.fields[column], row[column], steps[pk].old)
     ]
 
 
@@ -134,7 +143,7 @@ def _move_by_saving(table: Table, column: str, moves: Sequence[Move]) -> None:
     edits, narrow = _edits(table, column, moves), hooks.takes_update_fields(table)
     for row, changes in edits:
         only = {"update_fields": [table.fields[column].name]} if narrow else {}
-        writes.edited_instance(table, row, changes).save(**only)
+        writes.edited_instance(table, row, changes).save(**only, **writes.save_options(table))
     # Many a save() writes its modified time, whatever it is asked for.
     times = [name for name, field in table.fields.items() if is_automatic_time(field)]
     writes.write_exactly(table, [(row, {name: row[name] for name in times}) for row, _ in edits])

@@ -1,34 +1,34 @@
 """Changing, deleting and restoring whole rows: through the host's code if it has any."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from datetime import datetime
-from functools import cache
 from typing import Any
 
-from django.apps import apps
-from django.db import DEFAULT_DB_ALIAS, connections, models
+from django.db import DEFAULT_DB_ALIAS, models
 from django.db.models import ProtectedError, RestrictedError, signals
 from django.db.models.expressions import DatabaseDefault
 from django.utils import timezone
 
+from crm_merge import libraries
 from crm_merge.errors import MergeRefused
-from crm_merge.schema.relations import relations_of
 from crm_merge.schema.tables import JSON_NULL, Field, Row, Table, copied
-from crm_merge.storage import hooks, reads, sql
+from crm_merge.storage import catalog, codec, hooks, reads, sql
+from crm_merge.storage.delete_guard import nothing_else_lost
 
 #: A row as it is, and the columns to change in it.
 Edit = tuple[Row, Row]
 
+_SAVE = {"update_fields": None, "using": DEFAULT_DB_ALIAS}
+
 
 def write_exactly(table: Table, edits: Sequence[Edit]) -> None:
     """Write just these values, running nobody's code."""
+    fixed = catalog.current().fixed
     for part in table.lineage:
-        own = {field.attname for field in part.own_fields}
+        own = {f.attname for f in part.own_fields if not fixed or catalog.place_of(f) not in fixed}
         touched = [(row, changes) for row, changes in edits if not own.isdisjoint(changes)]
-        changed = set().union(*(changes for _, changes in touched))
+        changed = own & set().union(*(changes for _, changes in touched))
         fields = [field for field in part.own_fields if field.attname in changed]
         names = [field.attname for field in fields]
         # One statement serves all rows: each is locked, so it can be given its own values again.
@@ -47,12 +47,14 @@ def save(table: Table, edits: Sequence[Edit]) -> list[Row]:
         now = {name: _now(table.fields[name]) for name in table.modified_times}
         edits = [(row, changes | now if changes else changes) for row, changes in edits]
         write_exactly(table, edits)
-        return [changes for _, changes in edits]
-    for at, (row, changes) in enumerate(edits):
-        # An earlier row's code may have written to this one, and a save writes every column.
-        current = reads.rows_by_pk(table, [table.pk_of(row)]).values() if at else [row]
-        for stored in current:
-            edited_instance(table, stored, changes).save()
+        if not (catalog.current().has_triggers([table]) or _has_objects(table, edits)):
+            return [changes for _, changes in edits]
+    else:
+        for at, (row, changes) in enumerate(edits):
+            # An earlier row's code may have written to this one, and a save writes every column.
+            current = reads.rows_by_pk(table, [table.pk_of(row)]).values() if at else [row]
+            for stored in current:
+                edited_instance(table, stored, changes).save(**save_options(table))
     saved = reads.rows_by_pk(table, [table.pk_of(row) for row, _ in edits])
     if len(saved) < len(edits):
         raise MergeRefused("The model's own code deleted the surviving record.", code="guard")
@@ -62,6 +64,18 @@ def save(table: Table, edits: Sequence[Edit]) -> list[Row]:
         {name: new[name] for name in names if name in asked or new[name] != old[name]}
         for old, asked, new in afterwards
     ]
+
+
+def _has_objects(table: Table, edits: Sequence[Edit]) -> bool:
+    """Whether a library's field is given an object, which it may read back as something else."""
+    names = [n for n, f in table.fields.items() if not type(f).__module__.startswith("django.")]
+    values = (changes.get(name) for name in names for _row, changes in edits)
+    return not all(value is None or codec.is_plain(value) for value in values)
+
+
+def save_options(table: Table) -> dict[str, Any]:
+    options = libraries.save_options(table.model)
+    return options if options and hooks.takes_any_keyword(table) else {}
 
 
 def edited_instance(table: Table, row: Row, changes: Row) -> Any:
@@ -91,17 +105,26 @@ def delete_exactly(table: Table, rows: Sequence[Row]) -> None:
         sql.delete(part, [part.pk_of(row) for row in rows])
 
 
-def delete(table: Table, rows: Sequence[Row], replaced: Collection[Any] = ()) -> set[Any]:
+def delete(
+    table: Table,
+    rows: Sequence[Row],
+    replaced: Collection[Any] = (),
+    staying: Collection[Table] = (),
+) -> set[Any]:
     """Delete these rows and no other. Returns the keys of those that were only flagged.
 
     The children of a `replaced` key stay, so `delete()`, which would cascade, is left out there.
     """
     if not hooks.has_delete_hooks(table):
         delete_exactly(table, rows)
-        return set()
+        triggered = catalog.current().has_triggers([table])
+        return reads.present(table.query(), map(table.pk_of, rows)) if triggered else set()
     for row in rows:
+        if table.tree:
+            # Deleting one node shifts the others.
+            row = reads.rows_by_pk(table, [table.pk_of(row)]).get(table.pk_of(row), row)
         try:
-            with _nothing_else_lost(table):
+            with nothing_else_lost(table, staying):
                 instance = table.instance(copied(row))
                 if table.pk_of(row) not in replaced:
                     instance.delete()
@@ -118,70 +141,16 @@ def delete(table: Table, rows: Sequence[Row], replaced: Collection[Any] = ()) ->
     return reads.present(table.query(), [table.pk_of(row) for row in rows])
 
 
-@contextmanager
-def _nothing_else_lost(table: Table) -> Iterator[None]:
-    """The last guard: refuse if deleting one row deletes any other, or unlinks a child.
-
-    It reads the statements themselves, so it also sees what a host's hook does.
-    """
-    connection = connections[DEFAULT_DB_ALIAS]
-    allowed = {_bare(part.concrete._meta.db_table): 1 for part in table.lineage}
-    links = {(_bare(r.table.concrete._meta.db_table), r.field.column) for r in relations_of(table)}
-    lost: list[str] = []
-
-    def watch(execute: Callable[..., Any], statement: str, *arguments: Any) -> Any:
-        result = execute(statement, *arguments)
-        found = _LOSSES.match(statement)
-        if found and (rows := arguments[-1]["cursor"].rowcount) > 0:
-            name = _bare(found["deleted"] or found["updated"])
-            if found["deleted"]:
-                allowed[name] = allowed.get(name, 0) - rows
-                if allowed[name] < 0 and name in _host_tables():
-                    lost.append(name)
-            elif (name, found["column"]) in links:
-                lost.append(name)
-        return result
-
-    with connection.execute_wrapper(watch):
-        yield
-    if lost:
-        raise MergeRefused(
-            f"Deleting a {table.model._meta.verbose_name} would also delete or unlink "
-            f"{_host_tables()[lost[0]]}, so nothing was merged.",
-            code="guard",
-        )
-
-
-def _bare(table_name: str) -> str:
-    return table_name.replace('"', "")
-
-
-# A table's name may hold spaces, and may follow its schema's.
-_NAME = r'(?:"[^"]+"|[\w.])+'
-_LOSSES = re.compile(
-    rf"\s*(?:DELETE\s+FROM\s+(?P<deleted>{_NAME})"
-    rf'|UPDATE (?P<updated>{_NAME}) SET "(?P<column>[^"]+)" = (?:%s|NULL) WHERE)',
-    re.IGNORECASE,
-)
-
-
-@cache
-def _host_tables() -> dict[str, str]:
-    return {
-        _bare(model._meta.db_table): str(model._meta.verbose_name_plural)
-        for model in apps.get_models(include_auto_created=True)
-        if not model._meta.proxy and model._meta.app_label != "crm_merge"
-    }
-
-
 def insert_exactly(table: Table, rows: Sequence[Row]) -> None:
     """Put rows back under their own keys. A column added since takes its default."""
+    computed = catalog.current().computed
     for part in table.lineage:
+        own = [field for field in part.own_fields if catalog.place_of(field) not in computed]
         groups: dict[tuple[Field, ...], list[list[Any]]] = defaultdict(list)
         for row in rows:
             values = {
                 field: row[field.attname] if field.attname in row else _default(field)
-                for field in part.own_fields
+                for field in own
             }
             given = {f: v for f, v in values.items() if not isinstance(v, DatabaseDefault)}
             groups[tuple(given)].append(list(given.values()))
@@ -194,15 +163,17 @@ def _default(field: Field) -> Any:
     return _now(field) if automatic else field.get_default()
 
 
+def announce_coming(table: Table, edits: Sequence[Edit]) -> None:
+    """Let an audit log compare rows that are about to be written exactly with the stored ones."""
+    for row, changes in edits if hooks.is_recorded_before_save(table) else ():
+        if changes:
+            instance = edited_instance(table, row, changes)
+            hooks.send_raw(signals.pre_save, table.model, to_all=False, instance=instance, **_SAVE)
+
+
 def announce_restored(table: Table, pks: Sequence[Any], *, created: bool) -> None:
-    """Tell receivers of rows written exactly, as `loaddata` does: with `raw=True`."""
+    """Tell receivers of rows that were written exactly."""
     if hooks.has_save_hooks(table) and not table.model._meta.auto_created:
         for row in reads.rows_by_pk(table, pks).values():
-            signals.post_save.send(
-                table.model,
-                instance=table.instance(row),
-                created=created,
-                update_fields=None,
-                raw=True,
-                using=DEFAULT_DB_ALIAS,
-            )
+            about = {"instance": table.instance(row), "created": created, **_SAVE}
+            hooks.send_raw(signals.post_save, table.model, to_all=True, **about)

@@ -44,7 +44,13 @@ def messages(monkeypatch, django_assert_num_queries):
         ({"relations": {"note": "stay"}}, "E007", "Did you mean “notes”?"),
         ({"relations": {"profile": "keep_lates"}}, "E007", "Did you mean “keep_latest”?"),
         ({"relations": {"notes": "stay"}}, "E008", "db_constraint=False"),
-        ({"relations": {"comments": "stay"}}, "E008", "cannot stay"),
+        ({"roles": {"notes": "history"}}, "E008", "cannot stay"),
+        ({"roles": {"pasword": "secret"}}, "E020", "Did you mean “password”?"),
+        ({"roles": {"title": ["encrypted", "secrt"]}}, "E020", "Did you mean “secret”?"),
+        ({"roles": {"title": "history"}}, "E020", "not a role of a field"),
+        ({"roles": {"title": "group:"}}, "E020", "not a role of a field"),
+        ({"roles": {"notes": "secret"}}, "E020", "not a role of a relation"),
+        ({"edit_permission": "change_customer"}, "E021", "app_label.codename"),
         ({"relations": {"seats": "keep_latest"}}, "E009", "get_latest_by"),
         ({"default_rules": {"rule": []}}, "E012", "rules"),
         ({"default_rules": {"rules": [{"fields": ["name"], "strategy": "sum"}]}}, "E012", "Name"),
@@ -71,19 +77,23 @@ def test_a_mistyped_exclusion_is_caught_beside_custom_fields_too(messages):
     assert (message.id, "“password”" in message.hint) == ("crm_merge.W003", True)
 
 
-def test_delete_hooks_are_warned_of(messages):
-    (message,) = messages(m.Member)
-    assert (message.id, "host.Member, host.Perk" in message.msg) == ("crm_merge.W002", True)
+def test_sound_roles_pass(messages):
+    roles = {"title": ["plain", "group:job"], "comments": "history", "shoe_size": "secret"}
+    assert messages(m.Customer, roles=roles, custom_fields=("data", list)) == []
+
+
+def test_a_model_with_its_own_delete_passes(messages):
+    assert messages(m.Member) == []
 
 
 def test_related_rows_in_another_database_are_refused(messages, settings):
     class Router:
         def db_for_write(self, model, **hints):
-            return "archive" if model is m.AuditEntry else None
+            return "archive" if model is m.Unconstrained else None
 
     settings.DATABASE_ROUTERS = [Router()]
     assert [message.id for message in messages(m.Customer)] == ["crm_merge.E010"]
-    assert messages(m.Customer, relations={"audit_entries": "stay"}) == []
+    assert messages(m.Customer, relations={"unconstrained": "stay"}) == []
 
 
 def test_a_link_of_several_columns_is_refused(messages, monkeypatch):
