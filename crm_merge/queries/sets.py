@@ -8,6 +8,7 @@ from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, 
 from django.db.models.functions import Cast, Lower, NullIf
 
 from crm_merge import access
+from crm_merge.libraries.choices import choices_of, holds_several
 from crm_merge.models import DuplicateSet, Member
 from crm_merge.queries import naming
 from crm_merge.schema.columns import Column
@@ -120,7 +121,9 @@ class Queue:
             linked = naming.seen(model, self.user).filter(naming.called(model, text))
             return Q(**{f"{field.name}__in": linked})
         if column.kind == "choice":
-            codes = [c for c, label in field.flatchoices if text.lower() in str(label).lower()]
+            codes = [c for c, label in choices_of(field) if text.lower() in str(label).lower()]
+            if holds_several(field):
+                return text_search.lists_any(field.name, codes)
             return Q(**{f"{field.name}__in": codes})
         return text_search.contains(field.name, text)
 

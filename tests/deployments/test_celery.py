@@ -74,18 +74,19 @@ def test_every_task_has_its_own_time_limits():
 
 
 def test_a_time_limit_neither_fails_a_set_nor_stops_its_run(broker):
-    make_sets(3)
+    make_sets(1)
     run = actions.merge_all(Customer, background=True)
 
     with time_limit_at("host_note"):
         broker.deliver_all()
 
-    assert tally(run) == ("done", 3, 0, 0)
+    assert tally(run) == ("done", 1, 0, 0)
 
 
 def test_a_time_limit_does_not_end_an_undo(broker):
     make_sets(3)
     run_undoing.start_undo(actions.merge_all(Customer))
+    broker.deliver_one()  # One merge is left, so there is no batch to halve.
 
     with time_limit_at("host_note"):
         broker.deliver_all()

@@ -8,7 +8,7 @@ from django.db import connection, connections
 from crm_merge import actions, signals
 from crm_merge.actions import run_undoing, sweeping
 from crm_merge.models import Merge, RunUndo
-from crm_merge.storage import statistics, transactions
+from crm_merge.storage import statistics, text_search, transactions
 from crm_merge.storage.streaming import stream
 from tests.background.tools import account_set, make_sets, states, tally
 from tests.deployments.journey import fetch, log_in, take_journey
@@ -189,6 +189,15 @@ def test_searches_work_on_a_case_insensitive_collation(db, client):
     assert "Élan 100% Ltd" in fetch(client, url("fix", found, **{"add-q": "élan 100%"}))
     actions.merge_set(found)
     assert "north shop" in fetch(client, url("history", model="host.account", q="shop"))
+
+
+def test_a_list_of_codes_is_searched_by_whole_codes(db):
+    for name in ("web", "fair,web", "webinar", ""):
+        Customer.objects.create(name=name)
+    names = Customer.objects.order_by("pk").values_list("name", flat=True)
+
+    assert list(names.filter(text_search.lists_any("name", ["web"]))) == ["web", "fair,web"]
+    assert not names.filter(text_search.lists_any("name", []))
 
 
 @pytest.mark.sqlite
