@@ -1,6 +1,7 @@
 """Contacts in the REST API, under Django's own permissions for them."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from django.db import models
@@ -15,7 +16,7 @@ from crm_merge import actions
 from crm_merge.api import errors, fields, values
 from crm_merge.api.endpoint import Endpoint, Paging, operation
 from crm_merge.api.fields import Flag, Input, Moment, Text
-from crm_merge.contacts.custom_values import to_json
+from crm_merge.contacts.custom_values import secret_names, to_json
 from crm_merge.contacts.models import Contact
 from crm_merge.contacts.tags import read_tags
 from crm_merge.mixins import DuplicateCheckSerializerMixin
@@ -74,6 +75,15 @@ class ContactSerializer(DuplicateCheckSerializerMixin, Input, ModelSerializer):
         model = Contact
         fields = [*(field.name for field in Contact._meta.fields), "save_anyway"]
 
+    @cached_property
+    def _secrets(self) -> set[str]:
+        return secret_names()
+
+    def to_representation(self, instance: Any) -> dict[str, Any]:
+        shown: dict[str, Any] = super().to_representation(instance)
+        shown["custom"] = {n: v for n, v in shown["custom"].items() if n not in self._secrets}
+        return shown
+
     def validate_reports_to(self, pk: int | None) -> int | None:
         living: int | None = actions.resolve(Contact, pk) if pk else None
         if pk and not living:
@@ -91,10 +101,11 @@ class ContactSerializer(DuplicateCheckSerializerMixin, Input, ModelSerializer):
         stored, faults = dict(self.instance.custom if self.instance else {}), {}
         for name, value in given.items():
             # What was read can be sent back, even if no field describes it.
-            if name in stored and repr(value) == repr(stored[name]):
+            is_readable = name in stored and name not in self._secrets
+            if is_readable and repr(value) == repr(stored[name]):
                 continue
             try:
-                if name not in columns and not (value is None and name in stored):
+                if name not in columns and not (value is None and is_readable):
                     raise ValueError(_("There is no such custom field."))
                 typed = None if value is None else values.typed(columns[name], value)
                 if isinstance(typed, list) and not all(isinstance(item, str) for item in typed):

@@ -3,27 +3,50 @@
 from collections.abc import Iterator
 from datetime import date
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
 
 import crm_merge
-from crm_merge.contacts.importing.consent import safeguard
 from crm_merge.contacts.models import Contact, CustomField
+from crm_merge.contacts.source_status import describes_record
+from crm_merge.registry import get_schema
+from crm_merge.schema.roles.by_name import roles_by_name
+from crm_merge.schema.roles.consent import consent_in
 from crm_merge.storage.sql import chunks
 from crm_merge.storage.streaming import stream
 
 
 def described_fields() -> list[crm_merge.CustomField]:
-    return [
-        crm_merge.CustomField(
-            name=name, label=label, type=type_, rule=safeguard(name, type_, consent)
-        )
-        for name, label, type_, consent in CustomField.objects.values_list(
-            "name", "label", "type", "consent"
-        )
-    ]
+    stored = CustomField.objects.values_list("name", "label", "type", "consent")
+    return [_described(*values) for values in stored]
+
+
+@lru_cache(maxsize=10_000)
+def _described(name: str, label: str, type_: str, consent: str) -> crm_merge.CustomField:
+    # A label can say more than the stored choice: "Deceased" names no way of getting in touch.
+    by_label = consent_in(label, is_flag=type_ == "boolean")
+    role = (
+        ()
+        if not consent or (by_label and not by_label.about_contact and consent == "opt_out")
+        else consent
+    )
+    # "Deleted" or "merged into" is true of one record, so the survivor keeps its own.
+    rule = {"strategy": "do_not_merge"} if describes_record(label) else None
+    return crm_merge.CustomField(name=name, label=label, type=type_, role=role, rule=rule)
+
+
+def is_secret(name: str) -> bool:
+    """Whether a text column of this name holds passwords or tokens."""
+    return roles_by_name({name: "text"}, {})[name].secret
+
+
+def secret_names() -> set[str]:
+    """The custom fields that are never shown or exported."""
+    withheld = get_schema(Contact).layout().withheld.values()
+    return {column.source for column in withheld if column.origin == "custom"}
 
 
 def to_json(value: Any) -> Any:

@@ -108,7 +108,7 @@ class Import(Subcommand):
         else:
             self.say(
                 f"Proposed {counted(len(rules), 'merge rule')}. Accept them on the Import page, "
-                "or run this again with --accept-rules. Merges keep opt-outs either way."
+                "or run this again with --accept-rules."
             )
         for name, sentence in proposals.in_words(rules[:PROBLEMS_SHOWN]):
             self.say(f"  {name}: {sentence}")

@@ -85,22 +85,17 @@ def test_bad_cells_can_be_kept_and_a_doubtful_opt_out_counts_as_one(load):
     assert (cy.email_opt_out, cy.custom) == (True, {"email_opt_out_as_written": "perhaps"})
 
 
-def test_accepted_proposals_keep_opt_outs_all_choices_and_one_whole_address(load):
+def test_accepted_proposals_keep_all_the_choices_of_a_multi_select(load):
     load(EXTRAS)
 
-    assert proposals.settle() == 3
+    assert proposals.settle() == 1
     actions.merge_all(Contact)
 
-    assert Contact.objects.get().custom == {
-        "sms_opt_out": True,
-        "interests": "Golf;Chess;Opera",
-        "other_street": "4 Mill Lane",
-        "other_city": "York",
-    }
+    assert Contact.objects.get().custom["interests"] == "Golf;Chess;Opera"
     assert proposals.waiting() == []
 
 
-def test_a_custom_opt_out_outlives_a_merge_even_if_its_rule_was_declined(load):
+def test_a_custom_opt_out_and_a_further_address_need_no_proposal(load):
     load(EXTRAS)
 
     assert proposals.settle([]) == 0
@@ -108,13 +103,14 @@ def test_a_custom_opt_out_outlives_a_merge_even_if_its_rule_was_declined(load):
 
     custom = Contact.objects.get().custom
     assert (custom["sms_opt_out"], custom["interests"]) == (True, "Golf;Chess")
+    assert (custom.get("other_street"), custom["other_city"]) != ("4 Mill Lane", "Leeds")
 
 
 def test_a_proposal_for_a_field_that_has_gone_is_dropped(load):
     load(EXTRAS)
     CustomField.objects.filter(name="interests").delete()
 
-    assert [rule["fields"][0] for rule in proposals.waiting()] == ["sms_opt_out", "other_street"]
+    assert proposals.waiting() == []
 
 
 def test_only_an_admin_settles_proposals(load):

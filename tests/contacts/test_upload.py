@@ -10,10 +10,10 @@ from django.test import Client
 
 import crm_merge.contacts.tasks
 import crm_merge.tasks  # noqa: F401
-from crm_merge import dispatch
+from crm_merge import actions, dispatch
 from crm_merge.actions import sweeping
 from crm_merge.contacts.importing import proposals
-from crm_merge.contacts.models import Contact, CustomField, Upload, UploadPart
+from crm_merge.contacts.models import Contact, CustomField, ImportedFile, Upload, UploadPart
 from crm_merge.contacts.uploading import drafts, pages, working
 from crm_merge.contacts.uploading.options import in_page_words
 from crm_merge.models import RuleSet
@@ -160,6 +160,34 @@ def test_a_file_that_cannot_be_read_says_why(send, monkeypatch, content, cause):
     monkeypatch.setattr(drafts, "MAX_MEGABYTES", 1)
 
     assert cause in send(content).html
+
+
+def stored_uploads():
+    parts = b"".join(UploadPart.objects.values_list("data", flat=True)).decode()
+    return f"{list(Upload.objects.values())} {parts}".lower()
+
+
+@pytest.mark.parametrize("remove", [Contact.delete, lambda c: actions.erase(Contact, c.pk)])
+def test_an_erased_person_leaves_every_upload_that_had_them(send, broker, remove):
+    bad = "Name,Email,Birthdate\nMira Holt,mira@example.com,since Lent\n"
+    send(bad, name="Mira Holt.csv").press("Import the contacts", on_error="keep")
+    send(bad).press("Import the contacts")
+    broker.deliver_all()
+    by_name, other = send("Surname,First Name\nHOLT,MIRA\n"), send("Name\nIvo Lund\n")
+    assert "since lent" in stored_uploads()
+
+    remove(Contact.objects.get())
+
+    assert not re.search("mira|holt|since lent", stored_uploads())
+    assert "someone in it has been erased or deleted" in again(by_name).text
+    assert again(other).all(".sample") == ["Ivo Lund"]
+    assert not ImportedFile.objects.filter(name__contains="Holt").exists()
+
+
+def test_a_password_is_not_among_the_samples(send):
+    page = send("Name,Password\nMira Holt,hunter2\n")
+
+    assert "hunter2" not in page.html
 
 
 def test_an_admin_accepts_the_proposed_rules_on_the_report(send, broker):

@@ -1,5 +1,6 @@
 """Bringing contacts up to date with the cells that changed since their rows were last imported."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -7,12 +8,14 @@ from django.db.models import F
 from django.utils import timezone
 
 from crm_merge.contacts.custom_values import to_json
-from crm_merge.contacts.importing.consent import OPT_OUTS, Consent, Kind
-from crm_merge.contacts.importing.headers import ADDRESS, FIELDS, NAME
+from crm_merge.contacts.importing.consent import OPT_OUTS
+from crm_merge.contacts.importing.headers import FIELDS
 from crm_merge.contacts.importing.records import Record
-from crm_merge.contacts.models import Contact, CustomField, ImportedRow
+from crm_merge.contacts.models import Contact, ImportedRow
+from crm_merge.contacts.source_status import describes_record
 from crm_merge.registry import get_schema
 from crm_merge.storage import journal, reads, sql
+from merge_rules.placeholders import is_placeholder
 
 # These say which row it is, or name another contact, so they are never copied.
 _NOT_COPIED = {"external_id", "source", "reports_to"}
@@ -37,10 +40,14 @@ class Changes:
         self.contacts = {contact.pk: contact for contact in locked}
         self.kept_opt_outs: list[int] = []
         self._edited: dict[int, set[str]] = {}
-        kinds = {CustomField.Consent.OPT_OUT.value: Kind.OUT}
-        consents = CustomField.objects.exclude(consent="").values_list("name", "consent")
-        self._consents = {name: Consent(kinds.get(kind, Kind.IN)) for name, kind in consents}
-        self._consents |= dict.fromkeys(OPT_OUTS, Consent(Kind.OUT))
+        columns = get_schema(Contact).layout().columns
+        self._consents = {name: c.role.consent for name, c in columns.items() if c.role.consent}
+        self._kinds = {name: column.role.match_kind for name, column in columns.items()}
+        self._own = {name for name, column in columns.items() if describes_record(column.label)}
+        self._groups: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        for name, column in columns.items():
+            if column.role.group:
+                self._groups[column.origin, column.role.group].add(name)
         merges = journal.standing(get_schema(Contact)).values_list("living_key", flat=True)
         self._merged = set(reads.where_in(merges, "living_key", list(map(str, contact_ids))))
 
@@ -60,13 +67,15 @@ class Changes:
     def fill(self, contact_id: int, values: Mapping[str, Any], names: set[str]) -> bool:
         """A merged-away row changed: it can fill a gap or set an opt-out."""
         contact, changed = self.contacts[contact_id], False
-        names = (names & values.keys()) - _NOT_COPIED
-        for group in (NAME, tuple(ADDRESS)):
+        names = {name for name in names - _NOT_COPIED if self._is_real(name, values.get(name))}
+        names -= self._own
+        for group in self._groups.values():
             # Part of another address is not a gap in this one.
-            if any(_get(contact, name) not in (None, values.get(name)) for name in group):
-                names -= set(group)
+            held = {name: _get(contact, name) for name in group}
+            if any(self._is_real(n, value) and value != values.get(n) for n, value in held.items()):
+                names -= group
         for name in names:
-            if _get(contact, name) is None or self._refuses(name, values[name]):
+            if not self._is_real(name, _get(contact, name)) or self._refuses(name, values[name]):
                 changed |= self._set(contact, name, values[name])
         return changed
 
@@ -93,7 +102,10 @@ class Changes:
 
     def _refuses(self, name: str, value: Any) -> bool:
         consent = self._consents.get(name)
-        return consent is not None and value is not None and consent.refuses(str(value))
+        return consent is not None and consent.refuses(value)
+
+    def _is_real(self, name: str, value: Any) -> bool:
+        return value is not None and not is_placeholder(value, self._kinds.get(name, ""))
 
     def _set(self, contact: Contact, name: str, value: Any) -> bool:
         before = _get(contact, name)

@@ -9,9 +9,10 @@ from typing import Any
 from django.core.exceptions import ValidationError
 
 from crm_merge.contacts.importing.cells import NO_VALUE, READERS, SHORT_YEAR
-from crm_merge.contacts.importing.consent import OPT_OUTS, Consent, read_opt_out
+from crm_merge.contacts.importing.consent import OPT_OUTS, ConsentColumn, read_opt_out
 from crm_merge.contacts.importing.headers import FIELDS
 from crm_merge.contacts.models import CustomField
+from merge_rules.placeholders import is_placeholder
 
 _ROUNDED = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+", re.IGNORECASE)
 # What tools write for "in no set". Taken as a set's id, it would merge strangers.
@@ -43,7 +44,9 @@ class FileColumn:
     type: str = "text"
     style: str = ""
     custom: CustomField | None = None
-    consent: Consent | None = None
+    consent: ConsentColumn | None = None
+    #: What it says about consent if all its cells turn out to be yes or no.
+    consent_as_flag: ConsentColumn | None = None
     #: The field that it fills in rows where that is empty, as a home email does for a work one.
     backs: str = ""
     #: What separates several values in one cell.
@@ -65,6 +68,8 @@ class FileColumn:
             return None
         if self.name in OPT_OUTS:
             return read_opt_out(text)
+        if self.type != "text" and is_placeholder(text):
+            return None
         value = READERS[self.type](text, self.style)
         if self.role is Role.FIELD:
             check_bounds(self.name, value)

@@ -8,8 +8,12 @@ from dataclasses import dataclass
 from anyascii import anyascii
 
 from crm_merge.contacts.models import Contact
+from crm_merge.schema.roles import field_roles
+from crm_merge.schema.roles.groups import ADDRESS, address_part
+from crm_merge.schema.tables import table_of
 
 FIELDS = {f.name: f for f in Contact._meta.fields if f.name not in ("id", "custom")}
+ROLES = field_roles(table_of(Contact))
 FULL_NAME = "full_name"
 NAME = ("first_name", "middle_name", "last_name", "suffix")
 
@@ -62,20 +66,6 @@ SECOND_PHONES = [
     *("personhomephone", "businessphone2", "homephone2"),
 ]
 
-ADDRESS = {
-    "street": "street streetaddress address address1 addressline1 street1 streetaddress1 strasse"
-    " adresse",
-    "street2": "street2 address2 addressline2 streetaddress2 extendedaddress",
-    "city": "city town towncity ort stadt ville ciudad citytownvillagelocality",
-    "state": "state stateprovince stateregion province statecounty region statecode",
-    "postal_code": "postalcode zip zipcode postcode zippostalcode plz postleitzahl codepostal",
-    "country": "country countryregion pays pais countrycode",
-    "latitude": "latitude lat",
-    "longitude": "longitude lng lon",
-}
-_PARTS = {alias: part for part, aliases in ADDRESS.items() for alias in aliases.split()}
-_PARTS |= dict.fromkeys(["street3", "pobox", "addresspobox", "formatted"], "")
-_ADDRESS_HEADER = re.compile(rf"(.{{0,40}}?)({'|'.join(_PARTS)})")
 # Whose address can be the contact's own, the likeliest first.
 _OWN_ADDRESSES = [
     *("", "mailing", "personmailing", "mailingaddress", "address1", "primary", "postal"),
@@ -117,7 +107,7 @@ ALWAYS_EXPORTED = OWN.keys() - {"otherphone"}
 
 def is_known(header: str) -> bool:
     word = plain(header)
-    return word in _MEANINGS or word in _PARTS
+    return word in _MEANINGS or bool(address_part.parts.get(word))
 
 
 def product_of(headers: Sequence[str]) -> str:
@@ -168,7 +158,7 @@ def candidates(headers: Sequence[str], product: str) -> list[Candidate]:
     return sorted(filter(None, map(in_context, found)))
 
 
-def addresses(headers: Sequence[str]) -> dict[str, dict[int, str]]:
+def _addresses(headers: Sequence[str]) -> dict[str, dict[int, str]]:
     """The columns of each address, by what their headers start with, and the part in each."""
     found: defaultdict[str, dict[int, str]] = defaultdict(dict)
     for index, header in enumerate(headers):
@@ -176,14 +166,14 @@ def addresses(headers: Sequence[str]) -> dict[str, dict[int, str]]:
         if word.endswith("ofpostaladdress"):
             word = f"postal{word.removesuffix('ofpostaladdress')}"
         # By itself, a region is more often a sales territory.
-        if word != "region" and (match := _ADDRESS_HEADER.fullmatch(word)):
-            found[match[1]][index] = _PARTS[match[2]]
+        if word != "region" and (match := address_part(word)):
+            found[match[0]][index] = match[1]
     return dict(found)
 
 
 def _own_address(headers: Sequence[str]) -> Iterator[Candidate]:
     """One address gives all the parts, so that two are never mixed."""
-    found = addresses(headers)
+    found = _addresses(headers)
 
     def merit(prefix: str) -> int:
         if any(headers[index] == part for index, part in found[prefix].items()):

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from crm_merge.contacts.importing import headers as vocabulary
 from crm_merge.contacts.importing.columns import FileColumn, Role
-from crm_merge.contacts.importing.consent import OPT_OUTS, Consent, Kind, consent_in
+from crm_merge.contacts.importing.consent import OPT_OUTS, ConsentColumn, consent_column
 from crm_merge.contacts.importing.custom_fields import CustomFields
 from crm_merge.contacts.importing.headers import FIELDS, FULL_NAME, plain
 from crm_merge.contacts.importing.outcome import ImportRefused, Options, quoted
 from crm_merge.contacts.models import CustomField
+from crm_merge.schema.roles.consent import Consent
 
 CUSTOM, SKIP, OPT_OUT, OPT_IN, SET_ID = "custom", "skip", "opt_out", "opt_in", "set_id"
 TYPED = {f"{CUSTOM}:{type_}": type_ for type_ in CustomField.Type.values}
@@ -19,7 +20,7 @@ SHARED = {CUSTOM, SKIP, OPT_OUT, OPT_IN, *TYPED}
 
 _EXPORTED_ID = "id"
 _ROLES = {FULL_NAME: Role.FULL_NAME, SET_ID: Role.SET_ID, _EXPORTED_ID: Role.EXPORTED_ID}
-_KINDS = {OPT_OUT: Kind.OUT, OPT_IN: Kind.IN}
+_CONSENTS = {OPT_OUT: Consent("opt_out"), OPT_IN: Consent("opt_in")}
 _BACKED = ("email", "other_email", "phone", "mobile", "company", FULL_NAME)
 _TYPES = {
     "BooleanField": "boolean",
@@ -40,7 +41,7 @@ class ColumnMap:
         self.product = "" if self.is_own_export else vocabulary.product_of(headers)
         self._candidates = self._find_candidates()
         self._meanings = {one.index: one.name for one in self._candidates}
-        self._consents = [consent_in(header) for header in headers]
+        self._consents = [consent_column(header) for header in headers]
         usual = self._targets({})
         self._chosen = {at: t for at, t in self._given(options).items() if t != usual[at]}
         self.columns = [self._column(*pair) for pair in enumerate(self._targets(self._chosen))]
@@ -87,9 +88,9 @@ class ColumnMap:
                 taken.add(one.name)
         if "other_phone" not in taken and (spare := self._second_phones(targets)):
             targets[spare[0]] = "other_phone"
-        by_kind = {kind: target for target, kind in _KINDS.items()}
+        by_role = {role: target for target, role in _CONSENTS.items()}
         return [
-            targets.get(index) or (consent and by_kind.get(consent.kind)) or CUSTOM
+            targets.get(index) or (consent and by_role.get(consent.role)) or CUSTOM
             for index, consent in enumerate(self._consents)
         ]
 
@@ -132,17 +133,23 @@ class ColumnMap:
             column.consent = self._consents[column.index]
             meaning = self._meanings.get(column.index, "")
             column.backs = meaning if meaning in _BACKED and not self.is_own_export else ""
-            if column.consent and self.is_own_export:
-                column.consent = replace(column.consent, sets=())
-        elif column.target in _KINDS:
-            column.consent = Consent(_KINDS[column.target], OPT_OUTS[:1])
+            column.consent_as_flag = consent_column(column.header, is_flag=True)
+            if self.is_own_export:
+                _set_no_opt_outs(column)
+        elif column.target in _CONSENTS:
+            column.consent = ConsentColumn(_CONSENTS[column.target], OPT_OUTS[:1])
 
     def _leave_topics_aside(self) -> None:
         """Leaving one newsletter is not leaving them all, if another column says who has."""
         if any(column.name == "email_opt_out" for column in self.columns):
             for column in self.columns:
-                if column.consent and column.consent.is_topic:
-                    column.consent = replace(column.consent, sets=())
+                if (consent := column.consent or column.consent_as_flag) and consent.is_topic:
+                    _set_no_opt_outs(column)
+
+
+def _set_no_opt_outs(column: FileColumn) -> None:
+    column.consent = column.consent and replace(column.consent, sets=())
+    column.consent_as_flag = column.consent_as_flag and replace(column.consent_as_flag, sets=())
 
 
 def _labels(headers: Sequence[str]) -> list[str]:

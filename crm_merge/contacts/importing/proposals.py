@@ -1,6 +1,6 @@
 """The merge rules that an import proposes for its custom fields."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from django.db import transaction
@@ -8,10 +8,10 @@ from django.utils.translation import gettext as _
 
 from crm_merge import access
 from crm_merge.actions.rules import save_rules
+from crm_merge.contacts.custom_values import is_secret
 from crm_merge.contacts.importing.columns import FileColumn
-from crm_merge.contacts.importing.consent import safeguard
-from crm_merge.contacts.importing.headers import addresses
 from crm_merge.contacts.models import Contact, CustomField, ImportedFile
+from crm_merge.contacts.source_status import describes_record
 from crm_merge.models import RuleSet
 from crm_merge.planning.rules import check_rules, choose_rules, parse_rules
 from crm_merge.registry import get_schema
@@ -20,38 +20,22 @@ Rule = dict[str, Any]
 
 
 def propose(columns: Sequence[FileColumn], new: Sequence[CustomField]) -> list[Rule]:
-    """Rules for the fields that an import has just made."""
+    """Rules that keep every choice, for the lists and multi-selects that an import has made."""
     delimiters = {column.name: column.delimiter for column in columns}
     rules = []
     for field in new:
         rule: Rule = {"name": field.label[:200], "fields": [field.name]}
-        if guard := safeguard(field.name, field.type, field.consent):
-            rules.append(rule | guard)
-        elif delimiter := delimiters.get(field.name):
+        if field.consent or describes_record(field.label) or is_secret(field.name):
+            continue  # A built-in rule decides it.
+        if delimiter := delimiters.get(field.name):
             rules.append(rule | {"strategy": "merge_all_values", "delimiter": delimiter})
         elif field.type == "list":
             rules.append(rule | {"strategy": "merge_all_values"})
-    named = {rule["fields"][0] for rule in rules}
-    return [*rules, *_address_groups([field for field in new if field.name not in named])]
-
-
-def _address_groups(fields: Sequence[CustomField]) -> Iterator[Rule]:
-    for prefix, parts in addresses([field.label for field in fields]).items():
-        named = {part: fields[index].name for index, part in reversed(parts.items())}
-        main = [named[part] for part in ("street", "city", "postal_code") if part in named]
-        if main and len(named) > 1:
-            fullest = [{"by": "filled", "field": name} for name in main]
-            stem = prefix.replace("address", " ").strip().capitalize()
-            yield {
-                "name": f"Address {stem}" if stem.isdigit() else f"{stem or 'Further'} address",
-                "fields": [fields[index].name for index in parts],
-                "strategy": "always_replace",
-                "priority": [*fullest, {"by": "most_populated"}],
-            }
+    return rules
 
 
 def waiting() -> list[Rule]:
-    """The proposals that still fit their fields, and whose fields no rule in force decides."""
+    """The proposals that still fit their fields, and whose fields no rule decides yet."""
     proposed = ImportedFile.objects.order_by("pk").values_list("proposed_rules", flat=True)
     if not (rules := [rule for rules in proposed for rule in rules]):
         return []
@@ -59,6 +43,9 @@ def waiting() -> list[Rule]:
     layout = schema.layout()
     in_force = parse_rules(layout, choose_rules(schema).document)
     decided = {field for rule in in_force.rules for field in rule.decides}
+    decided.update(
+        n for n, column in layout.columns.items() if column.role.consent or column.role.part
+    )
     found = []
     for rule in rules:
         if decided.isdisjoint(rule["fields"]) and not check_rules(layout, {"rules": [rule]}):
@@ -70,12 +57,7 @@ def waiting() -> list[Rule]:
 def in_words(rules: Sequence[Rule]) -> list[tuple[str, str]]:
     """Each rule's name, and what it does."""
     parsed = parse_rules(get_schema(Contact).layout(), {"rules": list(rules)}).rules
-    return [
-        (rule["name"], _("Keeps an opt-out over any other value."))
-        if rule.get("priority", [{}])[0].get("by") in ("ranked", "lowest")
-        else (rule["name"], one.describe())
-        for rule, one in zip(rules, parsed, strict=True)
-    ]
+    return [(rule["name"], one.describe()) for rule, one in zip(rules, parsed, strict=True)]
 
 
 @transaction.atomic

@@ -11,8 +11,8 @@ from typing import Any
 from crm_merge.contacts.custom_values import to_json
 from crm_merge.contacts.importing.cells import NO_VALUE, NO_YEAR
 from crm_merge.contacts.importing.columns import FileColumn, Role, check_bounds
-from crm_merge.contacts.importing.consent import OPT_OUTS, Kind
-from crm_merge.contacts.importing.headers import FIELDS, FULL_NAME, NAME, plain
+from crm_merge.contacts.importing.consent import OPT_OUTS
+from crm_merge.contacts.importing.headers import FIELDS, FULL_NAME, NAME, ROLES, plain
 from crm_merge.contacts.importing.mapping import ColumnMap
 from crm_merge.contacts.importing.outcome import KEEP, Problems, quoted
 from crm_merge.contacts.importing.sheets import Row
@@ -20,6 +20,7 @@ from crm_merge.contacts.source_ids import canonical
 from crm_merge.contacts.source_status import RecordState, StateReader
 from crm_merge.contacts.tags import read_tags, separator_in
 from merge_rules.names import SALUTATION, split_name
+from merge_rules.placeholders import is_placeholder
 
 _EMAILS, _PHONES = ("email", "other_email"), ("phone", "mobile")
 _MORE = dict.fromkeys(_EMAILS, "More emails") | dict.fromkeys(
@@ -187,7 +188,7 @@ class Reader:
     def _read_consent(self, column: FileColumn, cells: list[tuple[Record, str]]) -> None:
         assert column.consent
         refusals = set(filter(column.consent.refuses, {text for _, text in cells}))
-        if refusals or column.consent.kind is not Kind.STATUS:
+        if refusals or not column.consent.is_status:
             self.refusing.add(column.index)
         for record, text in cells:
             if text in refusals:
@@ -208,7 +209,8 @@ class Reader:
     def _offer(self, record: Record, free: Sequence[str], value: str, held: Sequence[str]) -> None:
         """Put a value in the first empty field of `free`, unless one of `held` has it."""
         fields = record.fields
-        if value and not any(fields.get(name) == value for name in held):
+        is_real = not is_placeholder(value, ROLES[free[0]].match_kind)
+        if is_real and not any(fields.get(name) == value for name in held):
             name = next((name for name in free if name not in fields), "")
             if name and len(value) <= (FIELDS[name].max_length or 0):
                 fields[name] = value
@@ -244,7 +246,7 @@ class Reader:
             if column.name in OPT_OUTS:
                 record.fields[column.name] = True
             elif column.consent and column.type == "boolean" and column.consent.refuses(text):
-                record.custom[column.name] = column.consent.kind is Kind.OUT
+                record.custom[column.name] = column.consent.role.sense == "opt_out"
 
     def _identify(self, record: Record, cells: list[str]) -> bool:
         record.source = record.fields.get("source", self.source)

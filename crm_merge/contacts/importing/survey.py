@@ -9,10 +9,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from crm_merge.contacts.custom_values import is_secret
 from crm_merge.contacts.importing import cells
 from crm_merge.contacts.importing.cells import DATE_ORDERS, DECIMAL_MARKS, NO_VALUE, READERS
 from crm_merge.contacts.importing.columns import FileColumn, Role
-from crm_merge.contacts.importing.consent import Kind
 from crm_merge.contacts.importing.mapping import ColumnMap
 from crm_merge.contacts.importing.outcome import KEEP, ImportRefused, Options, RowProblem, quoted
 from crm_merge.contacts.importing.sheets import Row
@@ -79,6 +79,8 @@ class Survey:
             if survey.has_short_years and column.role is Role.FIELD:
                 label = quoted(column.label)
                 notes.append(f"Two-digit years in {label} were read as the last hundred years.")
+            if column.type == "boolean" and column.consent_as_flag:
+                column.consent = column.consent_as_flag
             if column.custom and column.type == "text":
                 column.delimiter = choices.delimiter()
             if not (column.header or survey.is_filled):
@@ -125,10 +127,14 @@ class _Readings:
         types = list(_SHAPES) if self.is_free else [column.type]
         if self.is_free and (_IDENTIFIER.search(column.name) or column.backs):
             types = ["boolean", "date", "datetime", "list"]
+        if self.is_free and is_secret(column.name):
+            types = []
         self.readings = [(type_, style) for type_ in types for style in styles.get(type_, ("",))]
         self.is_filled = self.shows_order = self.has_short_years = self._has_value = False
         self.doubts: dict[str, tuple[int, str]] = {}
-        self._is_flag = column.consent is not None and column.consent.kind is not Kind.STATUS
+        self._is_flag = bool(
+            column.consent_as_flag or (column.consent and not column.consent.is_status)
+        )
         self._with_fraction: set[str] = set()
 
     @property

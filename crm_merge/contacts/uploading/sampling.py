@@ -9,12 +9,14 @@ from typing import Any
 
 from django.utils.text import Truncator
 
+from crm_merge.contacts.custom_values import is_secret
 from crm_merge.contacts.importing.importer import read_table
 from crm_merge.contacts.importing.mapping import CUSTOM
 from crm_merge.contacts.importing.outcome import ImportRefused, Options
 from crm_merge.contacts.importing.sheets import check_size, open_sheets
 from crm_merge.contacts.importing.table import HEADER_WITHIN, FileTable
 
+_HIDDEN = "••••••"
 _ROWS = 100
 _VALUES = 3
 _LONGEST_VALUE = 60
@@ -33,7 +35,8 @@ def take_sample(data: bytes, options: Options) -> dict[str, Any]:
     values = []
     for at in range(len(table.headers)):
         distinct = dict.fromkeys(row[at] for row in below if at < len(row) and row[at])
-        values.append([_short(text) for text in islice(distinct, _VALUES)])
+        shown = [_short(text) for text in islice(distinct, _VALUES)]
+        values.append([_HIDDEN] if shown and is_secret(table.headers[at]) else shown)
     return sample | {"headers": table.headers, "values": values, "line": table.header_line}
 
 
