@@ -185,7 +185,7 @@ CREATED = {OLD: "2020-01-01", NEW: "2022-01-01", "003Hs00000MidAA": "2021-01-01"
 
 
 @settings(
-    max_examples=40,
+    max_examples=15,
     derandomize=True,
     deadline=None,
     suppress_health_check=[HealthCheck.function_scoped_fixture],

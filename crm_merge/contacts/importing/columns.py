@@ -68,7 +68,7 @@ class FileColumn:
             return None
         if self.name in OPT_OUTS:
             return read_opt_out(text)
-        if self.type != "text" and is_placeholder(text):
+        if self.type not in ("text", "list") and is_placeholder(text):
             return None
         value = READERS[self.type](text, self.style)
         if self.role is Role.FIELD:

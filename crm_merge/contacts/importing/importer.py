@@ -7,6 +7,7 @@ from pathlib import Path
 from django.db import transaction
 
 from crm_merge import access
+from crm_merge.actions.checking import note_bulk_write
 from crm_merge.actions.runs import Progress
 from crm_merge.contacts.importing.columns import FileColumn, Role
 from crm_merge.contacts.importing.mapping import ColumnMap
@@ -115,6 +116,8 @@ class FileImport:
         if self.file.pk and reader.tag_separators:
             [(self.file.tag_separator, _times)] = reader.tag_separators.most_common(1)
             self.file.save(update_fields=["tag_separator"])
+        if summary.updated:
+            note_bulk_write(Contact)
         make_sets(store.sets, summary)
         summary.notes += store.notes()
         if reader.yearless:
