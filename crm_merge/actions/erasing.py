@@ -60,6 +60,7 @@ def forget_deleted(schema: Schema, deleted: Mapping[Any, Row]) -> None:
         # Where the host has cleared out a flagged loser, the person lives on in the survivor.
         if cleared := journal.lingering_among(schema, keys):
             journal.lingering(schema).filter(key__in=cleared).update(lingers=False)
+            _forget_mentions(schema, cleared, [deleted[table.pk(key)] for key in cleared])
         gone = [key for key in keys if key not in cleared]
         _erase(schema, gone, [deleted[table.pk(key)] for key in gone])
         # Otherwise a new record that takes the key would inherit this one's past.

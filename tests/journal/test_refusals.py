@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from crm_merge import actions
 from tests.host.tools import fresh, make, rule
-from tests.host.topics.journal import Cover, Patient
+from tests.host.topics.journal import Cover, Patient, Reader
 
 #: For each field: values that allow contact or say nothing, and the value that refuses it.
 FIELDS = {
@@ -74,6 +74,14 @@ def test_a_refusal_goes_back_through_a_chain_of_merges(a):
     for merge in reversed(merges):
         actions.undo(merge)
     assert [refusals(record) for record in (a, b, c)] == [{"no_post"}] * 3
+
+
+def test_a_refusal_made_in_a_flagged_losers_own_row_stays():
+    a, b = make(Reader), make(Reader)
+    merge = actions.merge([a, b], survivor=a)
+    Reader.objects.filter(pk=b.pk).update(unsubscribed=True)
+    actions.undo(merge)
+    assert (fresh(b).unsubscribed, fresh(b).deleted) == (True, False)
 
 
 @pytest.mark.parametrize("kept", [0, 1], ids=["survivors", "losers"])

@@ -65,6 +65,17 @@ class Correspondent(models.Model):
     name = models.CharField(max_length=80, blank=True)
 
 
+class Reader(models.Model):
+    """A merged-away one is only flagged, so an unsubscribe link can still reach its row."""
+
+    unsubscribed = models.BooleanField(default=False)
+    deleted = models.BooleanField(default=False)
+
+    def delete(self, *args, **kwargs):
+        self.deleted = True
+        self.save()
+
+
 CUSTOM = [
     CustomField(name="no_post", type="boolean"),
     CustomField(name="newsletter_opt_in"),
@@ -80,3 +91,4 @@ def register():
         custom_fields=("extra", lambda: CUSTOM),
     )
     crm_merge.register(Correspondent)
+    crm_merge.register(Reader)
