@@ -162,7 +162,7 @@ def _newer_values(schema: Schema, instance: Model, read_at: datetime, names: set
                 loaded.setdefault(name, replaced[name])
     newer = {name: current[name] for name, value in loaded.items() if own.get(name) == value}
     if (name := schema.json_name or "") in loaded and name not in newer:
-        versions = (current[name], loaded[name], own.get(name))
+        versions: tuple[Any, ...] = (current[name], loaded[name], own.get(name))
         if all(isinstance(version, dict) for version in versions):
             newer[name] = revert_keys(*versions)
     return {name: value for name, value in newer.items() if value is not JSON_NULL}

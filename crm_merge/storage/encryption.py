@@ -86,7 +86,7 @@ def _encrypted_by(field: Field, value: Any) -> str | bytes | None:
         stored = bytes(stored) if isinstance(stored, bytearray | memoryview) else stored
         hidden = isinstance(stored, str | bytes) and not _shows(stored, value)
         if hidden and _decrypted_by(field, stored) == value:
-            return stored  # type: ignore[no-any-return]
+            return stored
     return None
 
 

@@ -95,7 +95,8 @@ class Renames:
 def _steps() -> list[_Step]:
     loader = MigrationLoader(None, load=False, ignore_no_migrations=True)
     loader.load_disk()
-    on_disk, steps = loader.disk_migrations, []
+    on_disk = loader.disk_migrations
+    steps: list[_Step] = []
     for key, migration in sorted(on_disk.items()):
         if not any(tuple(replaced) in on_disk for replaced in migration.replaces):
             # A squashed migration is recorded as applied long after its steps were.
@@ -153,7 +154,7 @@ def _column_steps(table: Table) -> list[_Step]:
 
 
 def _by_former_label() -> dict[str, Table]:
-    found = {}
+    found: dict[str, Table] = {}
     for model in apps.get_models():
         former = [step.old for step in _model_renames(model)]
         found |= dict.fromkeys(former, table_of(model))

@@ -12,6 +12,7 @@ from django.utils.translation import gettext as _
 
 from crm_merge.errors import UndoRefused
 from crm_merge.models import Merge
+from crm_merge.schema.layout import Layout
 from crm_merge.schema.roles import field_roles
 from crm_merge.schema.tables import Row, Table
 from crm_merge.storage import codec, encryption
@@ -86,6 +87,20 @@ class Snapshot:
             notes=list(dict.fromkeys(reader.notes)),
             problems=list(dict.fromkeys(reader.problems)),
         )
+
+
+def without_custom_secrets(layout: Layout, row: Row) -> Row:
+    """The survivor's whole or partial row without its secret custom fields, for a snapshot.
+
+    No merge changes them, and an undo leaves alone a custom field that the snapshot lacks.
+    """
+    if not (layout.withheld and layout.json_name in row):
+        return row
+    secret = [c.source for c in layout.withheld.values() if c.origin == "custom" and c.role.secret]
+    values = layout.custom_values(row)
+    if values.keys().isdisjoint(secret):
+        return row
+    return row | {str(layout.json_name): _without(values, secret)}
 
 
 def read(merge: Merge) -> Snapshot | None:
