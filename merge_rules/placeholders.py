@@ -69,7 +69,9 @@ _NO_DATE = {
 _NO_BIRTHDATE = _NO_DATE | {date(1901, 1, 1), date(1970, 1, 1), date(9999, 12, 31)}
 
 _LONGEST = 40
-_SILENT = str.maketrans("", "", string.whitespace + "\"'#(),-.:;<=>?[]_{}~–—")
+_PUNCTUATION = string.whitespace + "\"'#(),-.:;<=>?[]_{}~"
+_SILENT, _SILENT_BYTES = str.maketrans("", "", _PUNCTUATION + "–—"), _PUNCTUATION.encode()
+_LOWER = bytes(range(256)).lower()
 _NOT_DIGITS = re.compile(r"\D+")
 _ISO_DATE = re.compile(r"(\d{4})[-/.]?(\d\d)[-/.]?(\d\d)(?!\d)")
 
@@ -87,13 +89,13 @@ def placeholder_test(kind: str) -> Test:
     """`is_placeholder` for one kind of field, for a caller that has many values."""
     if kind in ("date", "birthdate"):
         return _date_test(_NO_BIRTHDATE if kind == "birthdate" else _NO_DATE)
-    words = _BY_KIND.get(kind, _NOT_A_DETAIL)
+    words = _BY_KIND.get(kind, _NOT_A_DETAIL) | {""}
     is_filler = _FILLERS.get(kind)
 
     def test(value: Any) -> bool:
         if not isinstance(value, str):
             return False
-        if len(value) <= _LONGEST and (not (bare := _bare(value)) or bare in words):
+        if len(value) <= _LONGEST and _bare(value) in words:
             return True
         return is_filler is not None and is_filler(value)
 
@@ -101,6 +103,8 @@ def placeholder_test(kind: str) -> Test:
 
 
 def _bare(text: str) -> str:
+    if text.isascii():  # A bulk merge tests every value, and bytes are much quicker to strip.
+        return text.encode().translate(_LOWER, _SILENT_BYTES).decode()
     return text.lower().translate(_SILENT)
 
 

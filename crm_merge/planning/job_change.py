@@ -1,9 +1,8 @@
 """Noticing that a person's records are from different employers, and which job is the newer."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from itertools import combinations
 from typing import Any
 
 from crm_merge.schema.columns import Column
@@ -49,19 +48,31 @@ class JobColumns:
         dated = [c for c in own if c.kind in ("date", "datetime")]
         self.times = [c.name for c in dated if c.automatic or c.name in _CREATED]
 
-    def change_in(self, records: Mapping[Any, Record]) -> JobChange | None:
-        if not self.applies:
+    def change_in(self, records: Collection[Record]) -> JobChange | None:
+        if not self.applies or not (latest := self._latest_with_a_job(records)):
             return None
-        jobs = {self._job(record): record for record in records.values()}.values()
-        for first, second in combinations(jobs, 2):
-            if field := self._differing_field(first, second):
-                return JobChange(field=field, current=self._current(list(records.values())))
-        return None
+        others = [r for r in records if r is not latest]
+        differing = [(r, field) for r in others if (field := self._differing_field(latest, r))]
+        if not differing:
+            return None
+        current = None
+        if all(self._is_later(latest, record) for record, _field in differing):
+            has_email = any(not is_empty(latest.get(name)) for name in self.emails)
+            current = CurrentJob(
+                record_id=latest["id"],
+                fields=[*self.whole, *(self.bounces if has_email else ())],
+                if_filled=[*self.emails, *self.phones],
+            )
+        return JobChange(field=differing[0][1], current=current)
 
-    def _job(self, record: Record) -> tuple[Any, ...]:
-        names = (*self.companies, *self.accounts, *self.titles)
-        domains = (str(record.get(name)).rpartition("@")[2] for name in self.emails)
-        return (*(str(record.get(name)) for name in names), *domains)
+    def _latest_with_a_job(self, records: Collection[Record]) -> Record | None:
+        """The latest record that names a company; failing that an account, or else a title."""
+        for kind, names in (("company", self.companies), ("", self.accounts), ("", self.titles)):
+            if found := [r for r in records if any(_is_real(r.get(name), kind) for name in names)]:
+                return max(
+                    found, key=lambda r: [_day(r.get(name) or date.min) for name in self.times]
+                )
+        return None
 
     def _differing_field(self, first: Record, second: Record) -> str | None:
         """Another company's name is enough. Otherwise two lesser signs must agree."""
@@ -70,7 +81,7 @@ class JobColumns:
             return None
         if companies := _pairs(first, second, self.companies, "company"):
             name, one, other = companies[0]
-            return None if same_employer(one, other) else name
+            return None if one == other or same_employer(one, other) else name
         titles = _pairs(first, second, self.titles, "job_title")
         signs = bool(accounts) + any(a.casefold() != b.casefold() for _name, a, b in titles)
         if not signs:
@@ -83,19 +94,6 @@ class JobColumns:
         if signs < 2:
             return None
         return accounts[0][0] if accounts else (self.companies or self.accounts or self.titles)[0]
-
-    def _current(self, records: list[Record]) -> CurrentJob | None:
-        """The record that is later, by every date, than each record from another employer."""
-        for record in sorted(records, key=lambda r: sum(is_empty(r.get(n)) for n in self.whole)):
-            others = [other for other in records if self._differing_field(record, other)]
-            if others and all(self._is_later(record, other) for other in others):
-                has_email = any(not is_empty(record.get(name)) for name in self.emails)
-                return CurrentJob(
-                    record_id=record["id"],
-                    fields=[*self.whole, *(self.bounces if has_email else ())],
-                    if_filled=[*self.emails, *self.phones],
-                )
-        return None
 
     def _is_later(self, record: Record, other: Record) -> bool:
         gaps = [
@@ -118,8 +116,12 @@ def _pairs(
     return [
         (name, str(one).strip(), str(other).strip())
         for name, one, other in found
-        if not any(is_empty(value) or is_placeholder(value, kind) for value in (one, other))
+        if _is_real(one, kind) and _is_real(other, kind)
     ]
+
+
+def _is_real(value: Any, kind: str) -> bool:
+    return not (is_empty(value) or is_placeholder(value, kind))
 
 
 def _day(moment: date) -> date:

@@ -110,7 +110,7 @@ class Planner:
         forced = request.survivor is None and bool(protected)
         survivor = protected[0] if forced else request.survivor
         rules = self._rules_for(layout)
-        job_change = rules.jobs.change_in(records)
+        job_change = rules.jobs.change_in(records.values())
         merge = partial(
             rules.engine.merge,
             records.values(),

@@ -6,7 +6,7 @@ from typing import Any
 from .combining import parts
 from .draft import Draft
 from .rule import Rule
-from .values import detached, is_empty
+from .values import alike_key, detached, is_empty
 from .vocabulary import JOINS, PICKS
 
 
@@ -64,7 +64,10 @@ def _lost(draft: Draft, field: str, others: list[Any]) -> list[Any]:
     rule, result = draft.rule_for(field), draft.values[field]
     key = rule.key
     if len(others) == 1 and rule.strategy in PICKS and field not in draft.kept:
-        return [] if key(others[0]) == key(result) else [detached(others[0])]
+        other = others[0]
+        if type(other) is str is type(result) and key is alike_key:  # Most values, without a call.
+            return [] if other.strip().casefold() == result.strip().casefold() else others
+        return [] if key(other) == key(result) else [detached(other)]
     seen: set[Hashable] = {key(result), *draft.kept.get(field, ())}
     if rule.strategy in JOINS and draft.bases[field][0] != "unusable":
         pieces = result.split(rule.delimiter) if isinstance(result, str) else ()

@@ -30,7 +30,8 @@ OPT_INS = """
     newsletter opt_in email_opt_in EMAILOPTIN OptedIn subscribed is_subscribed accepts_marketing
     ACCEPTSMARKETING marketing_consent consent gdpr_consent allow_marketing allow_emails can_email
     ok_to_call may_contact wants_newsletter receive_newsletter receives_promotions contactable
-    marketing email_marketing marketing_emails send_newsletter sms_allowed email_ok agreed_to_marketing
+    marketing email_marketing marketing_emails send_newsletter sms_allowed email_ok
+    agreed_to_marketing
     email_notifications on_mailing_list is_subscriber newsletter_subscription notifications_enabled
     permission_to_contact not_opted_out
 """

@@ -136,6 +136,6 @@ def _encrypts(field: Field) -> bool:
     try:
         stored = field.get_db_prep_save(_TRIAL_TEXT, connection)
         hidden = _TRIAL_TEXT not in str(stored).lower()
-        return hidden and field.from_db_value(stored, None, connection) == _TRIAL_TEXT  # type: ignore[union-attr]
+        return hidden and field.from_db_value(stored, None, connection) == _TRIAL_TEXT
     except Exception:  # The field takes only values of its own kind, as a phone number does.
         return False
