@@ -173,6 +173,7 @@ class PlanSerializer(OutcomeSerializer):
     survivor = Text()
     problems = ProblemSerializer(many=True, help_text="Any of these refuses the merge.")
     collisions = CollisionSerializer(many=True)
+    notes = Texts(help_text="What else the merge does, such as moving the branches of a tree.")
     rules = RulesUsedSerializer()
 
 
@@ -217,6 +218,7 @@ def describe(plan: Plan, user: access.User) -> dict[str, Any]:
             for rows in queries.related_rows(plan)
         ],
         "collisions": _collisions(plan, user),
+        "notes": plan.related.notes,
         "rules": plan.rule_version,
     }
 

@@ -30,6 +30,7 @@ def refusal_for(plan: Plan) -> MergeRefused | None:
         *_different_parents(plan),
         *_job_change(plan),
         *_dropped_values(plan),
+        *plan.related.needs_person,
     ]
     if not problems:
         return None

@@ -49,7 +49,7 @@ def related_rows(plan: Plan) -> list[RelatedRows]:
                     relation=relation,
                     counts=dict(zip(plan.rows, counts, strict=True)),
                     moved=moved[relation.table, relation.column],
-                    stays=schema.stays(relation),
+                    stays=schema.stays(relation) or relation in related.staying,
                     folded=[drop for drop in related.drops if drop.relation == relation.name],
                     collisions=[c for c in related.collisions if c.relation == relation.name],
                 )

@@ -7,6 +7,7 @@ from django.db import models
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
+from crm_merge.libraries.choices import choices_of, chosen_in, holds_several
 from crm_merge.models import Confidence
 from crm_merge.queries.sets import TABS, Queue, facets
 from crm_merge.review.pages import cleaned
@@ -99,6 +100,8 @@ def value_form(column: Column, current: Any, data: Any = None) -> forms.Form:
     field = _input(column, current)
     field.required, field.label = False, column.label
     field.widget.attrs |= {"aria-label": column.label, "autofocus": True, "data-focus": True}
+    if column.field is not None and holds_several(column.field):
+        current = chosen_in(column.field, current)
     form = forms.Form(data, initial={"typed": current}, use_required_attribute=False)
     form.fields["typed"] = field
     return form
@@ -110,8 +113,10 @@ def _input(column: Column, current: Any) -> Any:
     if column.kind == "boolean":
         choices = [*(blank if field is None or field.null else []), *_YES_NO]
         return forms.TypedChoiceField(choices=choices, coerce="True".__eq__, empty_value=None)
+    if field is not None and holds_several(field):
+        return forms.MultipleChoiceField(choices=choices_of(field))
     if field is not None and field.choices:
-        choices = [*blank, *field.flatchoices]
+        choices = [*blank, *choices_of(field)]
         return forms.TypedChoiceField(choices=choices, coerce=field.to_python, empty_value=None)
     if column.kind == "date":
         return forms.DateField(widget=forms.DateInput({"type": "date"}, "%Y-%m-%d"))

@@ -13,6 +13,7 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 
 from crm_merge import access
+from crm_merge.libraries.choices import label_of
 from crm_merge.queries import naming
 from crm_merge.schema.columns import Column, field_column
 from crm_merge.schema.schema import Schema
@@ -60,8 +61,8 @@ class Words:
         if column.kind == "link":
             known = self._names[field.target_field].get(value)
             return known or _("A record that is gone, or hidden from you")
-        if field is not None and field.choices and not isinstance(value, list | dict):
-            return str(dict(field.flatchoices).get(value, value))
+        if field is not None and field.choices and not isinstance(value, dict):
+            return label_of(field, value)
         return self._plain(value)
 
     def _plain(self, value: Any) -> str:

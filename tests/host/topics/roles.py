@@ -29,7 +29,12 @@ class Supporter(models.Model):
     api_token = models.CharField(max_length=40, blank=True)
     reference = models.CharField(max_length=20, blank=True, editable=False)
     account = models.OneToOneField(
-        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+"
+        settings.AUTH_USER_MODEL,
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        related_name="+",
+        db_constraint=False,  # This app has no migrations, so its tables come before auth's.
     )
     created_at = models.DateField(null=True, blank=True)
 
