@@ -26,7 +26,7 @@ from crm_merge.contacts.importing.sheets import open_sheets, read_bytes
 from crm_merge.contacts.importing.store import Store
 from crm_merge.contacts.importing.survey import Survey
 from crm_merge.contacts.importing.table import FileTable, find_table
-from crm_merge.contacts.models import CustomField, ImportedFile
+from crm_merge.contacts.models import Contact, CustomField, ImportedFile
 from crm_merge.logs import log_done, who
 from crm_merge.storage import transactions
 
