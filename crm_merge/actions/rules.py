@@ -14,7 +14,9 @@ from crm_merge import access
 from crm_merge.access import User
 from crm_merge.errors import Refused
 from crm_merge.models import FieldTag, Rule, RuleSet, RuleVersion
-from crm_merge.planning.rules import check_rules
+from crm_merge.planning import overruling
+from crm_merge.planning.overruling import Overruled
+from crm_merge.planning.rules import check_rules, choose_rules
 from crm_merge.registry import get_schema
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import transactions
@@ -59,11 +61,13 @@ def edit_rules(
     active: bool,
     based_on: int | None = None,
     note: str = "",
+    confirmation: str | None = None,
     user: User = None,
 ) -> RuleVersion | None:
     """Save a new or stored rule set. Returns the new version, or None if the rules are the same.
 
     `based_on` is the number of the version that was edited: a later one refuses the edit.
+    Unless `confirmation` is None, it must accept the document's `risks_to_confirm`.
     """
     access.require(user, "configure")
     name = _checked_name(name)
@@ -75,6 +79,7 @@ def edit_rules(
             raise Refused(taken % {"name": name}, code="name_taken")
         stored = _fresh(rule_set, based_on) if rule_set.pk else siblings.model()
         stored.content_type_id, stored.name = rule_set.content_type_id, name
+        _require_confirmation(stored, document, active, confirmation)
         stored.save()
         version = _publish(stored, document, note, user)
         _switch(stored, active)
@@ -83,7 +88,7 @@ def edit_rules(
     return version
 
 
-def restore_version(version: RuleVersion, *, user: User = None) -> RuleVersion | None:
+def restore_version(version: RuleVersion, *, confirmation: str | None = None, user: User = None) -> RuleVersion | None:
     """Publish an earlier version's rules again, as its rule set's next version."""
     access.require(user, "configure")
     if version.rule_set is None:
@@ -91,7 +96,35 @@ def restore_version(version: RuleVersion, *, user: User = None) -> RuleVersion |
     with transaction.atomic():
         transactions.one_at_a_time(version.schema.model)
         note = _("Restored version %(number)s") % {"number": version.number}
-        return _publish(_fresh(version.rule_set), version.document, note, user)
+        stored = _fresh(version.rule_set)
+        _require_confirmation(stored, version.document, stored.is_active, confirmation)
+        return _publish(stored, version.document, note, user)
+
+
+def risks_to_confirm(
+    rule_set: RuleSet, document: Mapping[str, Any], *, active: bool
+) -> list[Overruled]:
+    """The protections that saving this document in a new or stored rule set would newly give up.
+
+    Rules that are to be in force are compared only with those in force, so a draft that was
+    loaded from a file is asked about when it is switched on. Raises InvalidRules.
+    """
+    schema = rule_set.schema
+    accepted = [choose_rules(schema).document]
+    if rule_set.pk and not active:
+        accepted.append(rule_set.latest_version().document)
+    return overruling.new_risks(schema.layout(), document, accepted)
+
+
+def _require_confirmation(
+    rule_set: RuleSet, document: Mapping[str, Any], active: bool, confirmation: str | None
+) -> None:
+    if confirmation is None:
+        return
+    risks = risks_to_confirm(rule_set, checked(rule_set.schema, document), active=active)
+    if risks and confirmation != overruling.confirmation_for(risks):
+        sentence = _("Overruling a built-in rule needs your confirmation.")
+        raise Refused(sentence, code="overrules_built_in")
 
 
 def delete_rules(rule_set: RuleSet, *, user: User = None) -> None:

@@ -1,4 +1,4 @@
-"""The email at the end of a run. It has counts and a link, and nothing from any record."""
+"""The email at the end of a run. It has counts, reasons and a link, and nothing from any record."""
 
 import logging
 
@@ -8,9 +8,12 @@ from django.template.loader import render_to_string
 from django.urls import NoReverseMatch, reverse
 from django.utils.translation import gettext as _
 
+from crm_merge.actions import run_reasons
 from crm_merge.models import Run
 
 logger = logging.getLogger(__name__)
+
+_MOST_REASONS = 20
 
 
 def send(run: Run) -> None:
@@ -29,7 +32,14 @@ def _send(run: Run) -> None:
     if run.state != Run.State.DONE:
         subject = f"[{run.get_state_display()}] {subject}"
     try:
-        body = render_to_string("crm_merge/runs/summary.txt", {"run": run, "link": _link(run)})
+        reasons = run_reasons.reasons(run)
+        context = {
+            "run": run,
+            "link": _link(run),
+            "reasons": reasons[:_MOST_REASONS],
+            "more_reasons": len(reasons[_MOST_REASONS:]),
+        }
+        body = render_to_string("crm_merge/runs/summary.txt", context)
         send_mail(subject, body, None, run.notify)
     except Exception as error:
         logger.error("The summary of run %d was not sent (%s).", run.pk, type(error).__name__)

@@ -20,9 +20,11 @@ from crm_merge.api.fields import (
     Object,
     Shape,
     Text,
+    Texts,
     model_field,
 )
 from crm_merge.models import Confidence, MatchSetup, RuleSet, RuleVersion
+from crm_merge.planning.overruling import overruled_by
 from crm_merge.planning.rules import choose_rules
 from crm_merge.registry import schema_labelled
 
@@ -59,6 +61,14 @@ class NewRuleSetSerializer(Input):
     note = Text(required=False, allow_blank=True, max_length=rules.MAX_NAME)
 
 
+class OverruledSerializer(Shape):
+    kind = Choice(["refusal", "privilege", "group", "own"], source="built_in.kind")
+    name = Text(source="built_in.name")
+    field_names = Texts(source="built_in.fields")
+    rules = serializers.ListField(child=Integer(), help_text="The document's rules, from 1.")
+    risk = Text(allow_blank=True, help_text="Empty if those rules give the same protection.")
+
+
 class RuleSetSerializer(Shape):
     id = Integer()
     model = ModelLabel()
@@ -66,6 +76,7 @@ class RuleSetSerializer(Shape):
     active = Flag(source="is_active")
     version = Integer(source="latest.number")
     document = Object(source="latest.document")
+    overrules = OverruledSerializer(many=True, help_text="Built-in rules whose fields it names.")
     changed_at = Moment(source="latest.created_at")
 
 
@@ -84,15 +95,26 @@ class MatchRulesSerializer(Input):
     document = Object(help_text="A match-rule document.")
     on_save = Choice(MatchSetup.OnSave.values, required=False)
     on_save_confidence = Choice(Confidence.values, required=False)
+    version = Integer(read_only=True, help_text="0 if they were never saved.")
+    note = Text(required=False, write_only=True, allow_blank=True, max_length=rules.MAX_NAME)
+    based_on = Integer(
+        required=False,
+        write_only=True,
+        min_value=0,
+        help_text="The version that you edited. After a later one, the answer is 409.",
+    )
 
 
 def _with_latest(rule_sets: list[Any]) -> list[Any]:
     own = RuleVersion.objects.filter(rule_set=OuterRef("rule_set")).order_by("-number")
     latest = RuleVersion.objects.filter(rule_set__in=rule_sets, pk=Subquery(own.values("pk")[:1]))
     by_rule_set = {version.rule_set_id: version for version in latest}
-    for rule_set in rule_sets:
-        rule_set.latest = by_rule_set.get(rule_set.pk)
-    return [rule_set for rule_set in rule_sets if rule_set.latest]
+    published = [rule_set for rule_set in rule_sets if rule_set.pk in by_rule_set]
+    layouts = {schema: schema.layout() for schema in {found.schema for found in published}}
+    for rule_set in published:
+        rule_set.latest = by_rule_set[rule_set.pk]
+        rule_set.overrules = overruled_by(layouts[rule_set.schema], rule_set.latest.document)
+    return published
 
 
 def _find(pk: int) -> Any:
@@ -171,8 +193,11 @@ class MatchRules(Endpoint):
         raise errors.not_found(_("model"))
 
     def _in_force(self, label: str) -> dict[str, Any]:
-        document = match_rules.match_rules(self._model(label), user=self.user)
-        return {name: document.pop(name) for name in _ON_SAVE} | {"document": document}
+        model = self._model(label)
+        document = match_rules.match_rules(model, user=self.user)
+        latest = match_rules.match_rule_versions(model, user=self.user).first()
+        options = {name: document.pop(name) for name in _ON_SAVE}
+        return options | {"document": document, "version": latest.number if latest else 0}
 
     @operation("get_match_rules", needs=_CONFIGURE, returns=MatchRulesSerializer)
     def get(self, model: str) -> Any:
@@ -184,14 +209,18 @@ class MatchRules(Endpoint):
         needs=_CONFIGURE,
         body=MatchRulesSerializer,
         returns=MatchRulesSerializer,
+        fails=(409,),
     )
     def put(self, model: str) -> Any:
         """Replace a model's match rules
 
         Sets change at the next scan.
         """
+        based_on, note = self.asked.pop("based_on", None), self.asked.pop("note", "")
         document = self.asked.pop("document") | self.asked
-        match_rules.save_match_rules(self._model(model), document, user=self.user)
+        match_rules.save_match_rules(
+            self._model(model), document, based_on=based_on, note=note, user=self.user
+        )
         return self._in_force(model)
 
     @operation("reset_match_rules", needs=_CONFIGURE, status=204)

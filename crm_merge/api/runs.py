@@ -8,7 +8,7 @@ from rest_framework import serializers
 
 from crm_merge import access, actions
 from crm_merge.access import SEE_RUNS
-from crm_merge.actions import queueing, run_undoing, runs
+from crm_merge.actions import queueing, run_reasons, run_undoing, runs
 from crm_merge.api import errors, lookups
 from crm_merge.api.endpoint import Endpoint, Paging, operation
 from crm_merge.api.fields import (
@@ -18,6 +18,7 @@ from crm_merge.api.fields import (
     Integer,
     ModelLabel,
     Moment,
+    Object,
     Shape,
     Text,
     Texts,
@@ -104,6 +105,25 @@ class RunSerializer(Shape):
 
 class RunDetailSerializer(RunSerializer):
     no_worker = Flag(help_text="Work has been waiting, and no worker shows a sign of life.")
+
+
+class OfferSerializer(Shape):
+    rule = Object(help_text="An entry for the end of a rule document's `rules`.")
+    sentence = Text()
+
+
+class ReasonSerializer(Shape):
+    outcome = Choice(_OUTCOMES)
+    code = Text()
+    field = Text(source="field_name", allow_blank=True)
+    message = Text(source="text")
+    sets = Integer(help_text="A set with several reasons counts under each.")
+    only_reason = Integer(help_text="The sets that have no other reason.")
+    offers = OfferSerializer(many=True, help_text="Any one of these rules would free the sets.")
+
+
+class RunReportSerializer(RunDetailSerializer):
+    reasons = ReasonSerializer(many=True, help_text="Why sets did not merge, commonest first.")
 
 
 class EntryFilter(Paging):
@@ -213,14 +233,16 @@ class Runs(RunEndpoint):
 
 
 class OneRun(RunEndpoint):
-    @operation("get_run", needs=SEE_RUNS, returns=RunDetailSerializer)
+    @operation("get_run", needs=SEE_RUNS, returns=RunReportSerializer)
     def get(self, id: int) -> Any:
         """Follow a run
 
         It is over once it has `finished_at`. Its merges are at `merges/?run=`.
         """
         runs.end_abandoned()
-        return with_worker(self.find(id))
+        run = with_worker(self.find(id))
+        run.reasons = run_reasons.reasons(run, self.user)
+        return run
 
 
 class Entries(RunEndpoint):
@@ -275,7 +297,10 @@ class Undo(RunEndpoint):
 
     @operation("undo_run", needs=("undo",), returns=RunUndoSerializer, status=202, fails=(409,))
     def post(self, id: int) -> Any:
-        """End a run, and undo its merges"""
+        """End a run, and undo its merges
+
+        It needs `merge_in_bulk` too, unless the run is one reviewed set.
+        """
         return _with_progress(run_undoing.start_undo(self.find(id), user=self.user))
 
 

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Count, Exists, Min, OuterRef, Q, QuerySet
+from django.db.models import Exists, Min, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from crm_merge import access
 from crm_merge.actions import leases, run_undoing
+from crm_merge.actions.run_reasons import UNMERGED
 from crm_merge.models import (
     DuplicateSet,
     Merge,
@@ -19,11 +20,11 @@ from crm_merge.models import (
     Scan,
     UndoEntry,
 )
+from crm_merge.storage.streaming import stream
 
 #: Work that no worker has touched for this long is reported as waiting.
 _PATIENCE = timedelta(seconds=10)
 
-_UNMERGED = (RunEntry.Outcome.HELD, RunEntry.Outcome.FAILED)
 
 
 def no_worker() -> bool:
@@ -52,7 +53,7 @@ def merges(run: Run, user: access.User) -> QuerySet[Merge]:
 
 
 def unmerged(run: Run, user: access.User) -> QuerySet[RunEntry]:
-    return access.visible_entries(user).filter(run=run, outcome__in=_UNMERGED)
+    return access.visible_entries(user).filter(run=run, outcome__in=UNMERGED)
 
 
 def would_merge(run: Run, user: access.User) -> QuerySet[RunEntry]:
@@ -62,12 +63,6 @@ def would_merge(run: Run, user: access.User) -> QuerySet[RunEntry]:
 def not_undone(run: Run, user: access.User) -> QuerySet[UndoEntry]:
     standing = merges(run, user).filter(undone_at=None)
     return UndoEntry.objects.filter(undo__run=run, merge__in=standing)
-
-
-def reasons(run: Run, user: access.User) -> QuerySet[RunEntry, Any]:
-    """Why sets were not merged, commonest first, each with one of its messages."""
-    groups = unmerged(run, user).values("outcome", "code", "field")
-    return groups.annotate(sets=Count("pk"), example=Min("message")).order_by("-sets", "code")
 
 
 def rules_used(run: Run) -> list[RuleVersion]:
@@ -84,16 +79,16 @@ def undo_progress(undo: RunUndo) -> int:
 def report(run: Run, user: access.User) -> Iterator[list[Any]]:
     """A header, then a row for each set that the run dealt with. It names records by key."""
     yield ["outcome", "set_id", "merge_id", "surviving_id", "other_ids", "rules", "code", "reason"]
-    for entry in unmerged(run, user).iterator():
+    for entry in stream(unmerged(run, user)):
         keys, why = " ".join(entry.keys), [entry.code, entry.message]
         yield [entry.outcome, entry.duplicate_set_id, None, None, keys, None, *why]
-    for entry in would_merge(run, user).iterator():
+    for entry in stream(would_merge(run, user)):
         survivor, others = entry.keys[0], " ".join(entry.keys[1:])
         yield [entry.outcome, entry.duplicate_set_id, None, survivor, others, None, None, None]
     rules = {version.pk: str(version) for version in rules_used(run)}
     refused = {entry.merge_id: [entry.code, entry.message] for entry in not_undone(run, user)}
     rows = merges(run, user).annotate(set_id=Min("sets")).prefetch_related("records")
-    for merge in rows.iterator(500):
+    for merge in stream(rows, 500):
         yield [
             "undone" if merge.undone_at else "not_undone" if merge.pk in refused else "merged",
             *(merge.set_id, merge.pk, merge.survivor_key),

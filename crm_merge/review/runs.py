@@ -17,13 +17,13 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from crm_merge import access, links
 from crm_merge.access import SEE_RUNS
-from crm_merge.actions import enrolling, queueing, run_undoing, runs, steering
+from crm_merge.actions import enrolling, queueing, run_undoing, runs, steering, undoing
 from crm_merge.errors import Refused
 from crm_merge.exports import csv_file
 from crm_merge.models import Confidence, Run, RunUndo, UndoEntry
 from crm_merge.planning.rules import choose_rules
 from crm_merge.queries import runs as run_queries
-from crm_merge.review import run_outcomes
+from crm_merge.review import run_offers, run_outcomes
 from crm_merge.review.pages import address, chosen_schema, find, go, page
 from crm_merge.schema.schema import Schema
 
@@ -135,17 +135,17 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
     user = request.user
     run = find(access.visible_runs(user), pk)
     undo = RunUndo.objects.filter(run=run).first()
-    undoing = bool(undo and not undo.finished_at)
+    being_undone = bool(undo and not undo.finished_at)
     # The buttons are not part of what is replaced, so that no click on one is lost.
-    phase = "undoing" if undoing else "active" if run.state in Run.ACTIVE else run.state
+    phase = "undoing" if being_undone else "active" if run.state in Run.ACTIVE else run.state
     context = {
         "run": run,
         "undo": undo,
-        "undo_done": run_queries.undo_progress(undo) if undo and undoing else None,
+        "undo_done": run_queries.undo_progress(undo) if undo and being_undone else None,
         "undo_refused": undo.entries.count() if undo else 0,
         "phase": phase,
-        "polls": undoing or not run.finished_at,
-        "reasons": run_queries.reasons(run, user)[:8] if run.held + run.failed > 1 else (),
+        "polls": being_undone or not run.finished_at,
+        **run_offers.listing(request, run),
         **run_outcomes.listing(run, user, request.GET.get("show"), request.GET.get("page")),
     }
     if request.headers.get("HX-Request") and "phase" in request.GET:
@@ -160,7 +160,7 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
         rules=run_queries.rules_used(run),
         may_cancel=steering.may_cancel(user, run),
         can_be_retried=steering.can_be_retried(run) and not undo,
-        can_be_undone=not undoing and run.merges.filter(undone_at=None).exists(),
+        can_be_undone=not being_undone and undoing.may_undo_run(user, run) and run.merges.filter(undone_at=None).exists(),
     )
 
 
@@ -182,6 +182,7 @@ def steer(request: HttpRequest, pk: int) -> HttpResponse:
 @page("undo")
 def undo(request: HttpRequest, pk: int) -> HttpResponse:
     run = find(access.visible_runs(request.user), pk)
+    undoing.require_undo_run(request.user, run)
     if request.method == "POST":
         try:
             run_undoing.start_undo(run, user=request.user)
@@ -190,7 +191,7 @@ def undo(request: HttpRequest, pk: int) -> HttpResponse:
         return go(request, address("run", None, pk))
     standing = run_queries.merges(run, request.user).filter(undone_at=None)
     counts = {"standing": standing.count(), "expired": standing.filter(snapshot="").count()}
-    return _show(request, "undo", run.schema, run=run, **counts)
+    return _show(request, "undo", run.schema, run=run, notes=undoing.notes_for_run(run), **counts)
 
 
 @page(*SEE_RUNS)

@@ -1,7 +1,7 @@
 """A draft read back: a card for each part, and the table of who decides each field."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,22 +9,27 @@ from django.core.paginator import Page, Paginator
 from django.utils.translation import gettext as _
 
 import merge_rules
-from crm_merge.admin.rules import words
+from crm_merge.admin.rules import built_in, words
 from crm_merge.admin.rules.advice import Advice, advice_for
 from crm_merge.admin.rules.catalogue import Catalogue
 from crm_merge.admin.rules.draft import Draft, Part
 from crm_merge.admin.rules.faults import Faults
 from crm_merge.models import RuleVersion
+from crm_merge.planning.built_in import BuiltInRule, rules_for
+from crm_merge.planning.overruling import overruled_by_rules
 from crm_merge.planning.rules import parse_rules
+from merge_rules.survivorship.rule import Rule
 
 CHIPS = 24
 PAGE = 100
+BUILT_IN = "built-in"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Chip:
     label: str
     missing: bool
+    withheld: bool
     #: The number of the earlier rule that takes this field.
     taken_by: int | None
 
@@ -61,6 +66,10 @@ class Cards:
         self.deciders = draft.deciders()
         self._faults = Faults(draft, catalogue)
         self._document = draft.document()
+        self._parsed = [self._parse_rule(index) for index in range(len(draft.rules))]
+        self.overruled = overruled_by_rules(
+            catalogue.layout, filter(None, self._parsed), draft.parts["default"]["strategy"]
+        )
         self.by_key = {key: self._card(key, part) for key, part in draft.items()}
 
     @classmethod
@@ -79,11 +88,25 @@ class Cards:
     def faulty(self) -> list[Card]:
         return [card for card in self.by_key.values() if card.faults]
 
+    @cached_property
+    def built_in_sections(self) -> list[built_in.Section]:
+        return built_in.sections(self.catalogue, self.overruled)
+
+    @cached_property
+    def _built_in_by_field(self) -> dict[str, BuiltInRule]:
+        rules = rules_for(self.catalogue.layout, self.draft.parts["default"], self.deciders)
+        return {name: rule for rule in rules for name in rule.fields}
+
     def deciding(self, name: str) -> Card | None:
         """The card that decides a field. A timestamp that Django sets needs a rule naming it."""
         column = self.catalogue.columns.get(name)
         if name in self.deciders:
             return self.rules[self.deciders[name]]
+        if rule := self._built_in_by_field.get(name):
+            title, said = _("Built-in rule"), rule.sentence
+            if rule.kind == "own":
+                said = self._sentence({"rules": [rule.rule]}, _describe_only_rule) or said
+            return Card(key=BUILT_IN, title=title, heading=title, strategy=said, sentence=said)
         return (
             self.by_key["default"] if column and not column.read_only | column.automatic else None
         )
@@ -114,17 +137,28 @@ class Cards:
                 {key: self._document[key]} if key in self._document else {}, _SENTENCES[key]
             )
         if kind == "default":
-            rest = [name for name in self.catalogue.mergeable if name not in self.deciders]
-            details["advice"] = advice_for(part, rest, self.catalogue)
             details["strategy"] = words.STRATEGIES[part["strategy"]]
         return Card(key=key, title=title, heading=title, **details)
 
+    def _decided_by(self, index: int) -> list[str]:
+        fields = self.draft.fields_of(self.draft.rules[index])
+        return [name for name in fields if self.deciders[name] == index]
+
+    def _parse_rule(self, index: int) -> Rule | None:
+        """One rule as the engine reads it, or None while it is unfinished or decides nothing."""
+        written = {k: v for k, v in self._document["rules"][index].items() if k != "tag"}
+        alone = {"rules": [written | {"fields": self._decided_by(index)}]}
+        try:
+            return replace(parse_rules(self.catalogue.layout, alone).rules[0], index=index)
+        except merge_rules.InvalidRules:
+            return None
+
     def _rule_card(self, index: int, rule: Part) -> Card:
         fields, tag = self.draft.fields_of(rule), self.draft.tag_of(rule)
-        decides = [name for name in fields if self.deciders[name] == index]
-        advice = advice_for(rule, decides, self.catalogue)
-        written = {k: v for k, v in self._document["rules"][index].items() if k != "tag"}
-        alone = {"rules": [written | {"fields": decides}]}
+        decides, parsed = self._decided_by(index), self._parsed[index]
+        overruled = (found for found in self.overruled if found.rules[0] == index + 1)
+        advice = advice_for(rule, decides, overruled, self.catalogue)
+        applies = any(name not in self.catalogue.withheld for name in decides)
         if fields and not decides:
             advice = [Advice(_("Earlier rules take all its fields. Move it up, or remove it."))]
         labels = ", ".join(map(self.catalogue.label, fields[:3])) + ("…" if fields[3:] else "")
@@ -136,7 +170,7 @@ class Cards:
             index=index,
             strategy=str(words.STRATEGIES[rule["strategy"]]),
             tag=tag["name"] if tag else "",
-            sentence=self._sentence(alone, lambda parsed: parsed.rules[0].describe()),
+            sentence=parsed.describe() if parsed and applies else "",
             faults=self._faults.of(rule, decides),
             advice=advice,
             **self._chips(fields, index),
@@ -153,7 +187,8 @@ class Cards:
         chips = [
             Chip(
                 label=self.catalogue.label(name),
-                missing=name not in self.catalogue.columns,
+                missing=not self.catalogue.exists(name),
+                withheld=name in self.catalogue.withheld,
                 taken_by=None
                 if index in (None, self.deciders.get(name))
                 else self.deciders[name] + 1,
@@ -163,6 +198,10 @@ class Cards:
         if len(chips) > CHIPS:
             chips.sort(key=lambda chip: (not chip.missing, not chip.taken_by))
         return {"chips": chips[:CHIPS], "more": max(len(chips) - CHIPS, 0)}
+
+
+def _describe_only_rule(parsed: merge_rules.RuleSet) -> str:
+    return parsed.rules[0].describe()
 
 
 _SENTENCES: dict[str, Callable[[merge_rules.RuleSet], str]] = {

@@ -28,6 +28,8 @@ class Catalogue:
             read_only=True,
         )
         self.columns = {**self.layout.columns, "id": key}
+        #: Secret and bookkeeping fields. They are never offered, but a stored rule may name one.
+        self.withheld = self.layout.withheld
         self.mergeable = [name for name, column in self.columns.items() if not column.read_only]
 
     @property
@@ -48,7 +50,12 @@ class Catalogue:
         return {label.strip().casefold(): name for name, label in self.labels.items()}
 
     def label(self, name: str) -> str:
+        if name in self.withheld:
+            return self.withheld[name].label
         return self.labels.get(name, name)
+
+    def exists(self, name: str) -> bool:
+        return name in self.columns or name in self.withheld
 
     def kind(self, name: str) -> str:
         return self.columns[name].kind if name in self.columns else "any"

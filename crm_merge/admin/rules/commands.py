@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 from crm_merge.admin.rules.catalogue import Catalogue
 from crm_merge.admin.rules.draft import Draft, Part
 from crm_merge.admin.rules.opened import Picker
+from crm_merge.planning.overruling import all_built_in
 
 VIEWS = ("rules", "fields", "impact")
 
@@ -61,12 +62,18 @@ class Commands:
         self.do_open(f"rule-{len(self.draft.rules) - 1}")
         self.focus = "id_part-strategy" if name else "id_search"
 
-    def do_protect(self, name: str) -> None:
-        """Put a rule first that keeps an opt-out."""
-        rule = {"name": self.catalogue.label(name), "fields": [name], "tag": ""}
-        self.draft.rules.insert(0, rule | {"strategy": "any_true"})
-        self.do_close("rule-0")
-        self.said = _("Added as rule 1.")
+    def do_use_built_in(self, name: str) -> None:
+        """Take the fields of this field's built-in rule out of the rules that overrule it."""
+        draft = self.draft
+        (built_in,) = (rule for rule in all_built_in(self.catalogue.layout) if name in rule.fields)
+        draft.undo, draft.open = deepcopy(draft.parts), ""
+        naming = [r for r in draft.rules if set(built_in.fields) & set(draft.fields_of(r))]
+        for rule in naming:
+            part = draft.tag_of(rule) or rule
+            part["fields"] = [other for other in part["fields"] if other not in built_in.fields]
+        draft.rules[:] = [r for r in draft.rules if draft.fields_of(r) or r not in naming]
+        self.said = _("The built-in rule decides %(name)s again.") % {"name": built_in.name}
+        self.focus = "undo"
 
     def do_add_tag(self, _argument: str) -> None:
         tags = self.draft.tags

@@ -1,5 +1,6 @@
 """The rule editor. Every button posts the draft and gets it back; only saving stores it."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -11,11 +12,13 @@ from django.core.exceptions import BadRequest
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
+from django.urls import NoReverseMatch, reverse
 from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 
+from crm_merge import access
 from crm_merge.actions import rules as actions
-from crm_merge.admin.rules import pages, starts
+from crm_merge.admin.rules import offers, pages, starts
 from crm_merge.admin.rules.cards import Cards
 from crm_merge.admin.rules.catalogue import Catalogue
 from crm_merge.admin.rules.commands import Commands
@@ -26,6 +29,7 @@ from crm_merge.admin.rules.impact import FIELDS_WITH_EXAMPLES, Impact
 from crm_merge.admin.rules.opened import Opened
 from crm_merge.errors import MergeRefused, Refused
 from crm_merge.models import RuleSet, RuleVersion
+from crm_merge.planning.overruling import confirmation_for
 from crm_merge.planning.rules import choose_rules
 from crm_merge.review.pages import as_id
 from crm_merge.review.words import plural
@@ -41,11 +45,16 @@ class Editor(pages.Page):
         # A draft holds examples from records, so it is good only for the user who made it.
         self.salt = f"crm_merge.draft:{self.model.label}:{stored and stored.pk}:{request.user.pk}"
         self.refusal: dict[str, Any] = {}
+        self.rule_set = stored or RuleSet(content_type=self.model.content_type)
+        self.confirmation = request.POST.get("overrule", "")
 
     def respond(self) -> HttpResponse:
         request = self.request
         draft = self._posted_draft() if request.method == "POST" else self._first_draft()
         commands, command = Commands(draft, self.catalogue), request.POST.get("do", "")
+        offered = request.method != "POST" and "offer" in request.GET and self._add_offer(draft)
+        if offered:
+            command = "view:impact"
         if command != "save":
             commands.run(command)
         elif response := self._save(draft):
@@ -57,7 +66,17 @@ class Editor(pages.Page):
         if request.headers.get("X-Rule-Editor"):
             return TemplateResponse(request, f"{pages.TEMPLATES}/editor/form.html", context)
         title = self.stored.name if self.stored else _("New rule set")
-        return self.render("editor", title, **context)
+        offered_card = context["cards"].rules[-1] if offered else None
+        return self.render("editor", title, offered=offered_card, **context)
+
+    def _add_offer(self, draft: Draft) -> bool:
+        """Add the rule that a run's page offered, unless a rule names its field by now."""
+        rule = offers.offered_rule(self.catalogue.layout, self.request.GET)
+        if (index := draft.deciders().get(self.request.GET["field"])) is not None:
+            draft.open = f"rule-{index}"
+            return False
+        draft.rules.extend(Draft.of({"rules": [rule]}, name="", active=False).rules)
+        return True
 
     def _first_draft(self) -> Draft:
         query, stored, schema = self.request.GET, self.stored, self.model
@@ -98,7 +117,7 @@ class Editor(pages.Page):
         if faulty := Cards(draft, self.catalogue).faulty:
             draft.view, self.refusal = "rules", {"cards": faulty}
             return None
-        rule_set = self.stored or RuleSet(content_type=self.model.content_type)
+        rule_set = self.rule_set
         try:
             version = actions.edit_rules(
                 rule_set,
@@ -107,18 +126,28 @@ class Editor(pages.Page):
                 active=draft.active,
                 based_on=draft.based_on,
                 note=draft.note,
+                confirmation=self.confirmation,
                 user=self.request.user,
             )
         except (InvalidRules, Refused) as error:
-            self.refusal = {"message": str(error)}
-            if isinstance(error, Refused) and error.code == "edited_meanwhile":
+            code = error.code if isinstance(error, Refused) else ""
+            self.refusal = {"message": str(error), "unconfirmed": code == "overrules_built_in"}
+            if code == "edited_meanwhile":
                 self._catch_up(draft, rule_set)
             return None
         said, flag = _saved(rule_set, version), CHANGE if self.stored else ADDITION
         # Versions do not record a renaming or a switch, so the admin's log does.
         LogEntry.objects.log_actions(self.request.user.pk, [rule_set], flag, said)  # type: ignore[arg-type]
         messages.success(self.request, said)
-        return redirect(self.url("ruleset_change", rule_set.pk))
+        return redirect(self._run_url() or self.url("ruleset_change", rule_set.pk))
+
+    def _run_url(self) -> str:
+        """The page of the run that offered a rule, where its sets can be retried."""
+        run = offers.offering_run(self)
+        if run and any(access.allowed(self.request.user, name) for name in access.SEE_RUNS):
+            with suppress(NoReverseMatch):
+                return reverse("crm_merge:run", args=[run.pk])
+        return ""
 
     def _catch_up(self, draft: Draft, rule_set: RuleSet) -> None:
         """Show what the other person changed. Saving again then replaces it knowingly."""
@@ -142,6 +171,7 @@ class Editor(pages.Page):
         elif part := draft.part(draft.open):
             context["opened"] = Opened(part, draft, self.catalogue)
         active = pages.active_rule_set(self.model)
+        context |= self._question(draft, cards)
         return context | {
             "draft": draft,
             "packed": draft.pack(self.salt),
@@ -157,6 +187,17 @@ class Editor(pages.Page):
             "records": plural(self.model),
             "shortfalls_url": self.url("ruleset_shortfalls", model=self.model.label),
         }
+
+    def _question(self, draft: Draft, cards: Cards) -> dict[str, Any]:
+        """What must be confirmed before a save. A tick counts only for the risks that it was for."""
+        if cards.faulty or not any(found.risk for found in cards.overruled):
+            return {}
+        try:
+            risks = actions.risks_to_confirm(self.rule_set, draft.document(), active=draft.active)
+        except InvalidRules:
+            return {}
+        wanted = confirmation_for(risks)
+        return {"risks": risks, "confirmation": wanted, "confirmed": wanted == self.confirmation}
 
     def _impact(self, draft: Draft, cards: Cards, command: str) -> dict[str, Any]:
         if cards.faulty:

@@ -48,9 +48,18 @@ class Faults:
 
     def _missing(self, names: Iterable[str]) -> Iterator[str]:
         for name in names:
-            if name not in self.catalogue.columns:
+            if not self.catalogue.exists(name):
                 sentence = _("There is no field “%(field)s” now. Remove it, or choose another.")
                 yield self._say(sentence, name)
+
+    def _unreadable(self, name: str) -> Iterator[str]:
+        yield from self._missing([name])
+        if name in self.catalogue.withheld:
+            sentence = _(
+                "%(field)s is secret or maintained by a library, so rules cannot read it. "
+                "Choose another field."
+            )
+            yield self._say(sentence, name)
 
     def _unmergeable(self, names: Iterable[str]) -> Iterator[str]:
         for name in names:
@@ -98,7 +107,7 @@ class Faults:
         if spec.takes_field and not name:
             yield _("Choose the field that the preference looks at.")
         elif spec.takes_field:
-            yield from self._missing([name])
+            yield from self._unreadable(name)
             if self.catalogue.kind(name) not in spec.kinds:
                 sentence = _("%(field)s holds %(kind)s, which has no order. Choose another field.")
                 yield self._say(sentence, name)
@@ -115,7 +124,7 @@ class Faults:
                 yield from self._test(test, test["field"], word_of(test))
 
     def _test(self, test: Part, name: str, word: str) -> Iterator[str]:
-        yield from self._missing([name])
+        yield from self._unreadable(name)
         choice, operand, kind = rows.choice_of(test), TESTS[word].operand, self.catalogue.kind(name)
         if not rows.fits(choice, kind):
             sentence = _("%(field)s holds %(kind)s, so “%(test)s” cannot test it. Choose another.")

@@ -58,7 +58,9 @@ class DraftForm(forms.Form):
             self.text(name, label, catalogue.label(current), widget=box)
             return
         choices: list[Any] = [("", none)]
-        if current and current not in catalogue.columns:
+        if current in catalogue.withheld:
+            choices.append((current, f"{catalogue.label(current)} ({words.WITHHELD})"))
+        elif current and current not in catalogue.columns:
             choices.append((current, _("%(field)s (no longer exists)") % {"field": current}))
         wanted = {*offered, current}
         for origin, heading in words.ORIGINS.items():

@@ -12,6 +12,7 @@ from crm_merge import access
 from crm_merge.actions.previewing import preview_sets
 from crm_merge.errors import MergeRefused
 from crm_merge.models import DuplicateSet
+from crm_merge.planning import holds
 from crm_merge.planning.plan import Plan
 from crm_merge.planning.rules import choose_rules
 from crm_merge.queries.naming import names_of
@@ -19,6 +20,7 @@ from crm_merge.review.words import Words
 from crm_merge.schema.columns import Column
 from crm_merge.schema.schema import Schema
 from crm_merge.storage.codec import digest
+from merge_rules import Problem
 from merge_rules.survivorship.values import differ
 
 #: One request looks at this many sets, and the page asks again until it has seen them all.
@@ -44,6 +46,8 @@ class Tally:
     survivors: int = 0
     newly_held: int = 0
     released: int = 0
+    #: The sets that would be held under the draft, newly or not.
+    held: int = 0
     approved: int = 0
     voided: int = 0
     #: For each field: its label, how many results change, and [set, before, after] examples.
@@ -75,6 +79,8 @@ class Trial:
     set_id: int
     size: int
     problems: list[str]
+    #: Why a run would leave it for a person, though a reviewer could merge it.
+    waits: list[str]
     rows: list[TrialRow]
     more: int
 
@@ -138,10 +144,12 @@ class Impact:
         names = changed + [
             n for n in after.values if n not in changed and _records_differ(after, n)
         ]
+        problems = _problems(duplicate_set, after)
         return Trial(
             set_id=duplicate_set.pk,
             size=len(after.members),
-            problems=[problem.message for problem in after.problems],
+            problems=[problem.message for problem in problems if problem.code not in holds.CODES],
+            waits=[problem.message for problem in problems if problem.code in holds.CODES],
             rows=[
                 _survivor_row(before, after),
                 *self._trial_rows(names[:TRIAL_ROWS], before, after),
@@ -190,20 +198,33 @@ def _survivor_row(before: Plan, after: Plan) -> TrialRow:
     )
 
 
+def _problems(duplicate_set: DuplicateSet, plan: Plan) -> list[Problem]:
+    """Why a run would not merge this plan."""
+    if duplicate_set.is_approved:
+        return plan.problems
+    # The permissions that count are those of whoever merges, not of whoever edits the rules.
+    if problems := [problem for problem in plan.problems if problem.code != "permission"]:
+        return problems
+    refusal = holds.refusal_for(plan)
+    return refusal.problems if refusal else []
+
+
 def _count(
     tally: Tally, duplicate_set: DuplicateSet, before: Plan, after: Plan
 ) -> list[tuple[Column, list[Any]]]:
     """Add one set to the tally. Returns its examples, whose values have yet to become text."""
-    changed, held = _changed_fields(before, after), bool(after.problems and not before.problems)
+    old_problems, problems = (_problems(duplicate_set, plan) for plan in (before, after))
+    changed, held = _changed_fields(before, after), bool(problems and not old_problems)
     differs = before.fingerprint != after.fingerprint
     tally.changed += bool(changed) or differs
     tally.survivors += before.survivor != after.survivor
     tally.newly_held += held
-    tally.released += bool(before.problems and not after.problems)
+    tally.released += bool(old_problems and not problems)
+    tally.held += bool(problems) or duplicate_set.fingerprint not in ("", after.fingerprint)
     if duplicate_set.fingerprint == before.fingerprint:
         tally.approved += 1
         tally.voided += differs or held
-    for message in dict.fromkeys(problem.message for problem in after.problems if held):
+    for message in dict.fromkeys(problem.message for problem in problems if held):
         if message in tally.holds or len(tally.holds) < FIELDS_WITH_EXAMPLES:
             tally.holds.setdefault(message, {"count": 0, "set": duplicate_set.pk})["count"] += 1
     examples = []

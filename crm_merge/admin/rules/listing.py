@@ -9,13 +9,14 @@ from django.shortcuts import redirect
 from django.utils.translation import gettext as _
 
 from crm_merge.actions.rules import delete_rules
-from crm_merge.admin.rules import pages, starts
+from crm_merge.admin.rules import built_in, pages, starts
+from crm_merge.admin.rules.catalogue import Catalogue
 from crm_merge.errors import Refused
 from crm_merge.models import RuleSet, RuleVersion
+from crm_merge.planning.overruling import Overruled, overruled_by
 from crm_merge.planning.rules import check_rules
 from crm_merge.registry import schemas
 from crm_merge.review.words import plural
-from crm_merge.schema.schema import Schema
 from merge_rules import InvalidRules
 
 
@@ -25,7 +26,10 @@ class ModelRules:
     records: str
     rule_sets: list[RuleSet]
     active: RuleSet | None
-    built_in: int
+    default_rules: int
+    sections: list[built_in.Section]
+    #: The built-in rules whose protection the rules in force give up.
+    risks: list[Overruled]
     #: Why the rules in force hold every merge, if they do.
     problems: list[str]
     editor_url: str
@@ -47,25 +51,26 @@ def overview(page: pages.Page) -> HttpResponse:
         own = [found for found in stored if found.content_type_id == schema.content_type.pk]
         in_force = next((found for found in own if found.is_active), None)
         document = documents.get(schema.content_type.pk, schema.default_rules)
+        catalogue = Catalogue(schema)
+        try:
+            problems = [problem.message for problem in check_rules(catalogue.layout, document)]
+            overruled = overruled_by(catalogue.layout, document)
+        except InvalidRules as error:
+            problems, overruled = [str(error)], []
         models.append(
             ModelRules(
                 label=schema.label,
                 records=plural(schema),
                 rule_sets=own,
                 active=in_force,
-                built_in=len(schema.default_rules.get("rules", ())),
-                problems=_problems(schema, document)[:5],
+                sections=built_in.sections(catalogue, overruled),
+                risks=[found for found in overruled if found.risk],
+                default_rules=len(schema.default_rules.get("rules", ())),
+                problems=problems[:5],
                 editor_url=page.editor_url(schema, in_force),
             )
         )
     return page.render("overview", _("Merge rules"), models=models)
-
-
-def _problems(schema: Schema, document: object) -> list[str]:
-    try:
-        return [problem.message for problem in check_rules(schema.layout(), document)]
-    except InvalidRules as error:
-        return [str(error)]
 
 
 def start(page: pages.Page) -> HttpResponse:

@@ -6,7 +6,7 @@ from django.urls import URLPattern, path
 
 from crm_merge import access
 from crm_merge.admin.base import ModelAdmin
-from crm_merge.admin.rules import listing, pages, shortfalls, versions
+from crm_merge.admin.rules import listing, offers, pages, shortfalls, versions
 from crm_merge.admin.rules.editor import Editor
 from crm_merge.admin.sites import register
 from crm_merge.models import RuleSet
@@ -35,6 +35,7 @@ class RuleSetAdmin(ModelAdmin):
         routes: list[tuple[str, Callable[..., HttpResponse], str]] = [
             ("", listing.overview, "ruleset_changelist"),
             ("add/", _add, "ruleset_add"),
+            ("offer/", offers.offer, "ruleset_offer"),
             ("shortfalls/", shortfalls.shortfalls, "ruleset_shortfalls"),
             ("version/<object_id>/", versions.version, "ruleversion_change"),
             ("version/<object_id>/restore/", versions.restore, "ruleversion_restore"),

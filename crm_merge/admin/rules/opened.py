@@ -47,8 +47,8 @@ class Picker:
 
     def _pick(self, name: str) -> Pick:
         catalogue = self._catalogue
-        kind = str(words.KINDS[catalogue.kind(name)])
-        return Pick(name, catalogue.label(name), kind, name not in catalogue.columns)
+        kind = str(words.WITHHELD if name in catalogue.withheld else words.KINDS[catalogue.kind(name)])
+        return Pick(name, catalogue.label(name), kind, not catalogue.exists(name))
 
 
 class Opened:

@@ -13,10 +13,12 @@ from crm_merge.admin.rules import pages
 from crm_merge.admin.rules.cards import Card, Cards
 from crm_merge.admin.rules.catalogue import Catalogue
 from crm_merge.models import DuplicateSet, RunEntry
+from crm_merge.planning.holds import CODES
 from crm_merge.planning.rules import choose_rules
 from crm_merge.review.words import plural
 from crm_merge.schema.schema import Schema
 from crm_merge.storage.snapshots import choices_in
+from crm_merge.storage.streaming import stream
 
 #: How many of the latest merges, held sets and run entries are read.
 WINDOW = 1000
@@ -76,7 +78,7 @@ def _recent_choices(schema: Schema, user: access.User) -> tuple[int, list[dict[s
     if not pks:
         return 0, []
     snapshots = merges.filter(pk__range=(pks[-1], pks[0])).values_list("snapshot", flat=True)
-    choices = map(choices_in, snapshots.iterator(chunk_size=100))
+    choices = map(choices_in, stream(snapshots, 100))
     return len(pks), list(filter(None, choices))
 
 
@@ -96,8 +98,9 @@ def _holds(schema: Schema, user: access.User) -> Iterator[tuple[tuple[str, str],
         run__content_type=schema.content_type, run__dry_run=False, outcome=RunEntry.Outcome.HELD
     )
     for entry in entries.exclude(message="").order_by("-pk")[:WINDOW]:
-        sets[reason := (entry.code, entry.field)].add(entry.duplicate_set_id or tuple(entry.keys))
-        messages.setdefault(reason, entry.message)
+        for code, field in [(entry.code, entry.field), *(entry.other_problems or ())]:
+            sets[code, field].add(entry.duplicate_set_id or tuple(entry.keys))
+            messages.setdefault((code, field), entry.message)
     for reason in sorted(sets, key=lambda reason: -len(sets[reason]))[:SHOWN]:
         yield reason, messages[reason], len(sets[reason]), still.get(reason, 0)
 
@@ -108,5 +111,5 @@ def _blamed(cards: Cards, code: str, field: str) -> Card | None:
         return cards.by_key["where"]
     if code in ("unknown_field", "invalid_rule"):
         return cards.deciding(field) if field in cards.deciders else next(iter(cards.faulty), None)
-    by_rules = code in ("conflict", "too_long", "wrong_type", "invalid")
+    by_rules = code in ("conflict", "too_long", "wrong_type", "invalid", *CODES)
     return cards.deciding(field) if by_rules else None

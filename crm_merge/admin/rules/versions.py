@@ -8,13 +8,14 @@ from django.shortcuts import redirect
 from django.utils.translation import gettext as _
 
 from crm_merge import access
-from crm_merge.actions.rules import restore_version
+from crm_merge.actions.rules import restore_version, risks_to_confirm
 from crm_merge.admin.rules import pages
 from crm_merge.admin.rules.cards import Cards
 from crm_merge.admin.rules.catalogue import Catalogue
 from crm_merge.admin.rules.differences import differences
 from crm_merge.errors import Refused
 from crm_merge.models import RuleSet, RuleVersion
+from crm_merge.planning.overruling import confirmation_for
 from crm_merge.review.pages import as_id
 from merge_rules import InvalidRules
 
@@ -60,6 +61,9 @@ def version(page: pages.Page, object_id: str) -> HttpResponse:
     catalogue, rule_set = Catalogue(shown.schema), shown.rule_set
     cards, latest = Cards.of(shown, catalogue), rule_set.latest_version() if rule_set else None
     is_past = latest and latest != shown
+    risks = []
+    if rule_set and is_past:
+        risks = risks_to_confirm(rule_set, shown.document, active=rule_set.is_active)
     return page.render(
         "version",
         str(shown),
@@ -67,6 +71,8 @@ def version(page: pages.Page, object_id: str) -> HttpResponse:
         rule_set=rule_set,
         latest=latest,
         cards=cards,
+        risks=risks,
+        confirmation=confirmation_for(risks),
         merges=_merge_counts(page, [shown]).get(shown.pk, 0),
         changes=differences(Cards.of(latest, catalogue), cards) if latest and is_past else None,
         editor_url=page.editor_url(shown.schema, rule_set, version=shown.pk),
@@ -78,7 +84,8 @@ def restore(page: pages.Page, object_id: str) -> HttpResponse:
         return HttpResponseNotAllowed(["POST"])
     old: RuleVersion = pages.find(RuleVersion, object_id)
     try:
-        new = restore_version(old, user=page.request.user)
+        confirmation = page.request.POST.get("overrule", "")
+        new = restore_version(old, confirmation=confirmation, user=page.request.user)
     except (InvalidRules, Refused) as error:
         sentence = _("This version was not restored. %(reason)s") % {"reason": error}
         messages.error(page.request, sentence)

@@ -104,6 +104,7 @@ KINDS = {
     "other": _("a special value"),
     "any": _("any value"),
 }
+WITHHELD = _("never merged")
 EXAMPLES = {
     **dict.fromkeys(("integer", "decimal", "float"), _("a number such as 1500 or 2.5")),
     "boolean": _("yes or no"),

@@ -1,12 +1,15 @@
 """`dedupe merge --all`."""
 
+import json
 from argparse import ArgumentParser
 
 from django.core.management.base import CommandError
 
 from crm_merge import actions, dispatch
+from crm_merge.actions import run_reasons
 from crm_merge.management.subcommands.base import Subcommand, counted
 from crm_merge.models import Confidence, DuplicateSet, Run, RunEntry
+from crm_merge.storage.streaming import stream
 
 
 class MergeAll(Subcommand):
@@ -59,10 +62,27 @@ class MergeAll(Subcommand):
             self.say(f"Dry run: {merged} would merge and {held} would be held. Nothing changed.")
         else:
             self.say(f"Run {run.pk}: merged {merged}, held {held}.")
-        for entry in run.entries.exclude(outcome=RunEntry.Outcome.WOULD_MERGE).iterator():
+        for entry in stream(run.entries.exclude(outcome=RunEntry.Outcome.WOULD_MERGE)):
             self.say(f"  Set {entry.duplicate_set_id} ({entry.outcome}): {entry.message}")
+        self._report_reasons(run)
         if run.merged and not run.dry_run:
             self.say(f"To take it back: dedupe undo --run {run.pk}")
+
+    def _report_reasons(self, run: Run) -> None:
+        reasons = run_reasons.reasons(run)
+        if reasons:
+            self.say("By reason (a set with several counts under each):")
+        for reason in reasons:
+            self.say(f"  {reason.text} ({counted(reason.sets, 'set')})")
+            for number, offer in enumerate(reason.offers):
+                self.say(f"    {'Or' if number else 'To free them'}: {offer.sentence}")
+                self.say(f"      {json.dumps(offer.rule)}")
+        if any(reason.offers for reason in reasons):
+            model = f" --model {self.options.model}" if self.options.model else ""
+            self.say(
+                f"To use a rule: dedupe rules dump{model} > rules.json, add it at the end of "
+                f'"rules", then dedupe rules load{model} rules.json and merge again.'
+            )
 
     def _report_the_less_confident(self) -> None:
         unapproved = DuplicateSet.objects.filter(

@@ -11,8 +11,9 @@ from django.db import transaction
 
 from crm_merge.actions.match_rules import match_rules, save_match_rules
 from crm_merge.actions.rules import save_rules
-from crm_merge.management.subcommands.base import Subcommand
+from crm_merge.management.subcommands.base import Subcommand, counted
 from crm_merge.models import RuleSet
+from crm_merge.planning.overruling import overruled_by
 from crm_merge.planning.rules import choose_rules
 from merge_rules import InvalidRules
 from merge_rules.survivorship.tidying import tidy
@@ -75,7 +76,7 @@ class Rules(Subcommand):
             return f"Left out of the draft: {MATCHING}."
         if document == match_rules(self.schema.model):
             return "The match rules are unchanged."
-        save_match_rules(self.schema.model, document)
+        save_match_rules(self.schema.model, document, note="Loaded from a file")
         return "The match rules are saved. Sets change at the next scan."
 
     def _load_merge_rules(self, document: dict[str, Any]) -> str:
@@ -91,7 +92,18 @@ class Rules(Subcommand):
         version = rule_set.latest_version()
         outcome = "is unchanged at" if version == before else "is saved as"
         state = "in force" if rule_set.is_active else "not in force"
-        return f"“{rule_set.name}” {outcome} version {version.number}, and is {state}."
+        said = f"“{rule_set.name}” {outcome} version {version.number}, and is {state}."
+        return "\n".join([said, *self._overruled(version.document)])
+
+    def _overruled(self, document: dict[str, Any]) -> list[str]:
+        overruled = overruled_by(self.schema.layout(), document)
+        said = []
+        if risks := [f"  {found.risk}" for found in overruled if found.risk]:
+            said += [f"Warning: it overrules {counted(len(risks), 'built-in rule')}.", *risks]
+            said += ["To have a built-in rule back, take its fields out of your rules."]
+        if safe := [found.built_in.name for found in overruled if not found.risk]:
+            said += [f"It safely replaces the built-in rules for: {', '.join(safe)}."]
+        return said
 
     def _stored(self, **having: Any) -> RuleSet | None:
         return RuleSet.objects.filter(content_type=self.schema.content_type, **having).first()

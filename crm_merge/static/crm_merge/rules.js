@@ -178,4 +178,5 @@
   document.body.classList.add("has-script");
   rove();
   focus();
+  if (form.hasAttribute("data-going-on")) send("continue", false);
 })();

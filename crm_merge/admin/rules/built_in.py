@@ -1,0 +1,69 @@
+"""The built-in rules as the pages list them: a short line for each kind, with its fields."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.utils.translation import gettext_lazy as _
+
+from crm_merge.admin.rules.catalogue import Catalogue
+from crm_merge.planning.built_in import BuiltInRule
+from crm_merge.planning.overruling import Overruled, all_built_in
+
+SHOWN = 24
+
+_KINDS = {
+    "refusal": (
+        _("Refusals are kept"),
+        _("If any record has opted out or said no, the merged record does too."),
+    ),
+    "privilege": (
+        _("No rights are gained"),
+        _("The surviving record keeps its own value of these fields."),
+    ),
+    "group": (_("Parts stay together"), _("The parts of each of these come from one record.")),
+    "own": (
+        _("Custom fields keep their own rules"),
+        _("Each of these was given a rule where the field is defined."),
+    ),
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Entry:
+    name: str
+    #: The labels of a group's fields.
+    parts: str
+    overruled: Overruled | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Section:
+    kind: str
+    heading: str
+    sentence: str
+    entries: list[Entry]
+    more: int
+
+
+def sections(catalogue: Catalogue, overruled: Sequence[Overruled]) -> list[Section]:
+    """A section for each kind of built-in rule that the model has. Overruled rules come first."""
+    marks = {found.built_in.fields: found for found in overruled}
+    ordered = [found.built_in for found in overruled]
+    ordered += [rule for rule in all_built_in(catalogue.layout) if rule.fields not in marks]
+
+    def entry(rule: BuiltInRule) -> Entry:
+        labels = ", ".join(map(catalogue.label, rule.fields))
+        name, parts = (rule.name, labels) if rule.kind == "group" else (labels, "")
+        return Entry(name=name, parts=parts, overruled=marks.get(rule.fields))
+
+    return [
+        Section(
+            kind=kind,
+            heading=str(heading),
+            sentence=str(sentence),
+            entries=[entry(rule) for rule in rules[:SHOWN]],
+            more=max(len(rules) - SHOWN, 0),
+        )
+        for kind, (heading, sentence) in _KINDS.items()
+        if (rules := [rule for rule in ordered if rule.kind == kind])
+    ]
