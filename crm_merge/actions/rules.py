@@ -88,7 +88,9 @@ def edit_rules(
     return version
 
 
-def restore_version(version: RuleVersion, *, confirmation: str | None = None, user: User = None) -> RuleVersion | None:
+def restore_version(
+    version: RuleVersion, *, confirmation: str | None = None, user: User = None
+) -> RuleVersion | None:
     """Publish an earlier version's rules again, as its rule set's next version."""
     access.require(user, "configure")
     if version.rule_set is None:

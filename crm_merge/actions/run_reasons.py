@@ -125,6 +125,8 @@ def _describe(run: Run, found: list[Reason]) -> None:
         reason.has_rule = bool(rules) and reason.field_name in named
         if not reason.has_rule:
             reason.offers = [
-                Offer(rule=rule, sentence=parse_rules(layout, {"rules": [rule]}).rules[0].describe())
+                Offer(
+                    rule=rule, sentence=parse_rules(layout, {"rules": [rule]}).rules[0].describe()
+                )
                 for rule in rules
             ]

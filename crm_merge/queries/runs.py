@@ -26,7 +26,6 @@ from crm_merge.storage.streaming import stream
 _PATIENCE = timedelta(seconds=10)
 
 
-
 def no_worker() -> bool:
     """Whether work has been waiting, and no worker has shown a sign of life meanwhile."""
     now = timezone.now()

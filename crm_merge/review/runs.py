@@ -160,7 +160,9 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
         rules=run_queries.rules_used(run),
         may_cancel=steering.may_cancel(user, run),
         can_be_retried=steering.can_be_retried(run) and not undo,
-        can_be_undone=not being_undone and undoing.may_undo_run(user, run) and run.merges.filter(undone_at=None).exists(),
+        can_be_undone=not being_undone
+        and undoing.may_undo_run(user, run)
+        and run.merges.filter(undone_at=None).exists(),
     )
 
 

@@ -193,3 +193,15 @@ def test_queries_do_not_grow_with_the_sets_shown(client, ana, django_assert_max_
         client.get(url("run", small))
     with django_assert_max_num_queries(len(few)):
         client.get(url("run", large))
+
+
+def test_undoing_a_bulk_run_needs_the_permission_to_merge_in_bulk(client):
+    make_sets(2)
+    run = actions.merge_all(Customer)
+    client.force_login(make_user("ben", "review", "merge", "undo"))
+
+    assert url("undo_run", run) not in client.get(url("run", run)).text
+    assert client.get(url("undo_run", run)).status_code == 403
+    assert client.post(url("undo_run", run)).status_code == 403
+    client.force_login(make_user("cy", "undo", "merge_in_bulk"))
+    assert url("undo_run", run) in client.get(url("run", run)).text

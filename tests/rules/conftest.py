@@ -1,6 +1,7 @@
 import pytest
 
-from crm_merge import actions
+from crm_merge import CustomField, actions
+from tests.host import apps
 from tests.host.models import Customer
 from tests.host.tools import make_user
 from tests.rules.driving import Editor
@@ -12,6 +13,20 @@ def admin(db, client):
     user = make_user("ana", "configure", tenants=["north"], is_staff=True)
     client.force_login(user)
     return user
+
+
+@pytest.fixture
+def meaningful(monkeypatch):
+    """Accounts get a custom field of each role."""
+    kinds = {
+        **dict.fromkeys(("do_not_email", "newsletter", "is_partner"), "boolean"),
+        **dict.fromkeys(("street", "city", "postal_code", "api_token", "currency"), "text"),
+        **dict.fromkeys(("amount", "discount"), "decimal"),
+    }
+    described = [CustomField(name=name, type=kind) for name, kind in kinds.items()]
+    described.append(CustomField(name="may_sign", type="boolean", role="privilege"))
+    described.append(CustomField(name="seats", type="integer", rule={"strategy": "sum"}))
+    monkeypatch.setattr(apps, "ACCOUNT_FIELDS", described)
 
 
 @pytest.fixture

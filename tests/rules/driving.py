@@ -4,6 +4,8 @@ from bs4 import BeautifulSoup
 from django.urls import reverse
 
 from crm_merge.models import RuleSet
+from tests.background.tools import store
+from tests.host.models import Account, Tenant
 
 
 def url(name, *args):
@@ -31,6 +33,13 @@ def saved():
     return RuleSet.objects.get().latest_version().document
 
 
+def account_pair(*extras, tenant="north"):
+    """A certain set of accounts with these custom fields."""
+    tenant = Tenant.objects.get_or_create(name=tenant)[0]
+    accounts = [Account.objects.create(tenant=tenant, name="Quill", extra=e) for e in extras]
+    return store(Account, [accounts])[0]
+
+
 class Editor:
     """It can press only buttons, fill only fields and choose only options that the page has."""
 
@@ -56,7 +65,7 @@ class Editor:
         control = self.soup.select_one("#editor").find(attrs={"name": name})
         assert control is not None, f"The page has no {name}."
         assert control.name != "select" or value in self.options(name)
-        self.values[name] = "on" if value is True else value
+        self.values[name] = control.get("value", "on") if value is True else value
         if value is False:
             del self.values[name]
         return self.press("")

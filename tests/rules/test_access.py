@@ -29,6 +29,7 @@ def routes(db):
         "ruleset_changelist": url("ruleset_changelist"),
         "ruleset_add": url("ruleset_add") + "?model=host.Account",
         "ruleset_shortfalls": url("ruleset_shortfalls") + "?model=host.Account",
+        "ruleset_offer": url("ruleset_offer"),
         "ruleset_change": url("ruleset_change", stored.pk),
         "ruleset_history": url("ruleset_history", stored.pk),
         "ruleset_compare": url("ruleset_compare", stored.pk) + "?from=1&to=2",
@@ -39,7 +40,8 @@ def routes(db):
 
 
 def readable(routes):
-    return [address for name, address in routes.items() if name != "ruleversion_restore"]
+    redirects = ("ruleversion_restore", "ruleset_offer")
+    return [address for name, address in routes.items() if name not in redirects]
 
 
 def activity(tenant_name, name):

@@ -5,15 +5,16 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from crm_merge import CustomField, actions
+from crm_merge import CustomField, actions, dispatch
 from crm_merge.admin.rules import impact
 from crm_merge.contacts.models import Contact
 from crm_merge.models import DuplicateSet, RuleSet
+from tests.background.tools import Broker
 from tests.browser.tools import faults_of
 from tests.host import apps
 from tests.host.models import Account
 from tests.host.tools import make, make_user, rule
-from tests.rules.driving import saved, url
+from tests.rules.driving import account_pair, saved, url
 from tests.services import wait_until
 
 MARKUP = '<img src=x onerror="window.ran = true">'
@@ -244,6 +245,38 @@ def test_leaving_with_unsaved_changes_asks_first(page):
     assert asked == ["beforeunload"]
 
 
+def test_overruling_a_refusal_is_saved_only_once_the_risk_is_accepted(page):
+    open_editor(page, rule("do_not_call", "any_true"))
+    press(page, "Edit", "#rule-0")
+    choose(page, "What to do", "Always replace")
+
+    save(page)
+    assert saved() == rule("do_not_call", "any_true")
+    page.get_by_label("I accept this risk").check()
+    save(page)
+
+    assert saved() == rule("do_not_call", "always_replace")
+
+
+def test_a_held_set_is_freed_from_its_runs_page(page, log_in, meaningful, monkeypatch):
+    monkeypatch.setattr(impact, "STEP", 1)
+    monkeypatch.setattr(dispatch, "send", (broker := Broker()).send)
+    log_in(make_user("bo", "configure", "merge_in_bulk", tenants=["north"], is_staff=True))
+    for _ in range(2):
+        account_pair({"is_partner": False}, {"is_partner": True})
+    page.goto(f"/dedupe/runs/{actions.merge_all(Account).pk}/")
+    assert faults_of(page) == []
+
+    page.get_by_role("link", name="Add this rule…").first.click()
+    expect(page.locator("#released dd")).to_have_text("2")
+    save(page)
+    page.get_by_role("button", name="Retry the unmerged sets").click()
+    expect(page.get_by_role("link", name="Refresh", include_hidden=True)).to_be_attached()
+    broker.deliver_all()
+
+    assert [account.extra for account in Account.objects.all()] == [{"is_partner": True}] * 2
+
+
 def test_a_wide_model_is_edited_by_typing_field_names(page, monkeypatch):
     described = [CustomField(name=f"metric_{n}", type="integer") for n in range(2000)]
     monkeypatch.setattr(apps, "ACCOUNT_FIELDS", described)
@@ -296,6 +329,11 @@ def test_axe_finds_nothing_serious_on_any_page(page, scheme):
             press(page, step)
         check()
     press(page, "Rules")
+    press(page, "Add a rule")
+    add_field(page, "Do not call")
+    save(page)
+    expect(page.locator("#refusal")).to_contain_text("can lose a refusal")
+    check()
     press(page, "Add a rule")
     save(page)
     check()

@@ -30,10 +30,20 @@ def file(tmp_path):
     return file
 
 
-def test_dump_gives_the_built_in_rules_while_none_are_stored():
+def test_dump_gives_the_default_rules_while_none_are_stored():
     dumped = json.loads(dedupe("dump", model="contacts.Contact"))
 
     assert dumped["rules"] == DEFAULT_RULES["rules"]
+
+
+def test_load_says_which_built_in_rules_are_overruled(file):
+    rules = rule("opt_out", "any_true")["rules"] + rule("consent", "any_true")["rules"]
+
+    said = dedupe("load", file({"rules": rules}))
+
+    assert "overrules 1 built-in rule.\n  Rule 2 can lose a refusal in Consent." in said
+    assert "safely replaces the built-in rules for: Opt out." in said
+    assert "built-in" not in dedupe("load", file(SUM))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

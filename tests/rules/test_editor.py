@@ -20,10 +20,10 @@ TWO = {
 }
 
 
-def test_the_built_in_rules_are_one_click_from_being_edited(admin, client):
+def test_the_default_rules_are_one_click_from_being_edited(admin, client):
     overview = soup_of(client.get(url("ruleset_changelist")))
     panel = overview.find("h2", string="Contacts").find_parent("section")
-    assert "Merges use the 12 built-in rules" in words(panel)
+    assert f"Merges use the model’s {len(DEFAULT_RULES['rules'])} default rules" in words(panel)
 
     Editor(client, panel.find("a", string="Edit the rules in force")["href"]).press("save")
 
@@ -317,32 +317,7 @@ def test_a_join_that_can_outgrow_its_column_gets_a_warning(edit):
 
 
 @pytest.mark.parametrize(
-    ("strategy", "options", "warned"),
-    [
-        ("any_true", {}, False),
-        ("fill_if_empty", {"hold_if_different": True}, False),
-        ("fill_if_empty", {}, True),
-        ("do_not_merge", {}, True),
-        ("all_true", {}, True),
-        ("any_true", {"condition": "field_is_empty"}, True),
-        ("any_true", {"where": [{"field": "name", "is": "filled"}]}, True),
-    ],
-)
-def test_a_rule_that_can_clear_an_opt_out_gets_a_warning(edit, strategy, options, warned):
-    editor = edit(rule("opt_out", strategy, **options))
-
-    assert ("looks like an opt-out" in editor.text("#rule-0 .warning")) == warned
-
-
-def test_one_click_protects_an_opt_out(edit):
-    editor = edit({}, Account).press("protect:no_mail").press("save")
-
-    assert saved() == rule("no_mail", "any_true", name="No mail")
-    assert not editor.text(".warning")
-
-
-@pytest.mark.parametrize(
-    "command", ["nonsense", "up:9", "open:rule-9", "remove:default", "view:x", "add-test:name"]
+    "command", ["nonsense", "up:9", "open:rule-9", "remove:default", "view:x", "add-test:name", "use-built-in:name"]
 )
 def test_a_button_that_the_page_never_had_is_a_bad_request(edit, client, command):
     editor = edit(TWO).press("open:rule-0")

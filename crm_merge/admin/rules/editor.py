@@ -189,7 +189,7 @@ class Editor(pages.Page):
         }
 
     def _question(self, draft: Draft, cards: Cards) -> dict[str, Any]:
-        """What must be confirmed before a save. A tick counts only for the risks that it was for."""
+        """What must be confirmed before a save. A tick counts only for the same risks."""
         if cards.faulty or not any(found.risk for found in cards.overruled):
             return {}
         try:

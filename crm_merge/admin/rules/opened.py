@@ -47,7 +47,9 @@ class Picker:
 
     def _pick(self, name: str) -> Pick:
         catalogue = self._catalogue
-        kind = str(words.WITHHELD if name in catalogue.withheld else words.KINDS[catalogue.kind(name)])
+        kind = str(
+            words.WITHHELD if name in catalogue.withheld else words.KINDS[catalogue.kind(name)]
+        )
         return Pick(name, catalogue.label(name), kind, not catalogue.exists(name))
 
 
