@@ -107,23 +107,23 @@ class RunDetailSerializer(RunSerializer):
     no_worker = Flag(help_text="Work has been waiting, and no worker shows a sign of life.")
 
 
-class OfferSerializer(Shape):
+class RuleOfferSerializer(Shape):
     rule = Object(help_text="An entry for the end of a rule document's `rules`.")
     sentence = Text()
 
 
-class ReasonSerializer(Shape):
+class RunReasonSerializer(Shape):
     outcome = Choice(_OUTCOMES)
     code = Text()
     field = Text(source="field_name", allow_blank=True)
     message = Text(source="text")
     sets = Integer(help_text="A set with several reasons counts under each.")
     only_reason = Integer(help_text="The sets that have no other reason.")
-    offers = OfferSerializer(many=True, help_text="Any one of these rules would free the sets.")
+    offers = RuleOfferSerializer(many=True, help_text="Any one of these rules would free the sets.")
 
 
 class RunReportSerializer(RunDetailSerializer):
-    reasons = ReasonSerializer(many=True, help_text="Why sets did not merge, commonest first.")
+    reasons = RunReasonSerializer(many=True, help_text="Why sets did not merge, commonest first.")
 
 
 class EntryFilter(Paging):

@@ -107,8 +107,10 @@ def _keeps_refusal(rule: Rule, column: Column, consent: Consent) -> bool:
     if consent.sense == "opt_out" and column.kind in DATES:
         # Every date is a refusal, and the remaining strategies never choose an empty value.
         return True
+    if rule.hold_if_different and rule.strategy in (*PICKS, "any_true", "max", "min"):
+        return True
     if rule.strategy in PICKS:
-        return rule.hold_if_different or _ranks_refusals_first(rule, column, consent)
+        return _ranks_refusals_first(rule, column, consent)
     if rule.strategy in JOINS:
         return consent.sense == "opt_out" and rule.overflow != "drop_values"
     keeping = {"opt_out": ("any_true", "max", "sum"), "opt_in": ("all_true", "min")}

@@ -112,7 +112,7 @@ def test_the_editor_the_overview_and_a_version_list_them_and_mark_the_overruled(
             "Newsletter",
             "May sign",
             "Address (Street, City, Postal code) decided by rule 1",
-            "Amount (Currency, Amount)",
+            "Amount and currency (Currency, Amount, Discount)",
             "Seats",
         ]
         assert words(page).count("A placeholder never beats a real value") == 1
@@ -207,7 +207,10 @@ def test_restoring_a_risky_version_asks_first(edit, client):
 
 
 def test_one_click_goes_back_to_the_built_in_rule(edit):
-    tagged = {"tags": {"place": ["city", "owner"]}, "rules": [{"tag": "place", "strategy": "append"}]}
+    tagged = {
+        "tags": {"place": ["city", "owner"]},
+        "rules": [{"tag": "place", "strategy": "append"}],
+    }
     editor = edit(tagged | {"rules": [*tagged["rules"], *LOSING["rules"]]}, Account)
 
     editor.press("use-built-in:do_not_email").press("use-built-in:street").press("save")

@@ -317,7 +317,16 @@ def test_a_join_that_can_outgrow_its_column_gets_a_warning(edit):
 
 
 @pytest.mark.parametrize(
-    "command", ["nonsense", "up:9", "open:rule-9", "remove:default", "view:x", "add-test:name", "use-built-in:name"]
+    "command",
+    [
+        "nonsense",
+        "up:9",
+        "open:rule-9",
+        "remove:default",
+        "view:x",
+        "add-test:name",
+        "use-built-in:name",
+    ],
 )
 def test_a_button_that_the_page_never_had_is_a_bad_request(edit, client, command):
     editor = edit(TWO).press("open:rule-0")

@@ -20,7 +20,10 @@ pytestmark = pytest.mark.usefixtures("meaningful", "broker")
 
 TICKS = ({"is_partner": False}, {"is_partner": True})
 AMOUNTS = ({"discount": "5"}, {"discount": "7.25"})
-TICK, AMOUNT = "Is partner: A tick would be dropped", "Discount: A different amount would be dropped"
+TICK, AMOUNT = (
+    "Is partner: A tick would be dropped",
+    "Discount: A different amount would be dropped",
+)
 KEEP_TICK = rule("is_partner", "any_true", name="Is partner")
 
 
@@ -127,7 +130,9 @@ def test_sets_and_runs_that_a_user_may_not_see_do_not_count(client, bo, waiting)
         ("is_partner", 2)
     ]
     assert "Discount" not in words(reasons_on(client, run))
-    assert client.get(url("ruleset_offer"), {"run": actions.merge_all(Account).pk}).status_code == 404
+    assert (
+        client.get(url("ruleset_offer"), {"run": actions.merge_all(Account).pk}).status_code == 404
+    )
 
 
 def test_the_api_gives_the_reasons_and_the_rules(bo):
@@ -141,7 +146,9 @@ def test_the_api_gives_the_reasons_and_the_rules(bo):
 def test_the_command_prints_a_rule_that_can_be_added_as_it_is():
     call_command("dedupe", "merge", "--all", "--model", "host.Account", stdout=(out := StringIO()))
     lines = [line.strip() for line in out.getvalue().splitlines()]
-    printed = [json.loads(lines[lines.index(h) + 2]) for h in (f"{TICK} (3 sets)", f"{AMOUNT} (1 set)")]
+    printed = [
+        json.loads(lines[lines.index(h) + 2]) for h in (f"{TICK} (3 sets)", f"{AMOUNT} (1 set)")
+    ]
 
     actions.save_rules(Account, {"rules": printed}, name="House")
 
