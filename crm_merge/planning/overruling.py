@@ -6,6 +6,7 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
+from crm_merge.libraries.choices import choices_of
 from crm_merge.planning import built_in
 from crm_merge.planning.built_in import BuiltInRule
 from crm_merge.planning.rules import parse_rules
@@ -127,7 +128,7 @@ def _ranks_refusals_first(rule: Rule, column: Column, consent: Consent) -> bool:
     # Only a field with a known list of values can be sure to have every refusal ranked.
     values: list[Any] = [True, False] if column.kind == "boolean" else []
     if column.kind == "choice" and column.field:
-        values = [value for value, _label in column.field.flatchoices]
+        values = [value for value, _label in choices_of(column.field)]
     listed, unlisted = first.listed, len(first.listed.values)
     places = [
         (unlisted if (place := listed.place(value)) is None else place, consent.refuses(value))

@@ -113,7 +113,7 @@ def test_a_rule_set_is_built_from_a_preset_with_a_tag(page):
     page.goto(url("ruleset_add"))
     page.locator(".tiles").get_by_role("link", name="Contacts").click()
     page.get_by_role("link", name="Merge best values").click()
-    press(page, "Always keep Do not call")
+    expect(page.locator("#built-in")).to_contain_text("Do not call")
     press(page, "Add a tag")
     page.keyboard.type(MARKUP)
     add_field(page, "City")
@@ -124,14 +124,14 @@ def test_a_rule_set_is_built_from_a_preset_with_a_tag(page):
     choose(page, "Field", "Source")
     page.get_by_label("Values", exact=True).press_sequentially("Web\nTrade fair", delay=60)
 
-    expect(page.locator("#rule-1 .sentence")).to_contain_text('is one of "Web", "Trade fair"')
+    expect(page.locator("#rule-0 .sentence")).to_contain_text('is one of "Web", "Trade fair"')
     expect(page.get_by_label("Values", exact=True)).to_be_focused()
+    page.get_by_label("I accept this risk").check()
     save(page)
 
     assert page.evaluate("window.ran") is None
     assert saved()["tags"] == {MARKUP: ["city", "postal_code"]}
     assert saved()["rules"] == [
-        {"name": "Do not call", "fields": ["do_not_call"], "strategy": "any_true"},
         {
             "tag": MARKUP,
             "strategy": "fill_if_empty",
@@ -159,6 +159,8 @@ def test_rules_are_moved_edited_and_removed_by_keyboard(page):
     page.focus("#rule-0-toggle")
     keys("Enter", "Tab", "Tab", "Tab", "ArrowDown", "ArrowDown", "Enter", "Tab", "Tab")
     expect(page.get_by_role("button", name="Remove Company")).to_be_focused()
+    page.get_by_label("I accept this risk").focus()
+    keys("Space")
     save(page)
 
     assert [r["fields"] for r in saved()["rules"]] == [

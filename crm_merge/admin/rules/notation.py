@@ -8,6 +8,7 @@ from typing import Any
 from django.db import models
 from django.utils.translation import gettext as _
 
+from crm_merge.libraries.choices import choices_of
 from crm_merge.schema.columns import Column
 from crm_merge.schema.types import kind_of
 from merge_rules.survivorship.vocabulary import DATES, TEXTS
@@ -17,7 +18,7 @@ TEXT = Column(name="", label="", kind="text", origin="computed")
 
 def options(column: Column | None) -> dict[str, Any]:
     """The stored value for each label of a field with choices."""
-    pairs = column.field.flatchoices if column and column.field else ()
+    pairs = choices_of(column.field) if column and column.field else ()
     return {str(label): value for value, label in pairs if type(value) in (str, int)}
 
 
