@@ -16,12 +16,13 @@ from crm_merge import actions
 from crm_merge.api import errors, fields, values
 from crm_merge.api.endpoint import Endpoint, Paging, operation
 from crm_merge.api.fields import Flag, Input, Moment, Text
-from crm_merge.contacts.custom_values import secret_names, to_json
+from crm_merge.contacts.custom_values import secret_names
 from crm_merge.contacts.models import Contact
 from crm_merge.contacts.tags import read_tags
 from crm_merge.mixins import DuplicateCheckSerializerMixin
 from crm_merge.queries import naming
 from crm_merge.registry import get_schema
+from crm_merge.schema.columns import to_json
 from crm_merge.storage.transactions import atomically
 
 if TYPE_CHECKING:

@@ -1,8 +1,6 @@
 """The values in `Contact.custom`."""
 
 from collections.abc import Iterator
-from datetime import date
-from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
@@ -13,6 +11,7 @@ import crm_merge
 from crm_merge.contacts.models import Contact, CustomField
 from crm_merge.contacts.source_status import describes_record
 from crm_merge.registry import get_schema
+from crm_merge.schema.columns import to_json as to_json
 from crm_merge.schema.roles.by_name import roles_by_name
 from crm_merge.schema.roles.consent import consent_in
 from crm_merge.storage.sql import chunks
@@ -47,13 +46,6 @@ def secret_names() -> set[str]:
     """The custom fields that are never shown or exported."""
     withheld = get_schema(Contact).layout().withheld.values()
     return {column.source for column in withheld if column.origin == "custom"}
-
-
-def to_json(value: Any) -> Any:
-    """A typed value as it is stored: decimals as strings, dates and times in ISO form."""
-    if isinstance(value, date):
-        return value.isoformat()
-    return f"{value:f}" if isinstance(value, Decimal) else value
 
 
 def holders(name: str) -> QuerySet[Contact]:

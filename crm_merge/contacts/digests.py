@@ -6,7 +6,7 @@ from typing import Any
 
 from django.utils.crypto import salted_hmac
 
-from crm_merge.contacts.custom_values import to_json
+from crm_merge.schema.columns import to_json
 
 
 def digests_of(row_id: int, values: Mapping[str, Any]) -> dict[str, str]:

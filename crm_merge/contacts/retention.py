@@ -24,7 +24,9 @@ def expire_rows(keys: Sequence[str], **signal: Any) -> None:
     query = merged_away.select_for_update().order_by("pk").values_list("pk", "values")
     table = table_of(ImportedRow)
     found = reads.where_in(query, "original_contact_id", map(int, keys))
-    rows = [({}, digests_of(pk, values), pk) for pk, values in found if values]
+    rows: list[tuple[Any, ...]] = [
+        ({}, digests_of(pk, values), pk) for pk, values in found if values
+    ]
     sql.update(table, [table.fields["values"], table.fields["digests"]], table.pk_fields, rows)
 
 

@@ -10,8 +10,8 @@ from django.db import transaction
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from crm_merge.contacts.custom_values import to_json
 from crm_merge.contacts.models import Contact, CustomField
+from crm_merge.schema.columns import to_json
 
 TRAPS = [
     *"=+-@'\"\t\n,;|\\ <&",

@@ -105,7 +105,9 @@ class Keepers:
         """The first that can replace all the others, or else the one that is likeliest live."""
         rows = [row for row in rows if row.id] or rows
         rows = [row for row in rows if row.status == Status.LIVE] or rows
-        for row in rows:
+        files = {pk for row in rows for pk in row.seen_in}
+        # Only the survivor's own record is kept on the evidence of dates, if another needs none.
+        for row in sorted(rows, key=lambda row: not (row.is_survivors or files <= {*row.seen_in})):
             if all(self._outlasts(row, other) for other in rows):
                 return row
         return max(rows, key=lambda row: self._likely_order[self._latest_file(row)])
@@ -173,6 +175,7 @@ def _combined(rows: list[Row], twins: dict[str, list[Row]]) -> list[Row]:
         place = not any(twin.is_survivors for twin in here), min(twin.pk for twin in here)
         record = replace(
             row,
+            original_contact_id=row.original_contact_id if place[0] else row.contact_id,
             seen_in={pk for twin in same for pk in twin.seen_in},
             status=worst([twin.status for twin in same]),
             is_shared=any(_has_another_owner(row, twin) for twin in same),

@@ -15,7 +15,7 @@ from crm_merge.contacts.source_ids import id_in
 from crm_merge.contacts.tags import write_tags
 from crm_merge.exports import merges
 from crm_merge.exports.formulas import guard
-from crm_merge.exports.sheet import Sheet
+from crm_merge.exports.sheet import Rows, Sheet
 from crm_merge.exports.spool import spooled
 from crm_merge.exports.tables import BATCH, stored_columns
 from crm_merge.schema.layout import Record
@@ -188,7 +188,7 @@ def old_ids(schema: Schema, user: User) -> Sheet:
     return replace(sheet, rows=_with_live_ids(sheet, user))
 
 
-def _with_live_ids(sheet: Sheet, user: User) -> Iterator[list[Any]]:
+def _with_live_ids(sheet: Sheet, user: User) -> Rows:
     """Where a source keeps another record than the survivor's own, the two ids change places."""
     sources = {name: Source(name, user) for name in source_names(user)}
     for batch in chunks((dict(zip(sheet.header, row, strict=True)) for row in sheet.rows), BATCH):

@@ -9,7 +9,6 @@ from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 from crm_merge import access
-from crm_merge.contacts.custom_values import to_json
 from crm_merge.contacts.digests import matching
 from crm_merge.contacts.exporting.keepers import Decision, Keepers, Row
 from crm_merge.contacts.importing.headers import product_of
@@ -19,6 +18,7 @@ from crm_merge.contacts.tags import PRODUCT_SEPARATORS
 from crm_merge.exports import tables
 from crm_merge.exports.sheet import ExportRefused
 from crm_merge.registry import get_schema
+from crm_merge.schema.columns import to_json
 from crm_merge.schema.layout import Record
 from crm_merge.storage.sql import chunks
 from merge_rules.placeholders import is_placeholder

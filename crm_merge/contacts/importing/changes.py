@@ -7,13 +7,13 @@ from typing import Any
 from django.db.models import F
 from django.utils import timezone
 
-from crm_merge.contacts.custom_values import to_json
 from crm_merge.contacts.importing.consent import OPT_OUTS
 from crm_merge.contacts.importing.headers import FIELDS
 from crm_merge.contacts.importing.records import Record
 from crm_merge.contacts.models import Contact, ImportedRow
 from crm_merge.contacts.source_status import describes_record
 from crm_merge.registry import get_schema
+from crm_merge.schema.columns import to_json
 from crm_merge.storage import journal, reads, sql
 from merge_rules.placeholders import is_placeholder
 

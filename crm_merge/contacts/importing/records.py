@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from crm_merge.contacts.custom_values import to_json
 from crm_merge.contacts.importing.cells import NO_VALUE, NO_YEAR
 from crm_merge.contacts.importing.columns import FileColumn, Role, check_bounds
 from crm_merge.contacts.importing.consent import OPT_OUTS
@@ -19,6 +18,7 @@ from crm_merge.contacts.importing.sheets import Row
 from crm_merge.contacts.source_ids import canonical
 from crm_merge.contacts.source_status import RecordState, StateReader
 from crm_merge.contacts.tags import read_tags, separator_in
+from crm_merge.schema.columns import to_json
 from merge_rules.names import SALUTATION, split_name
 from merge_rules.placeholders import is_placeholder
 
