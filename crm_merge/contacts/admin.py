@@ -77,7 +77,9 @@ class ContactAdmin(MergeAdminMixin, DuplicateCheckAdminMixin, ModelAdmin):
     @admin.display(description=_("custom fields"))
     def custom_summary(self, contact: Contact) -> str:
         labels = dict(CustomField.objects.values_list("name", "label"))
-        return "\n".join(f"{labels.get(k, k)}: {as_text(v)}" for k, v in contact.custom.items())
+        secret = custom_values.secret_names()
+        shown = {name: value for name, value in contact.custom.items() if name not in secret}
+        return "\n".join(f"{labels.get(k, k)}: {as_text(v)}" for k, v in shown.items())
 
     def get_form(
         self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any
@@ -86,7 +88,8 @@ class ContactAdmin(MergeAdminMixin, DuplicateCheckAdminMixin, ModelAdmin):
         return super().get_form(request, obj, change, **kwargs)
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
-        custom = [PREFIX + name for name in CustomField.objects.values_list("name", flat=True)]
+        shown = CustomField.objects.exclude(name__in=custom_values.secret_names())
+        custom = [PREFIX + name for name in shown.values_list("name", flat=True)]
         if custom and obj and not self.has_change_permission(request, obj):
             custom = ["custom_summary"]
         sections = {

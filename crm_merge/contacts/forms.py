@@ -9,11 +9,12 @@ from django.contrib.admin.widgets import AdminDateWidget, AdminSplitDateTime
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from crm_merge.contacts.custom_values import stored_values, to_json
+from crm_merge.contacts.custom_values import secret_names, stored_values
 from crm_merge.contacts.importing.cells import READERS
 from crm_merge.contacts.models import Contact, CustomField
 from crm_merge.contacts.tags import read_tags
 from crm_merge.exports.cells import as_text
+from crm_merge.schema.columns import to_json
 
 if TYPE_CHECKING:
     ModelForm = forms.ModelForm[Any]
@@ -74,7 +75,7 @@ class ContactForm(ModelForm):
 
     @classmethod
     def with_custom_fields(cls) -> type["ContactForm"]:
-        fields = list(CustomField.objects.all())
+        fields = list(CustomField.objects.exclude(name__in=secret_names()))
         inputs = {PREFIX + f.name: _INPUTS[f.type](label=f.label, required=False) for f in fields}
         return type(cls.__name__, (cls,), {"custom_fields": fields, **inputs})
 

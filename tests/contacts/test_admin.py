@@ -36,6 +36,18 @@ def change_page(record):
     return f"/admin/contacts/{record._meta.model_name}/{record.pk}/change/"
 
 
+def test_a_secret_custom_field_is_shown_neither_to_an_editor_nor_to_a_viewer(client, admin_user):
+    CustomField.objects.create(name="api_token", label="API token", type="text")
+    CustomField.objects.create(name="ward", label="Ward", type="text")
+    contact = Contact.objects.create(custom={"api_token": "sesame", "ward": "Eastgate"})
+    viewer = type(admin_user).objects.create_user("viewer", is_staff=True)
+    viewer.user_permissions.add(Permission.objects.get(codename="view_contact"))
+    for user in (admin_user, viewer):
+        client.force_login(user)
+        content = client.get(change_page(contact)).content
+        assert (b"Eastgate" in content, b"sesame" in content) == (True, False)
+
+
 def test_the_form_changes_only_what_was_edited(page, log_in, admin_user, contact):
     before = Contact.objects.values().get()
     log_in(admin_user)

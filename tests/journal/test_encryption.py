@@ -79,6 +79,17 @@ def test_an_approval_a_merge_and_an_undo_store_no_plain_text(pair):
     assert_restored(a, b)
 
 
+def test_the_survivors_secret_custom_field_is_not_copied_and_outlives_the_undo():
+    extras = [{"api_token": "token-of-survivor"}, {"api_token": "token-of-loser", "ward": "East"}]
+    pair = [make(Patient, extra=extra) for extra in extras]
+    merge = actions.merge(pair, survivor=pair[0])
+    assert fresh(pair[0]).extra == extras[0] | {"ward": "East"}
+    assert leaks() == set()
+    assert actions.preview_undo(merge).kept_edits == []
+    actions.undo(merge)
+    assert [fresh(record).extra for record in pair] == extras
+
+
 def test_a_fingerprint_follows_an_encrypted_value_but_cannot_be_guessed(pair, settings):
     a, _b = pair
     fingerprints = [actions.preview(pair).fingerprint]

@@ -80,6 +80,7 @@ CUSTOM = [
     CustomField(name="no_post", type="boolean"),
     CustomField(name="newsletter_opt_in"),
     CustomField(name="ward"),
+    CustomField(name="api_token"),
 ]
 
 
