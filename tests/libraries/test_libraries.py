@@ -1,0 +1,31 @@
+"""Runs the cases of `project/`, a host with popular libraries, in a process of its own.
+
+django-cleanup hooks every model, so it cannot share the main suite's. To run some of them:
+
+    pytest -o addopts= --ds tests.libraries.project.settings tests/libraries/project/check_trees.py
+"""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.services import ROOT
+
+
+@pytest.mark.database
+def test_a_host_with_popular_libraries():
+    done = subprocess.run(
+        [
+            *(sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-o", "addopts="),
+            *("-o", "python_files=check_*.py", "--ds", "tests.libraries.project.settings"),
+            "tests/libraries/project",
+        ],
+        cwd=ROOT,
+        env={name: value for name, value in os.environ.items() if "PYTEST" not in name},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
