@@ -18,7 +18,7 @@ from crm_merge.schema.relations import relations_of
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Part, Row, Table, is_generated, part_of, table_of
 from crm_merge.storage import codec, files, hooks, journal, reads, steps, writes
-from crm_merge.storage.snapshots import Snapshot
+from crm_merge.storage.snapshots import Snapshot, without_custom_secrets
 from crm_merge.storage.steps import Move
 
 
@@ -297,8 +297,8 @@ def _entry(approved: Approved, changes: Row, places: list[Any]) -> Row:
     plan, user = approved.plan, approved.user
     table, survivor = plan.schema.table, plan.rows[plan.survivor]
     snapshot = Snapshot(
-        survivor=survivor,
-        changes=changes,
+        survivor=without_custom_secrets(plan.layout, survivor),
+        changes=without_custom_secrets(plan.layout, changes),
         losers=[plan.rows[pk] for pk in plan.losers],
         moves=plan.related.moves,
         drops=plan.related.drops,

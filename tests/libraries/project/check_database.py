@@ -51,7 +51,9 @@ NEW_TOTAL = "INSERT INTO project_total (shopper_id, sales) VALUES"
 
 def totals_made_with_the_shopper():
     trigger("insert", "shopper", f"{NEW_TOTAL} (NEW.id, 0)")
-    count_sales("UPDATE project_total SET sales = sales + 1 WHERE shopper_id = NEW.shopper_id", FALL)
+    count_sales(
+        "UPDATE project_total SET sales = sales + 1 WHERE shopper_id = NEW.shopper_id", FALL
+    )
 
 
 def totals_made_with_the_first_sale():

@@ -27,7 +27,11 @@ def call(node, method, *arguments, **options):
 def add(model, name, parent=None):
     if model in LINKED:
         return model.objects.create(name=name, parent=parent and fresh(parent))
-    return call(fresh(parent), "add_child", name=name) if parent else call(model, "add_root", name=name)
+    return (
+        call(fresh(parent), "add_child", name=name)
+        if parent
+        else call(model, "add_root", name=name)
+    )
 
 
 def move(node, parent):
