@@ -4,6 +4,8 @@ Migrations import this module, so it must not import models.
 """
 
 import re
+from collections.abc import Sequence
+from functools import lru_cache
 from hashlib import sha256
 
 _SALESFORCE = re.compile(r"[0-9A-Za-z]{15}(?:[0-9A-Za-z]{3})?")
@@ -20,7 +22,8 @@ def id_in(key: str) -> str:
     return "" if _STAND_IN.fullmatch(key) else key
 
 
-def spellings(key: str) -> list[str]:
+@lru_cache(maxsize=5_000)  # An import asks several times about each row of a batch.
+def spellings(key: str) -> Sequence[str]:
     """The ways in which one CRM writes this id. The first is the same for all of them."""
     if len(key) < 15:
         return [key]
@@ -62,7 +65,7 @@ def _short_salesforce_id(key: str) -> str:
     if suffix and key in (key.upper(), key.lower()):
         bits = [_CASE_LETTERS.find(letter) >> at & 1 for letter in suffix for at in range(5)]
         short = "".join(c.upper() if bit else c.lower() for c, bit in zip(short, bits, strict=True))
-    return short if suffix in ("", _case_suffix(short)) else ""
+    return short if not suffix or suffix == _case_suffix(short) else ""
 
 
 def _case_suffix(short: str) -> str:

@@ -20,7 +20,7 @@ def _keys(identities: Collection[Identity], exact: bool) -> dict[Identity, list[
 
 
 def find_rows(
-    identities: Collection[Identity], *, exact: bool = False
+    identities: Collection[Identity], *, exact: bool = False, only: Collection[str] = ()
 ) -> dict[Identity, list[ImportedRow]]:
     """The rows of each id that has any. One with the very same spelling comes first."""
     wanted = _keys(identities, exact)
@@ -28,7 +28,8 @@ def find_rows(
         for (_source, key), keys in wanted.items():
             keys.append(erased_key(key))
     keys = list({key for keys in wanted.values() for key in keys})
-    stored = {(r.source, r.key): r for r in reads.where_in(ImportedRow.objects.all(), "key", keys)}
+    rows = ImportedRow.objects.only("source", "key", *only) if only else ImportedRow.objects.all()
+    stored = {(row.source, row.key): row for row in reads.where_in(rows, "key", keys)}
     found = defaultdict(list)
     for identity, keys in wanted.items():
         for key in keys:
@@ -53,5 +54,5 @@ def find_contacts(identities: Collection[Identity], *, exact: bool = False) -> d
 
 def current_contacts(identities: Collection[Identity]) -> dict[Identity, int]:
     """The contact that each id belongs to today. Imported rows know theirs through merges."""
-    rows = find_rows(identities)
+    rows = find_rows(identities, only=["contact"])
     return find_contacts(identities) | {one: found[0].contact_id for one, found in rows.items()}

@@ -107,7 +107,7 @@ class Store:
     def _update_known(self, records: Sequence[Record]) -> dict[int, int]:
         """Apply what has changed. Returns the living contact of each known record, by line."""
         identities, is_own = [(r.source, r.key) for r in records], self.layout.is_own_export
-        rows = known_rows.find_rows(identities, exact=is_own)
+        rows = known_rows.find_rows(identities, exact=is_own, only=["contact"])
         living = known_rows.find_contacts([i for i in identities if i not in rows], exact=is_own)
         living |= {identity: found[0].contact_id for identity, found in rows.items()}
         known = {r.line: living[r.source, r.key] for r in records if (r.source, r.key) in living}
