@@ -11,7 +11,6 @@ import crm_merge
 from crm_merge.contacts.models import Contact, CustomField
 from crm_merge.contacts.source_status import describes_record
 from crm_merge.registry import get_schema
-from crm_merge.schema.columns import to_json as to_json
 from crm_merge.schema.roles.by_name import roles_by_name
 from crm_merge.schema.roles.consent import consent_in
 from crm_merge.storage.sql import chunks

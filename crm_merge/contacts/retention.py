@@ -36,8 +36,11 @@ def erase_rows(keys: Sequence[str], rows: Iterable[Mapping[str, Any]] = (), **si
     versions = [*rows, *(row.values | {"external_id": id_in(row.key)} for row in imported)]
     mentions = Mentions(versions)
     details = {_letters(str(one.get(name) or "")) for one in versions for name in _PERSONAL} - {""}
+    ids = {one.get("external_id") or "" for one in versions}
+    personal = {key for key in ids if _letters(key) in details or _is_personal(key, mentions)}
+    _erase_as_manager(personal)
     for row in imported:
-        if id_in(row.key) and (_letters(row.key) in details or _is_personal(row.key, mentions)):
+        if row.key in personal:
             _erase_key(row)
         row.values, row.unapplied, row.digests = {}, None, None
         row.save(update_fields=["key", "key_erased", "values", "unapplied", "digests"])
@@ -58,6 +61,14 @@ def _erase_key(row: ImportedRow) -> None:
     key = erased_key(row.key)
     is_taken = ImportedRow.objects.filter(source=row.source, key=key).exists()
     row.key, row.key_erased = f"{key}{row.pk}" if is_taken else key, True
+
+
+def _erase_as_manager(ids: set[str]) -> None:
+    """Other people's rows name their manager by id."""
+    for chunk in sql.chunks(ids):
+        for row in ImportedRow.objects.filter(values__reports_to__in=chunk).select_for_update():
+            del row.values["reports_to"]
+            row.save(update_fields=["values"])
 
 
 def _erase_file_names(mentions: Mentions) -> None:

@@ -103,7 +103,7 @@ def test_a_custom_opt_out_and_a_further_address_need_no_proposal(load):
 
     custom = Contact.objects.get().custom
     assert (custom["sms_opt_out"], custom["interests"]) == (True, "Golf;Chess")
-    assert (custom.get("other_street"), custom["other_city"]) != ("4 Mill Lane", "Leeds")
+    assert (custom["other_street"], custom["other_city"]) == ("4 Mill Lane", "York")
 
 
 def test_a_proposal_for_a_field_that_has_gone_is_dropped(load):

@@ -72,3 +72,12 @@ def test_a_personal_id_is_erased_and_its_row_is_still_recognised(load, key):
 
     assert key not in stored()
     assert Contact.objects.values_list("email", "email_opt_out").get() == ("", True)
+
+
+def test_a_deleted_managers_email_leaves_the_rows_that_named_her(load):
+    load("Id,reports_to", "ann@example.com,", "ben@example.com,ann@example.com")
+
+    Contact.objects.get(external_id="ann@example.com").delete()
+
+    assert "ann@" not in stored()
+    assert "ben@" in stored()
