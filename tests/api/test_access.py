@@ -160,8 +160,9 @@ def test_one_permission_is_enough_for_its_routes(north, permission):
 
     denied = {name for name in names if knock(api, name, north).status_code == 403}
 
-    # That run is someone else's.
-    assert denied == ({"cancel_run"} if permission in HISTORY else set())
+    # That run is someone else's, and undoing it needs `merge_in_bulk` too.
+    expected = {"cancel_run"} if permission in HISTORY else set()
+    assert denied == expected | ({"undo_run"} if permission == "undo" else set())
 
 
 def test_another_scopes_things_look_like_things_that_do_not_exist(north):

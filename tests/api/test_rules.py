@@ -60,7 +60,7 @@ def test_only_a_rule_set_that_is_off_can_be_deleted(api):
 
 def test_match_rules_are_replaced_and_reset(api):
     proposed = api.get(MATCH_RULES)
-    assert api.call("put", MATCH_RULES, proposed, status=200) == proposed
+    assert api.call("put", MATCH_RULES, proposed, status=200) == proposed | {"version": 1}
     by_owner = {"document": {"exact": [{"fields": ["owner"]}]}, "on_save": "block"}
     pair(owner="kim")
 
@@ -70,6 +70,17 @@ def test_match_rules_are_replaced_and_reset(api):
 
     assert (saved["on_save"], len(matches)) == ("block", 2)
     assert api.get(MATCH_RULES)["document"] == proposed["document"]
+
+
+def test_match_rules_that_were_saved_meanwhile_are_not_replaced(api):
+    def put(field, status):
+        body = {"document": {"exact": [{"fields": [field]}]}, "based_on": 0, "note": "Stricter"}
+        return api.call("put", MATCH_RULES, body, status=status)
+
+    first = put("owner", 200)
+
+    assert put("email", 409)["code"] == "edited_meanwhile"
+    assert api.get(MATCH_RULES) == first
 
 
 def test_match_rules_cannot_name_an_excluded_field(api):

@@ -8,12 +8,14 @@ from django.core.management import call_command
 
 from crm_merge import actions
 from crm_merge.actions import queueing, run_reasons
+from crm_merge.contacts.models import Contact
 from crm_merge.models import RuleSet, Run
 from crm_merge.registry import get_schema
 from tests.api.tools import Api
 from tests.background.conftest import broker  # noqa: F401
+from tests.background.tools import store
 from tests.host.models import Account
-from tests.host.tools import make_user, rule
+from tests.host.tools import make, make_user, rule
 from tests.rules.driving import Editor, account_pair, saved, soup_of, url, words
 
 pytestmark = pytest.mark.usefixtures("meaningful", "broker")
@@ -96,6 +98,16 @@ def test_a_run_with_its_own_rule_set_offers_to_edit_that_one(client, bo, broker)
 
     assert nightly.latest_version().document == KEEP_TICK
     assert Run.objects.get(pk=retry.pk).merged == 2
+
+
+def test_a_change_of_job_is_freed_by_one_rule_that_keeps_the_job_together(client, bo):
+    jobs = [("Quill", "Buyer"), ("Harbour Foods", "Director")]
+    store(Contact, [[make(Contact, last_name="Holt", company=c, title=t) for c, t in jobs]])
+
+    open_offer(client, actions.merge_all(Contact)).press("save")
+
+    assert actions.merge_all(Contact).merged == 1
+    assert Contact.objects.values_list("company", "title").get() == jobs[1]
 
 
 def test_rules_given_in_code_cannot_be_edited(client, bo):
