@@ -9,11 +9,13 @@ from merge_rules.matching.cluster import MAX_CLUSTER, Apart, Cluster
 from merge_rules.matching.explain import Evidence, Explanation
 from merge_rules.matching.keys import stored_keys
 from merge_rules.matching.learn import learn
-from merge_rules.matching.propose import propose
+from merge_rules.matching.profiles import profile_of
+from merge_rules.matching.propose import SAMPLED_FIELDS, is_parent_field, propose
 from merge_rules.matching.rules import (
     KINDS,
     MAX_WEIGHT,
     MUSTS,
+    SAFEGUARD_KINDS,
     Confidence,
     ExactRule,
     FieldRule,
@@ -22,6 +24,7 @@ from merge_rules.matching.rules import (
     Thresholds,
 )
 from merge_rules.matching.search import (
+    describe_sets,
     divide,
     explain_pair,
     explain_pairs,
@@ -38,6 +41,8 @@ __all__ = [
     "MAX_CLUSTER",
     "MAX_WEIGHT",
     "MUSTS",
+    "SAFEGUARD_KINDS",
+    "SAMPLED_FIELDS",
     "Apart",
     "Cluster",
     "Confidence",
@@ -52,12 +57,15 @@ __all__ = [
     "Table",
     "Thresholds",
     "candidate_pairs",
+    "describe_sets",
     "divide",
     "explain_pair",
     "explain_pairs",
     "find_clusters",
     "find_duplicates",
+    "is_parent_field",
     "learn",
+    "profile_of",
     "propose",
     "stored_keys",
     "strongest_links",

@@ -4,12 +4,10 @@ An *aspect* is one thing known about a record, such as its email addresses, whic
 them. The numbers here are starting points: a scan adapts them to the table.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
-from functools import lru_cache
 
-from merge_rules.matching.rules import FieldRule, MatchRules
+from merge_rules.matching.rules import FieldRule
 
 
 class Grade(IntEnum):
@@ -41,6 +39,9 @@ class Aspect:
     workplace: float = 0
     #: Aspects of one group rise and fall together, so the group counts once.
     group: str = ""
+    #: The most that a scan may learn for the chance that one person's values are DIFFERENT. If
+    #: more pairs differ than that, they are relatives or branches, and not a kind of duplicate.
+    most_different: float = 1
     rules: tuple[FieldRule, ...] = ()
 
     @property
@@ -53,15 +54,17 @@ class Aspect:
         return max(rule.weight for rule in self.rules)
 
 
-def _kind(
+def define(
     kind: str,
     *,
     floor: float = 0,
     household: float = 0,
     workplace: float = 0,
     group: str = "",
+    most_different: float = 1,
     **grades: tuple[float, float],
 ) -> Aspect:
+    """An aspect with these chances by grade. DIFFERENT gets what is left."""
     chances = {Grade[name.upper()]: pair for name, pair in grades.items()}
     one, strangers = (1 - sum(side) for side in zip(*chances.values(), strict=True))
     chances[Grade.DIFFERENT] = (one, strangers)
@@ -73,88 +76,50 @@ def _kind(
         household=household,
         workplace=workplace,
         group=group,
+        most_different=most_different,
     )
 
 
 # fmt: off
-_DEFAULTS = {aspect.kind: aspect for aspect in (
-    _kind("first_name", household=0.01, floor=2e-4,
+DEFAULTS = {aspect.kind: aspect for aspect in (
+    define("first_name", household=0.01, floor=2e-4, most_different=0.15,
           same=(0.787, 5e-3), variant=(0.08, 2e-3), typo=(0.06, 5e-4), initial=(0.04, 0.06),
           similar=(0.025, 0.01)),
-    _kind("last_name", household=0.85, floor=2e-5,
+    define("last_name", household=0.85, floor=2e-5, most_different=0.15,
           same=(0.875, 1e-3), variant=(0.025, 3e-4), typo=(0.065, 3e-4), initial=(0.005, 0.06),
           similar=(0.015, 3e-3)),
-    _kind("middle_name", household=0.02, floor=2e-3,
+    define("middle_name", household=0.02, floor=2e-3,
           same=(0.4, 0.01), typo=(0.03, 2e-3), initial=(0.53, 0.07)),
-    _kind("suffix", floor=0.3, same=(0.99, 0.4)),
-    _kind("birthdate", household=0.03, floor=3e-5,
+    define("suffix", floor=0.3, same=(0.99, 0.4)),
+    define("gender", household=0.3, floor=0.5, same=(0.98, 0.5)),
+    define("birthdate", household=0.03, floor=3e-5,
           same=(0.9, 6e-5), typo=(0.06, 2e-3), similar=(0.02, 0.01)),
-    _kind("email", household=0.1, workplace=0.002,
+    define("email", household=0.1, workplace=0.002,
           same=(0.65, 1e-6), shared=(0.03, 1e-5), variant=(0.002, 1e-5), typo=(0.04, 1e-5),
           similar=(0.01, 1e-3)),
-    _kind("email_domain", household=0.3, workplace=1, group="employer", same=(0.8, 2e-3)),
-    _kind("phone", household=0.7, workplace=0.6,
+    define("email_domain", household=0.3, workplace=1, group="employer", same=(0.8, 2e-3)),
+    define("phone", household=0.7, workplace=0.6,
           same=(0.3, 1e-6), shared=(0.4, 1e-5), variant=(0.02, 1e-6), typo=(0.03, 2e-5)),
-    _kind("company", household=0.3, workplace=1, group="employer",
+    define("company", household=0.3, workplace=1, group="employer",
           same=(0.72, 1e-3), variant=(0.04, 5e-4), typo=(0.06, 1e-4)),
-    _kind("website", household=0.3, workplace=1, group="employer", same=(0.85, 1e-4)),
-    _kind("job_title", household=0.05, workplace=0.05, floor=2e-3,
+    define("website", household=0.3, workplace=1, group="employer", same=(0.85, 1e-4)),
+    define("job_title", household=0.05, workplace=0.05, floor=2e-3,
           same=(0.6, 0.02), typo=(0.03, 1e-3)),
-    _kind("street", household=1, workplace=1, group="address",
+    define("street", household=1, workplace=1, group="address",
           same=(0.6, 1e-4), variant=(0.05, 2e-5), typo=(0.08, 2e-5), similar=(0.04, 5e-4)),
-    _kind("unit", household=1, workplace=1, group="address", floor=2e-3,
+    define("unit", household=1, workplace=1, group="address", floor=2e-3,
           same=(0.7, 0.02), typo=(0.08, 2e-3)),
-    _kind("postal_code", household=1, workplace=1, group="address",
+    define("postal_code", household=1, workplace=1, group="address",
           same=(0.75, 4e-3), typo=(0.05, 0.01), similar=(0.03, 0.02)),
-    _kind("city", household=1, workplace=1, group="address",
+    define("city", household=1, workplace=1, group="address",
           same=(0.76, 0.03), typo=(0.06, 1e-3)),
-    _kind("region", household=1, workplace=1, group="address", floor=0.02, same=(0.88, 0.2)),
-    _kind("identifier", household=0.002, workplace=0.002, same=(0.96, 1e-7), typo=(0.02, 1e-4)),
-    _kind("text", same=(0.8, 1e-3), variant=(0.03, 1e-3), typo=(0.08, 2e-4)),
-    _kind("value", household=0.5, workplace=0.5, floor=1e-3, same=(0.9, 0.1)),
+    define("region", household=1, workplace=1, group="address", floor=0.02, same=(0.88, 0.2)),
+    define("country", household=1, workplace=1, group="address", floor=0.3, same=(0.95, 0.7)),
+    define("identifier", household=0.002, workplace=0.002, same=(0.96, 1e-7), typo=(0.02, 1e-4)),
+    define("text", same=(0.8, 1e-3), variant=(0.03, 1e-3), typo=(0.08, 2e-4)),
+    define("value", household=0.5, workplace=0.5, floor=1e-3, same=(0.9, 0.1)),
 )}
 # fmt: on
 
-NAME_PARTS = ("first_name", "middle_name", "last_name", "suffix")
-_PER_FIELD = ("identifier", "text", "value")
-
-
-@lru_cache(maxsize=64)
-def aspects_of(rules: MatchRules) -> Mapping[str, Aspect]:
-    """The aspects that these rules compare, by name."""
-    found: dict[str, Aspect] = {}
-    for rule in rules.fields:
-        for kind in _kinds_fed_by(rule):
-            name = f"{kind}:{rule.field}" if kind in _PER_FIELD else kind
-            aspect = found.get(name) or replace(_DEFAULTS[kind], name=name)
-            found[name] = replace(aspect, rules=(*aspect.rules, rule))
-    named = [rule for rule in rules.fields if rule.kind in ("first_name", "last_name")]
-    if not named and "first_name" not in found:
-        return {name: _of_organisation(aspect) for name, aspect in found.items()}
-    # Any part of a name can turn up in any name field: "Smith Jr", "John Q. Smith".
-    for kind in NAME_PARTS:
-        if kind not in found:
-            implied = tuple(FieldRule(field=r.field, kind=kind, weight=r.weight) for r in named)
-            found[kind] = replace(_DEFAULTS[kind], rules=implied)
-    return found
-
-
-def _kinds_fed_by(rule: FieldRule) -> tuple[str, ...]:
-    if rule.kind == "full_name":
-        return NAME_PARTS
-    return {"mobile": ("phone",), "email": ("email", "email_domain")}.get(rule.kind, (rule.kind,))
-
-
-def _of_organisation(aspect: Aspect) -> Aspect:
-    """Where records are not people, the company or text names them: it is not where they work."""
-    if aspect.kind in ("company", "text"):
-        chances = {
-            Grade.SAME: (0.8, 2e-5),
-            Grade.VARIANT: (0.08, 2e-4),
-            Grade.TYPO: (0.08, 2e-5),
-            Grade.DIFFERENT: (0.04, 1.0),
-        }
-        return replace(aspect, chances=chances, household=0, workplace=0, group="")
-    if aspect.kind in ("website", "phone"):
-        return replace(aspect, household=0.02, workplace=0.02)
-    return aspect
+#: These are read together, since any of them can turn up in any name field: "Mrs Smith Jr".
+NAME_PARTS = ("first_name", "middle_name", "last_name", "suffix", "gender")

@@ -15,7 +15,7 @@ _FEW_LETTERS = 5
 def candidate_pairs(table: Table) -> tuple[Indexes, Indexes]:
     """Each pair of positions that shares a key, once, the lower position first."""
     pairs: Indexes = np.zeros(0, np.int64)
-    likeness, initials = _likeness(table), _initials(table)
+    likeness, initials = _likeness(table), table.profile.initials(table)
     for family in keys_of(table):
         pairs = _union(pairs, _pairs_in(family, *likeness, initials))
     alike = np.zeros(len(table), np.uint64)
@@ -27,21 +27,11 @@ def candidate_pairs(table: Table) -> tuple[Indexes, Indexes]:
 
 def _likeness(table: Table) -> tuple[Hashes, Hashes]:
     """Hashes of each record's name, and of the whole record."""
-    name = whole = table.scopes
-    for aspect, columns in table.columns.items():
+    whole = table.scopes
+    for columns in table.columns.values():
         whole = hashing.mix(whole, *(column.hashes for column in columns))
-        if aspect in ("first_name", "last_name"):
-            name = name + columns[0].hashes
-    return (name if "last_name" in table.columns else whole), whole
-
-
-def _initials(table: Table) -> Hashes:
-    """A bit for the first letter of each of a record's two names; none unless it has both."""
-    if "last_name" not in table.columns:
-        return np.zeros(len(table), np.uint64)
-    (first,), (last,) = table.columns["first_name"], table.columns["last_name"]
-    bits = np.array([1 << ord(text[:1] or " ") % 64 for text in first.vocabulary.texts], np.uint64)
-    return np.where(first.filled & last.filled, bits[first.codes] | bits[last.codes], np.uint64(0))
+    name = table.profile.name_hashes(table)
+    return np.where(name != 0, name, whole), whole
 
 
 def _pairs_in(family: list[Hashes], name: Hashes, whole: Hashes, initials: Hashes) -> list[Indexes]:

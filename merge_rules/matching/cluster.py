@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,79 +41,130 @@ def neighbourhoods(left: Indexes, right: Indexes, scores: Floats) -> list[list[i
 
 
 class Apart:
-    """Who may not be in one set: records on different sides of one verdict.
+    """Who may not be in one set: records on different sides of a verdict, and branches.
 
     A record that has absorbed others can be on several sides.
     """
 
-    def __init__(self, places: Iterable[tuple[int, Hashable, Hashable]] = ()) -> None:
-        """Each place is a record, a verdict, and the record's side of it."""
+    def __init__(
+        self,
+        places: Iterable[tuple[int, Hashable, Hashable]] = (),
+        branches: Iterable[tuple[int, int]] = (),
+    ) -> None:
+        """Each place is a record, a verdict, and the record's side of it.
+
+        Each branch is a record and the record that it is linked to as its parent.
+        """
         self.sides: dict[int, dict[Hashable, set[Hashable]]] = {}
         for record, verdict, side in places:
             self.sides.setdefault(record, {}).setdefault(verdict, set()).add(side)
+        self.parents: dict[int, set[int]] = {}
+        for branch, parent in branches:
+            self.parents.setdefault(branch, set()).add(parent)
 
     def __call__(self, a: int, b: int) -> bool:
+        if self.is_branch_of(a, b) or self.is_branch_of(b, a):
+            return True
         if a not in self.sides or b not in self.sides:
             return False
         one, two = self.sides[a], self.sides[b]
         return any(len(one[verdict] | two[verdict]) > 1 for verdict in one.keys() & two.keys())
 
+    def is_branch_of(self, branch: int, ancestor: int) -> bool:
+        if branch not in self.parents:
+            return False
+        seen: set[int] = set()
+        above = self.parents[branch]
+        while above and ancestor not in above:
+            seen |= above
+            above = {parent for record in above for parent in self.parents.get(record, ())} - seen
+        return bool(above)
 
-@dataclass(frozen=True, slots=True)
-class Pair:
+
+class Pair(NamedTuple):
+    """One pair of `Verdicts`."""
+
     left: int
     right: int
     rank: int
     score: float
     vetoed: bool
     clashing: bool
+    conflicting: bool
+    separate: bool
+    assured: bool
 
 
-def pairs_of(verdicts: Verdicts, apart: Apart) -> Iterator[Pair]:
-    compared = verdicts.comparison
-    columns = (compared.left, compared.right, verdicts.ranks, verdicts.scores)
-    rows = zip(*(c.tolist() for c in (*columns, verdicts.vetoed, verdicts.clashing)), strict=True)
-    for a, b, rank, score, vetoed, clashing in rows:
-        yield Pair(a, b, rank, score, vetoed or apart(a, b), clashing)
+def pairs_of(verdicts: Verdicts) -> Iterator[Pair]:
+    columns = (
+        *(verdicts.comparison.left, verdicts.comparison.right, verdicts.ranks, verdicts.scores),
+        *(verdicts.vetoed, verdicts.clashing, verdicts.conflicting, verdicts.separate),
+        verdicts.assured,
+    )
+    return map(Pair._make, zip(*(column.tolist() for column in columns), strict=True))
 
 
-def cluster(pairs: Sequence[Pair]) -> list[Cluster]:
+def cluster(pairs: Sequence[Pair], apart: Apart) -> list[Cluster]:
     """Divide a neighbourhood, given every pair in it. The strongest links are made first."""
+    if apart.sides or apart.parents:
+        pairs = [p._replace(rank=0, vetoed=True) if apart(p.left, p.right) else p for p in pairs]
     between = {(pair.left, pair.right): pair for pair in pairs}
     groups = {record: [record] for pair in between for record in pair}
+    # A copy that fits a parent and its branch equally well goes with the parent.
+    branches = {
+        record
+        for record in groups.keys() & apart.parents.keys()
+        if any(apart.is_branch_of(record, other) for other in groups)
+    }
     links: list[Pair] = []
+    #: The rank of each group's weakest link, under the group's first record.
+    ranks: dict[int, int] = {}
     refused: set[tuple[int, int, int, int]] = set()
-    for pair in sorted(pairs, key=lambda pair: (-pair.rank, -pair.score)):
+
+    def strength(pair: Pair) -> tuple[int, bool, float]:
+        return -pair.rank, pair.left in branches or pair.right in branches, -pair.score
+
+    for pair in sorted((pair for pair in pairs if pair.rank), key=strength):
         one, two = groups[pair.left], groups[pair.right]
         attempt = (one[0], len(one), two[0], len(two))
-        if not pair.rank or one is two or attempt in refused:
+        if one is two or attempt in refused:
             continue
-        # A merely possible member would drag down a set that is good without it.
-        weak = pair.rank < _LIKELY and any(
-            link.rank >= _LIKELY and (groups[link.left] is one or groups[link.left] is two)
-            for link in links
-        )
-        if weak or not _compatible([between[min(a, b), max(a, b)] for a in one for b in two]):
+        better = max(ranks.get(one[0], 0), ranks.get(two[0], 0))
+        across = [between[min(a, b), max(a, b)] for a in one for b in two]
+        if not _may_join(pair.rank, better, across):
             refused.add(attempt)
             continue
         one += two
         groups.update(dict.fromkeys(two, one))
+        ranks[one[0]] = pair.rank
         links.append(pair)
     found = [group for first, group in groups.items() if group[0] == first and group[1:]]
     return [_finished(set(group), links, pairs) for group in found]
 
 
-def _compatible(across: list[Pair]) -> bool:
-    if any(pair.vetoed for pair in across):
+def _may_join(rank: int, better: int, across: list[Pair]) -> bool:
+    """Whether a link of this rank may join two groups, given every pair between them.
+
+    `better` is the rank of the better group, or 0 if both are single records.
+    """
+    # A merely possible member, or a branch, would drag down a set that is good without it.
+    if rank < _LIKELY <= better:
         return False
-    return sum(pair.clashing for pair in across) <= _TOLERATED_CLASHES * len(across)
+    if better == _CERTAIN and any(pair.separate for pair in across):
+        return False
+    doubtful = across if rank >= _LIKELY else [pair for pair in across if not pair.assured]
+    if any(pair.vetoed and (rank >= _LIKELY or not pair.rank) for pair in across):
+        return False
+    return sum(pair.clashing for pair in doubtful) <= _TOLERATED_CLASHES * len(across)
 
 
 def _finished(members: set[int], links: list[Pair], pairs: Sequence[Pair]) -> Cluster:
     own = [link for link in links if link.left in members]
     rank = own[-1].rank
     if rank == _CERTAIN and any(
-        pair.clashing for pair in pairs if pair.left in members and pair.right in members
+        pair.clashing or pair.conflicting
+        for pair in pairs
+        if pair.left in members and pair.right in members
     ):
         rank = _LIKELY
     return Cluster(

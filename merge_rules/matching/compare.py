@@ -1,7 +1,8 @@
 """Compare many pairs of records at once, aspect by aspect."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress, product
+from typing import TYPE_CHECKING
 
 import numpy as np
 from rapidfuzz.distance import OSA, JaroWinkler
@@ -9,11 +10,14 @@ from rapidfuzz.process import cpdist
 
 from merge_rules.matching import grade
 from merge_rules.matching.aspects import Grade
+from merge_rules.matching.columns import Column, Vocabulary
+from merge_rules.matching.emails import is_role_inbox
 from merge_rules.matching.hashing import Flags, Indexes
-from merge_rules.matching.names import nickname_pairs
-from merge_rules.matching.normalise import is_role_inbox
-from merge_rules.matching.statistics import SHAREABLE, Statistics, value_hashes
-from merge_rules.matching.table import Column, Table, Vocabulary
+from merge_rules.matching.statistics import Statistics, value_hashes
+from merge_rules.word_lists import related_names
+
+if TYPE_CHECKING:
+    from merge_rules.matching.table import Table
 
 _MANY = 100
 
@@ -25,6 +29,8 @@ class Compared:
     grades: Indexes
     left: Indexes
     right: Indexes
+    #: The grades of each field of the left record against each field of the right one.
+    crosswise: list[tuple[Column, Column, Indexes]] = field(default_factory=list)
 
     def take(self, where: Flags | Indexes, other: "Compared", chosen: Flags) -> None:
         self.grades[where] = other.grades[chosen]
@@ -41,51 +47,71 @@ class Comparison:
     swapped: Flags
 
 
-def compare(table: Table, statistics: Statistics, left: Indexes, right: Indexes) -> Comparison:
-    aspects = {
-        name: _best(aspect.kind, table.columns[name], left, right)
-        for name, aspect in table.aspects.items()
-    }
-    for name in aspects.keys() & SHAREABLE:
+def compare(table: "Table", statistics: Statistics, left: Indexes, right: Indexes) -> Comparison:
+    aspects = {}
+    for name, aspect in table.aspects.items():
+        crosswise = []
+        for one, two in product(table.columns[name], repeat=2):
+            result = table.profile.grade(table, statistics, aspect.kind, (one, two), left, right)
+            if aspect.kind == "phone":
+                _tell_countries_apart(result.grades, one, two, left, right)
+            crosswise.append((one, two, result))
+        aspects[name] = _best(aspect.kind, crosswise)
+    for name in aspects.keys() & table.profile.shareable:
         _mark_shared(table, statistics, name, aspects[name], left)
-    if "email" in aspects:
+    if "email_domain" in aspects:
         # Like addresses have said all that their domain could.
         aspects["email_domain"].grades[aspects["email"].grades <= Grade.SIMILAR] = Grade.MISSING
-    swapped = np.zeros(len(left), bool)
-    if "last_name" in aspects:
-        swapped[_unswap(table, aspects["first_name"], aspects["last_name"])] = True
-    return Comparison(left, right, aspects, swapped)
+    comparison = Comparison(left, right, aspects, np.zeros(len(left), bool))
+    table.profile.regrade(table, comparison)
+    return comparison
+
+
+def is_shared(
+    table: "Table", statistics: Statistics, name: str, records: Indexes, codes: Indexes
+) -> Flags:
+    """Whether the table has several people or organisations with each of these values."""
+    values = table.columns[name][0].vocabulary.hashes[codes]
+    return statistics.count(value_hashes(f"shared {name}", table.scopes[records], values)) > 0
 
 
 def _mark_shared(
-    table: Table, statistics: Statistics, name: str, compared: Compared, left: Indexes
+    table: "Table", statistics: Statistics, name: str, compared: Compared, left: Indexes
 ) -> None:
     """A value that several people use is not personal, and nor is a slip for it."""
     alike = np.flatnonzero(compared.grades <= Grade.SIMILAR)
-    hashes = table.columns[name][0].vocabulary.hashes
-    values = hashes[np.stack([compared.left[alike], compared.right[alike]])]
-    counts = statistics.count(value_hashes(f"shared {name}", table.scopes[left[alike]], values))
-    shared = alike[counts.any(axis=0)]
+    codes = np.stack([compared.left[alike], compared.right[alike]])
+    shared = alike[is_shared(table, statistics, name, left[alike], codes).any(axis=0)]
     equal = compared.grades[shared] <= Grade.VARIANT
     compared.grades[shared] = np.where(equal, Grade.SHARED, Grade.MISSING)
 
 
-def _best(kind: str, columns: list[Column], left: Indexes, right: Indexes) -> Compared:
+def _tell_countries_apart(
+    grades: Indexes, one: Column, two: Column, left: Indexes, right: Indexes
+) -> None:
+    """The same digits after different country codes are different numbers."""
+    alike = np.flatnonzero(grades <= Grade.TYPO)
+    alike = alike[(one.detail_codes[left[alike]] != 0) & (two.detail_codes[right[alike]] != 0)]
+    details = zip(one.details_of(left[alike]), two.details_of(right[alike]), strict=True)
+    apart = np.array([bool(a[0] and b[0] and a[0] != b[0]) for a, b in details], bool)
+    grades[alike[apart]] = Grade.DIFFERENT
+
+
+def _best(kind: str, crosswise: list[tuple[Column, Column, Compared]]) -> Compared:
     """Any field of one record may match any field of the other: work email with other email."""
-    results = []
-    for one, two in product(columns, repeat=2):
-        result = _graded(kind, one.vocabulary, one.codes[left], two.codes[right])
+    for one, two, result in crosswise:
         if kind == "phone" and "mobile" not in (one.kind, two.kind):
             result.grades[result.grades == Grade.SAME] = Grade.SHARED
-        results.append(result)
-    best, *others = results
+    best, *others = (result for _, _, result in crosswise)
+    best.crosswise = [(one, two, result.grades.copy()) for one, two, result in crosswise]
     for other in others:
         better = other.grades < best.grades
         best.take(better, other, better)
     return best
 
 
-def _graded(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -> Compared:
+def graded(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -> Compared:
+    """Grade pairs of values of one kind, given by their codes."""
     grades = np.full(len(left), Grade.MISSING, np.int8)
     present = (left != 0) & (right != 0)
     if not present.any():
@@ -126,25 +152,8 @@ def _unequal(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -
         near = (edits <= 1 + shorter // 7) | (edits == gap) | (shorter == 1)
         near |= cpdist(one, two, scorer=JaroWinkler.similarity) >= grade.RESEMBLANCE - 0.01
     if kind in ("first_name", "middle_name"):
-        near |= np.fromiter(map(nickname_pairs().__contains__, zip(one, two, strict=True)), bool)
+        related = related_names()
+        near |= np.array([b in related.get(a, ()) for a, b in zip(one, two, strict=True)])
     grades = np.full(len(left), Grade.DIFFERENT, np.int8)
     grades[near] = np.fromiter(map(grader, compress(one, near), compress(two, near)), np.int8)
     return grades[back]
-
-
-def _unswap(table: Table, first: Compared, last: Compared) -> Indexes:
-    """Where neither name agrees but they do crosswise, keep the crosswise grades."""
-    doubtful = np.flatnonzero((first.grades >= Grade.SIMILAR) & (last.grades >= Grade.SIMILAR))
-    vocabulary = table.columns["last_name"][0].vocabulary
-    one = _graded("first_name", vocabulary, first.left[doubtful], last.right[doubtful])
-    two = _graded("first_name", vocabulary, last.left[doubtful], first.right[doubtful])
-    # Which half is the family name is unknown, so the better half stands for it.
-    flip = one.grades < two.grades
-    held = Compared(one.grades.copy(), one.left.copy(), one.right.copy())
-    one.take(flip, two, flip)
-    two.take(flip, held, flip)
-    better = two.grades <= Grade.TYPO
-    two.grades[two.grades == Grade.VARIANT] = Grade.TYPO
-    first.take(doubtful[better], one, better)
-    last.take(doubtful[better], two, better)
-    return doubtful[better]

@@ -1,25 +1,20 @@
 """Whether two records of one person name the same employer."""
 
-from rapidfuzz import fuzz
+from collections import defaultdict
 
-from merge_rules.matching import normalise
-from merge_rules.text import words
-
-_ALIKE = 80
+from merge_rules.matching import company_names, emails
+from merge_rules.matching.aspects import Grade
 
 
 def same_employer(first: str, second: str) -> bool:
     """False only for names that clearly differ. A short form, an acronym or a typo is the same."""
-    one, other = normalise.company(first), normalise.company(second)
-    if one in other or other in one or fuzz.ratio(one, other) >= _ALIKE:
+    one, two = (company_names.read_company(name)[0] for name in (first, second))
+    if one.replace(" ", "") in two.replace(" ", "") or two.replace(" ", "") in one.replace(" ", ""):
         return True
-    return _initials(first).startswith(other) or _initials(second).startswith(one)
-
-
-def _initials(name: str) -> str:
-    return "".join(word[0] for word in words(name) if word not in ("the", "of", "and", "for"))
+    rarity = defaultdict(lambda: 1.0, dict.fromkeys(company_names.GENERIC_WORDS, 0.5))
+    return company_names.grade_names(one, two, rarity) <= Grade.TYPO
 
 
 def work_domain(email: str) -> str:
     """The domain of an address, unless anyone can have an address there."""
-    return normalise.email_domain(email)
+    return emails.work_domain(emails.email(email))

@@ -1,5 +1,6 @@
 """Say, field by field, why two records do or do not match."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from merge_rules.marking import gettext_noop as _
@@ -19,12 +20,63 @@ _WORDS = {
 }
 _SPECIAL_WORDS = {
     ("first_name", Grade.VARIANT): _("a nickname or short form"),
+    ("last_name", Grade.VARIANT): _("part of a double name, or another form of it"),
+    ("company", Grade.VARIANT): _("a shorter form or an acronym"),
     ("email", Grade.SHARED): _("the same shared inbox"),
     ("email", Grade.VARIANT): _("the same apart from dots"),
     ("email_domain", Grade.SAME): _("at the same domain"),
     ("phone", Grade.VARIANT): _("the same apart from the area code"),
     ("street", Grade.SIMILAR): _("the same road, another number"),
 }
+#: What each kind is called in a sentence, in the order in which they are named.
+_NOUNS = {
+    "name": _("name"),
+    "first_name": _("first name"),
+    "middle_name": _("middle name"),
+    "last_name": _("last name"),
+    "company": _("company name"),
+    "text": _("other text"),
+    "identifier": _("identifier"),
+    "birthdate": _("date of birth"),
+    "email": _("email"),
+    "phone": _("phone"),
+    "website": _("website or domain"),
+    "job_title": _("job title"),
+    "street": _("street"),
+    "postal_code": _("postal code"),
+    "city": _("city"),
+}
+_TOO_WEAK = _("What agrees is too little, or too common, to be sure.")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Summary:
+    """What a pair or a set agrees on, by kind, and what keeps it from being certain."""
+
+    same: tuple[str, ...] = ()
+    alike: tuple[str, ...] = ()
+    different: tuple[str, ...] = ()
+    #: The exact rules that are met.
+    rules: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+
+    def sentence(self, gettext: Callable[[str], str] = str) -> str:
+        def listed(kinds: tuple[str, ...]) -> str:
+            *nouns, last = (gettext(_NOUNS[kind]) for kind in kinds)
+            both = {"first": ", ".join(nouns), "last": last}
+            return gettext(_("%(first)s and %(last)s")) % both if nouns else last
+
+        forms = (
+            (_("Same %(fields)s."), self.same),
+            (_("Similar %(fields)s."), self.alike),
+            (_("Different %(fields)s."), self.different),
+        )
+        parts = [gettext(_("Exact rule: %(rule)s.")) % {"rule": rule} for rule in self.rules]
+        parts += [gettext(form) % {"fields": listed(kinds)} for form, kinds in forms if kinds]
+        if self.doubts:
+            reasons = " ".join(map(gettext, self.doubts))
+            parts.append(gettext(_("Not certain: %(reasons)s")) % {"reasons": reasons})
+        return " ".join(parts)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,6 +103,11 @@ class Explanation:
     evidence: tuple[Evidence, ...]
     #: Sentences: exact rules that were met, and what forbids the match or keeps it from certain.
     notes: tuple[str, ...]
+    summary: Summary = Summary()
+
+    def sentence(self, gettext: Callable[[str], str] = str) -> str:
+        """Say what agrees and what keeps the pair from being certain. `gettext` translates."""
+        return self.summary.sentence(gettext)
 
 
 def explain(table: Table, verdicts: Verdicts, pair: int) -> Explanation:
@@ -64,14 +121,61 @@ def explain(table: Table, verdicts: Verdicts, pair: int) -> Explanation:
     if verdicts.comparison.swapped[pair]:
         notes.append(_("First and last name are swapped."))
     confidence = Confidence.of_rank(int(verdicts.ranks[pair]))
-    if confidence is not Confidence.CERTAIN:
-        notes += [reason for reason, doubted in verdicts.doubts.items() if doubted[pair]]
+    summary = summarise(table, verdicts, [pair], [pair])
+    notes += [doubt for doubt in summary.doubts if doubt not in notes and doubt != _TOO_WEAK]
     return Explanation(
         score=float(verdicts.scores[pair]),
         confidence=confidence,
         evidence=tuple(sorted(evidence, key=lambda item: -item.points)),
         notes=tuple(notes),
+        summary=summary,
     )
+
+
+def summarise(
+    table: Table, verdicts: Verdicts, links: Sequence[int], pairs: Sequence[int]
+) -> Summary:
+    """Sum up a set, given the positions of the pairs that connect it and of all its pairs."""
+    worst: dict[str, int] = {}
+    for name, aspect in table.aspects.items():
+        grades = verdicts.comparison.aspects[name].grades
+        found = [grade for at in links if (grade := int(grades[at])) != Grade.MISSING]
+        if found and aspect.weight and aspect.kind in _NOUNS:
+            worst[aspect.kind] = max(*found, worst.get(aspect.kind, Grade.SAME))
+    if worst.get("first_name") == worst.get("last_name") == Grade.SAME:
+        del worst["first_name"], worst["last_name"]
+        worst["name"] = Grade.SAME
+    kinds = [kind for kind in _NOUNS if kind in worst]
+    return Summary(
+        same=tuple(kind for kind in kinds if worst[kind] <= Grade.SHARED),
+        alike=tuple(kind for kind in kinds if Grade.SHARED < worst[kind] < Grade.DIFFERENT),
+        different=tuple(kind for kind in kinds if worst[kind] == Grade.DIFFERENT),
+        rules=tuple(rule for rule, met in verdicts.exact.items() if any(met[at] for at in links)),
+        doubts=_doubts(verdicts, links, pairs),
+    )
+
+
+def _doubts(verdicts: Verdicts, links: Sequence[int], pairs: Sequence[int]) -> tuple[str, ...]:
+    weak = [at for at in links if verdicts.ranks[at] < Confidence.CERTAIN.rank]
+    against = [
+        at
+        for at in pairs
+        if verdicts.conflicting[at] or verdicts.clashing[at] or verdicts.vetoed[at]
+    ]
+    if not weak and not against:
+        return ()
+    sources = (
+        (verdicts.vetoes, against),
+        (verdicts.safeguards.conflicts, against),
+        (verdicts.safeguards.gaps, weak or against),
+    )
+    found = (
+        reason
+        for reasons, wanted in sources
+        for reason, flags in reasons.items()
+        if any(flags[at] for at in wanted)
+    )
+    return tuple(dict.fromkeys(found)) or (_TOO_WEAK,)
 
 
 def _evidence(table: Table, aspect: Aspect, verdicts: Verdicts, pair: int) -> Evidence:

@@ -7,17 +7,19 @@ from jellyfish import metaphone
 from rapidfuzz.distance import OSA, JaroWinkler, Prefix
 
 from merge_rules.matching.aspects import Grade
-from merge_rules.matching.names import nicknames
+from merge_rules.phones import is_renumbered, one_has_prefix
+from merge_rules.word_lists import related_names
 
 #: The least Jaro-Winkler similarity of two names that are graded SIMILAR.
 RESEMBLANCE = 0.8
 
 _DIGITS = re.compile(r"[0-9]+")
+_ROAD = re.compile(r"(?:st|ave|rd|dr|ln|ct|blvd|pl|ter|wy|pkwy)$")
 _FILLING = re.compile(r"[0-9._-]")
 _ENDING = re.compile(r"(?:[aeiouy]|[nlt]?[ae]|ine|ina)?$")
 
 
-def _is_typo(a: str, b: str, letters_per_slip: int = 7) -> bool:
+def is_typo(a: str, b: str, letters_per_slip: int = 7) -> bool:
     allowed = 1 + min(len(a), len(b)) // letters_per_slip
     return max(len(a), len(b)) > 3 and OSA.distance(a, b, score_cutoff=allowed) <= allowed
 
@@ -38,14 +40,14 @@ def _resemblance(a: str, b: str) -> Grade:
 def first_name(a: str, b: str) -> Grade:
     if len(a) == 1 or len(b) == 1:
         return _initial(a, b)
-    known = nicknames()
+    known = related_names()
     shared = Prefix.similarity(a, b)
     # Mario and Maria, or Daniel and Daniela, are a brother and a sister more often than a slip.
     if shared > 3 and _ENDING.match(a, shared) and _ENDING.match(b, shared):
         return Grade.SIMILAR
     if b in known.get(a, ()):
         return Grade.VARIANT
-    if _is_typo(a, b):
+    if is_typo(a, b):
         rhyming = a[1:] == b[1:] and metaphone(a) != metaphone(b)
         return Grade.SIMILAR if rhyming or (a in known and b in known) else Grade.TYPO
     if shared == min(len(a), len(b)) > 2:
@@ -56,7 +58,7 @@ def first_name(a: str, b: str) -> Grade:
 def last_name(a: str, b: str) -> Grade:
     if len(a) == 1 or len(b) == 1:
         return _initial(a, b)
-    if _is_typo(a, b):
+    if is_typo(a, b):
         return Grade.TYPO
     return Grade.VARIANT if _is_part(a, b, 4) else _resemblance(a, b)
 
@@ -84,7 +86,7 @@ def email(a: str, b: str) -> Grade:
     if numbered or (domain_a == domain_b and box_a[1:] == box_b[1:]):
         return Grade.DIFFERENT
     if not domain_a or not domain_b:
-        return Grade.TYPO if _is_typo(a, b, 10) else Grade.DIFFERENT
+        return Grade.TYPO if is_typo(a, b, 10) else Grade.DIFFERENT
     in_box, in_domain = OSA.distance(box_a, box_b), OSA.distance(domain_a, domain_b)
     if in_box <= 1 and in_box + in_domain <= 2:
         return Grade.TYPO
@@ -93,13 +95,15 @@ def email(a: str, b: str) -> Grade:
 
 
 def phone(a: str, b: str) -> Grade:
+    if a[-6:] == b[-6:] and (one_has_prefix(a, b) or is_renumbered(a, b)):
+        return Grade.SAME
     if min(len(a), len(b)) >= 7 and (a.endswith(b) or b.endswith(a)):
         return Grade.VARIANT
     return code(a, b)
 
 
 def code(a: str, b: str) -> Grade:
-    return Grade.TYPO if _is_typo(a, b, 1000) else Grade.DIFFERENT
+    return Grade.TYPO if is_typo(a, b, 1000) else Grade.DIFFERENT
 
 
 def postal_code(a: str, b: str) -> Grade:
@@ -112,12 +116,14 @@ def postal_code(a: str, b: str) -> Grade:
 def street(a: str, b: str) -> Grade:
     numbers_a, numbers_b = _DIGITS.findall(a)[:1], _DIGITS.findall(b)[:1]
     if numbers_a == numbers_b:
-        if _is_typo(a, b):
-            return Grade.TYPO
-        # One of them goes on with the flat, or with the town.
-        if _is_part(a, b, 7) or (numbers_a and Prefix.similarity(a, b) >= 14):
+        # One of them goes on with the kind of road, or with the town.
+        if _is_part(a, b, 7):
             return Grade.VARIANT
-    same_road = _is_typo(_DIGITS.sub("", a), _DIGITS.sub("", b))
+        if is_typo(a, b) or (numbers_a and _ROAD.sub("", a) == _ROAD.sub("", b)):
+            return Grade.TYPO
+        if numbers_a and Prefix.similarity(a, b) >= 14:
+            return Grade.TYPO
+    same_road = is_typo(_DIGITS.sub("", a), _DIGITS.sub("", b))
     return Grade.SIMILAR if same_road else Grade.DIFFERENT
 
 
@@ -125,13 +131,13 @@ def label(a: str, b: str) -> Grade:
     """Names of companies and things, where "Store 12" is not a slip for "Store 13"."""
     if _DIGITS.findall(a) != _DIGITS.findall(b):
         return Grade.DIFFERENT
-    if _is_typo(a, b, 10):
+    if is_typo(a, b, 10):
         return Grade.TYPO
     return Grade.VARIANT if _is_part(a, b, 4) else Grade.DIFFERENT
 
 
 def spelling(a: str, b: str) -> Grade:
-    return Grade.TYPO if _is_typo(a, b, 6) else Grade.DIFFERENT
+    return Grade.TYPO if is_typo(a, b, 6) else Grade.DIFFERENT
 
 
 #: Per kind: the grader, and the most edits that a pair can need, beyond its difference in length,

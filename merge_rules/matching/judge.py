@@ -7,7 +7,7 @@ import numpy as np
 from merge_rules.marking import gettext_noop as _
 from merge_rules.matching.aspects import Grade
 from merge_rules.matching.compare import Comparison, compare
-from merge_rules.matching.doubts import Facts, doubts_about
+from merge_rules.matching.facts import Facts, Reasons, Safeguards
 from merge_rules.matching.hashing import Flags, Floats, Indexes
 from merge_rules.matching.rules import Confidence, Thresholds
 from merge_rules.matching.score import Scorer
@@ -16,8 +16,8 @@ from merge_rules.matching.table import Table
 
 #: An exact rule passes over a value that more records hold: it is a placeholder.
 MAX_EXACT_HOLDERS = 100
-_PERSONAL = ("first_name", "middle_name", "last_name", "birthdate", "identifier")
 _CLASH_POINTS = -5
+_LIKELY, _CERTAIN = Confidence.LIKELY.rank, Confidence.CERTAIN.rank
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,68 +29,95 @@ class Verdicts:
     scores: Floats
     #: `Confidence.rank`, or 0 for no match.
     ranks: Indexes
-    #: Pairs that may never be in one set, by reason.
-    vetoes: dict[str, Flags]
+    #: Pairs that are no match, by reason.
+    vetoes: Reasons
+    #: Pairs that may never be in one set, or only as a possible pair if they have a rank.
     vetoed: Flags
-    #: Pairs that are not certain whatever their score, by reason.
-    doubts: dict[str, Flags]
+    safeguards: Safeguards
     #: Pairs that look like two people, and so should not be joined through a third record.
     clashing: Flags
+    #: Pairs that keep any set that has them both from being certain.
+    conflicting: Flags
+    #: Pairs of which one is left out of the other's certain set.
+    separate: Flags
+    #: Pairs that are a match whatever their score, such as those with one personal email.
+    assured: Flags
     #: Pairs that satisfy each exact rule, by its label.
-    exact: dict[str, Flags]
+    exact: Reasons
 
 
-def judge(table: Table, statistics: Statistics, left: Indexes, right: Indexes) -> Verdicts:
+def judge(
+    table: Table, statistics: Statistics, left: Indexes, right: Indexes, *, safeguards: bool = True
+) -> Verdicts:
+    """Judge these pairs. Without `safeguards` it is quicker, but only tells which pairs match."""
     comparison = compare(table, statistics, left, right)
     weighed = Scorer(table, comparison, statistics).weigh(statistics)
-    scores = 100 * weighed.same_person
-    limits = table.rules.thresholds
+    scores, limits = 100 * weighed.same_person, table.rules.thresholds
     facts = Facts(table, comparison, statistics)
-    # Without names, a personal address is all the identity that two records have.
-    unnamed = facts.nameless & facts.own & (scores >= limits.likely)
-    scores[unnamed] = np.maximum(scores[unnamed], Thresholds().certain)
+    guards = table.profile.safeguards(facts) if safeguards else Safeguards()
+    conflicting = facts.any_of(guards.conflicts.values())
+    doubted = conflicting | facts.any_of(guards.gaps.values())
+    if guards.proven is not None:
+        proven = guards.proven & ~doubted & (scores >= limits.likely)
+        scores[proven] = np.maximum(scores[proven], Thresholds().certain)
     ranks = np.digitize(scores, [limits.possible, limits.likely, limits.certain])
-    doubts = doubts_about(facts)
-    ranks[_any(doubts, left) & (ranks == Confidence.CERTAIN.rank)] = Confidence.LIKELY.rank
-    exact: dict[str, Flags] = {}
-    for rule, hashes in zip(table.rules.exact, table.exact, strict=True):
-        met = (hashes[left] != 0) & (hashes[left] == hashes[right])
-        met[met] = statistics.count(hashes[left[met]]) <= MAX_EXACT_HOLDERS
-        least = 100 if rule.confidence == Confidence.CERTAIN else getattr(limits, rule.confidence)
-        ranks[met] = np.maximum(ranks[met], Confidence(rule.confidence).rank)
-        scores[met] = np.maximum(scores[met], least)
-        exact[rule.label] = met | exact.get(rule.label, False)
-    vetoes = _vetoes(table, comparison, _any(exact, left))
-    vetoed = _any(vetoes, left)
+    ranks[doubted & (ranks == _CERTAIN)] = _LIKELY
+
+    def raise_to(confidence: Confidence, pairs: Flags) -> None:
+        least = 100 if confidence is Confidence.CERTAIN else getattr(limits, confidence)
+        ranks[pairs] = np.maximum(ranks[pairs], confidence.rank)
+        scores[pairs] = np.maximum(scores[pairs], least)
+
+    exact = _exact_matches(table, statistics, left, right)
+    overruled = facts.any_of(exact)
+    vetoes = {reason: pairs & ~overruled for reason, pairs in table.profile.vetoes(facts).items()}
+    vetoed = facts.any_of(vetoes.values())
     ranks[vetoed], scores[vetoed] = 0, 0
+    floors = table.profile.floors(facts)
+    for confidence, pairs in floors.items():
+        raise_to(confidence, pairs if confidence is Confidence.POSSIBLE else pairs & ~vetoed)
+    met: Reasons = {}
+    for rule, pairs in zip(table.rules.exact, exact, strict=True):
+        raise_to(Confidence(rule.confidence), pairs)
+        met[rule.label] = pairs | met.get(rule.label, False)
+    forbidden = _forbidden(table, comparison)
+    barred = facts.any_of(forbidden.values())
+    ranks[barred], scores[barred] = 0, 0
     against = np.zeros(len(left))
     for name, aspect in table.aspects.items():
-        if aspect.kind in _PERSONAL or name == _identity(table):
+        if aspect.kind in table.profile.clash_kinds:
             against += np.minimum(weighed.points[name], 0)
     return Verdicts(
         comparison=comparison,
         points=weighed.points,
         scores=scores,
         ranks=ranks,
-        vetoes=vetoes,
-        vetoed=vetoed,
-        doubts=doubts,
-        clashing=(against <= _CLASH_POINTS) & (ranks < Confidence.LIKELY.rank),
-        exact=exact,
+        vetoes=forbidden | vetoes,
+        vetoed=vetoed | barred,
+        safeguards=guards,
+        clashing=(against <= _CLASH_POINTS) & (ranks < _LIKELY),
+        conflicting=conflicting & (ranks < _CERTAIN),
+        separate=facts.none() if guards.separate is None else guards.separate & (ranks < _CERTAIN),
+        assured=(facts.any_of(floors.values()) | overruled) & ~barred,
+        exact=met,
     )
 
 
-def _any(reasons: dict[str, Flags], pairs: Indexes) -> Flags:
-    return np.asarray(np.any([np.zeros(len(pairs), bool), *reasons.values()], axis=0))
+def _exact_matches(
+    table: Table, statistics: Statistics, left: Indexes, right: Indexes
+) -> list[Flags]:
+    found = []
+    for hashes in table.exact:
+        met = (hashes[left] != 0) & (hashes[left] == hashes[right])
+        met[met] = statistics.count(hashes[left[met]]) <= MAX_EXACT_HOLDERS
+        found.append(met)
+    return found
 
 
-def _identity(table: Table) -> str:
-    return "last_name" if "last_name" in table.aspects else "company"
-
-
-def _vetoes(table: Table, comparison: Comparison, exact: Flags) -> dict[str, Flags]:
+def _forbidden(table: Table, comparison: Comparison) -> Reasons:
+    """The pairs that a scope or a `must` keeps apart, whatever else is true of them."""
     scopes = table.scopes
-    vetoes = {
+    found = {
         _("They are in different scopes."): scopes[comparison.left] != scopes[comparison.right]
     }
     for name, aspect in table.aspects.items():
@@ -99,12 +126,12 @@ def _vetoes(table: Table, comparison: Comparison, exact: Flags) -> dict[str, Fla
         worst = Grade.INITIAL if aspect.kind.endswith("_name") else Grade.VARIANT
         if aspect.kind in ("company", "street", "city", "job_title", "text"):
             worst = Grade.TYPO
-        for rule in (rule for rule in aspect.rules if rule.must and name != "email_domain"):
+        for rule in aspect.rules:
+            if not rule.must or (rule.kind == "email" and name != "email"):
+                continue
             optional = rule.kind == "full_name" and name in ("middle_name", "suffix")
             required = rule.must == "agree" and not optional
             failed = (grades > worst) & ((grades != Grade.MISSING) | required)
             reason = f"{rule.field} must {rule.must.replace('_', ' ')}."
-            vetoes[reason] = failed | vetoes.get(reason, False)
-        if name == "suffix" and aspect.weight:
-            vetoes[_("They are of different generations.")] = (grades == Grade.DIFFERENT) & ~exact
-    return vetoes
+            found[reason] = failed | found.get(reason, False)
+    return found

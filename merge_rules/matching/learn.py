@@ -13,7 +13,7 @@ from merge_rules.matching.aspects import Aspect, Grade
 from merge_rules.matching.compare import compare
 from merge_rules.matching.hashing import Floats, Indexes
 from merge_rules.matching.score import Scorer, chances_of
-from merge_rules.matching.statistics import SHAREABLE, Statistics, count_values
+from merge_rules.matching.statistics import Statistics, count_values
 from merge_rules.matching.table import Table
 
 _ROUNDS = 8
@@ -23,9 +23,7 @@ _STRANGERS = 20_000
 _PRIOR_PAIRS, _PRIOR_STRANGERS, _PRIOR_RECORDS = 50, 2000, 200
 #: A clean table is still prepared for its next duplicate, and its next couple.
 _LEAST_DUPLICATES, _LEAST_RELATIVES = 0.03, 0.005
-#: Beyond this share, pairs with different names are a kind of relative, not a kind of duplicate.
-_MOST_RENAMED = 0.15
-_FIXED = ("suffix", "email_domain")
+_FIXED = ("suffix", "gender", "country", "email_domain")
 
 
 def learn(table: Table, left: Indexes, right: Indexes) -> Statistics:
@@ -47,8 +45,7 @@ def learn(table: Table, left: Indexes, right: Indexes) -> Statistics:
             grades = scorer.comparison.aspects[name].grades
             prior = chances_of(aspect, start)[0]
             person = _blend(aspect, prior, _PRIOR_PAIRS, grades, weighed.same_person)
-            if name in ("first_name", "last_name"):
-                person[Grade.DIFFERENT] = min(person[Grade.DIFFERENT], _MOST_RENAMED)
+            person[Grade.DIFFERENT] = min(person[Grade.DIFFERENT], aspect.most_different)
             chances[name] = [person.tolist(), strangers[name].tolist()]
         duplicates = _rate(start.duplicates, weighed.same_person.sum() * step, len(table))
         relatives = _rate(start.relatives, weighed.same_household.sum() * step, len(table))
@@ -65,7 +62,7 @@ def learn(table: Table, left: Indexes, right: Indexes) -> Statistics:
 def _household_shares(scorer: Scorer, weights: Floats) -> dict[str, float]:
     """In some tables most couples give one email address, and in others none do."""
     shares = {}
-    for name in scorer.table.aspects.keys() & SHAREABLE:
+    for name in scorer.table.aspects.keys() & {"email", "phone"}:
         grades, prior = scorer.comparison.aspects[name].grades, scorer.table.aspects[name].household
         sharing = weights[grades <= Grade.SHARED].sum() + prior * _PRIOR_PAIRS
         share = sharing / (weights[grades != Grade.MISSING].sum() + _PRIOR_PAIRS)

@@ -35,6 +35,9 @@ KINDS = {
     "last_name": _("Last name"),
     "full_name": _("Full name"),
     "suffix": _("Name suffix (Jr, Sr, III)"),
+    "former_name": _("Former or maiden name"),
+    "salutation": _("Salutation (Mr, Mrs)"),
+    "gender": _("Gender"),
     "birthdate": _("Date of birth"),
     "email": _("Email address"),
     "phone": _("Phone"),
@@ -47,11 +50,14 @@ KINDS = {
     "city": _("City"),
     "region": _("State or region"),
     "postal_code": _("Postal code"),
+    "country": _("Country"),
     "identifier": _("Identifier (tax or customer number)"),
     "text": _("Other text, allowing for typos"),
     "value": _("Other value, compared exactly"),
 }
-NAME_KINDS = ("first_name", "middle_name", "last_name", "full_name", "suffix")
+NAME_KINDS = ("first_name", "middle_name", "last_name", "full_name", "suffix", "former_name")
+#: These tell people apart, so they are worth reading from any field that has them.
+SAFEGUARD_KINDS = ("gender", "salutation", "suffix")
 MUSTS = {"agree": _("Must agree"), "not_differ": _("Must not differ")}
 
 

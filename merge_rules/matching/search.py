@@ -6,10 +6,18 @@ from itertools import combinations, islice
 import numpy as np
 
 from merge_rules.matching.block import candidate_pairs
-from merge_rules.matching.cluster import Apart, Cluster, cluster, neighbourhoods, pairs_of
-from merge_rules.matching.explain import Explanation, explain
+from merge_rules.matching.cluster import (
+    MAX_CLUSTER,
+    Apart,
+    Cluster,
+    Pair,
+    cluster,
+    neighbourhoods,
+    pairs_of,
+)
+from merge_rules.matching.explain import Explanation, explain, summarise
 from merge_rules.matching.hashing import Indexes
-from merge_rules.matching.judge import judge
+from merge_rules.matching.judge import Verdicts, judge
 from merge_rules.matching.learn import learn
 from merge_rules.matching.rules import MatchRules
 from merge_rules.matching.statistics import Statistics
@@ -18,11 +26,13 @@ from merge_rules.matching.table import Table
 _CHUNK = 100_000
 
 
-def find_duplicates(rules: MatchRules, records: Iterable[Mapping[str, object]]) -> list[Cluster]:
+def find_duplicates(
+    rules: MatchRules, records: Iterable[Mapping[str, object]], *, apart: Apart | None = None
+) -> list[Cluster]:
     """The sets of duplicates among these records. Members are positions in `records`."""
     table = _table(rules, records)
     left, right = candidate_pairs(table)
-    return find_clusters(table, learn(table, left, right), left, right)
+    return find_clusters(table, learn(table, left, right), left, right, apart=apart)
 
 
 def explain_pair(
@@ -55,14 +65,7 @@ def strongest_links(
 ) -> list[tuple[int, int]]:
     """The fewest and best of these pairs that connect their records, matching or not."""
     verdicts = judge(table, statistics, *np.array(pairs, np.int32).reshape(-1, 2).T)
-    group = list(range(len(table)))
-    links = []
-    for at in np.lexsort((-verdicts.scores, -verdicts.ranks)).tolist():
-        one, two = (group[record] for record in pairs[at])
-        if one != two:
-            group = [one if label == two else label for label in group]
-            links.append(pairs[at])
-    return links
+    return [pairs[at] for at in _spanning(list(pairs_of(verdicts)))]
 
 
 def find_clusters(
@@ -78,7 +81,7 @@ def find_clusters(
     matches = [(left[:0], right[:0], np.zeros(0))]
     for start in range(0, len(left), _CHUNK):
         one, two = left[start : start + _CHUNK], right[start : start + _CHUNK]
-        verdicts = judge(table, statistics, one, two)
+        verdicts = judge(table, statistics, one, two, safeguards=False)
         found = verdicts.ranks > 0
         matches.append((one[found], two[found], verdicts.scores[found]))
         progress(0.8 * (start + len(one)) / len(left))
@@ -97,12 +100,52 @@ def divide(
     apart: Apart | None = None,
 ) -> Iterator[list[Cluster]]:
     """For each group of records, the sets in it, judging every pair of its members."""
+    apart = apart or Apart()
     for batch in _batches(groups):
-        pairs = [pair for group in batch for pair in combinations(sorted(group), 2)]
-        left, right = np.array(pairs, np.int32).reshape(-1, 2).T
-        judged = pairs_of(judge(table, statistics, left, right), apart or Apart())
+        judged = pairs_of(_judge_within(table, statistics, batch))
         for group in batch:
-            yield cluster(list(islice(judged, _pair_count(group))))
+            yield cluster(list(islice(judged, _pair_count(group))), apart)
+
+
+def describe_sets(
+    table: Table,
+    statistics: Statistics,
+    groups: Iterable[Sequence[int]],
+    *,
+    gettext: Callable[[str], str] = str,
+) -> list[str]:
+    """For each group of records, say what agrees and what keeps it from being certain.
+
+    `gettext` translates the parts of the sentences, which hold none of the records' values.
+    """
+    sentences = []
+    for batch in _batches(group[:MAX_CLUSTER] for group in groups):
+        verdicts = _judge_within(table, statistics, batch)
+        judged, start = pairs_of(verdicts), 0
+        for group in batch:
+            pairs = list(islice(judged, _pair_count(group)))
+            links = [start + at for at in _spanning(pairs)]
+            summary = summarise(table, verdicts, links, range(start, start + len(pairs)))
+            sentences.append(summary.sentence(gettext) if pairs else "")
+            start += len(pairs)
+    return sentences
+
+
+def _judge_within(table: Table, statistics: Statistics, groups: list[Sequence[int]]) -> Verdicts:
+    pairs = [pair for group in groups for pair in combinations(sorted(group), 2)]
+    return judge(table, statistics, *np.array(pairs, np.int32).reshape(-1, 2).T)
+
+
+def _spanning(pairs: Sequence[Pair]) -> list[int]:
+    """The positions of the fewest and best pairs that connect all the records."""
+    group = {record: record for pair in pairs for record in (pair.left, pair.right)}
+    links = []
+    for at in sorted(range(len(pairs)), key=lambda at: (-pairs[at].rank, -pairs[at].score)):
+        one, two = group[pairs[at].left], group[pairs[at].right]
+        if one != two:
+            group = {record: one if label == two else label for record, label in group.items()}
+            links.append(at)
+    return links
 
 
 def _pair_count(group: Sequence[int]) -> int:

@@ -3,20 +3,19 @@
 import io
 import json
 from dataclasses import dataclass, field
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from merge_rules.matching import hashing
 from merge_rules.matching.hashing import Hashes, Indexes
-from merge_rules.matching.table import Table
+
+if TYPE_CHECKING:
+    from merge_rules.matching.table import Table
 
 #: Two holders of a value are the pair itself, so only commoner values need to be remembered.
 LEAST_COUNT = 3
-#: These belong to one person, unless the table shows otherwise.
-SHAREABLE = ("email", "phone")
 _LEARNT = ("chances", "duplicates", "relatives", "household")
-_DETAILS = ("email", "phone", "birthdate", "street")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -63,7 +62,7 @@ def total_hashes(aspect: str, scopes: Hashes) -> Hashes:
     return hashing.mix(hashing.label(f"total {aspect}"), scopes)
 
 
-def count_values(table: Table) -> Statistics:
+def count_values(table: "Table") -> Statistics:
     once = _without_copies(table)
     scopes = table.scopes[once]
     tallies = [_tally([total_hashes("", scopes)])]
@@ -75,27 +74,26 @@ def count_values(table: Table) -> Statistics:
             values += [value_hashes(pool, scopes, hashes)[hashes != 0] for hashes in held]
             tallies.append(_tally([total_hashes(name, scopes[np.any(held, axis=0)])]))
         tallies.append(_tally(values))
-    if "last_name" in table.aspects:
-        tallies += [_tally([_holders(table, name)]) for name in SHAREABLE if name in table.columns]
+    if shareable := [name for name in table.profile.shareable if name in table.columns]:
+        holders = table.profile.holders(table)
+        tallies += [_tally([_per_holder(table, name, holders)]) for name in shareable]
+    tallies += [_tally([hashes]) for hashes in table.profile.other_counts(table)]
     hashes, counts = (np.concatenate(part) for part in zip(*tallies, strict=True))
     order = np.argsort(hashes)
     return Statistics(hashes=hashes[order], counts=counts[order].astype(np.uint32))
 
 
-def _holders(table: Table, aspect: str) -> Hashes:
-    """Each value once for every different pair of initials that goes with it.
+def _per_holder(table: "Table", aspect: str, holders: Hashes) -> Hashes:
+    """Each value once for every different holder that goes with it.
 
-    Three pairs make it a shared one, such as an agent's address or a front desk's number.
+    Three holders make it a shared one, such as an agent's address or a front desk's number.
     """
-    (first,), (last,) = table.columns["first_name"], table.columns["last_name"]
-    letters = hashing.of_texts(text[:1] for text in first.vocabulary.texts)
-    initials = letters[first.codes] + letters[last.codes]
-    values, people = [], []
+    values, pairs = [], []
     for column in table.columns[aspect]:
-        held = column.filled & first.filled & last.filled
+        held = column.filled & (holders != 0)
         values.append(value_hashes(f"shared {aspect}", table.scopes[held], column.hashes[held]))
-        people.append(hashing.mix(values[-1], initials[held]))
-    return np.concatenate(values)[np.unique(np.concatenate(people), return_index=True)[1]]
+        pairs.append(hashing.mix(values[-1], holders[held]))
+    return np.concatenate(values)[np.unique(np.concatenate(pairs), return_index=True)[1]]
 
 
 def _tally(hashes: list[Hashes]) -> tuple[Hashes, Indexes]:
@@ -103,15 +101,26 @@ def _tally(hashes: list[Hashes]) -> tuple[Hashes, Indexes]:
     return distinct[counts >= LEAST_COUNT], counts[counts >= LEAST_COUNT]
 
 
-def _without_copies(table: Table) -> Indexes:
-    """A person who was entered twenty times does not have a common name."""
-    who = table.columns.get("last_name") or table.columns.get("company")
-    details = [column for name in _DETAILS for column in table.columns.get(name, ())]
-    if not who or not details:
-        return np.arange(len(table))
-    columns = [*who, *table.columns.get("first_name", ()), *details]
-    known = who[0].filled & np.any([column.filled for column in details], axis=0)
-    signatures = hashing.mix(table.scopes, *(column.hashes for column in columns))
-    first = np.zeros(len(table), bool)
-    first[np.unique(signatures, return_index=True)[1]] = True
-    return np.flatnonzero(first | ~known)
+def _without_copies(table: "Table") -> Indexes:
+    """The records that are not plain copies: twenty copies do not make a name common.
+
+    A copy has the name of an earlier record and one of its details, or a name and no details.
+    """
+    names = table.profile.name_hashes(table)
+    named = np.flatnonzero(names)
+    _, group, sizes = np.unique(names[named], return_inverse=True, return_counts=True)
+    namesakes = named[sizes[group] > 1]
+    copy = np.zeros(len(table), bool)
+    detailed = np.zeros(len(table), bool)
+    for kind in table.profile.details:
+        if columns := table.columns_of(kind):
+            values = np.stack([column.hashes[namesakes] for column in columns], axis=1)
+            records = namesakes[np.nonzero(values)[0]]
+            signatures = hashing.mix(names[records], values[values != 0])
+            _, first, inverse = np.unique(signatures, return_index=True, return_inverse=True)
+            copy[records[records != records[first][inverse]]] = True
+            detailed[records] = True
+    bare = namesakes[~detailed[namesakes]]
+    copy[bare] = True
+    copy[bare[np.unique(names[bare], return_index=True)[1]]] = False
+    return np.flatnonzero(~copy)

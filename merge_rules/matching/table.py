@@ -1,53 +1,32 @@
 """Records in normalised, columnar form: a few bytes for each value, so that millions fit."""
 
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import islice, repeat
 from typing import Self
 
 import numpy as np
 
-from merge_rules.matching import hashing, names, normalise
-from merge_rules.matching.aspects import NAME_PARTS, Aspect, aspects_of
-from merge_rules.matching.hashing import Flags, Hashes, Indexes
+from merge_rules.matching import hashing, normalise, person_names
+from merge_rules.matching.aspects import NAME_PARTS, Aspect
+from merge_rules.matching.columns import Column, Vocabulary
+from merge_rules.matching.hashing import Hashes, Indexes
+from merge_rules.matching.normalise import Reader
+from merge_rules.matching.profiles import Profile, aspects_of, profile_of
 from merge_rules.matching.rules import NAME_KINDS, FieldRule, MatchRules
+from merge_rules.placeholders import placeholder_test
+from merge_rules.text import joined
 
 #: A record's scope, then its values in the order of `MatchRules.field_names`.
 Row = Sequence[object]
 _CHUNK = 20_000
-
-
-class Vocabulary:
-    """The distinct values of one pool. Code 0 is the empty value."""
-
-    def __init__(self, texts: list[str]) -> None:
-        self.texts = np.array(texts, dtype=object)
-        self.hashes = hashing.of_texts(texts)
-
-    @cached_property
-    def lengths(self) -> Indexes:
-        return np.fromiter(map(len, self.texts), np.int16, len(self.texts))
-
-
-@dataclass(frozen=True, slots=True)
-class Column:
-    """One field's value for every record, as codes into a vocabulary."""
-
-    field: str
-    kind: str
-    codes: Indexes
-    vocabulary: Vocabulary
-
-    @property
-    def hashes(self) -> Hashes:
-        return self.vocabulary.hashes[self.codes]
-
-    @property
-    def filled(self) -> Flags:
-        return np.asarray(self.codes != 0)
+#: Where a gender is looked for, best first.
+_GENDER_READERS = {
+    "gender": person_names.read_gender,
+    "salutation": person_names.gender_in_title,
+    "job_title": person_names.gender_in_job_title,
+}
 
 
 class Table:
@@ -55,8 +34,9 @@ class Table:
 
     def __init__(self, rules: MatchRules, rows: Iterable[Row]) -> None:
         self.rules = rules
+        self.profile = profile_of(rules)
         self.aspects = aspects_of(rules)
-        reader = _Reader(rules, self.aspects)
+        reader = _Reader(rules, self.profile, self.aspects)
         remaining = iter(rows)
         while chunk := list(islice(remaining, _CHUNK)):
             reader.read(chunk)
@@ -75,16 +55,31 @@ class Table:
         part.scopes = self.scopes[positions]
         part.exact = [hashes[positions] for hashes in self.exact]
         part.columns = {
-            name: [replace(column, codes=column.codes[positions]) for column in columns]
+            name: [column.part(positions) for column in columns]
             for name, columns in self.columns.items()
         }
         return part
 
+    def columns_of(self, *kinds: str) -> list[Column]:
+        """The columns of every aspect of these kinds."""
+        names = (name for name, aspect in self.aspects.items() if aspect.kind in kinds)
+        return [column for name in names for column in self.columns[name]]
+
     def _exact(self, number: int) -> Hashes:
         columns = self.columns.pop(f"exact:{number}")
         salt = hashing.label("exact:" + ",".join(column.field for column in columns))
-        mixed = hashing.mix(salt, self.scopes, *(column.hashes for column in columns))
+        # Two flats in one building, or two extensions of one number, are not the same value.
+        details = [
+            hashing.of_texts(map(_exact_detail, column.details))[column.detail_codes]
+            for column in columns
+            if column.kind in ("street", "phone", "mobile", "website")
+        ]
+        mixed = hashing.mix(salt, self.scopes, *(column.hashes for column in columns), *details)
         return np.where(np.all([column.filled for column in columns], axis=0), mixed, np.uint64(0))
+
+
+def _exact_detail(detail: str | tuple[str, str, str] | None) -> str:
+    return detail[1] if isinstance(detail, tuple) else detail or ""
 
 
 class _Slot:
@@ -92,18 +87,40 @@ class _Slot:
 
     def __init__(self, owner: str, rule: FieldRule, pool: dict[str, int]) -> None:
         self.owner, self.rule, self.pool = owner, rule, pool
-        kind = owner if owner == "email_domain" else rule.kind
-        self.clean = normalise.BY_KIND.get(kind, normalise.text)
-        self.codes = array("i")
+        self.codes, self.detail_codes = array("i"), array("i")
+        self.details: dict[Hashable, int] = {None: 0}
 
-    def extend(self, texts: Iterable[str]) -> None:
-        pool = self.pool
+    def extend(self, texts: Iterable[str], details: Iterable[Hashable] = ()) -> None:
+        pool, known = self.pool, self.details
         self.codes.fromlist([pool.setdefault(text, len(pool)) if text else 0 for text in texts])
+        self.detail_codes.fromlist([known.setdefault(d, len(known)) if d else 0 for d in details])
+
+    def read(self, typed: Sequence[str], readings: Mapping[str, tuple[str, Hashable]]) -> None:
+        """Add typed values, given the reading of each distinct one."""
+        pool, known = self.pool, self.details
+        codes = {text: pool.setdefault(value, len(pool)) for text, (value, _) in readings.items()}
+        self.codes.fromlist(list(map(codes.__getitem__, typed)))
+        details = {t: known.setdefault(d, len(known)) for t, (v, d) in readings.items() if d and v}
+        if details:
+            self._pad(len(self.codes) - len(typed))
+            self.detail_codes.fromlist(list(map(details.get, typed, repeat(0))))  # type: ignore[arg-type]
+
+    def _pad(self, size: int) -> None:
+        self.detail_codes.extend(repeat(0, size - len(self.detail_codes)))
+
+    def column(self, vocabulary: Vocabulary) -> Column:
+        codes = np.array(self.codes, dtype=np.int32)
+        detail_codes: Indexes = np.broadcast_to(np.int32(0), len(codes))
+        if len(self.details) > 1:
+            self._pad(len(codes))
+            detail_codes = np.array(self.detail_codes, np.min_scalar_type(len(self.details)))
+        details = np.fromiter(self.details, object, len(self.details))
+        return Column(self.rule.field, self.rule.kind, codes, vocabulary, detail_codes, details)
 
 
 class _Reader:
-    def __init__(self, rules: MatchRules, aspects: Mapping[str, Aspect]) -> None:
-        self.field_names = rules.field_names
+    def __init__(self, rules: MatchRules, profile: Profile, aspects: Mapping[str, Aspect]) -> None:
+        self.rules, self.profile = rules, profile
         self.pools: dict[str, dict[str, int]] = {}
         self.name_rules = {rule.kind: rule for rule in rules.fields if rule.kind in NAME_KINDS}
         self.scope = self._slot("scope", FieldRule(field="scope", kind="value"))
@@ -118,38 +135,66 @@ class _Reader:
             if aspect.name not in NAME_PARTS
             for rule in aspect.rules
         ]
-        described = {rule.field: rule for rule in rules.fields}
+        self.described = {rule.field: rule for rule in rules.fields}
         for number, exact in enumerate(rules.exact):
             for field in exact.fields:
-                rule = described.get(field) or FieldRule(field=field, kind="value")
+                rule = self.described.get(field) or FieldRule(field=field, kind="value")
                 self.slots.append(self._slot(f"exact:{number}", rule))
-                if field not in described:
-                    self.slots[-1].clean = normalise.undescribed
 
     def _slot(self, owner: str, rule: FieldRule, pool: str = "") -> _Slot:
         return _Slot(owner, rule, self.pools.setdefault(pool or owner, {"": 0}))
 
     def read(self, rows: list[Row]) -> None:
         scopes, *values = zip(*rows, strict=True)
-        by_field = dict(zip(self.field_names, values, strict=True))
+        typed = {
+            field: [value if type(value) is str else normalise.as_text(value) for value in column]
+            for field, column in zip(self.rules.field_names, values, strict=True)
+        }
         self.scope.extend("" if scope is None else str(scope) for scope in scopes)
+        done: dict[str, dict[str, tuple[str, Hashable]]] = {}
         for slot in self.slots:
-            slot.extend(_cleaned(by_field[slot.rule.field], slot.clean, slot.rule.ignore))
+            field = slot.rule.field
+            if field not in done:
+                done[field] = _readings(typed[field], self._reader(slot.rule), slot.rule)
+            readings = done[field]
+            if slot.rule.kind == "email" and slot.owner in ("email_domain", "website"):
+                domain = self.profile.email_domain
+                readings = {text: (domain(value), None) for text, (value, _) in readings.items()}
+            slot.read(typed[field], readings)
         if self.name_slots:
-            typed = [self._typed(kind, by_field, len(rows)) for kind in NAME_KINDS]
-            parts = zip(*map(names.parse, *typed), strict=True)
-            for part, texts in zip(NAME_PARTS, parts, strict=True):
-                if part in self.name_slots:
-                    self.name_slots[part].extend(texts)
+            self._read_names(typed, len(rows))
 
-    def _typed(self, kind: str, by_field: Mapping[str, Row], size: int) -> Iterable[str]:
+    def _reader(self, rule: FieldRule) -> Reader:
+        if rule.field not in self.described:
+            return normalise.undescribed
+        return self.profile.readers.get(rule.kind, joined)
+
+    def _read_names(self, typed: Mapping[str, list[str]], size: int) -> None:
+        fields = [self._name_field(self.name_rules.get(kind), typed, size) for kind in NAME_KINDS]
+        genders = [""] * size
+        for kind, read in _GENDER_READERS.items():
+            for rule in self.rules.fields:
+                if rule.kind == kind and rule.weight:
+                    found = _readings(typed[rule.field], read, rule, placeholders=False)
+                    if any(gender for gender, _ in found.values()):
+                        pairs = zip(genders, typed[rule.field], strict=True)
+                        genders = [gender or found[text][0] for gender, text in pairs]
+        *parts, given, family = zip(*map(person_names.read_name, *fields, genders), strict=True)
+        spellings = {"first_name": given, "last_name": family}
+        for part, texts in zip(NAME_PARTS, parts, strict=True):
+            if part in self.name_slots:
+                self.name_slots[part].extend(texts, spellings.get(part, ()))
+
+    @staticmethod
+    def _name_field(
+        rule: FieldRule | None, typed: Mapping[str, list[str]], size: int
+    ) -> Iterable[str]:
         """A name field as it was typed, without the values to ignore."""
-        rule = self.name_rules.get(kind)
         if rule is None:
             return repeat("", size)
-        texts = map(normalise.as_text, by_field[rule.field])
-        if ignored := set(map(normalise.text, rule.ignore)):
-            return ("" if normalise.text(text) in ignored else text for text in texts)
+        texts = map(normalise.as_text, typed[rule.field])
+        if ignored := set(map(joined, rule.ignore)):
+            return ("" if joined(text) in ignored else text for text in texts)
         return texts
 
     def finish(self) -> dict[str, list[Column]]:
@@ -160,21 +205,28 @@ class _Reader:
             vocabularies[id(pool)] = Vocabulary(texts)
         columns: dict[str, list[Column]] = {}
         for slot in (self.scope, *self.name_slots.values(), *self.slots):
-            codes = np.array(slot.codes, dtype=np.int32)
-            column = Column(slot.rule.field, slot.rule.kind, codes, vocabularies[id(slot.pool)])
-            columns.setdefault(slot.owner, []).append(column)
+            columns.setdefault(slot.owner, []).append(slot.column(vocabularies[id(slot.pool)]))
         return columns
 
 
-def _cleaned(values: Row, clean: Callable[[str], str], ignore: Sequence[str]) -> Iterator[str]:
-    texts = [value if type(value) is str else normalise.as_text(value) for value in values]
-    if not any(texts):
-        return iter(texts)
-    ignored = {*map(clean, ignore), *(clean(f"x{entry}") for entry in ignore if entry[:1] == "@")}
-    # An entry such as "@example.com" stands for every address at that domain.
-    domains = tuple(entry.lower() for entry in ignore if entry.startswith("@"))
-    known = {"": ""}
-    for text in set(texts) - {""}:
-        result = clean(normalise.as_text(text))
-        known[text] = "" if result in ignored or result.endswith(domains) else result
-    return map(known.__getitem__, texts)
+def _readings(
+    typed: Sequence[str], read: Reader, rule: FieldRule, placeholders: bool = True
+) -> dict[str, tuple[str, Hashable]]:
+    """The normal form and the detail of each distinct value."""
+    checked = placeholders and rule.kind not in normalise.UNCHECKED
+    is_placeholder = placeholder_test(rule.kind)
+    readings: dict[str, tuple[str, Hashable]] = {}
+    for text in dict.fromkeys(typed):
+        value = normalise.as_text(text)
+        found = "" if not value or (checked and is_placeholder(value)) else read(value)
+        readings[text] = found if isinstance(found, tuple) else (found, None)
+    if rule.ignore:
+        ignored = {
+            found[0] if isinstance(found, tuple) else found for found in map(read, rule.ignore)
+        }
+        # An entry that starts with "@" stands for every address at that domain.
+        domains = tuple(entry.lower() for entry in rule.ignore if entry.startswith("@"))
+        for text, (value, _) in readings.items():
+            if value in ignored or value.endswith(domains):
+                readings[text] = "", None
+    return readings

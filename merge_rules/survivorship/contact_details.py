@@ -2,9 +2,7 @@
 
 import re
 
-from merge_rules.phones import Phone, is_valid_phone, read_phone, same_phone
-
-__all__ = ["is_valid_email", "is_valid_phone", "phone_key"]
+from merge_rules.phones import Phone, read_phone, same_phone
 
 _TOP_LEVEL_DOMAIN = re.compile(r"(?<=\.)[a-z]{2,63}$", re.IGNORECASE)
 #: The most digits that an exit code and a trunk prefix add to a number.

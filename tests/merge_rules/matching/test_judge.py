@@ -9,7 +9,7 @@ OFFICE = {**HOME, "company": "Birch Logistics", "email": "info@birch.example"}
 UNSURE = (None, "possible")
 
 
-@pytest.mark.parametrize("shared", [EMAIL, BORN, {"mobile": "202-555-0102"}, HOME])
+@pytest.mark.parametrize("shared", [EMAIL, BORN, {"mobile": "202-555-0102"}])
 def test_a_name_with_one_personal_detail_is_certain(shared):
     assert confidence(person("Mira Voss", **shared), person("Mira Voss", **shared)) == "certain"
 

@@ -1,0 +1,214 @@
+"""Organisations' names: their words, their legal form, and how two of them compare."""
+
+import re
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from rapidfuzz.distance import OSA
+
+from merge_rules.matching.aspects import Grade
+from merge_rules.matching.grade import is_typo
+from merge_rules.text import joined, word_map, word_set, words
+from merge_rules.word_lists import country_names
+
+#: Spellings of one legal form, run together. Other forms come from `cleanco`.
+_FORMS = word_map("""
+    inc:incorporated,corp,corporation ltd:limited,ltee co:company,cie,cia,andco,andcompany,andcie
+    llc:limitedliabilitycompany llp:limitedliabilitypartnership lp:limitedpartnership
+    plc:publiclimitedcompany pvt:private pty:proprietary ag:aktiengesellschaft
+    gmbh:mbh,gesmbh,gesellschaftmitbeschrankterhaftung,gesellschaftmitbeschraenkterhaftung
+    kg:kommanditgesellschaft ug:ughaftungsbeschrankt,unternehmergesellschaft ggmbh:ggmbh
+    ev:eingetragenerverein bv:beslotenvennootschap nv:naamlozevennootschap
+    sa:societeanonyme,sociedadanonima,sociedadeanonima,spolkaakcyjna sl:sociedadlimitada,slu
+    spa:societaperazioni ltda:limitada ab:aktiebolag,aktiebolaget,abpubl oy:osakeyhtio
+    as:aksjeselskap,aktieselskab,anonimsirketi kk:kabushikikaisha,kabushikigaisha
+    ltdsti:limitedsirketi bhd:berhad jsc:ojsc,cjsc,pjsc fze:fzco,fzllc tbk:tbk pa:pa
+""")
+#: Legal forms in Chinese, Japanese and Korean, which are written without a space.
+_UNSPACED_FORMS = re.compile(
+    r"股份有限公司|有限责任公司|有限責任公司|有限公司|株式会社|有限会社|合同会社|주식회사|유한회사|[(（][株有주][)）]|㈱|㈜"
+)
+#: These may come before the name.
+_LEADING_FORMS = word_set("ooo oao zao pao tov pt uab sia ab oy nv bv aktiebolaget")
+#: In the published list, but more often an ordinary word of a name.
+_NOT_FORMS = word_set("uk nl at ad ok et ent etat vat dat sem sep sal fie ba da ep sf sd coop")
+_ABBREVIATIONS = word_map("""
+    intl:international,internatl,internationale tech:technologies,technology,technologie
+    svc:services,service,svcs mfg:manufacturing assoc:associates,association,assn bros:brothers
+    univ:university mgmt:management grp:group natl:national st:saint dept:department
+    ctr:center,centre,centers,centres,cntr inst:institute fdn:foundation hosp:hospital
+    lab:labs,laboratory,laboratories sys:systems,system ind:industries,industry mt:mount
+    holding:holdings,hldgs eng:engineering ins:insurance co:company corp:corporation
+""")
+_NUMBERS = word_map("""
+    1:one,first,1st 2:ii,two,second,2nd 3:iii,three,third,3rd 4:iv,four,fourth,4th 5:five,fifth,5th
+    6:vi,six 7:vii,seven 8:viii,eight 9:ix,nine 10:ten 11:xi 12:xii 13:xiii 14:xiv 15:xv
+""")
+_LAST_NUMBERS = {"i": "1", "v": "5", "x": "10"}
+_SPELLINGS = _ABBREVIATIONS | _NUMBERS
+_FILLERS = word_set("the and of und et")
+#: Words that say what kind of organisation it is, and little about which.
+GENERIC_WORDS = frozenset(_ABBREVIATIONS.values()) | word_set("""
+    academy agency bakery bank bar books business cafe capital care church clinic club college
+    community construction consulting council design digital electric energy enterprises family
+    financial foods fund global grill health hotel house insurance law logistics market media
+    medical motors network networks office partners pharmacy products properties realty research
+    restaurant school shop society software solutions store studio supply trading trust ventures
+    for de la le el du des der di van
+""")
+_NO_EMPLOYER = word_set("""
+    self selfemployed freelance freelancer retired student unemployed personal individual home
+""")
+_LONGEST_FORM = 5
+_DIGITS = re.compile(r"\d+")
+_AFTER_A_FORM = re.compile(r"[,(]| - ")
+
+
+class Registration(NamedTuple):
+    """What a name says beside its words."""
+
+    forms: frozenset[str]
+    #: What follows the legal form, such as a town or "Leeds branch".
+    remark: str
+
+
+@cache
+def _forms() -> dict[str, str]:
+    from cleanco.termdata import terms_by_country, terms_by_type  # type: ignore[import-untyped]
+
+    groups = (*terms_by_type.values(), *terms_by_country.values())
+    # A form of several parts, such as "Pty Ltd", is read part by part if each is known.
+    found = {joined(term) for group in groups for term in group} - _NOT_FORMS - {"ptyltd", "pvtltd"}
+    return {form: form for form in found} | _FORMS
+
+
+def read_company(value: str) -> tuple[str, Registration | None]:
+    """The words of the name in a standard spelling, and its legal form if it has one."""
+    forms: set[str] = set()
+    if not value.isascii():
+        forms.update(map(joined, _UNSPACED_FORMS.findall(value)))
+        value = _UNSPACED_FORMS.sub(" ", value)
+    parts, remark = _before_the_remark(value)
+    while size := _form_at_the_end(parts):
+        forms.add(_forms()["".join(parts[-size:])])
+        del parts[-size:]
+    if len(parts) > 1 and parts[0] in _LEADING_FORMS and not forms:
+        forms.add(_FORMS.get(parts[0], parts[0]))
+        del parts[0]
+    kept = [_SPELLINGS.get(part, part) for part in parts if part not in _FILLERS] or parts
+    if len(kept) > 1:
+        kept[-1] = _LAST_NUMBERS.get(kept[-1], kept[-1])
+    # "Company" goes with any legal form.
+    forms.discard("co")
+    return " ".join(kept), Registration(frozenset(forms), remark) if forms or remark else None
+
+
+def employer(value: str) -> str:
+    """The name of a person's employer, as one word."""
+    name = read_company(value)[0].replace(" ", "")
+    return "" if name in _NO_EMPLOYER else name
+
+
+def _before_the_remark(value: str) -> tuple[list[str], str]:
+    """Split `Acme B.V., Delft` after its legal form."""
+    for mark in _AFTER_A_FORM.finditer(value):
+        before = words(value[: mark.start()])
+        if _form_at_the_end(before) and (after := words(value[mark.end() :])):
+            if _form_at_the_end(["", *after]) == len(after):
+                break
+            return before, " ".join(after)
+    return words(value), ""
+
+
+def _form_at_the_end(parts: list[str]) -> int:
+    """How many of the last words make a legal form. One word is always left for the name."""
+    forms, ending, found = _forms(), "", 0
+    for size in range(1, min(len(parts), _LONGEST_FORM + 1)):
+        ending = parts[-size] + ending
+        if ending in forms:
+            found = size
+    return found
+
+
+@lru_cache(maxsize=2**16)
+def word_list(name: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name.split()))
+
+
+def grade_names(a: str, b: str, rarity: Mapping[str, float]) -> Grade:
+    """Grade two unequal names. `rarity` gives each word's weight, from 0 to 1."""
+    whole_a, whole_b = a.replace(" ", ""), b.replace(" ", "")
+    if whole_a == whole_b:
+        return Grade.SAME
+    one, two = word_list(a), word_list(b)
+    if is_acronym(a, b) or is_acronym(b, a):
+        return Grade.VARIANT
+    if numbered_apart(a, b):
+        best = Grade.SIMILAR
+    elif set(one) == set(two) or is_typo(whole_a, whole_b, 10):
+        return Grade.TYPO
+    else:
+        best = Grade.VARIANT
+    found = [_weight_found(one, two, rarity), _weight_found(two, one, rarity)]
+    shared = min(weight for weight, _ in found)
+    if shared < 0.5:
+        return Grade.DIFFERENT
+    covered = max(weight / total for weight, total in found)
+    if covered == 1:
+        return best
+    return Grade.SIMILAR if covered >= 0.4 else Grade.DIFFERENT
+
+
+def _weight_found(
+    one: tuple[str, ...], two: tuple[str, ...], rarity: Mapping[str, float]
+) -> tuple[float, float]:
+    """The weight of the words of `one` that `two` has too, and of all its words."""
+    found = total = 0.0
+    for word in one:
+        total += rarity[word]
+        if word in two or (len(word) > 4 and any(_is_slip(word, other) for other in two)):
+            found += rarity[word]
+    return found, total
+
+
+def _is_slip(word: str, other: str) -> bool:
+    return word[0] == other[0] and OSA.distance(word, other, score_cutoff=1) <= 1
+
+
+def is_acronym(short: str, long: str) -> bool:
+    """Whether `short` is `long` with several words cut to their initials: "ibm uk" is one."""
+    if len(short) + 2 >= len(long) or short[0] != long[0]:
+        return False
+    letters, parts = short.replace(" ", ""), long.split()
+    return any(
+        letters == "".join(part[0] for part in parts[:size]) + "".join(parts[size:])
+        for size in range(2, len(parts) + 1)
+    ) or (
+        # The legal form may have given the last letter, as in NEC and BBC.
+        len(parts) > 1 and letters[-1] in "cil" and letters[:-1] == "".join(p[0] for p in parts)
+    )
+
+
+def numbered_apart(a: str, b: str) -> bool:
+    """Whether both names have a number or a letter, and not the same: Fund II and Fund III."""
+    one, two = _marks(a), _marks(b)
+    return bool(one and two and one != two)
+
+
+def names_another_unit(a: str, b: str) -> bool:
+    """Whether the names differ in a number, a letter or a country."""
+    if a.replace(" ", "") == b.replace(" ", ""):
+        return False
+    countries = country_names()
+    odd = set(word_list(a)) ^ set(word_list(b))
+    # Three-letter codes such as "can" and "per" are ordinary words too.
+    named = [countries[w] for w in odd if w in countries and (len(w) != 3 or w in ("usa", "uae"))]
+    only_marks = all(len(word) == 1 or word.isdigit() or word in GENERIC_WORDS for word in odd)
+    numbered = numbered_apart(a, b) or (only_marks and _marks(a) != _marks(b))
+    return numbered or any(named.count(code) == 1 for code in named)
+
+
+def _marks(name: str) -> list[str]:
+    letter = [name[-1]] if name[-2:-1] == " " and name[-1].isalpha() else []
+    return sorted({*_DIGITS.findall(name), *letter})

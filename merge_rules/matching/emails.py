@@ -1,0 +1,123 @@
+"""Email addresses: their normal form, and whose they are."""
+
+import re
+from collections.abc import Collection
+from enum import IntEnum
+
+from merge_rules.matching.domains import is_free_mail
+from merge_rules.placeholders import placeholder_test
+from merge_rules.text import word_set
+from merge_rules.word_lists import common_given_names, related_names
+
+_ROLES = word_set("""
+    info information sales office admin administration contact contactus hello hi support help
+    helpdesk service services customerservice billing accounts accounting accountspayable ap
+    invoices finance payroll hr jobs careers marketing press media team mail email enquiries
+    inquiries enquiry inquiry reception frontdesk orders purchasing booking bookings reservations
+    webmaster postmaster it legal general shop store secretary staff manager assistant events
+    dispatch operations studio clinic practice kontakt buero buro verwaltung sekretariat vertrieb
+    buchhaltung zentrale empfang praxis kanzlei post bureau accueil secretariat direction
+    comptabilite contacto contato ventas vendas comercial administracion oficina recepcion
+    secretaria atendimento financeiro geral amministrazione segreteria ufficio commerciale kantoor
+    receptie verkoop kontor biuro
+""")
+_HOUSEHOLD = re.compile(
+    r"famil(?:y|i[aej]|le)|famigli|household|gezin|rodzina|ailesi|mrandmrs|parents|m[ou]manddad"
+    r"|(?:^|[._-])(?:fam|home|casa|clan|haus|chez|kids|and|und|et)(?:$|[._\d-])"
+)
+_BRACKETED = re.compile(r"<([^<>]*@[^<>]*)>")
+_BETWEEN_ADDRESSES = re.compile(r"[\s,;/|]")
+_LETTERS = re.compile(r"[a-z]+")
+_AND = re.compile(r"[au]nd")
+_is_placeholder = placeholder_test("email")
+
+
+class Owner(IntEnum):
+    """Whose an address is, going by how it is spelt."""
+
+    #: A household's, an office's or another person's.
+    OTHERS = 0
+    UNSTATED = 1
+    #: It has the person's first name.
+    FIRST_NAME = 2
+    #: It has the person's initial and surname.
+    INITIAL_AND_SURNAME = 3
+    WHOLE_NAME = 4
+
+
+def email(value: str) -> str:
+    """The first address in the text, in lower case and without a +tag."""
+    if "<" in value and (found := _BRACKETED.search(value)):
+        value = found[1]
+    elif value.count("@") > 1:
+        value = next(part for part in _BETWEEN_ADDRESSES.split(value) if "@" in part)
+    address = value.lower().removeprefix("mailto:").replace(" ", "").strip(".,;'\"")
+    mailbox, at, domain = address.rpartition("@")
+    if not at:
+        # A slip that lost the @ still resembles the real address; a remark does not.
+        return address if "." in address and len(address) > 8 and " " not in value else ""
+    mailbox = mailbox.partition("+")[0]
+    address = f"{mailbox}@{'gmail.com' if domain == 'googlemail.com' else domain}"
+    return "" if not mailbox or not domain or _is_placeholder(address) else address
+
+
+def work_domain(address: str) -> str:
+    """The domain of a normalised address, where it tells who the employer is."""
+    domain = address.partition("@")[2]
+    return "" if is_free_mail(domain) else domain
+
+
+def is_role_inbox(address: str) -> bool:
+    """Whether the address belongs to a job, as info@ does."""
+    mailbox = address.partition("@")[0]
+    return mailbox.replace(".", "").replace("-", "").replace("_", "") in _ROLES
+
+
+def owner_of(address: str, given: Collection[str], surnames: Collection[str]) -> Owner:
+    """Whose a normalised address is, for a person with these given names and surnames."""
+    mailbox, _, domain = address.partition("@")
+    parts = _LETTERS.findall(mailbox)
+    letters = "".join(parts)
+    if _HOUSEHOLD.search(mailbox) or _names_a_couple(letters, given, surnames):
+        return Owner.OTHERS
+    for surname in surnames:
+        if letters == surname and is_free_mail(domain):
+            return Owner.OTHERS
+        if surname in letters and _is_plural(letters, surname, given):
+            return Owner.OTHERS
+    if any(name in parts or (len(name) > 2 and name in letters) for name in given if name[1:]):
+        return Owner.WHOLE_NAME if any(s in letters for s in surnames) else Owner.FIRST_NAME
+    if not _ROLES.isdisjoint(part for part in parts if len(part) > 2):
+        return Owner.OTHERS
+    rests = [letters.replace(surname, "", 1) for surname in surnames if surname in letters]
+    for rest in rests:
+        if any(rest in related_names().get(name, ()) for name in given):
+            return Owner.WHOLE_NAME
+        if rest and any(name.startswith(rest) or rest[:-1] == name[0] for name in given):
+            return Owner.INITIAL_AND_SURNAME
+    if given and any(len(rest) > 2 and rest in common_given_names() for rest in rests):
+        return Owner.UNSTATED if all(len(name) == 1 for name in given) else Owner.OTHERS
+    return Owner.UNSTATED
+
+
+def _is_plural(letters: str, surname: str, given: Collection[str]) -> bool:
+    """Whether the mailbox means "the Vargas", in one of several languages."""
+    before, _, after = letters.partition(surname)
+    if before in ("the", "team", "los", "les", "die", "fam", "casa", "chez"):
+        return after in ("", "s", "es")
+    if before or (after == "s" and any(name[0] == "s" for name in given)):
+        return False
+    return after in ("s", "es", "fam", "clan", "home", "house", "crew", "gang", "tribe")
+
+
+def _names_a_couple(letters: str, given: Collection[str], surnames: Collection[str]) -> bool:
+    """Whether the mailbox is like tomandlinda. Sandra and Alexander have "and" in them too."""
+    if "nd" not in letters:
+        return False
+    for surname in surnames:
+        letters = letters.removesuffix(surname).removeprefix(surname)
+    names = common_given_names()
+    if letters in names or letters in given:
+        return False
+    halves = ({letters[: at.start()], letters[at.end() :]} for at in _AND.finditer(letters))
+    return any(not two.isdisjoint(given) and two.difference(given) <= names for two in halves)

@@ -1,0 +1,127 @@
+"""Questions about many compared pairs at once, for the safeguards to ask."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from merge_rules.matching.aspects import Grade
+from merge_rules.matching.columns import Column, Objects
+from merge_rules.matching.compare import Comparison
+from merge_rules.matching.hashing import Flags, Indexes
+from merge_rules.matching.statistics import Statistics
+
+if TYPE_CHECKING:
+    from merge_rules.matching.table import Table
+
+#: Sentences, each with the pairs that it is true of.
+Reasons = dict[str, Flags]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Safeguards:
+    """What keeps pairs from being certain. Nothing learnt from a table loosens these.
+
+    A certain set merges with nobody looking, so a high score is not enough.
+    """
+
+    #: What speaks against a pair. No set that has such a pair in it is certain.
+    conflicts: Reasons = field(default_factory=dict)
+    #: What a pair lacks. Its records can still be in a certain set, through a third record.
+    gaps: Reasons = field(default_factory=dict)
+    #: Pairs that are certain if they are likely, and have no conflict or gap.
+    proven: Flags | None = None
+    #: Pairs of which one is left out of the other's certain set, so that the set stays certain.
+    separate: Flags | None = None
+
+
+class Facts:
+    """An aspect that is absent or weighs nothing is missing."""
+
+    def __init__(self, table: "Table", comparison: Comparison, statistics: Statistics) -> None:
+        self.table, self.comparison, self.statistics = table, comparison, statistics
+        self.left, self.right = comparison.left, comparison.right
+
+    def none(self) -> Flags:
+        return np.zeros(len(self.left), bool)
+
+    def any_of(self, flags: Iterable[Flags]) -> Flags:
+        found = self.none()
+        for some in flags:
+            found |= some
+        return found
+
+    def are(self, kind: str, *grades: Grade) -> Flags:
+        wanted = np.zeros(len(Grade), bool)
+        wanted[list(grades)] = True
+        return self.any_of(wanted[self.comparison.aspects[n].grades] for n in self._names(kind))
+
+    def same(self, kind: str) -> Flags:
+        return self.are(kind, Grade.SAME, Grade.SHARED)
+
+    def agree(self, kind: str) -> Flags:
+        return self.are(kind, Grade.SAME, Grade.SHARED, Grade.VARIANT, Grade.TYPO)
+
+    def differ(self, kind: str) -> Flags:
+        return self.are(kind, Grade.SIMILAR, Grade.DIFFERENT)
+
+    def columns(self, *kinds: str) -> list[Column]:
+        return [c for kind in kinds for name in self._names(kind) for c in self.table.columns[name]]
+
+    def crosswise(self, kind: str) -> list[tuple[Column, Column, Indexes]]:
+        return [each for n in self._names(kind) for each in self.comparison.aspects[n].crosswise]
+
+    def _names(self, kind: str) -> list[str]:
+        return [name for name, a in self.table.aspects.items() if a.kind == kind and a.weight]
+
+    def holders(self, *kinds: str) -> Indexes:
+        """How many of the pair's two records have a value of any of these kinds."""
+        columns = self.table.columns_of(*kinds)
+        left, right = (
+            self.any_of(column.codes[records] != 0 for column in columns)
+            for records in (self.left, self.right)
+        )
+        return left.astype(np.int8) + right
+
+    def where(
+        self, pairs: Flags, test: Callable[..., Any], *columns: Column, details: bool = False
+    ) -> Flags:
+        """Those of these pairs that pass a test in Python.
+
+        The test is given the left and the right record's value of each column, or its detail.
+        """
+        found = self.none()
+        if pairs.any():
+            read = Column.details_of if details else Column.texts_of
+            sides = (self.left[pairs], self.right[pairs])
+            values: list[Objects] = [read(column, side) for column in columns for side in sides]
+            found[pairs] = list(map(bool, map(test, *values)))
+        return found
+
+    def units_differ(self) -> Flags:
+        """One building, but two flats or suites."""
+        columns = self.columns("street", "unit")
+        left, right = (
+            self.any_of(column.detail_codes[records] != 0 for column in columns)
+            for records in (self.left, self.right)
+        )
+        both = left & right & self.agree("street")
+        return self.where(both, _other_units, *columns, details=True)
+
+    def extensions_differ(self) -> Flags:
+        """One switchboard, but two extensions."""
+        found = self.none()
+        for one, two, grades in self.crosswise("phone"):
+            both = (one.detail_codes[self.left] != 0) & (two.detail_codes[self.right] != 0)
+            (at,) = np.nonzero(both & (grades <= Grade.VARIANT))
+            details = zip(
+                one.details_of(self.left[at]), two.details_of(self.right[at]), strict=True
+            )
+            found[at] |= np.array([bool(a[1] and b[1] and a[1] != b[1]) for a, b in details], bool)
+        return found
+
+
+def _other_units(*units: str | None) -> bool:
+    one, two = ("".join(dict.fromkeys(filter(None, units[side::2]))) for side in (0, 1))
+    return one != two

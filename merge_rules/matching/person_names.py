@@ -1,0 +1,211 @@
+"""People's names as matching compares them, from whichever fields they were typed into."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from typing import NamedTuple
+
+from merge_rules import names
+from merge_rules.names import CONJUNCTIONS, FORMERLY, GENERATIONS, PARTICLES, TITLES, bare
+from merge_rules.placeholders import is_placeholder
+from merge_rules.text import joined, word_map, word_set, words
+from merge_rules.word_lists import common_given_names
+
+#: In place of a gender, for a record that names two people or a family.
+COUPLE = "couple"
+
+_GENDERS = word_map("""
+    m:male,man,boy,mannlich,mann,homme,masculin,masculino,hombre,maschio,uomo,muzhskoy
+    f:female,woman,girl,w,weiblich,frau,femme,feminin,femenino,feminino,mujer,femmina,donna,v,vrouw,k
+""")
+_NO_GENDER = word_set("u unknown prefernottosay declined 0")
+_FAMILY = word_set("family familie famille familia famiglia fam household eheleute")
+_HAN_OR_HANGUL = re.compile(r"[\u3400-\u9fff\uac00-\ud7a3]")
+_UNSPACED = re.compile(
+    r"(欧阳|歐陽|司马|司馬|诸葛|諸葛|上官|남궁|황보|선우|제갈|[\u3400-\u9fff\u3005]{2}(?=..$)|.)"
+    r"([\u3400-\u9fff\uac00-\ud7a3]{1,2})"
+)
+_NOT_LATIN = re.compile(r"[^\x00-\u036f\u1e00-\u206f]")
+_FORMER = re.compile(r"\(\s*(?:n[ée]e?|geb|geborene|formerly|fka|born)?\b[.:]?\s*([^()]+)\)", re.I)
+# Arabic letters that are typed in several ways.
+_ARABIC = str.maketrans("أإآةىیک", "اااهييك", "ـًٌٍَُِّْ")
+_SOUNDS = str.maketrans("pqcgjxdzr", "bkkkkktsl", "aeiouyhwv")
+_DIGRAPHS = re.compile(r"ph|t?[sc]h|t[sz]|d?zh|dj|ks")
+_DIGRAPH_SOUNDS = {"ph": "f", "zh": "j", "dzh": "j", "dj": "j", "ks": "x"}
+_REPEATS = re.compile(r"(.)\1+")
+
+Words = tuple[str, ...]
+
+
+class Spelling(NamedTuple):
+    """What is lost when one part of a name is reduced to a single ASCII word."""
+
+    #: In its own script and with its own marks; "" if it is plain ASCII.
+    written: str = ""
+    #: Its separate words without particles, if there are several.
+    words: Words = ()
+    #: The words of a former surname.
+    former: Words = ()
+
+    @property
+    def script(self) -> str:
+        """Such as "ARABIC" or "CJK"; "" for Latin letters."""
+        found = _NOT_LATIN.search(self.written)
+        return unicodedata.name(found[0], "?").split()[0] if found else ""
+
+
+class Name(NamedTuple):
+    given: str
+    middle: str
+    family: str
+    generation: str
+    gender: str
+    given_spelling: Spelling | None
+    family_spelling: Spelling | None
+
+
+class _Field(NamedTuple):
+    """What was typed into one name field."""
+
+    value: str = ""
+    #: The words as typed, without titles, suffixes and remarks.
+    typed: Words = ()
+    spelling: Spelling | None = None
+    generation: str = ""
+    gender: str = ""
+
+
+_EMPTY = _Field()
+
+
+def read_name(
+    first: str, middle: str, last: str, full: str, suffix: str, former: str, gender: str
+) -> Name:
+    given, family = _field(first), _field(last, True)
+    inner, whole = _field(middle), ""
+    if not given.value or not family.value:
+        if not given.value and not family.value:
+            whole = full
+        elif given.value and (len(given.typed) > 1 or not first.isascii()):
+            whole = first
+        elif family.value and _is_whole_name(last, family):
+            whole = last
+    gender = COUPLE if COUPLE in (given.gender, family.gender) else gender or given.gender
+    if whole and _field(whole).value:
+        parts = names.split_name(_spaced(whole))
+        given = _field(parts.get("first_name", ""))
+        family = _field(parts.get("last_name", ""), True)
+        inner = inner if inner.value else _field(parts.get("middle_name", ""))
+        suffix = f"{suffix} {parts.get('suffix', '')}"
+        stated = _field(whole).gender
+        gender = stated if stated == COUPLE else gender or stated
+    if len(given.typed) > 1 and len(bare(given.typed[-1])) == 1 and given.typed[-1].isascii():
+        inner = inner if inner.value else _field(given.typed[-1])
+        given = _field(" ".join(given.typed[:-1]))._replace(generation=given.generation)
+    spelling = family.spelling
+    if former and _field(former, True).value:
+        spelling = (spelling or Spelling())._replace(former=_surnames(former))
+    return Name(
+        given.value,
+        joined(inner.typed[0]) if inner.typed else "",
+        family.value,
+        (suffix and _generation(suffix)) or family.generation or given.generation,
+        gender or family.gender,
+        given.spelling,
+        spelling,
+    )
+
+
+@lru_cache(maxsize=2**16)
+def _field(text: str, surname: bool = False) -> _Field:
+    if not text or "@" in text or text == "NULL" or is_placeholder(text, "last_name"):
+        return _EMPTY
+    if text.isascii() and text.isalpha() and (surname or text.lower() not in TITLES):
+        return _Field(text.lower(), (text,))
+    titles, typed, suffixes = names.split_field(text, keep=surname)
+    plain = [bare(word) for word in typed]
+    several = len(typed) > 1 and not _FAMILY.isdisjoint(plain)
+    several |= not CONJUNCTIONS.isdisjoint(plain[1:-1])
+    several |= not surname and ("/" in text or "&" in text or "y" in plain[1:-1])
+    former = found[1] if surname and (found := _FORMER.search(text)) else ""
+    if surname and (at := next((n for n, w in enumerate(plain) if n and w in FORMERLY), 0)):
+        typed, former = typed[:at], " ".join(typed[at + 1 :])
+    typed = [word for word in typed if not names.is_aside(word)] or typed
+    name = " ".join(typed)
+    parts = _surnames(name)
+    spelling = Spelling(_written(name), parts if len(parts) > 1 else (), _surnames(former))
+    return _Field(
+        joined(name),
+        tuple(typed),
+        spelling if any(spelling) else None,
+        _generation(" ".join(suffixes)),
+        COUPLE if several else gender_in_title(" ".join(titles)),
+    )
+
+
+def _surnames(text: str) -> Words:
+    return tuple(word for word in words(text) if word not in PARTICLES and len(word) > 1)
+
+
+def _written(name: str) -> str:
+    if name.isascii():
+        return ""
+    letters = unicodedata.normalize("NFKC", name).replace("İ", "i").casefold().translate(_ARABIC)
+    kept = "".join(c for c in letters.replace("ё", "е") if unicodedata.category(c)[0] in "LM")
+    return "" if kept.isascii() else kept
+
+
+def _spaced(whole: str) -> str:
+    """Put a space after the family name of a Chinese, Japanese or Korean name."""
+    found = _UNSPACED.fullmatch(whole) if _HAN_OR_HANGUL.match(whole) else None
+    return f"{found[1]} {found[2]}" if found else whole
+
+
+def _is_whole_name(last: str, family: _Field) -> bool:
+    if len(family.typed) > 1:
+        start = bare(family.typed[0])
+        known = start in common_given_names() and start not in PARTICLES
+        return known or "," in last or bool(_HAN_OR_HANGUL.match(last))
+    return _spaced(last) != last
+
+
+@lru_cache(maxsize=2**10)
+def _generation(suffix: str) -> str:
+    if suffix.strip(" .") == "I":
+        return "sr"
+    return next((GENERATIONS[word] for word in words(suffix) if word in GENERATIONS), "")
+
+
+@lru_cache(maxsize=2**10)
+def gender_in_title(text: str) -> str:
+    """The gender that a salutation states: "m", "f", COUPLE or ""."""
+    parts = words(text)
+    stated = {TITLES.get(word, "") for word in parts} - {""}
+    if len(stated) > 1 or not _FAMILY.isdisjoint(parts):
+        return COUPLE
+    if not CONJUNCTIONS.isdisjoint(text.lower().split()[1:-1]):
+        return COUPLE
+    return stated.pop() if stated else ""
+
+
+@lru_cache(maxsize=2**12)
+def gender_in_job_title(text: str) -> str:
+    """A field called "title" holds a salutation in some tables. Sr. Engineer is not one."""
+    return gender_in_title(text) if all(w in TITLES or w == "and" for w in words(text)) else ""
+
+
+@lru_cache(maxsize=2**10)
+def read_gender(text: str) -> str:
+    """Give "m" or "f" for the usual words. Any other value stands for itself."""
+    word = {"男": "m", "女": "f", "男性": "m", "女性": "f"}.get(text) or joined(text)
+    if word in _NO_GENDER or (len(word) > 1 and is_placeholder(text, "gender")):
+        return ""
+    return _GENDERS.get(word) or TITLES.get(word) or word
+
+
+def consonants(name: str) -> str:
+    """The rough sound of a name, which survives most ways of writing it in Latin letters."""
+    sounds = _DIGRAPHS.sub(
+        lambda found: _DIGRAPH_SOUNDS.get(found[0], "s"), name.replace("kh", "h")
+    )
+    return _REPEATS.sub(r"\1", sounds.translate(_SOUNDS))

@@ -1,0 +1,259 @@
+"""Matching organisations.
+
+The rival explanations of the scorer have other meanings here. A "household" is a group of branches
+or sister companies, which share much of a name and a domain. A "workplace" is a building, whose
+tenants share an address and sometimes a phone.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from merge_rules.marking import gettext_noop as _
+from merge_rules.matching import company_names, domains, emails, hashing
+from merge_rules.matching.aspects import Grade, define
+from merge_rules.matching.columns import Column
+from merge_rules.matching.company_names import GENERIC_WORDS, Registration, word_list
+from merge_rules.matching.compare import Compared, graded
+from merge_rules.matching.facts import Facts, Safeguards
+from merge_rules.matching.hashing import Flags, Hashes, Indexes
+from merge_rules.matching.keys import key, reduced
+from merge_rules.matching.profiles.base import NAMES_DIFFER, Profile
+from merge_rules.matching.rules import Confidence
+from merge_rules.matching.statistics import Statistics, total_hashes, value_hashes
+
+if TYPE_CHECKING:
+    from merge_rules.matching.table import Table
+
+#: How often branches of one organisation, and tenants of one building, share each value.
+_SHARED_BY = {
+    "email": (0.2, 0.01),
+    "phone": (0.1, 0.1),
+    "website": (0.8, 0.02),
+    "unit": (0.01, 0.1),
+    "postal_code": (0.1, 1),
+    "city": (0.4, 1),
+    "region": (0.6, 1),
+    "country": (0.8, 1),
+    "identifier": (0.05, 0.002),
+}
+#: A table is taken to hold at least this many names when a word's rarity is worked out.
+_LEAST_NAMES = 1000
+_GENERIC_RARITY = 0.15
+_KEY_WORDS = 3
+
+
+class OrganisationProfile(Profile):
+    name = "organisation"
+    name_kinds = ("company",)
+    clash_kinds = ("company", "identifier", "street", "phone")
+    shareable = ("website",)
+    readers = {**Profile.readers, "company": company_names.read_company, "website": domains.website}
+    feeds = {**Profile.feeds, "email": ("email", "website")}
+    defaults = {
+        **Profile.defaults,
+        **{
+            kind: replace(Profile.defaults[kind], household=branches, workplace=tenants)
+            for kind, (branches, tenants) in _SHARED_BY.items()
+        },
+        "street": define(
+            "street",
+            household=0.01,
+            workplace=1,
+            group="address",
+            most_different=0.05,
+            same=(0.68, 1e-4),
+            variant=(0.15, 2e-5),
+            typo=(0.09, 2e-5),
+            similar=(0.03, 5e-4),
+        ),
+        "company": define(
+            "company",
+            household=0.5,
+            same=(0.72, 2e-5),
+            variant=(0.14, 2e-4),
+            typo=(0.07, 1e-5),
+            similar=(0.04, 1e-3),
+        ),
+        "website": define(
+            "website", household=0.8, workplace=0.02, same=(0.87, 2e-5), shared=(0.03, 1e-4)
+        ),
+    }
+
+    def email_domain(self, address: str) -> str:
+        return domains.registered_domain(emails.work_domain(address))
+
+    def holders(self, table: "Table") -> Hashes:
+        """Names with one first letter count as one holder, so that acronyms and typos do."""
+        return reduced(table.columns["company"][0], lambda name: name[:1])
+
+    def other_counts(self, table: "Table") -> Iterator[Hashes]:
+        """Each word once for every different name that has it."""
+        for column in table.columns["company"]:
+            once = np.unique(hashing.mix(table.scopes, column.hashes), return_index=True)[1]
+            lists = [word_list(name) for name in column.texts_of(once)]
+            scopes = np.repeat(table.scopes[once], [len(words) for words in lists])
+            yield value_hashes(f"word {column.field}", scopes, hashing.of_texts(chain(*lists)))
+
+    def keys(self, table: "Table") -> Iterator[list[Hashes]]:
+        yield from super().keys(table)
+        yield [
+            key(table, "company word", reduced(column, partial(_key_word, number)))
+            for column in table.columns["company"]
+            for number in range(_KEY_WORDS)
+        ]
+
+    def grade(
+        self,
+        table: "Table",
+        statistics: Statistics,
+        kind: str,
+        columns: tuple[Column, Column],
+        left: Indexes,
+        right: Indexes,
+    ) -> Compared:
+        one, two = columns
+        if kind != "company":
+            result = super().grade(table, statistics, kind, columns, left, right)
+            if kind == "website" and "email" in (one.kind, two.kind):
+                # Mail often goes to another domain than the website.
+                result.grades[result.grades == Grade.DIFFERENT] = Grade.MISSING
+            return result
+        result = graded("value", one.vocabulary, one.codes[left], two.codes[right])
+        (unequal,) = np.nonzero(result.grades == Grade.DIFFERENT)
+        scopes = table.scopes[left[unequal]].tolist()
+        pairs = list(
+            zip(scopes, one.texts_of(left[unequal]), two.texts_of(right[unequal]), strict=True)
+        )
+        rarity = _rarity(statistics, table.columns["company"][0].field, set(pairs))
+        grades = {p: company_names.grade_names(p[1], p[2], rarity[p[0]]) for p in set(pairs)}
+        result.grades[unequal] = [grades[pair] for pair in pairs]
+        return result
+
+    def floors(self, facts: Facts) -> dict[Confidence, Flags]:
+        return {Confidence.POSSIBLE: facts.are("company", Grade.SAME) & _own_domain(facts)}
+
+    def safeguards(self, facts: Facts) -> Safeguards:
+        names = facts.columns("company")[:1]
+        identified, phone = facts.same("identifier"), facts.same("phone")
+        street = facts.are("street", Grade.SAME, Grade.VARIANT)
+        same_name = facts.are("company", Grade.SAME)
+        other_name = facts.agree("company") & ~same_name | facts.differ("company")
+        # One street with a phone or a postal code is one place, whatever the town is called.
+        settled = street & (phone | facts.same("postal_code"))
+        elsewhere = facts.differ("street") | (facts.differ("city") & ~settled)
+        elsewhere |= facts.differ("postal_code") & ~street
+        abroad = facts.differ("country") | _phones_abroad(facts)
+        conflicts = self.common_conflicts(facts) | {
+            NAMES_DIFFER: facts.are("company", Grade.DIFFERENT) | facts.differ("text"),
+            _("They may be two branches."): elsewhere & ~identified,
+            _("They are in different countries."): abroad,
+            _("The legal forms differ."): facts.where(
+                facts.agree("company"), _forms_differ, *names, details=True
+            ),
+            _("The names differ in a number or a country."): facts.where(
+                other_name, company_names.names_another_unit, *names
+            ),
+            _("The websites differ."): facts.differ("website"),
+        }
+        remarked = facts.where(same_name, _remarks_differ, *names, details=True)
+        domain = _own_domain(facts)
+        other_phone = facts.are("phone", Grade.TYPO, Grade.DIFFERENT) | facts.extensions_differ()
+        maybe_branch = ~street & ~identified & (other_phone | facts.differ("region"))
+        backed = identified | street | phone | domain | facts.same("email")
+        gaps = {
+            NAMES_DIFFER: (~same_name | remarked) & ~identified & (facts.holders("company") > 0),
+            _("They may be two branches."): maybe_branch,
+            _("No domain, phone, street or identifier agrees."): ~backed,
+            _("They may be two people at one organisation."): _two_people(facts) & ~identified,
+        }
+        nameless = facts.holders("company") == 0
+        gaps[NAMES_DIFFER] |= nameless & ~identified & ~facts.are("email", Grade.SAME)
+        longer = facts.where(other_name & ~facts.are("company", Grade.TYPO), _not_acronyms, *names)
+        suspect = maybe_branch | ((longer | remarked) & ~street & ~identified)
+        return Safeguards(
+            conflicts=conflicts,
+            gaps=gaps,
+            proven=backed,
+            separate=suspect | facts.any_of(v for k, v in conflicts.items() if k != NAMES_DIFFER),
+        )
+
+
+def _key_word(number: int, name: str) -> str:
+    words = [word for word in word_list(name) if word not in GENERIC_WORDS and len(word) > 1]
+    return words[number] if number < len(words) else ""
+
+
+def _rarity(
+    statistics: Statistics, field: str, pairs: set[tuple[int, str, str]]
+) -> dict[int, dict[str, float]]:
+    """Per scope, the weight of each word: 1 if one organisation has it, near 0 if all do."""
+    names = {(scope, name) for scope, *both in pairs for name in both}
+    wanted = list({(scope, word) for scope, name in names for word in word_list(name)})
+    scopes = np.array([scope for scope, _ in wanted], np.uint64)
+    hashes = value_hashes(f"word {field}", scopes, hashing.of_texts(word for _, word in wanted))
+    total = np.maximum(statistics.count(total_hashes("company", scopes)), _LEAST_NAMES)
+    weights = np.log(total / np.maximum(statistics.count(hashes), 2)) / np.log(total / 2)
+    rarity: dict[int, dict[str, float]] = defaultdict(dict)
+    for (scope, word), weight in zip(wanted, np.maximum(weights, 0.01).tolist(), strict=True):
+        generic = word in GENERIC_WORDS or len(word) == 1
+        rarity[scope][word] = min(weight, _GENERIC_RARITY) if generic else weight
+    return rarity
+
+
+def _forms_differ(one: Registration | None, two: Registration | None) -> bool:
+    return bool(one and two and one.forms and two.forms and one.forms != two.forms)
+
+
+def _remarks_differ(one: Registration | None, two: Registration | None) -> bool:
+    return (one.remark if one else "") != (two.remark if two else "")
+
+
+def _not_acronyms(a: str, b: str) -> bool:
+    return not company_names.is_acronym(a, b) and not company_names.is_acronym(b, a)
+
+
+def _own_domain(facts: Facts) -> Flags:
+    """The pair has one domain, and it is not a platform on which each has a different page."""
+    found = facts.are("website", Grade.SAME)
+    names = facts.columns("company")[:1]
+    for column in facts.columns("website"):
+        one, two = column.detail_codes[facts.left], column.detail_codes[facts.right]
+        pages = found & (one != two) & (one != 0) & (two != 0)
+        found &= ~facts.where(pages, _is_not_named_after, column, *names)
+    return found
+
+
+def _is_not_named_after(domain: str, _: str, name: str = "", other: str = "") -> bool:
+    label, words = domain.partition(".")[0], word_list(name or other)
+    initials = "".join(word[0] for word in words)
+    return label != initials and not any(w in label for w in words if w not in GENERIC_WORDS)
+
+
+def _phones_abroad(facts: Facts) -> Flags:
+    """Both have a number with a country code, and no code is common to them."""
+
+    def apart(*details: tuple[str, str, str] | None) -> bool:
+        one, two = ({d[0] for d in details[side::2] if d and d[0]} for side in (0, 1))
+        return bool(one and two and one.isdisjoint(two))
+
+    return facts.where(facts.differ("phone"), apart, *facts.columns("phone"), details=True)
+
+
+def _two_people(facts: Facts) -> Flags:
+    """Without a website, records with different people's addresses may be those people."""
+
+    def personal(*addresses: str) -> bool:
+        return not any(map(emails.is_role_inbox, addresses))
+
+    sites = facts.any_of(
+        grades == Grade.SAME
+        for a, b, grades in facts.crosswise("website")
+        if a.kind == b.kind == "website"
+    )
+    return facts.where(facts.differ("email") & ~sites, personal, *facts.columns("email"))

@@ -1,0 +1,90 @@
+"""Matching people."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from jellyfish import metaphone
+
+from merge_rules.marking import gettext_noop as _
+from merge_rules.matching import hashing
+from merge_rules.matching.aspects import DEFAULTS, NAME_PARTS, Aspect, Grade
+from merge_rules.matching.compare import Comparison
+from merge_rules.matching.facts import Facts, Reasons, Safeguards
+from merge_rules.matching.hashing import Flags, Hashes
+from merge_rules.matching.keys import anchored, key
+from merge_rules.matching.profiles import name_forms, person_safeguards
+from merge_rules.matching.profiles.base import Profile
+from merge_rules.matching.rules import Confidence, MatchRules
+
+if TYPE_CHECKING:
+    from merge_rules.matching.table import Table
+
+_NONE = np.uint64(0)
+_WITH_A_NAME = ("birthdate", "postal_code", "city", "company")
+
+
+class PersonProfile(Profile):
+    name = "person"
+    name_kinds = ("first_name", "last_name")
+    details = ("email", "phone", "birthdate", "street", "identifier")
+    clash_kinds = ("first_name", "middle_name", "last_name", "gender", "birthdate", "identifier")
+    shareable = ("email", "phone")
+    feeds = {**Profile.feeds, "full_name": NAME_PARTS[:4]}
+    defaults = DEFAULTS
+
+    def aspects(self, rules: MatchRules) -> dict[str, Aspect]:
+        found = super().aspects(rules)
+        named = [rule for rule in rules.fields if rule.kind in (*self.name_kinds, "full_name")]
+        for kind in NAME_PARTS:
+            for rule in named if kind not in found else ():
+                self._add(found, kind, replace(rule, kind=kind, must=""))
+        return found
+
+    def holders(self, table: "Table") -> Hashes:
+        """A person's initials, in either order."""
+        (first,), (last,) = table.columns["first_name"], table.columns["last_name"]
+        letters = hashing.of_texts(text[:1] for text in first.vocabulary.texts)
+        return np.where(
+            first.filled & last.filled, letters[first.codes] + letters[last.codes], _NONE
+        )
+
+    def initials(self, table: "Table") -> Hashes:
+        """A bit for the first letter of each of a record's two names; none unless it has both."""
+        (first,), (last,) = table.columns["first_name"], table.columns["last_name"]
+        texts = first.vocabulary.texts
+        bits = np.array([1 << ord(text[:1] or " ") % 64 for text in texts], np.uint64)
+        return np.where(first.filled & last.filled, bits[first.codes] | bits[last.codes], _NONE)
+
+    def keys(self, table: "Table") -> Iterator[list[Hashes]]:
+        (first,), (last,) = table.columns["first_name"], table.columns["last_name"]
+        sounds = hashing.of_texts(metaphone(text) or text for text in first.vocabulary.texts)
+        one, two = sounds[first.codes], sounds[last.codes]
+        yield [key(table, "name", np.minimum(one, two), np.maximum(one, two))]
+        starts = hashing.of_texts(text[:3] for text in first.vocabulary.texts)
+        parts = [starts[first.codes], starts[last.codes]]
+        yield from anchored(table, _WITH_A_NAME, parts)
+        # The domain of a work address stands in for a missing company.
+        employed = np.any([column.filled for column in table.columns.get("company", ())], axis=0)
+        yield from anchored(table, ("email_domain",), [np.where(employed, _NONE, p) for p in parts])
+
+    def regrade(self, table: "Table", comparison: Comparison) -> None:
+        name_forms.regrade(table, comparison)
+
+    def floors(self, facts: Facts) -> dict[Confidence, Flags]:
+        # Two records that name no person, but one organisation with one of its details.
+        nameless = facts.holders(*self.name_kinds) == 0
+        office = facts.any_of(map(facts.same, ("email", "phone", "street", "website")))
+        other = facts.any_of(map(facts.differ, ("email", "street", "job_title", "birthdate")))
+        return {
+            Confidence.POSSIBLE: facts.are("email", Grade.SAME, Grade.VARIANT),
+            Confidence.LIKELY: nameless & facts.same("company") & office & ~other,
+        }
+
+    def vetoes(self, facts: Facts) -> Reasons:
+        return {_("They are of different generations."): facts.differ("suffix")}
+
+    def safeguards(self, facts: Facts) -> Safeguards:
+        found = person_safeguards.safeguards(facts)
+        return replace(found, conflicts=self.common_conflicts(facts) | found.conflicts)

@@ -1,0 +1,346 @@
+"""When two records are certainly one person.
+
+They need one name, something that belongs to one person, and nothing that speaks against it. What
+a household or an office shares is never enough.
+"""
+
+import re
+from enum import IntEnum
+from functools import lru_cache
+
+import numpy as np
+from rapidfuzz.distance import OSA
+
+from merge_rules.marking import gettext_noop as _
+from merge_rules.matching.aspects import Grade
+from merge_rules.matching.columns import Column
+from merge_rules.matching.compare import is_shared
+from merge_rules.matching.emails import Owner, owner_of
+from merge_rules.matching.facts import Facts, Reasons, Safeguards
+from merge_rules.matching.grade import is_typo
+from merge_rules.matching.hashing import Flags, Indexes
+from merge_rules.matching.person_names import COUPLE, Spelling
+from merge_rules.matching.profiles.base import NAMES_DIFFER
+from merge_rules.matching.statistics import value_hashes
+from merge_rules.phones import Phone, line_type
+from merge_rules.word_lists import given_names, nickname_pairs, related_names
+
+#: The endings of a man's and a woman's form of one surname.
+_GENDERED = re.compile(
+    r"(.{2,})(?:(ov|ev|in) \1\2a|([sc]k)(?:i|y|iy|ii) \1\3a(?:ya|ia)?|(?:a|e[kc]|) \1[kc]?ova"
+    r"|y \1a|os \1ou|[ia]s \1[ia]|son \1dottir|(?:as|is|us) \1(?:iene|[aiu]?[iy]?te))"
+)
+_UMLAUTS = re.compile(r"(?<=[aou])e")
+
+
+class _Likeness(IntEnum):
+    """How two unequal given names are related."""
+
+    TWO_NAMES = 0
+    UNSURE = 1
+    #: One slip apart, and neither is in the list of names.
+    UNLISTED = 2
+    #: A nickname, or a real name and a misspelling of it that is nobody's name.
+    ONE_NAME = 3
+
+
+def safeguards(facts: Facts) -> Safeguards:
+    owner = _email_owners(facts)
+    email, identified = owner > Owner.OTHERS, facts.same("identifier")
+    phones = _Phones(facts)
+    same_first = facts.are("first_name", Grade.SAME)
+    # Looking up a numbering plan is slow, and an own email with the same name needs no more.
+    mobile = phones.same_mobile(~(email & same_first & facts.same("last_name")))
+    born = _same_birthdate(facts)
+    placed = facts.agree("phone") | facts.agree("street")
+    nameless = facts.holders("first_name", "last_name") == 0
+
+    # Twins share a date of birth, and may share a parent's email or phone. So the less the first
+    # names agree, the more the rest must belong to this one person.
+    likeness = _first_name_likeness(facts)
+    theirs = mobile | identified
+    spelt_out = (owner == Owner.FIRST_NAME) | (owner == Owner.WHOLE_NAME)
+    near = (likeness == _Likeness.ONE_NAME) | facts.are("first_name", Grade.INITIAL)
+    first = same_first | (near & (theirs | (owner > Owner.UNSTATED)))
+    first |= (likeness == _Likeness.UNLISTED) & spelt_out & ~born
+    proofs = email.astype(np.int8) + mobile + born + identified
+    same_last = facts.are("last_name", Grade.SAME)
+    last = same_last | (facts.agree("last_name") & (email | theirs | placed))
+    # Last names change, while an address goes on spelling the old one.
+    named = first & (last | (proofs > 1)) | (same_first & (owner >= Owner.INITIAL_AND_SURNAME))
+    # Some records lack part of the name, or all of it.
+    no_first = facts.are("first_name", Grade.MISSING)
+    named |= no_first & ((proofs > 1) & ~facts.differ("last_name") | (same_last & spelt_out))
+    named |= nameless & (email | identified)
+
+    # Strangers share a name and a date of birth now and then.
+    elsewhere = facts.any_of(map(facts.differ, ("email", "phone", "city", "region", "country")))
+    personal = email | theirs | (born & (placed | ~elsewhere))
+    return Safeguards(
+        conflicts=_name_conflicts(facts, likeness)
+        | {
+            _("The genders or salutations differ."): _genders_differ(facts),
+            _("One record names a couple or a family."): _one_is_a_couple(facts),
+            _("The phone extensions differ."): facts.extensions_differ(),
+            _("The mobile numbers differ."): phones.other_mobiles(),
+            _("They name different organisations."): nameless & facts.differ("company"),
+        },
+        gaps={
+            NAMES_DIFFER: ~named & (personal | ~(same_first & facts.agree("last_name"))),
+            _("They may be parent and child."): (facts.holders("suffix") == 1)
+            & ~(born & (placed | (proofs > 1)))
+            & ~identified,
+            _(
+                "Nothing that belongs to one person agrees, such as an own email, a mobile number, "
+                "a date of birth or an identifier."
+            ): ~personal & ~born,
+            _("They may be namesakes."): ~personal & born,
+        },
+        proven=(nameless | (same_first & same_last)) & (email | theirs),
+    )
+
+
+# Names
+
+
+def _name_conflicts(facts: Facts, likeness: Indexes) -> Reasons:
+    (given,), (middle,), (family,) = (
+        facts.table.columns[part] for part in ("first_name", "middle_name", "last_name")
+    )
+    inexact = facts.are("last_name", Grade.VARIANT, Grade.TYPO, Grade.SIMILAR, Grade.DIFFERENT)
+    spelt = facts.any_of(
+        column.detail_codes[side] != 0
+        for column in (given, family)
+        for side in (facts.left, facts.right)
+    )
+    middles = facts.where(
+        facts.are("middle_name", Grade.TYPO),
+        lambda a, b: _likeness(a, b) is _Likeness.TWO_NAMES,
+        middle,
+    )
+    alike = spelt & ~facts.comparison.swapped & facts.agree("first_name")
+    return {
+        _("The first names differ."): (likeness == _Likeness.TWO_NAMES),
+        _("The middle names differ."): facts.differ("middle_name") | middles,
+        _("The names are written with different letters or marks."): facts.where(
+            alike & facts.are("first_name", Grade.SAME), _written_apart, given, family, details=True
+        ),
+        _("The double surnames differ."): facts.where(
+            inexact & spelt, _double_names_differ, family, details=True
+        ),
+        _("The surnames are a man's and a woman's."): facts.where(inexact, _gendered, family),
+    }
+
+
+def _first_name_likeness(facts: Facts) -> Indexes:
+    found = np.full(len(facts.left), _Likeness.UNSURE, np.int8)
+    compared = facts.comparison.aspects["first_name"]
+    vocabulary = facts.table.columns["first_name"][0].vocabulary
+    (at,) = np.nonzero(
+        facts.are("first_name", Grade.VARIANT, Grade.TYPO) | facts.differ("first_name")
+    )
+    one, two = compared.left[at], compared.right[at]
+    found[at] = list(map(_likeness, vocabulary.texts[one], vocabulary.texts[two]))
+    # A spelling that several people in the table bear is a name, though no list has it.
+    slips = (found[at] > _Likeness.UNSURE) & (compared.grades[at] == Grade.TYPO)
+    hashes = vocabulary.hashes[np.stack([one[slips], two[slips]])]
+    scopes = facts.table.scopes[facts.left[at[slips]]]
+    borne = facts.statistics.count(value_hashes("name", scopes, hashes)).all(axis=0)
+    found[at[slips][borne]] = _Likeness.UNSURE
+    found[facts.differ("first_name") & (found > _Likeness.UNSURE)] = _Likeness.UNSURE
+    return found
+
+
+@lru_cache(maxsize=2**14)
+def _likeness(a: str, b: str) -> _Likeness:
+    known, related = given_names(), related_names()
+    if {known.get(a), known.get(b)} == {"f", "m"}:
+        return _Likeness.TWO_NAMES
+    close = OSA.distance(a, b) <= (1 if min(len(a), len(b)) < 6 else 2)
+    if (a, b) in nickname_pairs() and (not close or min(len(a), len(b)) <= 3 or a in b or b in a):
+        return _Likeness.ONE_NAME
+    if a in known and b in known:
+        if len(a) != len(b) and _UMLAUTS.sub("", a) == _UMLAUTS.sub("", b):
+            return _Likeness.UNSURE
+        # Bob and Rob may both be Robert.
+        cousins = not related.get(a, frozenset()).isdisjoint(related.get(b, ())) and not close
+        return _Likeness.UNSURE if cousins or a in b or b in a else _Likeness.TWO_NAMES
+    if is_typo(a, b) and OSA.distance(a, b) == 1:
+        return _Likeness.ONE_NAME if a in known or b in known else _Likeness.UNLISTED
+    return _Likeness.UNSURE
+
+
+def _written_apart(*spellings: Spelling | None) -> bool:
+    """Whether names that are equal in ASCII differ as they were written: Hùng and Hưng."""
+    given_a, given_b, family_a, family_b = (each or Spelling() for each in spellings)
+    if family_a.written + given_a.written == family_b.written + given_b.written:
+        return False
+    if (given_a.script or family_a.script) != (given_b.script or family_b.script):
+        return False
+    # A record without any mark may just have lost them all.
+    marked = (given_a.written or family_a.written) and (given_b.written or family_b.written)
+    both = family_a.written and family_b.written and family_a.words == family_b.words
+    return bool(marked and given_a.written != given_b.written) or bool(
+        both and family_a.script and family_a.written != family_b.written
+    )
+
+
+def _double_names_differ(one: Spelling | None, two: Spelling | None) -> bool:
+    """Ortega Ruiz and Ortega Sanz are a father and his son."""
+    if not one or not two or len(one.words) != len(two.words):
+        return False
+    return any(OSA.distance(a, b) > 1 for a, b in zip(one.words, two.words, strict=True))
+
+
+def _gendered(a: str, b: str) -> bool:
+    return a[:2] == b[:2] and bool(
+        _GENDERED.fullmatch(f"{a} {b}") or _GENDERED.fullmatch(f"{b} {a}")
+    )
+
+
+def _genders_differ(facts: Facts) -> Flags:
+    """Also where one record is "Mrs. John Smith", and the other states no gender."""
+
+    def against_the_name(a: str, b: str, name_a: str, name_b: str) -> bool:
+        usual = given_names().get(name_b if a else name_a)
+        return {a or b, usual} == {"f", "m"}
+
+    columns = facts.columns("gender")
+    if not columns:
+        return facts.none()
+    one_states = facts.holders("gender") == 1
+    implied = facts.where(
+        one_states, against_the_name, *columns, *facts.table.columns["first_name"]
+    )
+    return implied | facts.where(
+        facts.differ("gender"), lambda a, b: COUPLE not in (a, b), *columns
+    )
+
+
+def _one_is_a_couple(facts: Facts) -> Flags:
+    stated = (facts.holders("gender") > 0) & ~facts.same("gender")
+    return facts.where(
+        stated, lambda a, b: (a == COUPLE) != (b == COUPLE), *facts.table.columns["gender"]
+    )
+
+
+# What belongs to one person
+
+
+def _email_owners(facts: Facts) -> Indexes:
+    """For each pair, the most personal `Owner` among the addresses that its records share."""
+    found = np.full(len(facts.left), Owner.OTHERS, np.int8)
+    (given,), (family,) = facts.table.columns["first_name"], facts.table.columns["last_name"]
+    for column, _other, grades in facts.crosswise("email"):
+        equal = (grades == Grade.SAME) | (grades == Grade.VARIANT)
+        (at,) = np.nonzero(equal & (found < Owner.WHOLE_NAME))
+        if not len(at):
+            continue
+        left = facts.left[at]
+        at = at[~is_shared(facts.table, facts.statistics, "email", left, column.codes[left])]
+        sides = (facts.left[at], facts.right[at])
+        owners = map(
+            _owner,
+            column.texts_of(sides[0]),
+            *(part.texts_of(side) for part in (given, family) for side in sides),
+            *(family.details_of(side) for side in sides),
+        )
+        found[at] = np.maximum(found[at], np.fromiter(owners, np.int8, len(at)))
+    return found
+
+
+def _owner(
+    address: str,
+    given: str,
+    given_too: str,
+    family: str,
+    family_too: str,
+    *spellings: Spelling | None,
+) -> Owner:
+    surnames = {family, family_too}.union(*(each.words for each in spellings if each))
+    return owner_of(address, {given, given_too} - {""}, surnames - {""})
+
+
+def _same_birthdate(facts: Facts) -> Flags:
+    """The first of January usually means that only the year is known."""
+
+    def is_a_day(*dates: str) -> bool:
+        return any(len(date) > 5 and date[4:] != "0101" for date in dates)
+
+    return facts.where(facts.same("birthdate"), is_a_day, *facts.columns("birthdate"))
+
+
+class _Phones:
+    """Which numbers are mobiles: by their country's numbering plan, or else by their field."""
+
+    def __init__(self, facts: Facts) -> None:
+        self.facts = facts
+        self.crosswise = facts.crosswise("phone")
+        self.countries = facts.table.columns.get("country", [])[:1]
+
+    def same_mobile(self, wanted: Flags) -> Flags:
+        """Those of the wanted pairs that share a mobile number which nobody else uses."""
+        facts, found = self.facts, self.facts.none()
+        for one, two, grades in self.crosswise:
+            (at,) = np.nonzero(wanted & ~found & (grades <= Grade.SHARED))
+            if not len(at):
+                continue
+            left, right = facts.left[at], facts.right[at]
+            types = np.array([self._types(one, left), self._types(two, right)])
+            by_field = "mobile" in (one.kind, two.kind)
+            mobile = (types == "mobile").any(axis=0) | by_field
+            mobile &= np.isin(types, ("mobile", "")).all(axis=0)
+            found[at] = mobile & ~is_shared(
+                facts.table, facts.statistics, "phone", left, one.codes[left]
+            )
+        return found
+
+    def other_mobiles(self) -> Flags:
+        """Each record has a mobile number that the other lacks."""
+        facts = self.facts
+        unmatched = []
+        for side, records in enumerate((facts.left, facts.right)):
+            for column in facts.columns("phone"):
+                matched = facts.any_of(
+                    self._alike(*each) for each in self.crosswise if each[side] is column
+                )
+                unmatched.append((side, column, records, (column.codes[records] != 0) & ~matched))
+        found = facts.any_of(some for side, _c, _r, some in unmatched if side)
+        for wanted in (0, 1):
+            has_one = facts.none()
+            for side, column, records, some in unmatched:
+                if side == wanted and len(at := np.flatnonzero(some & found)):
+                    accepted = ("mobile", "") if column.kind == "mobile" else ("mobile",)
+                    has_one[at] |= np.isin(self._types(column, records[at]), accepted)
+            found = has_one
+        return found
+
+    def _alike(self, one: Column, two: Column, grades: Indexes) -> Flags:
+        """A slip passes, but not at the end: a family's numbers often run in sequence."""
+        found = grades <= Grade.VARIANT
+        (at,) = np.nonzero(grades == Grade.TYPO)
+        numbers = zip(
+            one.texts_of(self.facts.left[at]), two.texts_of(self.facts.right[at]), strict=True
+        )
+        found[at] = [a[:-2] != b[:-2] for a, b in numbers]
+        return np.asarray(found)
+
+    def _types(self, column: Column, records: Indexes) -> list[str]:
+        countries = self.countries[0].texts_of(records) if self.countries else [""] * len(records)
+        return list(
+            map(_line_type, column.texts_of(records), column.details_of(records), countries)
+        )
+
+
+def _line_type(national: str, detail: tuple[str, str, str] | None, country: str) -> str:
+    code, extension, trunk = detail or ("", "", "")
+    if trunk == "1":
+        trunk = ""
+        national = f"1{national}" if code == "86" or country == "cn" else national
+    if (
+        (code == "1" or (not code and country in ("", "us")))
+        and national[0] != "8"
+        and not extension
+    ):
+        return ""
+    return line_type(Phone(code, national, extension, trunk), country)
