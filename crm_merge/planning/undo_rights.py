@@ -42,9 +42,9 @@ def _needed(
     """Each permission, with the name and label of the field or relation that calls for it."""
     model, table = schema.model, schema.table
     change = permission_name("change", model)
+    whole = str(capfirst(model._meta.verbose_name))
     if is_login_model(model):
-        label = str(capfirst(model._meta.verbose_name))
-        yield from ((name, None, label) for name in (permission_name("add", model), change))
+        yield from ((name, None, whole) for name in (permission_name("add", model), change))
     restored = plan.survivor | plan.reverts
     # By the table's roles, because an excluded field comes back too.
     for name, role in field_roles(table).items():
@@ -52,7 +52,9 @@ def _needed(
         if role.privilege and name not in table.pk_names:
             held = any(row.get(name) and row[name] != field.default for row in plan.losers)
             if held or restored[name] != plan.survivor[name]:
-                yield change, field.name, str(capfirst(field.verbose_name))
+                # An excluded or secret field is not even named.
+                column = layout.columns.get(field.name)
+                yield (change, column.name, column.label) if column else (change, None, whole)
     for column in layout.privileges:
         if column.origin == "custom":
             now, then, *others = (

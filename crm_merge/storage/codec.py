@@ -120,6 +120,9 @@ def _write_custom(field: Any, value: Any) -> Any:
 def _read_custom(field: Any, stored: Any) -> Any:
     if type(stored) is dict and stored.keys() == {"$plain"}:
         return untagged(stored["$plain"])
+    if field.get_internal_type() == "JSONField" and isinstance(stored, dict | list):
+        # The database would give it JSON text, as it does Wagtail's StreamField.
+        return field.from_db_value(json.dumps(stored), None, connections[DEFAULT_DB_ALIAS])
     return field.from_db_value(untagged(stored), None, connections[DEFAULT_DB_ALIAS])
 
 

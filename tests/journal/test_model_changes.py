@@ -3,11 +3,13 @@
 The models cannot change within a test, so each snapshot is rewritten to the names of the past.
 """
 
+import json
 import sys
 from datetime import timedelta
 
 import pytest
 from django.core.management import call_command
+from django.db import models
 from django.db.migrations.recorder import MigrationRecorder
 from django.urls import reverse
 from django.utils import timezone
@@ -15,7 +17,7 @@ from django.utils import timezone
 from crm_merge import UndoRefused, actions, queries
 from crm_merge.actions import undoing
 from crm_merge.models import Merge
-from crm_merge.storage import renames
+from crm_merge.storage import codec, renames
 from tests.host import models as m
 from tests.host.tools import fresh, make
 from tests.host.topics.journal import Checkup, Cover, Patient, Surgery
@@ -170,3 +172,18 @@ def test_a_snapshot_that_this_release_cannot_read_is_refused(a, b, admin_client,
     history = admin_client.get(reverse("crm_merge:history"), {"model": "host.Patient"})
     assert history.status_code == 200
     assert actions.erase(Patient, b.pk) == 1
+
+
+def test_a_field_that_reads_json_text_gets_text_back():
+    class BlocksField(models.Field):
+        def get_internal_type(self):
+            return "JSONField"
+
+        def get_prep_value(self, value):
+            return list(value)
+
+        def from_db_value(self, value, expression, connection):
+            return tuple(json.loads(value))
+
+    field, value = BlocksField(), ({"type": "heading"},)
+    assert codec.decode(field, json.loads(codec.dumps(codec.encode(field, value)))) == value
