@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 from django.db.models import Model
+from django.utils.translation import gettext
 
 from crm_merge import access
 from crm_merge.actions import found_sets, states
 from crm_merge.errors import Refused
-from crm_merge.matching import filing, judging, unindexed
+from crm_merge.matching import filing, hidden_links, judging, unindexed
 from crm_merge.matching.columns import nearest_schema
 from crm_merge.matching.explaining import Reason, notes_of, reasons_of
 from crm_merge.matching.rows import Rows
@@ -29,6 +30,8 @@ from merge_rules.matching import (
 
 logger = logging.getLogger(__name__)
 
+#: Stands for the key of the record that is being checked. No stored key has a NUL.
+_CHECKED = "\0"
 _MOST_CANDIDATES = 30
 #: Past the first few, a candidate needs more than one key that many other records have too.
 _FEW, _CLOSE = 10, 0.15
@@ -41,6 +44,8 @@ class Match:
     record: Any
     score: float
     confidence: str
+    #: One sentence: what agreed, and what keeps the match from certain.
+    reason: str
     reasons: tuple[Reason, ...]
     notes: tuple[str, ...]
 
@@ -97,14 +102,25 @@ def _matches(setup: Setup, record: Model, confidence: str, user: access.User) ->
     if not _may_see_any(schema, user):
         return []
     own = None if record._state.adding else filing.key_of(schema, record)
+    row = Rows(setup).of_instance(record)
+    rows = _candidates(setup, row)
     explained = {
         schema.table.pk(key): explanation
-        for key, explanation in _explained(setup, Rows(setup).of_instance(record), own).items()
+        for key, explanation in _explained(setup, record, row, own, rows).items()
         if explanation.confidence in accepted
     }
     hidden = access.unseen(schema, user, explained)
-    records = reads.where_in(schema.table.query(), "pk", explained.keys() - hidden)
-    matches = [_match(setup, found, explained[found.pk]) for found in records]
+    records = list(reads.where_in(schema.table.query(), "pk", explained.keys() - hidden))
+    keys = schema.table.keys(found.pk for found in records)
+    compared = {_CHECKED: row, **{key: rows[key] for key in keys}}
+    seen = hidden_links.as_seen_by(user, setup, compared, {_CHECKED: record}) if keys else compared
+    shown = [explained[found.pk] for found in records]
+    if seen != compared:
+        shown = list(_compare(setup, list(seen.values()), matches_only=False).values())
+    matches = [
+        _match(setup, found, explained[found.pk], told)
+        for found, told in zip(records, shown, strict=True)
+    ]
     return sorted(matches, key=lambda m: (accepted.index(m.confidence), -m.score, m.record.pk))
 
 
@@ -117,29 +133,36 @@ def _may_see_any(schema: Schema, user: access.User) -> bool:
     return access.allowed(user, "review") or any(map(user.has_perm, names))
 
 
-def _match(setup: Setup, record: Model, explanation: Explanation) -> Match:
+def _match(setup: Setup, record: Model, judged: Explanation, told: Explanation) -> Match:
+    """`told` is the comparison without the linked records that the user may not see."""
     return Match(
         record=record,
-        score=judging.shown_score(
-            explanation.score, explanation.confidence, setup.rules.thresholds
-        ),
-        confidence=str(explanation.confidence),
-        reasons=reasons_of(explanation, setup.columns),
-        notes=notes_of(explanation),
+        score=judging.shown_score(judged.score, judged.confidence, setup.rules.thresholds),
+        confidence=str(judged.confidence),
+        reason=told.sentence(gettext),
+        reasons=reasons_of(told, setup.columns),
+        notes=notes_of(told),
     )
 
 
-def _explained(setup: Setup, row: Row, own: str | None) -> dict[str, Explanation]:
-    """The matches of a row, by key. `own` is the key of the row's record, if it has one."""
-    schema, rows = setup.schema, _candidates(setup, row)
-    rows.pop(own or "", None)
-    if not rows:
+def _compare(setup: Setup, rows: list[Row], *, matches_only: bool) -> dict[int, Explanation]:
+    """Compare the first row with each of the others."""
+    pairs = [(0, other) for other in range(1, len(rows))]
+    table = Table(setup.rules, rows)
+    return explain_pairs(table, setup.statistics, pairs, matches_only=matches_only)
+
+
+def _explained(
+    setup: Setup, record: Model, row: Row, own: str | None, candidates: dict[str, Row]
+) -> dict[str, Explanation]:
+    """Return the candidates that match a record's row. `own` is its key, if it has one."""
+    schema, keys = setup.schema, [key for key in candidates if key != own]
+    if not keys:
         return {}
-    keys = list(rows)
-    table = Table(setup.rules, [row, *rows.values()])
-    pairs = [(0, other + 1) for other in range(len(keys))]
-    explained = explain_pairs(table, setup.statistics, pairs, matches_only=True)
+    explained = _compare(setup, [row, *(candidates[key] for key in keys)], matches_only=True)
     found = {keys[at]: explanation for at, explanation in explained.items()}
+    for key in setup.branches.related_to(record, own, found) if found else ():
+        del found[key]
     if own and found:
         pk = schema.table.pk
         kinds = separations.told_apart(schema, [(pk(own), pk(key)) for key in found])
@@ -183,7 +206,7 @@ def report_duplicates(record: Model) -> None:
         return
     schema, own = setup.schema, filing.key_of(setup.schema, record)
     row = Rows(setup).read([own]).get(own)
-    if row is None or not (matches := _explained(setup, row, own)):
+    if row is None or not (matches := _explained(setup, record, row, own, _candidates(setup, row))):
         return
     live = states.live_sets(schema, [own, *matches])
     query = found_sets.replaceable(schema).values_list("pk", flat=True)

@@ -52,6 +52,7 @@ def preview_match_rules(
     access.require(user, "configure")
     setup = Setup(get_schema(model))
     rules, _settings = _parse(setup, document)
+    setup.sample_again()
     setup.use_rules(rules)
     return effect_of(setup, found_sets.standing(setup.schema), user)
 

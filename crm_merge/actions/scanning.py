@@ -185,6 +185,7 @@ class _Work:
     def run(self) -> None:
         setup = Setup(self.schema)
         self.report(Scan.Stage.READ, 0)
+        setup.sample_again()
         setup.begin_scan()
         standing = found_sets.standing(self.schema)
         search = Search(setup, standing, self.report)

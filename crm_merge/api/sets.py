@@ -78,6 +78,9 @@ class SetSerializer(Shape):
     state = Choice(State.values)
     confidence = Choice(Confidence.values)
     score = Number(allow_null=True)
+    reason = Text(
+        allow_blank=True, help_text="What agrees, and what keeps it from certain. Empty once merged."
+    )
     origin = Choice(DuplicateSet.Origin.values)
     approved = Flag(source="is_approved")
     problems = ProblemSerializer(many=True, help_text="Why it is held.")
@@ -111,8 +114,9 @@ def _named(sets: list[Any], user: access.User) -> list[Any]:
         known_by = [s.merge.living_key if s.merge else next(iter(s.keys), None) for s in own]
         records = naming.records_by_key(schema, set(filter(None, known_by)), user)
         names = dict(zip(records, naming.names_of(records.values()), strict=True))
+        reasons = matching.describe(schema, own, user)
         for found, key in zip(own, known_by, strict=True):
-            found.name = names.get(key or "", "")
+            found.name, found.reason = names.get(key or "", ""), reasons[found.pk]
     return sets
 
 
@@ -177,13 +181,13 @@ class OneSet(SetEndpoint):
     def get(self, id: int) -> Any:
         """Read a set, and why its records match"""
         (found,) = _named([self.find(id)], self.user)
-        schema, pks = found.schema, found.member_pks()
+        schema, merged = found.schema, found.state == State.MERGED
         found.matches = [
             {
                 "records": schema.table.keys([link.left, link.right]),
                 **{n: getattr(link, n) for n in ("score", "confidence", "reasons", "notes")},
             }
-            for link in ([] if found.state == State.MERGED else matching.explain(schema, pks))
+            for link in ([] if merged else matching.explain(schema, found.member_pks(), self.user))
         ]
         return found
 

@@ -1,8 +1,9 @@
 """Duplicate sets and what merging them would do, for review in a spreadsheet."""
 
+from itertools import islice
 from typing import Any
 
-from crm_merge import access
+from crm_merge import access, matching
 from crm_merge.access import User
 from crm_merge.actions.previewing import preview_sets
 from crm_merge.errors import MergeRefused
@@ -19,7 +20,7 @@ from crm_merge.storage.streaming import stream
 from merge_rules.survivorship.values import differ
 
 _OWN = [
-    *("set_id", EXTERNAL_ID, "score", "confidence", "set_state", "held_because"),
+    *("set_id", EXTERNAL_ID, "score", "confidence", "match_reason", "set_state", "held_because"),
     *("outcome", "survivor_reason", "changed_fields", "dropped_values", "id"),
 ]
 
@@ -35,11 +36,13 @@ def members(schema: Schema, user: User) -> Sheet:
 
     def rows() -> Rows:
         sets = stream(live.order_by("pk").defer("outline"), BATCH)
-        for duplicate_set, plan in preview_sets(schema, sets, rules=rules, user=user):
-            if isinstance(plan, Plan):
-                yield from _planned(duplicate_set, plan, layout, names)
-            else:
-                yield from _unplanned(duplicate_set, plan, layout, names)
+        while batch := list(islice(sets, BATCH)):
+            reasons = matching.describe(schema, batch, user)
+            for found, plan in preview_sets(schema, batch, rules=rules, user=user):
+                if isinstance(plan, Plan):
+                    yield from _planned(found, reasons[found.pk], plan, layout, names)
+                else:
+                    yield from _unplanned(found, reasons[found.pk], plan, layout, names)
 
     results = [f"result_{name}" for name in names]
     taken = {*_OWN, *results}
@@ -50,7 +53,7 @@ def members(schema: Schema, user: User) -> Sheet:
     )
 
 
-def _planned(duplicate_set: DuplicateSet, plan: Plan, layout: Layout, names: list[str]) -> Rows:
+def _planned(duplicate_set: DuplicateSet, reason: str, plan: Plan, layout: Layout, names: list[str]) -> Rows:
     problems = [problem.message for problem in plan.problems]
     records = {pk: layout.record(row) for pk, row in plan.rows.items()}
     survivor = records.pop(plan.survivor)
@@ -58,32 +61,32 @@ def _planned(duplicate_set: DuplicateSet, plan: Plan, layout: Layout, names: lis
     changed = [name for name in names if differ(survivor.get(name), result.get(name))]
     dropped = [f"{name}: {as_text(one)}" for name, lost in plan.dropped.items() for one in lost]
     yield [
-        *_about(duplicate_set, problems, layout, survivor),
+        *_about(duplicate_set, reason, problems, layout, survivor),
         *("survives", plan.survivor_reason, ", ".join(changed), "\n".join(dropped)),
         *(survivor["id"], *map(survivor.get, names), *map(result.get, names)),
     ]
     for record in records.values():
         yield _without_result(
-            _about(duplicate_set, problems, layout, record), "merged away", record, names
+            _about(duplicate_set, reason, problems, layout, record), "merged away", record, names
         )
 
 
 def _unplanned(
-    duplicate_set: DuplicateSet, refusal: MergeRefused, layout: Layout, names: list[str]
+    duplicate_set: DuplicateSet, reason: str, refusal: MergeRefused, layout: Layout, names: list[str]
 ) -> Rows:
     for record in tables.read(layout, duplicate_set.member_pks()).values():
-        about = _about(duplicate_set, [str(refusal)], layout, record)
+        about = _about(duplicate_set, reason, [str(refusal)], layout, record)
         yield _without_result(about, "", record, names)
 
 
 def _about(
-    duplicate_set: DuplicateSet, problems: list[str], layout: Layout, record: Record
+    duplicate_set: DuplicateSet, reason: str, problems: list[str], layout: Layout, record: Record
 ) -> list[Any]:
     stored = [problem["message"] for problem in duplicate_set.problems]
     return [
         duplicate_set.pk,
         external_id(layout, record, layout.table.key(record["id"])),
-        *(duplicate_set.score, duplicate_set.confidence, duplicate_set.state),
+        *(duplicate_set.score, duplicate_set.confidence, reason, duplicate_set.state),
         " ".join(dict.fromkeys(stored + problems)),
     ]
 

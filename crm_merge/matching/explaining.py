@@ -1,13 +1,15 @@
 """Why some records match, in words, worked out when it is asked for."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
 from django.utils.translation import gettext
 
+from crm_merge import access
 from crm_merge.errors import Refused
+from crm_merge.matching.hidden_links import as_seen_by
 from crm_merge.matching.judging import shown_score
 from crm_merge.matching.rows import Rows
 from crm_merge.matching.setup import Setup
@@ -18,6 +20,7 @@ from merge_rules.matching import (
     MAX_CLUSTER,
     Evidence,
     Explanation,
+    Row,
     Table,
     explain_pairs,
     strongest_links,
@@ -52,15 +55,15 @@ class Link:
     notes: tuple[str, ...]
 
 
-def explain(schema: Schema, pks: Collection[Any]) -> list[Link]:
-    """The best pairs that connect these records, strongest first. The caller checks visibility.
+def explain(schema: Schema, pks: Collection[Any], user: access.User = None) -> list[Link]:
+    """Return the best pairs that connect these records, strongest first.
 
-    Empty if the model has no usable match rules.
+    The caller checks that the user may see the records themselves. The list is empty if the model
+    has no usable match rules.
     """
     setup = Setup(schema)
-    try:
-        rows = Rows(setup).read(schema.table.keys(pks)) if setup.rules.field_names else {}
-    except Refused:
+    rows = _read(setup, schema.table.keys(pks))
+    if not rows:
         return []
     found = [schema.table.pk(key) for key in rows]
     if len(found) <= MAX_CLUSTER:
@@ -69,20 +72,27 @@ def explain(schema: Schema, pks: Collection[Any]) -> list[Link]:
         pairs = [(0, other) for other in range(1, len(found))]
     table = Table(setup.rules, rows.values())
     links = strongest_links(table, setup.statistics, pairs)
-    explained = explain_pairs(table, setup.statistics, links)
+    judged = told = explain_pairs(table, setup.statistics, links)
+    if (seen := as_seen_by(user, setup, rows)) != rows:
+        told = explain_pairs(Table(setup.rules, seen.values()), setup.statistics, links)
     return [
         Link(
             left=found[a],
             right=found[b],
-            score=shown_score(
-                explained[at].score, explained[at].confidence, setup.rules.thresholds
-            ),
-            confidence=(confidence := explained[at].confidence) and confidence.value,
-            reasons=reasons_of(explained[at], setup.columns),
-            notes=notes_of(explained[at]),
+            score=shown_score(judged[at].score, judged[at].confidence, setup.rules.thresholds),
+            confidence=(confidence := judged[at].confidence) and confidence.value,
+            reasons=reasons_of(told[at], setup.columns),
+            notes=notes_of(told[at]),
         )
         for at, (a, b) in enumerate(links)
     ]
+
+
+def _read(setup: Setup, keys: Iterable[str]) -> dict[str, Row]:
+    try:
+        return Rows(setup).read(keys) if setup.rules.field_names else {}
+    except Refused:
+        return {}
 
 
 def reasons_of(explanation: Explanation, columns: Mapping[str, Column]) -> tuple[Reason, ...]:

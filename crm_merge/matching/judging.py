@@ -55,7 +55,13 @@ def shown_score(score: float, confidence: str | None, thresholds: Thresholds) ->
     return round(min(score, max(limits[at - 1] - 1, limits[at])), 2)
 
 
-def dismissals(schema: Schema, keys: Sequence[str]) -> Apart:
+def kept_apart(setup: Setup, keys: Sequence[str], *, honour_dismissals: bool = True) -> Apart:
+    """Return which of these records may not share a set: branches, and dismissed pairs."""
+    places = _dismissals(setup.schema, keys) if honour_dismissals else []
+    return Apart(places, branches=setup.branches.among(keys))
+
+
+def _dismissals(schema: Schema, keys: Sequence[str]) -> list[tuple[int, str, int]]:
     """Which of these records people have told apart, also under keys that were merged away."""
     marks = Separation.objects.filter(
         content_type=schema.content_type, kind=Separation.Kind.DISMISSED
@@ -68,11 +74,11 @@ def dismissals(schema: Schema, keys: Sequence[str]) -> Apart:
     living = dict(reads.where_in(former, "key", {key for key, _, _ in places}))
     wanted = {name for key, _, _ in places for name in (key, living.get(key))}
     at = {key: position for position, key in enumerate(keys) if key in wanted}
-    return Apart(
+    return [
         (at[holder], verdict, side)
         for key, verdict, side in places
         if (holder := key if key in at else living.get(key)) in at
-    )
+    ]
 
 
 def sets_within(
@@ -83,7 +89,7 @@ def sets_within(
     keys = list(rows)
     at = {key: position for position, key in enumerate(keys)}
     positions = [[at[key] for key in group if key in at] for group in groups]
-    apart = dismissals(setup.schema, keys) if honour_dismissals else None
+    apart = kept_apart(setup, keys, honour_dismissals=honour_dismissals)
     divided = divide(Table(setup.rules, rows.values()), setup.statistics, positions, apart)
     limits = setup.rules.thresholds
     return [[Found.of(cluster, keys, limits) for cluster in clusters] for clusters in divided]

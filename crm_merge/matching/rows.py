@@ -26,6 +26,9 @@ class Rows:
     def __init__(self, setup: Setup) -> None:
         self.setup, self.schema = setup, setup.schema
         self.columns = [setup.columns[name] for name in setup.rules.field_names]
+        #: Read with the others, but only for the digest: a new parent can change a record's set.
+        self.columns += setup.branches.columns
+        self._parents: dict[str, Row] = {}
         self.has_custom = any(column.origin == "custom" for column in self.columns)
 
     def query(self) -> QuerySet[Any]:
@@ -52,7 +55,8 @@ class Rows:
         """The values that an instance has in memory."""
         custom = getattr(record, self.schema.json_name or "", None) if self.has_custom else None
         fields = [self._attribute(record, c) for c in self.columns if c.origin == "field"]
-        return self._with_custom((self._scope_of(record), *fields, custom))
+        row = self._with_custom((self._scope_of(record), *fields, custom))
+        return row[: 1 + len(self.setup.rules.field_names)]
 
     @staticmethod
     def _attribute(record: Model, column: Column) -> Any:
@@ -89,7 +93,12 @@ class Rows:
             for gone in journal.lingering_among(self.schema, found):
                 del found[gone]
         if self.has_custom:
-            return {key: self._with_custom(row) for key, row in found.items()}
+            found = {key: self._with_custom(row) for key, row in found.items()}
+        if count := len(self.setup.branches.columns):
+            for name, row in found.items():
+                found[name], parents = row[:-count], row[-count:]
+                if any(parents):
+                    self._parents[name] = parents
         return found
 
     def _with_custom(self, row: Row) -> Row:
@@ -105,7 +114,10 @@ class Rows:
         salt = f"{self.setup.keys_digest[:16]}{scanned:d}".encode()
         if self.setup.reads_encrypted:
             salt += secrecy.hashing_key()
+        items: Iterable[Any] = rows.items()
+        if parents := self._parents:
+            items = ((*item, *parents.get(item[0], ())) for item in items)
         hashes = b"".join(
-            blake2b(ascii(item).encode(), digest_size=8, key=salt).digest() for item in rows.items()
+            blake2b(ascii(item).encode(), digest_size=8, key=salt).digest() for item in items
         )
         return np.frombuffer(hashes, "<i8")

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from crm_merge.matching import filing
-from crm_merge.matching.judging import Found, dismissals
+from crm_merge.matching.judging import Found, kept_apart
 from crm_merge.matching.rows import Rows
 from crm_merge.matching.setup import Setup
 from crm_merge.models import Scan
@@ -148,7 +148,7 @@ class Search:
             statistics,
             left,
             right,
-            apart=dismissals(self.schema, keys),
+            apart=kept_apart(self.setup, keys),
             progress=lambda share: self.report(Scan.Stage.COMPARE, share),
         )
         return [Found.of(cluster, keys, self.setup.rules.thresholds) for cluster in clusters]

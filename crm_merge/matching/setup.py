@@ -2,37 +2,26 @@
 
 import hashlib
 from functools import cached_property
+from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, models
+from django.db import DEFAULT_DB_ALIAS
 from django.utils.translation import gettext as _
 
 from crm_merge.errors import Refused
-from crm_merge.matching import secrecy
-from crm_merge.matching.columns import LinkedColumn, matchable_columns
+from crm_merge.matching import proposal, secrecy
+from crm_merge.matching.branches import Branches, parent_columns
+from crm_merge.matching.columns import matchable_columns
 from crm_merge.models import MatchSetup
 from crm_merge.schema.columns import Column
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import codec
-from merge_rules.matching import InvalidMatchRules, MatchRules, Statistics, propose
+from merge_rules.matching import InvalidMatchRules, MatchRules, Statistics
 
 #: Raise it when a release files records under other keys: the next scan then files them again.
 KEY_FORMAT = 2
 
 #: The latest statistics of each model, with their digest. They can run to megabytes.
 _statistics: dict[str, tuple[str, Statistics]] = {}
-
-
-def proposed_rules(columns: dict[str, Column]) -> MatchRules:
-    """Custom fields are left out, so that importing a column never changes what matches."""
-    return propose(
-        {
-            name: "email" if isinstance(column.field, models.EmailField) else column.kind
-            for name, column in columns.items()
-            if column.origin == "field"
-            and not column.automatic
-            and not isinstance(column, LinkedColumn)
-        }
-    )
 
 
 def checked_rules(schema: Schema, document: object, columns: dict[str, Column]) -> MatchRules:
@@ -65,19 +54,36 @@ class Setup:
         return matchable_columns(self.schema)
 
     @cached_property
+    def branches(self) -> Branches:
+        return Branches(self.schema, parent_columns(self.schema, self.columns))
+
+    @cached_property
+    def sampled(self) -> dict[str, Any]:
+        """What the last scan learnt from sample values, so that the proposal holds still."""
+        return self.stored.sampled or proposal.sample(self.schema, self.columns)
+
+    @cached_property
     def proposed_rules(self) -> MatchRules:
-        return proposed_rules(self.columns)
+        return proposal.proposed_rules(self.schema, self.columns, self.sampled["kinds"])
 
     @cached_property
     def rules(self) -> MatchRules:
         """Raises Refused if a stored rule names a field that has gone."""
-        if self.stored.document is None:
-            return self.proposed_rules
-        return checked_rules(self.schema, self.stored.document, self.columns)
+        document = self.stored.document
+        stored = None if document is None else checked_rules(self.schema, document, self.columns)
+        return self._completed(stored)
 
     def use_rules(self, rules: MatchRules | None) -> None:
         """Work under rules that are not stored. None stands for the proposed ones."""
-        self.rules = rules or self.proposed_rules
+        self.rules = self._completed(rules)
+
+    def _completed(self, rules: MatchRules | None) -> MatchRules:
+        return proposal.with_safeguards(rules or self.proposed_rules, self.columns)
+
+    def sample_again(self) -> None:
+        """Read today's values for the proposal, unless it is final. Call it before `rules`."""
+        if not (self.stored.sampled and self.stored.sampled["final"]):
+            self.sampled = proposal.sample(self.schema, self.columns)
 
     @property
     def reads_encrypted(self) -> bool:
@@ -112,7 +118,13 @@ class Setup:
         return secrecy.KeyedStatistics.of(stored) if self.reads_encrypted else stored
 
     def begin_scan(self) -> None:
-        """Hand any bulk write so far to the scan. The index is incomplete until that has ended."""
+        """Store the sample, and hand any bulk write so far to the scan.
+
+        After a bulk write, the index is incomplete until the scan has ended.
+        """
+        if self.sampled != self.stored.sampled:
+            MatchSetup.objects.get_or_create(content_type=self.schema.content_type)
+            self._rows.update(sampled=self.sampled)
         self._rows.filter(written_in_bulk=True).update(written_in_bulk=False, indexed_digest="")
 
     def mark_indexed(self, until: str) -> None:

@@ -13,7 +13,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 from django.views.decorators.http import require_POST, require_safe
 
-from crm_merge import access
+from crm_merge import access, matching
 from crm_merge.access import SEE_SETS
 from crm_merge.actions import selections
 from crm_merge.errors import MergeRefused
@@ -87,6 +87,8 @@ def _rows(
     names = dict(zip(map(id, records), names_of(records), strict=True))
     words, columns = Words(user), facets(schema).values()
     words.learn((c, getattr(record, c.source)) for c in columns for record in records)
+    doubtful = [each for each in found if each.is_live and each.confidence != Confidence.CERTAIN]
+    reasons = matching.describe(schema, doubtful, user)
     rows = []
     for each in found:
         own = members[each.pk]
@@ -98,6 +100,7 @@ def _rows(
                 "url": address("set", schema, each.pk, **filters),
                 "name": name,
                 "others": others,
+                "reason": reasons.get(each.pk, ""),
                 "particulars": particulars(own, " ".join([name, *others])),
                 "facets": [sorted(said - {""}, key=str.lower) for said in texts],
                 "waiting": each.state in (DuplicateSet.State.OPEN, DuplicateSet.State.HELD),

@@ -9,6 +9,7 @@ from django.forms import Form
 from django.utils.translation import gettext as _
 
 from crm_merge import access, matching, queries
+from crm_merge.models import DuplicateSet
 from crm_merge.planning import privileges
 from crm_merge.planning.plan import Change, Plan
 from crm_merge.queries.naming import names_of
@@ -157,9 +158,13 @@ class Showing:
                 "reasons": link.reasons,
                 "notes": link.notes,
             }
-            for link in matching.explain(self.plan.schema, self.plan.members)[:_MOST_LINKS]
+            for link in matching.explain(self.plan.schema, self.plan.members, self.user)[:_MOST_LINKS]
             if link.reasons or link.notes
         ]
+
+    def reason(self, duplicate_set: DuplicateSet) -> str:
+        """Say what agreed, and what keeps the set from certain."""
+        return matching.describe(self.plan.schema, [duplicate_set], self.user)[duplicate_set.pk]
 
     def describe(self, changes: list[Change]) -> list[dict[str, str]]:
         """What has changed since the plan was shown: a sentence, or a field before and after."""

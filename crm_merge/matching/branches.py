@@ -1,0 +1,134 @@
+"""Which records are linked as another's branch. A branch is never a duplicate of its parent."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db.models import Model, QuerySet
+from django.db.models.fields.json import KeyTextTransform
+
+from crm_merge.matching.columns import LinkedColumn
+from crm_merge.schema.columns import Column
+from crm_merge.schema.schema import Schema
+from crm_merge.storage import reads
+from merge_rules.matching import is_parent_field
+
+#: A parent column that is not a link holds this column of the parent.
+_EXTERNAL_ID = "external_id"
+#: For more records than this, it is quicker to read every parent link in the table.
+_MOST_LOOKED_UP = 5_000
+
+
+def parent_columns(schema: Schema, columns: Mapping[str, Column]) -> list[Column]:
+    """Return the columns in which a record names its parent among the model's records."""
+
+    def names_a_record(column: Any) -> bool:
+        if column.kind == "link":
+            target = column.field.related_model._meta.concrete_model
+            return issubclass(schema.table.concrete, target)
+        return _EXTERNAL_ID in schema.table.fields and column.kind in ("text", "integer")
+
+    return [
+        column
+        for name, column in columns.items()
+        if not isinstance(column, LinkedColumn) and is_parent_field(name) and names_a_record(column)
+    ]
+
+
+class Branches:
+    """Reads the parent links of one model, and follows them upwards."""
+
+    def __init__(self, schema: Schema, columns: Sequence[Column]) -> None:
+        self.schema, self.table, self.columns = schema, schema.table, columns
+
+    def among(self, keys: Sequence[str]) -> list[tuple[int, int]]:
+        """Return (branch, ancestor) pairs of positions in `keys`."""
+        if not self.columns:
+            return []
+        at = {key: position for position, key in enumerate(keys)}
+        return [
+            (at[key], at[ancestor])
+            for key, ancestors in self._ancestors(at).items()
+            for ancestor in ancestors
+            if ancestor in at and ancestor != key
+        ]
+
+    def related_to(self, record: Model, own: str | None, keys: Collection[str]) -> set[str]:
+        """Return those of the keys that are ancestors or branches of a record, saved or not."""
+        if not self.columns:
+            return set()
+        parents = {
+            key
+            for column in self.columns
+            for found in self._keys_of(column, [self._value_in(record, column)]).values()
+            for key in found
+        }
+        ancestors = self._ancestors({*keys, *parents})
+        above = parents.union(*(ancestors.get(parent, ()) for parent in parents))
+        return {key for key in keys if key in above or own in ancestors.get(key, ())}
+
+    def _ancestors(self, keys: Collection[str]) -> dict[str, set[str]]:
+        """Return the ancestors of each of these records that has any. Links may form a loop."""
+        if len(keys) > _MOST_LOOKED_UP:
+            parents = self._parents(None)
+        else:
+            parents, seen, wanted = {}, set[str](), set(keys)
+            while wanted:
+                parents |= (found := self._parents(wanted))
+                seen |= wanted
+                wanted = set().union(*found.values()) - seen
+        ancestors: dict[str, set[str]] = {}
+        for key in parents.keys() & keys:
+            above, waiting = set[str](), {key}
+            while waiting := {p for k in waiting for p in parents.get(k, ())} - above:
+                above |= waiting
+            ancestors[key] = above
+        return ancestors
+
+    def _parents(self, keys: Collection[str] | None) -> dict[str, set[str]]:
+        """Return the parents of these records, or of all."""
+        parents: dict[str, set[str]] = defaultdict(set)
+        for column in self.columns:
+            query = self._linking(column)
+            pks = map(self.table.pk, keys or ())
+            links = list(query if keys is None else reads.where_in(query, "pk", pks))
+            named = self._keys_of(column, [value for _pk, value in links])
+            for pk, value in links:
+                parents[self.table.key(pk)] |= named.get(str(value), set())
+        return dict(parents)
+
+    def _linking(self, column: Column) -> QuerySet[Any, Any]:
+        """Return a query for the key and parent value of each record that has one."""
+        query, name = self.table.query(), column.source
+        if column.origin == "custom":
+            query = query.annotate(_parent=KeyTextTransform(name, self.schema.json_name))
+            name = "_parent"
+        return query.filter(**{f"{name}__isnull": False}).values_list("pk", name)
+
+    def _keys_of(self, column: Column, values: Iterable[Any]) -> dict[str, set[str]]:
+        """Return the keys of the records that each value of a parent column names, by its text."""
+        link: Any = column.field
+        target = link.target_field.attname if column.kind == "link" else _EXTERNAL_ID
+        wanted = {value for value in values if value not in (None, "")}
+        if [target] == self.table.pk_names:
+            return {str(value): {self.table.key(value)} for value in wanted}
+        if column.kind != "link":
+            wanted = {v for v in map(self._as_external_id, wanted) if v is not None}
+        keys: dict[str, set[str]] = defaultdict(set)
+        for pk, value in reads.where_in(self.table.query().values_list("pk", target), target, wanted):
+            keys[str(value)].add(self.table.key(pk))
+        return keys
+
+    def _as_external_id(self, value: Any) -> Any:
+        try:
+            return self.table.fields[_EXTERNAL_ID].to_python(value)
+        except ValidationError:
+            return None
+
+    def _value_in(self, record: Model, column: Column) -> Any:
+        if column.origin != "custom":
+            return getattr(record, column.source, None)
+        custom = getattr(record, self.schema.json_name or "", None)
+        value = custom.get(column.source) if isinstance(custom, dict) else None
+        return value if isinstance(value, str | int) else None

@@ -1,0 +1,113 @@
+"""The match rules that a model gets without any set-up, from its columns' roles and values."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from django.db import models
+
+from crm_merge.matching.columns import LinkedColumn
+from crm_merge.schema.columns import Column
+from crm_merge.schema.schema import Schema
+from merge_rules.matching import (
+    SAFEGUARD_KINDS,
+    SAMPLED_FIELDS,
+    FieldRule,
+    MatchRules,
+    profile_of,
+    propose,
+)
+
+#: How many values of a field such as `name` are read to see what it holds.
+SAMPLE_SIZE = 200
+
+
+def proposed_rules(
+    schema: Schema, columns: Mapping[str, Column], sampled: Mapping[str, str]
+) -> MatchRules:
+    """Return the proposal. `sampled` has the kinds that `sample()` found."""
+    rules = _propose(schema, columns, sampled)
+    if profile_of(rules).name == "person" and all(rule.kind != "company" for rule in rules.fields):
+        rules = replace(rules, fields=(*rules.fields, *_employer(schema, columns)))
+    return rules
+
+
+def with_safeguards(rules: MatchRules, columns: Mapping[str, Column]) -> MatchRules:
+    """Add to rules for people each gender or salutation column that they do not name."""
+    more = [
+        FieldRule(field=name, kind=column.role.match_kind)
+        for name, column in columns.items()
+        if column.role.match_kind in SAFEGUARD_KINDS
+        and column.role.match_kind != "suffix"  # It is a part of the name, which has one field.
+        and not isinstance(column, LinkedColumn)
+        and all(rule.field != name for rule in rules.fields)
+    ]
+    if more and profile_of(rules).name == "person":
+        return replace(rules, fields=(*rules.fields, *more))
+    return rules
+
+
+def sample(schema: Schema, columns: Mapping[str, Column]) -> dict[str, Any]:
+    """Read the fields whose names do not say what they hold, and return the kind of each.
+
+    The result is JSON. It is "final" once it rests on a whole sample.
+    """
+    vague = [
+        column
+        for name in SAMPLED_FIELDS
+        if (column := columns.get(name))
+        and column.origin == "field"
+        and column.role.match_kind not in ("", "job_title")
+        and not column.role.is_given
+    ]
+    if not vague:
+        return {"kinds": {}, "final": False}
+    query = schema.model._default_manager.order_by("pk").values_list(*(c.source for c in vague))
+    rows = list(query[: 2 * SAMPLE_SIZE])
+    samples = {
+        column.name: [row[at] for row in rows if row[at]][:SAMPLE_SIZE]
+        for at, column in enumerate(vague)
+    }
+    kinds = {rule.field: rule.kind for rule in _propose(schema, columns, {}, samples).fields}
+    return {
+        "kinds": {name: kinds.get(name, "") for name in SAMPLED_FIELDS if name in columns},
+        "final": any(len(values) == SAMPLE_SIZE for values in samples.values()),
+    }
+
+
+def _propose(
+    schema: Schema,
+    columns: Mapping[str, Column],
+    sampled: Mapping[str, str],
+    samples: Mapping[str, list[Any]] | None = None,
+) -> MatchRules:
+    offered = {name: column for name, column in columns.items() if _is_offered(column)}
+    types = {
+        name: "email" if isinstance(column.field, models.EmailField) else column.kind
+        for name, column in offered.items()
+    }
+    kinds = {name: kind for name, kind in sampled.items() if name in offered}
+    kinds |= {name: c.role.match_kind for name, c in offered.items() if c.role.is_given}
+    return propose(types, samples=samples, kinds=kinds, model_name=schema.model.__name__)
+
+
+def _is_offered(column: Column) -> bool:
+    """Importing a column must not make records match, so a custom field needs a given kind."""
+    role = column.role
+    if isinstance(column, LinkedColumn) or column.automatic:
+        return False
+    if column.origin == "custom":
+        return role.is_given and bool(role.match_kind)
+    return role.is_given or not (role.consent and role.consent.sense != "status")
+
+
+def _employer(schema: Schema, columns: Mapping[str, Column]) -> list[FieldRule]:
+    """Return a rule for the name of the first linked record that is a company, if any is."""
+    scope = (schema.scope or "").partition("__")[0]
+    for name, column in columns.items():
+        if isinstance(column, LinkedColumn) and scope not in (column.link.name, column.link.attname):
+            is_employer = columns[column.link.name].role.job == "employer"
+            is_name = name.endswith(".name") or column.role.match_kind == "company"
+            if is_employer and is_name and column.kind == "text":
+                return [FieldRule(field=name, kind="company")]
+    return []
