@@ -79,7 +79,8 @@ class SetSerializer(Shape):
     confidence = Choice(Confidence.values)
     score = Number(allow_null=True)
     reason = Text(
-        allow_blank=True, help_text="What agrees, and what keeps it from certain. Empty once merged."
+        allow_blank=True,
+        help_text="What agrees, and what keeps it from certain. Empty once merged.",
     )
     origin = Choice(DuplicateSet.Origin.values)
     approved = Flag(source="is_approved")

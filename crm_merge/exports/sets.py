@@ -53,7 +53,9 @@ def members(schema: Schema, user: User) -> Sheet:
     )
 
 
-def _planned(duplicate_set: DuplicateSet, reason: str, plan: Plan, layout: Layout, names: list[str]) -> Rows:
+def _planned(
+    duplicate_set: DuplicateSet, reason: str, plan: Plan, layout: Layout, names: list[str]
+) -> Rows:
     problems = [problem.message for problem in plan.problems]
     records = {pk: layout.record(row) for pk, row in plan.rows.items()}
     survivor = records.pop(plan.survivor)
@@ -72,7 +74,11 @@ def _planned(duplicate_set: DuplicateSet, reason: str, plan: Plan, layout: Layou
 
 
 def _unplanned(
-    duplicate_set: DuplicateSet, reason: str, refusal: MergeRefused, layout: Layout, names: list[str]
+    duplicate_set: DuplicateSet,
+    reason: str,
+    refusal: MergeRefused,
+    layout: Layout,
+    names: list[str],
 ) -> Rows:
     for record in tables.read(layout, duplicate_set.member_pks()).values():
         about = _about(duplicate_set, reason, [str(refusal)], layout, record)

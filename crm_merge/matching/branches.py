@@ -116,7 +116,9 @@ class Branches:
         if column.kind != "link":
             wanted = {v for v in map(self._as_external_id, wanted) if v is not None}
         keys: dict[str, set[str]] = defaultdict(set)
-        for pk, value in reads.where_in(self.table.query().values_list("pk", target), target, wanted):
+        for pk, value in reads.where_in(
+            self.table.query().values_list("pk", target), target, wanted
+        ):
             keys[str(value)].add(self.table.key(pk))
         return keys
 

@@ -20,6 +20,8 @@ from merge_rules.matching import (
 
 #: How many values of a field such as `name` are read to see what it holds.
 SAMPLE_SIZE = 200
+#: A custom field of these kinds completes the name, unless the model has a field for it.
+_NAME_PARTS = ("suffix", "former_name")
 
 
 def proposed_rules(
@@ -38,7 +40,7 @@ def with_safeguards(rules: MatchRules, columns: Mapping[str, Column]) -> MatchRu
         FieldRule(field=name, kind=column.role.match_kind)
         for name, column in columns.items()
         if column.role.match_kind in SAFEGUARD_KINDS
-        and column.role.match_kind != "suffix"  # It is a part of the name, which has one field.
+        and column.role.match_kind not in _NAME_PARTS
         and not isinstance(column, LinkedColumn)
         and all(rule.field != name for rule in rules.fields)
     ]
@@ -92,12 +94,12 @@ def _propose(
 
 
 def _is_offered(column: Column) -> bool:
-    """Importing a column must not make records match, so a custom field needs a given kind."""
+    """Importing a column must not make records match, so few custom fields are offered."""
     role = column.role
     if isinstance(column, LinkedColumn) or column.automatic:
         return False
     if column.origin == "custom":
-        return role.is_given and bool(role.match_kind)
+        return bool(role.match_kind) and (role.is_given or role.match_kind in _NAME_PARTS)
     return role.is_given or not (role.consent and role.consent.sense != "status")
 
 
@@ -105,7 +107,10 @@ def _employer(schema: Schema, columns: Mapping[str, Column]) -> list[FieldRule]:
     """Return a rule for the name of the first linked record that is a company, if any is."""
     scope = (schema.scope or "").partition("__")[0]
     for name, column in columns.items():
-        if isinstance(column, LinkedColumn) and scope not in (column.link.name, column.link.attname):
+        if isinstance(column, LinkedColumn) and scope not in (
+            column.link.name,
+            column.link.attname,
+        ):
             is_employer = columns[column.link.name].role.job == "employer"
             is_name = name.endswith(".name") or column.role.match_kind == "company"
             if is_employer and is_name and column.kind == "text":

@@ -55,7 +55,9 @@ def describe(schema: Schema, sets: Sequence[DuplicateSet], user: access.User) ->
         groups,
         describe_sets(told, setup.statistics, groups, gettext=_),
         divide(table, setup.statistics, groups, apart),
-        separations.told_apart(schema, [list(map(schema.table.pk, own)) for own in present.values()]),
+        separations.told_apart(
+            schema, [list(map(schema.table.pk, own)) for own in present.values()]
+        ),
         strict=True,
     ):
         today = next((c.confidence.value for c in clusters if len(c.members) == len(group)), None)

@@ -158,7 +158,9 @@ class Showing:
                 "reasons": link.reasons,
                 "notes": link.notes,
             }
-            for link in matching.explain(self.plan.schema, self.plan.members, self.user)[:_MOST_LINKS]
+            for link in matching.explain(self.plan.schema, self.plan.members, self.user)[
+                :_MOST_LINKS
+            ]
             if link.reasons or link.notes
         ]
 
