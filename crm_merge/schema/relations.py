@@ -151,7 +151,8 @@ def _many_to_many_end(through: type[Model], key: Field) -> tuple[Any, str | None
     for model in apps.get_models():
         for many in model._meta.local_many_to_many:
             remote = many.remote_field
-            if remote.through is not through:
+            # django-taggit's manager is listed here too, but its rows are ordinary children.
+            if remote.through is not through or not isinstance(many, models.ManyToManyField):
                 continue
             if many.m2m_field_name() == key.name:
                 return many, many.name, False
