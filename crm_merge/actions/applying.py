@@ -48,6 +48,8 @@ def apply(
         lingering = _delete_losers(schema, plans, rows)
         effects = _side_effects(table, plans, rows) if hooked else {}
         changes = _save_survivors(table, plans, rows, effects)
+        if forest:
+            forest.tell_libraries()
         _check_nothing_left_behind(schema, plans, changes, lingering)
         common: Row = {"rule_version_id": version_id, "run_id": run_id}
         entries = [

@@ -45,11 +45,11 @@ def arrange(forest: Forest, plans: Sequence[Plan], rows: dict[Any, Row]) -> dict
     return places
 
 
-def arrange_for_undo(schema: Schema, plans: Sequence[UndoPlan]) -> None:
+def arrange_for_undo(schema: Schema, plans: Sequence[UndoPlan]) -> Forest | None:
     """Write the restored tree, and put the new positions into the plans' rows."""
     table = schema.table
     if not (tree := table.tree):
-        return
+        return None
     places = {plan: [Place.decode(table, stored) for stored in plan.places] for plan in plans}
     members = [row for plan in plans for row in (plan.survivor | plan.reverts, *plan.losers)]
     parents = {place.parent for own in places.values() for place in own}
@@ -72,6 +72,7 @@ def arrange_for_undo(schema: Schema, plans: Sequence[UndoPlan]) -> None:
     for plan in plans:
         plan.survivor, plan.losers = placed(plan.survivor), list(map(placed, plan.losers))
         plan.lingering = {pk: placed(row) for pk, row in plan.lingering.items()}
+    return forest
 
 
 def _links(table: Table, forest: Forest, plan: UndoPlan) -> dict[Any, Any]:

@@ -34,8 +34,10 @@ def restore(schema: Schema, plans: Sequence[UndoPlan]) -> None:
     table = schema.table
     catalog.refresh()
     with files.guarded(_files_at_risk(table, plans)), positions.paused(table):
-        positions.arrange_for_undo(schema, plans)
+        forest = positions.arrange_for_undo(schema, plans)
         _restore(schema, plans)
+        if forest:
+            forest.tell_libraries()
     files.release()
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from crm_merge.libraries import soft_deletion
 from crm_merge.libraries.trees import Tree
 
-_LIBRARIES = ("mptt", "polymorphic", "safedelete", "simple_history", "treebeard")
+_LIBRARIES = ("mptt", "polymorphic", "safedelete", "simple_history", "treebeard", "wagtail")
 
 #: Apps whose models log changes, by top-level package.
 _LOGS = ("auditlog", "easyaudit", "field_history", "field_audit", "pghistory", "reversion")
@@ -53,14 +53,25 @@ def tree_of(model: Any) -> Tree | None:
 
 def why_history(model: Any) -> str | None:
     """A sentence, if a library logs changes in this model."""
-    if any(_is_from(base, _LOGS) for base in model.__mro__):
+    if any(_is_from(base, _LOGS) and hasattr(base, "_meta") for base in model.__mro__):
         return "A library logs changes in it."
     why: str | None = _ask("why_history", model)
     return why
 
 
 def is_search_index(model: Any) -> bool:
-    return any(_is_from(base, _INDEXES) for base in model.__mro__)
+    """Whether it is a library's own index. A model that only inherits from one is indexed."""
+    return _is_from(model, _INDEXES) or bool(_ask("is_search_index", model))
+
+
+def is_cache(model: Any) -> bool:
+    """Whether each row is made from its parent and can be made again, as a thumbnail is."""
+    return bool(_ask("is_cache", model))
+
+
+def after_move(node: Any) -> None:
+    """Let a library work out what depends on a node's parent."""
+    _ask("after_move", node)
 
 
 def records_changes(receiver: Any) -> bool:

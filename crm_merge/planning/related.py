@@ -16,6 +16,7 @@ from django.utils.translation import ngettext
 from crm_merge.libraries.soft_deletion import is_deleted_flag
 from crm_merge.planning import collisions, database, subclasses, validation
 from crm_merge.planning.findings import Collision, Related, Union
+from crm_merge.planning.reversibility import unreadable
 from crm_merge.registry import schemas
 from crm_merge.schema.constraints import check_constraints
 from crm_merge.schema.relations import KEEP_LATEST, KEEP_SURVIVOR, Relation, relations_of
@@ -67,7 +68,8 @@ class Survey:
         for relation in inheriting:
             self._survey_subclass(relation, unions)
         deleted = [(u, row) for u in unions for row in (u.rows[1:] if u.final else u.rows)]
-        for at, problem in database.unseen_rows(parent, [row for _union, row in deleted]):
+        rows = [row for _union, row in deleted]
+        for at, problem in (*database.unseen_rows(parent, rows), *unreadable(parent, rows)):
             deleted[at][0].found.add_problem(problem)
 
     def follow(self, relations: Sequence[Relation], unions: Sequence[Union]) -> None:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from django.db.models import Case, F, Q, Value, When
 from django.utils.translation import gettext as _
 
+from crm_merge import libraries
 from crm_merge.errors import MergeRefused
 from crm_merge.libraries.trees import Tree
 from crm_merge.schema.tables import Row, Table, table_of
@@ -53,6 +54,8 @@ class Forest:
         self.children: dict[Any, list[Any]] = defaultdict(list)
         #: Losers, which stay as leaves until the library's own `delete()` takes them out.
         self._leaving: set[Any] = set()
+        #: The nodes that have been given a parent.
+        self._moved: set[Any] = set()
         above: list[tuple[Any, int]] = []
         for pk, row in self.stored.items():
             if tree.parent:
@@ -177,6 +180,7 @@ class Forest:
             step = self.tree.root_step(self.table.query(), step, taken)
         self.parents[pk], self.steps[pk] = parent, step
         self.children[parent].append(pk)
+        self._moved.add(pk)
 
     def _put_back(self, place: Place) -> None:
         self._put(place.pk, place.parent, place.step)
@@ -223,6 +227,12 @@ class Forest:
         except OverflowError:
             sentence = _("The tree's paths have no room for so many levels or children.")
             raise MergeRefused(sentence, code="blocked") from None
+
+    def tell_libraries(self) -> None:
+        """Call once all nodes are stored. Parents come before their children."""
+        for pk in sorted(self._moved - self._leaving, key=lambda pk: len(self.ancestors(pk))):
+            for row in reads.rows_by_pk(self.table, [pk]).values():
+                libraries.after_move(self.table.instance(row))
 
     def write(self) -> dict[Any, Row]:
         """Store the positions that have changed. Returns those of all nodes."""

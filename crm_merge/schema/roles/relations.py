@@ -33,7 +33,7 @@ _INDEX = re.compile(r"\b(search (index|entry|document|vector)|index entry)\b")
 class RelationRole:
     name: str
     why: str = ""
-    #: A search index that no library looks after. A loser's rows go with it, into the journal.
+    #: A cache, or an index that no library looks after. A loser's rows go with it, into the journal.
     is_own_index: bool = False
 
 
@@ -41,7 +41,9 @@ class RelationRole:
 def relation_role(relation: Relation) -> RelationRole:
     """What Django's metadata says. `Schema.role_of` adds what `register()` was told."""
     model = relation.table.concrete
-    if libraries.is_search_index(model):
+    if libraries.is_cache(model):
+        return RelationRole(HISTORY, "Its rows are made from the record.", is_own_index=True)
+    if libraries.is_search_index(model) and not relation.constrained:
         return RelationRole(HISTORY, "It is a search index, which its library updates.")
     if _INDEX.search(words_of(model.__name__)) and _is_about(relation):
         return RelationRole(HISTORY, "Its name says that it is a search index.", is_own_index=True)
