@@ -46,8 +46,8 @@ def _files_at_risk(table: Table, plans: Sequence[UndoPlan]) -> set[files.File]:
     drops = [drop for plan in plans for drop in plan.drops]
     rows = [row for plan in plans for row in (plan.survivor, plan.reverts, *plan.losers)]
     found = files.named_in(table, rows).union(*(files.named_in(d.table, [d.row]) for d in drops))
-    written = [table, *(step.table for p in plans for step in [*p.moves, *p.drops] if found)]
-    return found if hooks.any_in(written) else set()
+    written = [table, *(m.table for p in plans for m in p.moves), *(d.table for d in drops)]
+    return found if found and hooks.any_in(written) else set()
 
 
 def _restore(schema: Schema, plans: Sequence[UndoPlan]) -> None:

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
-from mptt.models import MPTTModel
+from mptt.models import MPTTModel  # type: ignore[import-untyped]
 
 from crm_merge.libraries.trees import NestedSets, Tree
 

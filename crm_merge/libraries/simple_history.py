@@ -2,7 +2,10 @@
 
 from typing import Any
 
-from simple_history.models import HistoricalChanges, HistoricalRecords
+from simple_history.models import (  # type: ignore[import-untyped]
+    HistoricalChanges,
+    HistoricalRecords,
+)
 
 
 def why_history(model: Any) -> str | None:

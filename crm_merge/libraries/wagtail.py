@@ -2,15 +2,13 @@
 
 from typing import Any
 
-from wagtail.models import ReferenceIndex, Revision
-
 
 def _is_page(model: Any) -> bool:
     return hasattr(model, "_update_descendant_url_paths")
 
 
 def field_role(field: Any) -> tuple[str, str] | None:
-    if field.related_model is Revision:
+    if field.is_relation and field.related_model._meta.label == "wagtailcore.Revision":
         return "bookkeeping", "It names one of the record's own Wagtail revisions."
     if field.name == "url_path" and _is_page(field.model):
         return "bookkeeping", "Wagtail works it out from the page's position."
@@ -18,7 +16,7 @@ def field_role(field: Any) -> tuple[str, str] | None:
 
 
 def is_search_index(model: Any) -> bool:
-    return model is ReferenceIndex
+    return bool(model._meta.label == "wagtailcore.ReferenceIndex")
 
 
 def is_cache(model: Any) -> bool:

@@ -1,6 +1,6 @@
 """Which related rows cannot all belong to the survivor, and which of them to keep."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,8 @@ from django.db.models import BooleanField, ExpressionWrapper, F, IntegerField, U
 from django.db.models.expressions import OrderBy
 
 from crm_merge.schema.constraints import columns_in, unique_constraints
+from crm_merge.schema.relations import KEEP_LATEST, KEEP_SURVIVOR
+from crm_merge.schema.roles.fields import public_key
 from crm_merge.schema.tables import (
     Row,
     Table,
@@ -133,6 +135,27 @@ def latest_first(table: Table, rows: Sequence[Row]) -> list[int]:
         unknown = [at for at in order if at not in known]
         order = sorted(known, key=known.__getitem__, reverse=highest) + unknown
     return order
+
+
+def preferred_first(table: Table, rows: Sequence[Row], choice: Any) -> list[int]:
+    """The positions of rows, given with the survivor's first, as a policy or person ranks them."""
+    if choice == KEEP_LATEST:
+        return latest_first(table, rows)
+    if isinstance(choice, Mapping):
+        return sorted(range(len(rows)), key=lambda at: not _is_chosen(table, choice, rows[at]))
+    return list(range(len(rows)))
+
+
+def settles(table: Table, choice: Any, kept: Row, other: Row) -> bool:
+    """Whether the choice says to keep one of two rows that differ, and not the other."""
+    if isinstance(choice, Mapping):
+        return _is_chosen(table, choice, kept) and not _is_chosen(table, choice, other)
+    return choice == KEEP_SURVIVOR or (choice == KEEP_LATEST and bool(age_column(table)))
+
+
+def _is_chosen(table: Table, choice: Mapping[str, Any], row: Row) -> bool:
+    pk = table.pk_of(row)
+    return pk in choice["keep"] or public_key(table, pk) in choice["keep"]
 
 
 def clashes(uniques: Sequence[Unique], rows: Sequence[Row]) -> dict[int, int]:

@@ -1,6 +1,7 @@
 """What views, triggers and foreign keys that Django does not know of mean for a merge."""
 
 from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 from django.utils.translation import gettext as _
 
@@ -18,7 +19,8 @@ def keeps_itself(relation: Relation) -> bool:
         return True
     if "insert" not in known.verbs_on(name) or uniques_on(relation.table, {relation.column}):
         return False
-    parent = catalog.place_of(relation.field.target_field)[0] if relation.field.is_relation else ""
+    target = getattr(relation.field, "target_field", None)
+    parent = catalog.place_of(target)[0] if target else ""
     link = (name, relation.field.column)
     keys = [
         key for key in known.keys.get(parent, ()) if (catalog.bare(key.table), key.column) == link
@@ -86,7 +88,7 @@ def unseen_rows(table: Table, deleted: Sequence[Row]) -> Iterator[tuple[int, Pro
 
 
 def _is_parent_link(table: Table, source: str, column: str) -> bool:
-    links = (link for part in table.lineage for link in part.concrete._meta.parents.values())
+    links: Any = (link for part in table.lineage for link in part.concrete._meta.parents.values())
     return any(link and catalog.place_of(link) == (source, column) for link in links)
 
 

@@ -5,28 +5,24 @@ survey takes any rows that become one row, and calls itself for those that it fo
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import filterfalse
 from typing import Any
 
 from django.utils.translation import gettext as _
-from django.utils.translation import ngettext
 
-from crm_merge.libraries.soft_deletion import is_deleted_flag
-from crm_merge.planning import collisions, database, subclasses, validation
+from crm_merge.planning import bookkeeping, collisions, database, subclasses, validation
 from crm_merge.planning.findings import Collision, Related, Union
 from crm_merge.planning.reversibility import unreadable
 from crm_merge.registry import schemas
 from crm_merge.schema.constraints import check_constraints
-from crm_merge.schema.relations import KEEP_LATEST, KEEP_SURVIVOR, Relation, relations_of
-from crm_merge.schema.roles.fields import field_roles, public_key
+from crm_merge.schema.relations import Relation, relations_of
 from crm_merge.schema.roles.relations import HISTORY
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row, Table, part_of, stored_as
-from crm_merge.storage import catalog, hooks, reads, trees
+from crm_merge.storage import catalog, hooks, reads
 from crm_merge.storage.steps import Drop, Move
-from merge_rules import Problem
 
 __all__ = ["DEEPEST", "Collision", "Related", "Survey", "Union"]
 
@@ -55,11 +51,9 @@ class Survey:
         """Plan all that merging these records does to other rows."""
         catalog.refresh()
         self._survey(parent, unions)
-        if parent.tree:
-            self._survey_tree(parent, unions)
-        for name in _deleted_flags(parent):
-            for union in unions:
-                _hold_if_survivor_deleted(union, name)
+        bookkeeping.check_deleted_flags(parent, unions)
+        if not self.lock:
+            bookkeeping.describe_tree_moves(parent, unions)
 
     def _survey(self, parent: Table, unions: Sequence[Union]) -> None:
         relations = relations_of(parent)
@@ -77,10 +71,11 @@ class Survey:
         by_table: dict[Table, list[Relation]] = defaultdict(list)
         for relation in relations:
             role = self.schema.role_of(relation)
+            is_index = role.is_own_index and not _is_registered(relation.table)
             if database.keeps_itself(relation):
                 for union in unions:
                     union.found.staying.add(relation)
-            elif self.depth == 0 and role.is_own_index and not self.schema.policy(relation):
+            elif self.depth == 0 and is_index and not self.schema.policy(relation):
                 self._drop_index_rows(relation, unions)
             elif self.depth == 0 and self.schema.stays(relation):
                 self._check_staying(relation, unions)
@@ -110,26 +105,6 @@ class Survey:
         if gone:
             replace(self, depth=self.depth + 1)._survey(table, gone)
 
-    def _survey_tree(self, table: Table, unions: Sequence[Union]) -> None:
-        """Children that no link leads to move with their positions. Say so in the preview."""
-        tree = table.tree
-        if tree is None or tree.parent or (self.lock and len(unions) > 1):
-            return
-        members = [[table.pk_of(row) for row in union.rows] for union in unions]
-        forest = trees.Forest(tree, (pk for pks in members for pk in pks), lock=False)
-        for union, (survivor, *losers) in zip(unions, members, strict=True):
-            links = forest.links_for_merge(survivor, losers)
-            if count := len(links.keys() - {survivor, *losers}):
-                sentence = ngettext(
-                    "%d child moves under the surviving record, with all that is below it.",
-                    "%d children move under the surviving record, with all that is below them.",
-                    count,
-                )
-                union.found.notes.append(sentence % count)
-            if survivor in links:
-                sentence = _("The surviving record moves up the tree, to its ancestor's level.")
-                union.found.notes.append(sentence)
-
     def _survey_subclass(self, relation: Relation, unions: Sequence[Union]) -> None:
         """A loser's row in a subclass's table is merged into the survivor's, or holds the set."""
         part, column = part_of(relation.table.model), relation.column
@@ -149,30 +124,14 @@ class Survey:
                 and above in relation.table.lineage
                 and subclasses.can_merge_through(relation, self.schema.table)
             ):
-                deeper.append(self._merge_subclass(relation, [survivor, *own], union.found))
+                choice = self._choice(union.found, [relation])
+                deeper.append(subclasses.merge(relation, [survivor, *own], choice, union.found))
             else:
-                _hold_subclass(union.found, relation, self.depth)
+                subclasses.hold(union.found, relation, self.depth)
         if deeper:
             self._survey(part, deeper)
             for union in deeper:
-                _note_moves(part, union.found)
-
-    def _merge_subclass(self, relation: Relation, rows: list[Row], found: Related) -> Union:
-        part = part_of(relation.table.model)
-        choice = self._choice(found, [relation])
-        children = [_Child(row=r, after=r, links=[(relation, at)]) for at, r in enumerate(rows)]
-        first = _in_order_of_preference(part, children, choice)[0].row
-        inner = {r.column for r in relations_of(relation.table) if r.table is relation.table}
-        merged = subclasses.merge_rows(subclasses.layout_of(part), rows, first, inner)
-        found.subclass = relation.table
-        found.subclass_changes |= merged.changes
-        found.notes += merged.notes
-        found.problems += merged.problems
-        found.needs_person += merged.needs_person
-        kept = replace(children[0], row=rows[0] | merged.changes)
-        why = "collision" if merged.drops_values else "subclass"
-        found.drops += [self._drop(part, child, kept, why) for child in children[1:]]
-        return Union(rows, kept.row, found)
+                subclasses.describe_moves(part, union.found)
 
     def _needs_whole_rows(self, table: Table, relations: Sequence[Relation]) -> bool:
         many = any(relation.many_to_many for relation in relations)
@@ -246,7 +205,7 @@ class Survey:
             found.touched.update(identities)
             is_member = not found.members.isdisjoint(identities)
             if relation.subclass and (place or union.final is None):
-                _hold_subclass(found, relation, self.depth)
+                subclasses.hold(found, relation, self.depth)
                 continue
             if is_member and table in self.schema.table.lineage:
                 # The members' own columns are the plan's business.
@@ -281,7 +240,9 @@ class Survey:
         if not children:
             return deeper
         choice = self._choice(found, {r: None for child in children for r, _p in child.links})
-        children = _in_order_of_preference(table, children, choice)
+        children.sort(key=lambda child: max(place for _relation, place in child.links))
+        order = collisions.preferred_first(table, [child.row for child in children], choice)
+        children = [children[at] for at in order]
         pairs = [(child.row, child.after) for child in children]
         lost = collisions.clashes(uniques, collisions.as_compared(table, uniques, pairs))
         folded: dict[int, list[Row]] = defaultdict(list)
@@ -332,7 +293,7 @@ class Survey:
         differences = collisions.differences(table, child.after, kept.after)
         if database.made_by_triggers(table, differences):
             differences = []
-        if differences and not _settles(table, choice, kept.row, child.row):
+        if differences and not collisions.settles(table, choice, kept.row, child.row):
             rows = (_bare(table, kept.row), _bare(table, child.row))
             found.collisions.append(
                 Collision(relation=relation.name, table=table, rows=rows, differences=differences)
@@ -392,15 +353,6 @@ def _why(table: Table, child: _Child, kept: _Child, differences: Sequence[str]) 
     return "index" if collisions.differences(table, child.after, kept.after) else "identical"
 
 
-def _note_moves(part: Table, found: Related) -> None:
-    """The preview counts the registered model's own relations, and these are not among them."""
-    for relation in relations_of(part):
-        own = [m for m in found.moves if (m.table, m.column) == (relation.table, relation.column)]
-        if not relation.type_column and (count := sum(len(move.pks) for move in own)):
-            sentence = _("%(rows)s: %(count)d moved to the surviving record.")
-            found.notes.append(sentence % {"rows": relation.label, "count": count})
-
-
 def _bare(table: Table, row: Row) -> Row:
     return {name: row[name] for name in table.fields}
 
@@ -411,49 +363,6 @@ def _is_inner_link(child: _Child) -> bool:
     return len(ends) == 2 and any(place for _relation, place in ends)
 
 
-def _in_order_of_preference(table: Table, children: list[_Child], choice: Any) -> list[_Child]:
-    children = sorted(children, key=lambda child: max(place for _r, place in child.links))
-    if choice == KEEP_LATEST:
-        return [children[at] for at in collisions.latest_first(table, [c.row for c in children])]
-    if isinstance(choice, Mapping):
-        return sorted(children, key=lambda child: not _is_chosen(table, choice, child.row))
-    return children
-
-
-def _is_chosen(table: Table, choice: Mapping[str, Any], row: Row) -> bool:
-    pk = table.pk_of(row)
-    return pk in choice["keep"] or public_key(table, pk) in choice["keep"]
-
-
-def _settles(table: Table, choice: Any, kept: Row, other: Row) -> bool:
-    if isinstance(choice, Mapping):
-        return _is_chosen(table, choice, kept) and not _is_chosen(table, choice, other)
-    return choice == KEEP_SURVIVOR or (choice == KEEP_LATEST and bool(collisions.age_column(table)))
-
-
-def _deleted_flags(table: Table) -> list[str]:
-    roles = field_roles(table)
-    return [n for n, f in table.fields.items() if roles[n].bookkeeping and is_deleted_flag(f)]
-
-
-def _hold_if_survivor_deleted(union: Union, flag: str) -> None:
-    """No merge changes the flag, so a live record would vanish into a deleted one."""
-    if union.rows[0][flag] and not all(row[flag] for row in union.rows):
-        sentence = _("The surviving record is flagged as deleted. Choose another survivor.")
-        union.found.add_problem(Problem("survivor_deleted", None, sentence))
-
-
 def _hold_homeless(union: Union, relation: Relation) -> None:
     sentence = _("%(rows)s would be left with nothing to point at. Move or delete them first.")
     union.found.hold("blocked", relation, sentence)
-
-
-def _hold_subclass(found: Related, relation: Relation, depth: int) -> None:
-    if depth:
-        sentence = _("A related row that would be folded away is also one of the %(rows)s.")
-    else:
-        sentence = _(
-            "A record that would be merged away is also one of the %(rows)s, and that part of it "
-            "would be lost. Make it the survivor, or merge them as %(rows)s."
-        )
-    found.hold("subclass", relation, sentence)

@@ -33,7 +33,7 @@ _INDEX = re.compile(r"\b(search (index|entry|document|vector)|index entry)\b")
 class RelationRole:
     name: str
     why: str = ""
-    #: A cache, or an index that no library looks after. A loser's rows go with it, into the journal.
+    #: A cache, or an index that no library looks after. A loser's rows go with it.
     is_own_index: bool = False
 
 

@@ -118,6 +118,10 @@ class TestSubclasses:
             ("30 days", "C1"),
         ]
 
+    def test_a_losers_login_is_neither_taken_nor_dropped(self):
+        login = User.objects.create(username="bo")
+        assert held(*pair(m.Client, second={"login": login})) == ["subclass"]
+
     def test_different_subclasses_hold_the_set(self):
         assert held(m.Vendor.objects.create(), m.Client.objects.create()) == ["subclass"]
 
@@ -155,6 +159,9 @@ class TestValues:
         with merged(a, b, overrides={"markets": {"value": typed}}):
             a = fresh(a)
             assert (list(a.markets), a.home, a.limit) == (["AT", "CH"], "NZ", Money(500, "JPY"))
+
+    def test_a_value_that_no_undo_could_restore_holds_the_set(self):
+        assert held(*pair(m.Team, second={"colours": {"red"}})) == ["not_undoable"]
 
 
 @pytest.mark.parametrize("choices", [{}, {"seat": "keep_survivor"}])

@@ -113,6 +113,7 @@ class Client(Party):
     credit = models.DecimalField(max_digits=8, decimal_places=2, null=True, blank=True)
     do_not_email = models.BooleanField(default=False)
     api_token = text()
+    login = models.OneToOneField("auth.User", models.SET_NULL, null=True, db_constraint=False)
     history = HistoricalRecords()
 
 
@@ -177,8 +178,21 @@ class Exporter(Named):
     limit = MoneyField(max_digits=12, decimal_places=2, null=True, default_currency="USD")
 
 
+class OneWayField(models.TextField):
+    """Reads a set from the text that it stores, but is given a list until the last moment."""
+
+    def from_db_value(self, value, expression, connection):
+        return value and set(value.split())
+
+    def get_prep_value(self, value):
+        return value and sorted(value)
+
+    def get_db_prep_value(self, value, connection, prepared=False):
+        return value and " ".join(sorted(value))
+
+
 class Team(Named):
-    pass
+    colours = OneWayField(null=True)
 
 
 class Seat(Named):
