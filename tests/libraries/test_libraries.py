@@ -15,11 +15,14 @@ from tests.services import ROOT
 
 
 @pytest.mark.database
-def test_a_host_with_popular_libraries():
+def test_a_host_with_popular_libraries(request):
+    # PostgreSQL's run repeats only the cases that write the most varied SQL.
+    repeated = "check_database or a_run_of_merges or subclass_follow or several_countries"
     done = subprocess.run(
         [
             *(sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-o", "addopts="),
             *("-o", "python_files=check_*.py", "--ds", "tests.libraries.project.settings"),
+            *(("-k", repeated) if request.config.getoption("--postgres") else ()),
             "tests/libraries/project",
         ],
         cwd=ROOT,

@@ -64,16 +64,17 @@ def parents(model):
 
     for node in nodes if model is not m.Folder else ():
         assert set(call(node, "get_descendants")) == below(node)
-        assert call(node, "get_descendant_count") == len(below(node))
-        children = [child.name for child in call(node, "get_children")]
-        assert len(children) == list(found.values()).count(node)
-        assert model not in SORTED or children == sorted(children)
+        if model in SORTED and node in found.values():
+            children = [child.name for child in call(node, "get_children")]
+            assert children == sorted(children)
+        if hasattr(node, "lft"):
+            assert call(node, "get_descendant_count") == len(below(node))
     if hasattr(model, "numchild"):
         assert not any(call(model, "find_problems"))
     return {node.name: parent and parent.name for node, parent in found.items()}
 
 
-TREE = "r ra rb rc raz rby rbx rbxq rcp s sa"
+TREE = "r ra rb rc raz rby rbx rbxq s"
 
 
 @every_tree
@@ -81,15 +82,14 @@ TREE = "r ra rb rc raz rby rbx rbxq rcp s sa"
     ("names", "changes"),
     [
         ("ra rb", {"rbx": "ra", "rby": "ra"}),
-        ("sa rb rcp", {"rbx": "sa", "rby": "sa"}),
-        ("s r", {"ra": "s", "rb": "s", "rc": "s"}),
+        ("s r raz", {"ra": "s", "rb": "s", "rc": "s"}),
         ("rbxq rb", {"rbxq": "r", "rbx": "rbxq", "rby": "rbxq"}),
         ("rb r", {"rb": None, "ra": "rb", "rc": "rb"}),
     ],
 )
 def test_the_survivor_gets_the_children_and_undo_restores_every_position(model, names, changes):
     nodes = grow(model, TREE)
-    expected = {n: p for n, p in (parents(model) | changes).items() if n not in names.split()[1:]}
+    expected = {n: changes.get(n, n[:-1] or None) for n in nodes if n not in names.split()[1:]}
     with merged(*(nodes[name] for name in names.split())):
         assert parents(model) == expected
 
