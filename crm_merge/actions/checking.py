@@ -187,7 +187,7 @@ def _candidates(setup: Setup, row: Row) -> dict[str, Row]:
     # Of the unindexed records, keep those that the index would have given.
     if more := {k: r for k, r in unindexed.similar_rows(setup, row).items() if k not in rows}:
         theirs = filing.key_values(setup, Table(setup.rules, more.values()))
-        near = np.isin(theirs, values[values != 0]).any(axis=1)
+        near = np.isin(theirs, values[values != 0]).sum(axis=1).tolist()
         rows |= dict(compress(more.items(), near))
     return rows
 

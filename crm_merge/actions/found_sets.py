@@ -35,7 +35,7 @@ def replaceable(schema: Schema) -> QuerySet[DuplicateSet]:
 
 def standing(schema: Schema) -> Standing:
     sets = replaceable(schema)
-    rated = {pk: rating for pk, *rating in sets.values_list("pk", "score", "confidence")}
+    rated = {row[0]: (row[1] or 0, row[2]) for row in sets.values_list("pk", "score", "confidence")}
     keys: dict[int, list[str]] = defaultdict(list)
     members = Member.objects.filter(content_type=schema.content_type, live=True)
     for set_id, key in members.values_list("duplicate_set_id", "key"):
@@ -44,7 +44,7 @@ def standing(schema: Schema) -> Standing:
     return Standing(
         reserved=set(keys.pop(0, ())),
         replaceable={
-            pk: Found(keys=frozenset(own), score=rated[pk][0] or 0, confidence=rated[pk][1])
+            pk: Found(keys=frozenset(own), score=rated[pk][0], confidence=rated[pk][1])
             for pk, own in keys.items()
         },
         outdated=set(outdated.values_list("pk", flat=True)),

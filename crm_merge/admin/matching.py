@@ -52,7 +52,7 @@ def _number(text: str | None) -> int | None:
 
 
 def _version(schema: Schema, number: int | None) -> MatchRuleVersion | None:
-    return match_rules.match_rule_versions(schema.model).filter(number=number).first()
+    return match_rules.match_rule_versions(schema.model).filter(number=number or 0).first()
 
 
 def _changes(

@@ -48,8 +48,7 @@ def _parts(
 
     for rule in document.get("fields", ()):
         options = [_(KINDS.get(rule["kind"], rule["kind"]))]
-        if "weight" in rule:
-            options.append(_("weight %s") % _number(rule["weight"]))
+        options.append(_("weight %s") % _number(rule.get("weight", 1)))
         if "must" in rule:
             options.append(_(MUSTS[rule["must"]]).lower())
         if "ignore" in rule:

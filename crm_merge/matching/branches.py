@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -19,6 +20,9 @@ _EXTERNAL_ID = "external_id"
 #: For more records than this, it is quicker to read every parent link in the table.
 _MOST_LOOKED_UP = 5_000
 
+# Each save of a record asks this about every column.
+_is_parent_field = lru_cache(maxsize=4096)(is_parent_field)
+
 
 def parent_columns(schema: Schema, columns: Mapping[str, Column]) -> list[Column]:
     """Return the columns in which a record names its parent among the model's records."""
@@ -32,7 +36,9 @@ def parent_columns(schema: Schema, columns: Mapping[str, Column]) -> list[Column
     return [
         column
         for name, column in columns.items()
-        if not isinstance(column, LinkedColumn) and is_parent_field(name) and names_a_record(column)
+        if _is_parent_field(name)
+        and not isinstance(column, LinkedColumn)
+        and names_a_record(column)
     ]
 
 

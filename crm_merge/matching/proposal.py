@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from django.db import models
@@ -23,13 +24,15 @@ SAMPLE_SIZE = 200
 #: A custom field of these kinds completes the name, unless the model has a field for it.
 _NAME_PARTS = ("suffix", "former_name")
 
+_Pairs = tuple[tuple[str, str], ...]
+
 
 def proposed_rules(
     schema: Schema, columns: Mapping[str, Column], sampled: Mapping[str, str]
 ) -> MatchRules:
     """Return the proposal. `sampled` has the kinds that `sample()` found."""
     rules = _propose(schema, columns, sampled)
-    if profile_of(rules).name == "person" and all(rule.kind != "company" for rule in rules.fields):
+    if all(rule.kind != "company" for rule in rules.fields) and profile_of(rules).name == "person":
         rules = replace(rules, fields=(*rules.fields, *_employer(schema, columns)))
     return rules
 
@@ -90,7 +93,15 @@ def _propose(
     }
     kinds = {name: kind for name, kind in sampled.items() if name in offered}
     kinds |= {name: c.role.match_kind for name, c in offered.items() if c.role.is_given}
+    if samples is None:
+        return _propose_by_name(tuple(types.items()), tuple(kinds.items()), schema.model.__name__)
     return propose(types, samples=samples, kinds=kinds, model_name=schema.model.__name__)
+
+
+@lru_cache(maxsize=128)
+def _propose_by_name(types: _Pairs, kinds: _Pairs, model_name: str) -> MatchRules:
+    """Cached, because each save of a record needs it."""
+    return propose(dict(types), kinds=dict(kinds), model_name=model_name)
 
 
 def _is_offered(column: Column) -> bool:

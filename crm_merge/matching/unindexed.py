@@ -68,9 +68,10 @@ def _rising_field(schema: Schema) -> Field | None:
 def similar_rows(setup: Setup, row: Row) -> dict[str, Row]:
     """Return the possibly unindexed records that have values like this row's, by key."""
     reader = Rows(setup)
-    conditions = list(_conditions(setup, dict(zip(setup.rules.field_names, row[1:], strict=False))))
-    finding = [condition for condition, points in conditions if points >= _FINDS]
-    if not finding or (query := _unindexed(setup, reader.query())) is None:
+    if (query := _unindexed(setup, reader.query())) is None:
+        return {}
+    conditions = list(_conditions(setup, dict(zip(setup.rules.field_names, row[1:], strict=True))))
+    if not (finding := [condition for condition, points in conditions if points >= _FINDS]):
         return {}
     if scope := setup.schema.scope:
         query = query.filter(**{scope: row[0]})
