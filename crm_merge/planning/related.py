@@ -27,6 +27,7 @@ from crm_merge.storage.steps import Drop, Move
 __all__ = ["DEEPEST", "Collision", "Related", "Survey", "Union"]
 
 DEEPEST = 8
+_BULK = 100
 
 
 #: For one relation: by the value that children hold, its union, its place there, and the new value.
@@ -49,7 +50,7 @@ class Survey:
 
     def run(self, parent: Table, unions: Sequence[Union]) -> None:
         """Plan all that merging these records does to other rows."""
-        catalog.refresh()
+        catalog.refresh(in_bulk=len(unions) >= _BULK)
         self._survey(parent, unions)
         bookkeeping.check_deleted_flags(parent, unions)
         if not self.lock:

@@ -1,10 +1,11 @@
 """What the database knows and Django's metadata does not: views, triggers, keys, column types.
 
-It is read in one query for each batch, because a migration can change it under a running worker.
+It is read again, in one query, for each piece of work: a migration can change it at any time.
 """
 
 import json
 import re
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -108,6 +109,7 @@ class ForeignKey:
 class Catalog:
     """Tables are known by their `bare` names, and columns by table and column."""
 
+    shared_until: float = 0
     #: The views that show other tables' rows, and so follow a merge by themselves.
     views: set[str] = field(default_factory=set)
     triggered: set[str] = field(default_factory=set)
@@ -153,9 +155,12 @@ def current() -> Catalog:
     return getattr(connections[DEFAULT_DB_ALIAS], "crm_merge_catalog", _NOTHING)
 
 
-def refresh() -> Catalog:
+def refresh(*, in_bulk: bool = False) -> Catalog:
+    """Read the catalog. The batches of bulk work share one reading for a second."""
     connection: Any = connections[DEFAULT_DB_ALIAS]
-    catalog = Catalog()
+    if in_bulk and time.monotonic() < current().shared_until:
+        return current()
+    catalog = Catalog(shared_until=time.monotonic() + 1 if in_bulk else 0)
     if statement := {"postgresql": _POSTGRESQL, "sqlite": _SQLITE}.get(connection.vendor):
         with connection.cursor() as cursor:
             cursor.execute(statement, _parameters(connection.vendor))
