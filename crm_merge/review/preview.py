@@ -103,6 +103,7 @@ class _Visit:
             "stale": changes is not None,
             "changes": showing.describe(changes or []),
             "refusals": [p.message for p in refused if p.code != "stale" and p.message not in said],
+            "reason": showing.reason(self.set),
             "held_for": [p["message"] for p in self.set.problems if p["message"] not in said],
         }
         return self._render("preview", context)

@@ -1,6 +1,6 @@
 """Turning stored rows into the records that rules read, and merged values back into rows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -38,7 +38,7 @@ class Layout:
         self._odd_blanks = [
             column.name
             for column in fields
-            if isinstance(column.field, models.JSONField | models.BinaryField)
+            if isinstance(column.field, models.BinaryField) or hasattr(column.field, "from_db_value")
         ]
         self._custom = {c.source: c for c in self.columns.values() if c.origin == "custom"}
 
@@ -111,7 +111,7 @@ class Layout:
         record = {name: row[source] for name, source in self._fields}
         record["id"] = self.table.pk_of(row)
         for name in self._odd_blanks:
-            if record[name] is JSON_NULL or record[name] == b"":
+            if _is_odd_blank(record[name]):
                 record[name] = None
         if self.json_name:
             for key, stored in self.custom_values(row).items():
@@ -133,3 +133,9 @@ class Layout:
                 else:
                     custom[column.source] = to_json(value)
         return changes
+
+
+def _is_odd_blank(value: Any) -> bool:
+    """JSON's null, no bytes, or a library's own kind of list with nothing in it."""
+    own_kind = isinstance(value, Sized) and not isinstance(value, str | list | dict)
+    return value is JSON_NULL or (own_kind and len(value) == 0)

@@ -75,8 +75,13 @@ def custom_field_roles(described: tuple[tuple[str, str, str], ...]) -> dict[str,
     kinds = {name: kind for name, _label, kind in described}
     roles = roles_by_name(kinds, {name: label for name, label, _kind in described if label})
     for name, role in roles.items():
-        # One at a time, because a custom "name" or "title" could be anything.
+        # One at a time, because a custom "name" or "title" could be anything. A gender or a
+        # salutation is proposed only beside a person's name.
+        beside = {} if name in ("name", "title") else {"surname": Role()}
+        types = {"surname": "text", name: kinds[name]}
         roles[name] = _with_match_kinds({name: role}, kinds)[name]
+        if beside and not roles[name].match_kind:
+            roles[name] = _with_match_kinds(beside | {name: role}, types)[name]
     return roles
 
 
@@ -93,7 +98,7 @@ def _with_match_kinds(
         if not (role.is_withheld or (role.consent and role.consent.sense != "status"))
     }
     why = "Its name and type say how to compare it."
-    proposed = propose(usable).fields
+    proposed = propose(usable, model_name=model_name).fields
     return dict(roles) | {r.field: roles[r.field].because(why, match_kind=r.kind) for r in proposed}
 
 
