@@ -74,6 +74,7 @@ class MatchSerializer(ComparisonSerializer):
     id = Text()
     name = Text(allow_blank=True)
     confidence = Choice(Confidence.values)
+    reason = Text(allow_blank=True, help_text="What agreed, and what keeps it from certain.")
 
 
 class MatchesSerializer(Shape):
@@ -97,7 +98,7 @@ def _described(schema: Schema, matches: Sequence[Match]) -> list[dict[str, Any]]
         {
             "id": schema.table.key(match.record.pk),
             "name": name,
-            **{n: getattr(match, n) for n in ("score", "confidence", "reasons", "notes")},
+            **{n: getattr(match, n) for n in ("score", "confidence", "reason", "reasons", "notes")},
         }
         for match, name in zip(matches, names, strict=True)
     ]

@@ -23,7 +23,7 @@ def problems(schema: Schema, layout: Layout, plan: "UndoPlan", user: access.User
     if user is None:
         return []
     needed: dict[str, tuple[str | None, str]] = {}
-    for permission, name, label in _needed(schema, layout, plan):
+    for permission, name, label in _needed(schema, layout, plan, user):
         needed.setdefault(permission, (name, label))
     sentence = _(
         "The undo would give back a login or rights (%(what)s). That takes the permission "
@@ -37,7 +37,7 @@ def problems(schema: Schema, layout: Layout, plan: "UndoPlan", user: access.User
 
 
 def _needed(
-    schema: Schema, layout: Layout, plan: "UndoPlan"
+    schema: Schema, layout: Layout, plan: "UndoPlan", user: access.User
 ) -> Iterator[tuple[str, str | None, str]]:
     """Each permission, with the name and label of the field or relation that calls for it."""
     model, table = schema.model, schema.table
@@ -45,13 +45,15 @@ def _needed(
     whole = str(capfirst(model._meta.verbose_name))
     if is_login_model(model):
         yield from ((name, None, whole) for name in (permission_name("add", model), change))
+    # Whoever could merge a record away can bring it back as it was.
+    own_merge = plan.merge.user_id == user.pk
     restored = plan.survivor | plan.reverts
     # By the table's roles, because an excluded field comes back too.
     for name, role in field_roles(table).items():
         field = table.fields[name]
         if role.privilege and name not in table.pk_names:
             held = any(row.get(name) and row[name] != field.default for row in plan.losers)
-            if held or restored[name] != plan.survivor[name]:
+            if (held and not own_merge) or restored[name] != plan.survivor[name]:
                 # An excluded or secret field is not even named.
                 column = layout.columns.get(field.name)
                 yield (change, column.name, column.label) if column else (change, None, whole)
@@ -61,7 +63,7 @@ def _needed(
                 layout.custom_values({schema.json_name or "": None} | row).get(column.source)
                 for row in (plan.survivor, restored, *plan.losers)
             )
-            if now != then or any(others):
+            if now != then or (any(others) and not own_merge):
                 yield change, column.name, column.label
     moved = {(move.table, move.column) for move in plan.moves}
     returning = {(drop.table, drop.relation) for drop in plan.drops}
