@@ -11,6 +11,7 @@ from django.test.utils import isolate_apps
 import crm_merge
 from crm_merge import registry
 from crm_merge.checks import registrations as checks
+from crm_merge.schema.roles import fields as role_fields
 from tests.host import models as m
 
 
@@ -21,11 +22,13 @@ def messages(monkeypatch, django_assert_num_queries):
     def messages(model, **options):
         monkeypatch.setattr(registry, "_schemas", {})
         monkeypatch.setattr(registry.registered, "send", lambda *_, **__: None)
+        monkeypatch.setattr(role_fields, "_given", {})
         crm_merge.register(model, **options)
         with django_assert_num_queries(0):
             return checks.check_registrations()
 
-    return messages
+    yield messages
+    role_fields.field_roles.cache_clear()
 
 
 @pytest.mark.parametrize(
