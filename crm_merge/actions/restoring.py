@@ -37,6 +37,7 @@ def restore(schema: Schema, plans: Sequence[UndoPlan]) -> None:
         forest = positions.arrange_for_undo(schema, plans)
         _restore(schema, plans)
         if forest:
+            forest.sort_restored()
             forest.tell_libraries()
     files.release()
 

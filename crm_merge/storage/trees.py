@@ -25,22 +25,27 @@ class Place(NamedTuple):
 
     pk: Any
     parent: Any
+    #: The siblings that it came after and before.
     after: Any
+    before: Any
     left_under: Any
     step: Any
 
     def encode(self, table: Table) -> list[Any]:
-        return [*(None if pk is None else table.key(pk) for pk in self[:4]), self.step]
+        return [*(None if pk is None else table.key(pk) for pk in self[:5]), self.step]
 
     @classmethod
     def decode(cls, table: Table, stored: Sequence[Any]) -> "Place":
-        pk, parent, after, left_under = (key and table.pk(key) for key in stored[:4])
-        return cls(pk, parent, after, left_under, stored[4])
+        return cls._make([*(key and table.pk(key) for key in stored[:5]), stored[5]])
 
 
 def parent_moves(tree: Tree, moves: Iterable[Move]) -> Iterator[Move]:
     """Those moves that give nodes another parent."""
     return (m for m in moves if m.table.concrete is tree.model and m.column == tree.parent)
+
+
+def _with_neighbours(pks: Sequence[Any]) -> Iterator[tuple[Any, Any, Any]]:
+    return zip([None, *pks], pks, [*pks[1:], None], strict=False)
 
 
 class Forest:
@@ -56,6 +61,8 @@ class Forest:
         self._leaving: set[Any] = set()
         #: The nodes that have been given a parent.
         self._moved: set[Any] = set()
+        #: Restored nodes among other siblings than they had, which a sorted tree must sort in.
+        self._unsorted: set[Any] = set()
         above: list[tuple[Any, int]] = []
         for pk, row in self.stored.items():
             if tree.parent:
@@ -98,10 +105,10 @@ class Forest:
         """Give nodes the parents in `links`. `changes` are those to the survivor's values."""
         touched = {*links.values(), *(self.parents.get(pk) for pk in (survivor, *losers, *links))}
         before = [
-            Place(pk, parent, after, None, self.steps[pk])
+            Place(pk, parent, after, following, None, self.steps[pk])
             for parent in sorted(touched, key=lambda pk: (pk is not None, len(self.ancestors(pk))))
             for present in [[pk for pk in self.children[parent] if pk not in self._leaving]]
-            for after, pk in zip([None, *present], present, strict=False)
+            for after, pk, following in _with_neighbours(present)
         ]
         self._leaving.update(losers)
         order = {place.pk: at for at, place in enumerate(before)}
@@ -136,7 +143,9 @@ class Forest:
         recorded = {place.pk for place in places}
         # Rows that the sweep moved later have no place, nor have those of an early snapshot.
         unknown = [pk for pk in dict.fromkeys([*losers, *links]) if pk not in recorded]
-        guessed = [Place(pk, self._guess_parent(losers.get(pk)), pk, None, None) for pk in unknown]
+        guessed = [
+            Place(pk, self._guess_parent(losers.get(pk)), pk, None, None, None) for pk in unknown
+        ]
         touched = set()
         for place in [*places, *guessed]:
             pk, parent = place.pk, place.parent
@@ -156,8 +165,21 @@ class Forest:
             elif pk not in self.parents or self.parents[pk] != parent:
                 self._put(pk, parent)
             touched.add(parent)
+        was = {place.pk: (place.after, place.pk, place.before) for place in [*places, *guessed]}
         for parent in touched:
             self._number(parent)
+            now = [trio for trio in _with_neighbours(self.children[parent]) if trio[1] in was]
+            if any(trio != was[trio[1]] for trio in now):
+                self._unsorted.update(trio[1] for trio in now)
+
+    def sort_restored(self) -> None:
+        """Call once the restored nodes are stored, since the database compares their values."""
+        if self.tree.sorted_by and self._unsorted:
+            stored = Forest(self.tree, self._unsorted, lock=True)
+            stored._sort_in(list(self._unsorted), None, {})
+            for parent in {stored.parents[pk] for pk in self._unsorted}:
+                stored._number(parent)
+            stored.write()
 
     def _guess_parent(self, row: Row | None) -> Any:
         """The node that is now just above the position which the row had."""

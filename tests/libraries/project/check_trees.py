@@ -105,6 +105,15 @@ def test_undo_keeps_later_additions_and_moves(model):
     assert parents(model) == expected
 
 
+@pytest.mark.parametrize("model", SORTED)
+def test_undo_sorts_a_node_in_among_new_siblings(model):
+    nodes = grow(model, "r ra rz")
+    done = merge(nodes["ra"], nodes["rz"])
+    add(model, "rm", nodes["r"])
+    actions.undo(done)
+    assert [node.name for node in model.objects.all()] == ["r", "ra", "rm", "rz"]
+
+
 @every_tree
 def test_undo_makes_no_loop(model):
     nodes = grow(model, "r ra rb rba rbaq")
