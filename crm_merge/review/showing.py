@@ -75,6 +75,7 @@ class Showing:
             "changed_count": sum(self._changes(line.name) for line in different),
             "related": related,
             "moved_count": sum(entry.moved for entry in related),
+            "notes": plan.related.notes,
             "folds": rows.folds(),
             "clashes": rows.clashes(),
             "problems": [self._problem(problem, anchors) for problem in plan.problems],
