@@ -140,7 +140,7 @@ class MatchRulesAdmin(_ConfigureAdmin):
                 messages.warning(request, str(refusal))
         return self._page(
             request,
-            "rules",
+            "effect" if data and data.get("_effect") == "alone" else "rules",
             title=_("Match rules for %s") % schema.model._meta.verbose_name_plural,
             name=_name(schema),
             label=schema.table.label,

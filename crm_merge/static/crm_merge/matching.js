@@ -24,7 +24,7 @@ let effectRequest;
 async function showEffect() {
   effectRequest = new AbortController();
   const body = new FormData(rulesForm);
-  body.set("_effect", "1");
+  body.set("_effect", "alone"); // Without the rest of the page.
   try {
     const answer = await fetch(rulesForm.action, { method: "POST", body, signal: effectRequest.signal });
     const page = new DOMParser().parseFromString(await answer.text(), "text/html");
