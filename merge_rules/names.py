@@ -27,7 +27,7 @@ PARTICLES = word_set("""
     st zu af av
 """)
 #: Words that join two people's names.
-CONJUNCTIONS = word_set("and und et och & +")
+CONJUNCTIONS = word_set("and und et och и & +")
 #: Words that introduce a former surname.
 FORMERLY = word_set("nee geb geborene formerly fka")
 
@@ -36,16 +36,19 @@ _CREDENTIALS = word_set("""
     cpa cfa cfp cma cisa cissp pmp csm cfre sphr rn bsn msn aprn np facs faia aia frcs frcp obe mbe
     cbe qc kc ret retd
 """)
+_COMMONEST_VIETNAMESE = word_set("nguyen tran pham huynh")
+_VIETNAMESE = word_set("le hoang phan vu vo dang bui do ho ngo duong ly truong dinh")
 # These are also names, so they are credentials only after a comma and in capitals.
 _CAPITALS = re.compile(r"[A-Z](?:[A-Z.\-/®]){1,9}|[A-Z][a-z]{0,2}\.?[A-Z][A-Za-z]{0,3}\.?")
 _WORD = re.compile(r'\([^()]*\)|"[^"]*"|“[^”]*”|[^\s,]+|,')
+NOT_LATIN = re.compile(r"[^\x00-\u036f\u1e00-\u206f]")
 _EAST_ASIAN = re.compile(r"[\u3040-\u30ff\u3005\u3400-\u9fff\uac00-\ud7a3]+")
 
 
 @lru_cache(maxsize=2**14)
 def bare(word: str) -> str:
-    """A word as the lists in this module spell it."""
-    return joined(word) or word
+    """A word as the lists in this module spell it. In ASCII, the Arabic name Omar would be "mr"."""
+    return word.casefold() if NOT_LATIN.search(word) else joined(word) or word
 
 
 def split_name(text: str) -> dict[str, str]:
@@ -62,6 +65,8 @@ def split_name(text: str) -> dict[str, str]:
     salutation = take_titles(last, keep=1) + take_titles(given, keep=0 if last else 1)
     if not last and len(given) == 2 and all(map(_EAST_ASIAN.fullmatch, given)):
         last, given = given[:1], given[1:]
+    elif not last and _is_vietnamese(given):
+        last, given = given[:1], [given[-1], *given[1:-1]]
     elif not last and (len(given) > 1 or salutation):
         start = _start_of_surname(given, titled=bool(salutation))
         given, last = given[:start], given[start:]
@@ -112,6 +117,9 @@ def _pieces(text: str) -> list[list[str]]:
     for word in _WORD.findall(text):
         if word == ",":
             pieces.append([])
+        elif not pieces[-1] and len(pieces) > 1 and bare(word) in FORMERLY:
+            pieces.pop()
+            pieces[-1].append(word)
         else:
             pieces[-1].append(word)
     return [piece for piece in pieces if piece]
@@ -154,6 +162,16 @@ def _are_credentials(piece: list[str], name: list[str]) -> bool:
             and (len(bare(word)) == 2 or bare(word) not in common_given_names())
         )
         for word in piece
+    )
+
+
+def _is_vietnamese(words: list[str]) -> bool:
+    """Whether the name is in Vietnamese order: family name, middle names, given name."""
+    if len(words) < 3 or bare(words[-1]) in _COMMONEST_VIETNAMESE:
+        return False
+    first = bare(words[0])
+    return first in _COMMONEST_VIETNAMESE or (
+        first in _VIETNAMESE and bare(words[1]) in ("van", "thi")
     )
 
 

@@ -91,14 +91,14 @@ def same_phone(one: Phone, two: Phone) -> bool:
 
 
 def one_has_prefix(one: str, two: str) -> bool:
-    """Whether two national numbers differ only by a country code, or by Russia's 8 or the like."""
+    """Whether two national numbers differ only by a country code, Russia's 8 or Hungary's 06."""
     short, long = sorted((one, two), key=len)
     if len(short) == len(long):
         return len(one) == 11 and {one[0], two[0]} == {"7", "8"} and one[1:] == two[1:]
     if not long.endswith(short):
         return False
     prefix = long.removesuffix(short)
-    if prefix == "8" and len(short) == 10:
+    if (prefix, len(short)) in (("8", 10), ("6", 8), ("6", 9)):
         return True
     # An area code looks like a country code, so the rest must be a whole number in that country.
     return len(short) > 8 and _is_valid(prefix, short)

@@ -1,19 +1,16 @@
 """Reduce text in any script to lower-case ASCII words."""
 
-import re
-
 from anyascii import anyascii
 
-_SILENT = re.compile(r"['`.]")
-_WORD = re.compile(r"[a-z0-9]+")
+_SILENT = b"'`."
+#: Lower case for letters and digits, and a space for everything else.
+_PLAIN = bytes(ord(c.lower()) if c.isalnum() and c.isascii() else 32 for c in map(chr, range(256)))
 
 
 def words(text: str) -> list[str]:
     """Lower-case ASCII words, whatever the script, accents and punctuation."""
-    plain = (text if text.isascii() else anyascii(text)).lower()
-    if plain.isalnum():
-        return [plain]
-    return _WORD.findall(_SILENT.sub("", plain))
+    plain = text if text.isascii() else anyascii(text)
+    return plain.encode().translate(_PLAIN, _SILENT).decode().split()
 
 
 def joined(text: str) -> str:

@@ -14,6 +14,7 @@ from merge_rules.matching.rules import Confidence
 MAX_CLUSTER = 100
 #: Two groups stay apart if more than this share of the pairs between them clash.
 _TOLERATED_CLASHES = 0.25
+_CONFIDENCES = tuple(Confidence)
 _LIKELY, _CERTAIN = Confidence.LIKELY.rank, Confidence.CERTAIN.rank
 
 
@@ -108,6 +109,11 @@ def cluster(pairs: Sequence[Pair], apart: Apart) -> list[Cluster]:
     """Divide a neighbourhood, given every pair in it. The strongest links are made first."""
     if apart.sides or apart.parents:
         pairs = [p._replace(rank=0, vetoed=True) if apart(p.left, p.right) else p for p in pairs]
+    if len(pairs) == 1:
+        # Most neighbourhoods are one pair, which needs no sorting out.
+        (pair,) = pairs
+        joined = pair.rank and _may_join(pair.rank, 0, [pair])
+        return [_finished({pair.left, pair.right}, [pair], pairs)] if joined else []
     between = {(pair.left, pair.right): pair for pair in pairs}
     groups = {record: [record] for pair in between for record in pair}
     # A copy that fits a parent and its branch equally well goes with the parent.
@@ -170,6 +176,6 @@ def _finished(members: set[int], links: list[Pair], pairs: Sequence[Pair]) -> Cl
     return Cluster(
         members=tuple(sorted(members)),
         score=min(link.score for link in own),
-        confidence=list(Confidence)[rank - 1],
+        confidence=_CONFIDENCES[rank - 1],
         links=tuple((link.left, link.right) for link in own),
     )

@@ -1,5 +1,6 @@
 """One field's values for many records, as numbers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -19,6 +20,21 @@ class Vocabulary:
     def __init__(self, texts: list[str]) -> None:
         self.texts = np.array(texts, dtype=object)
         self.hashes = hashing.of_texts(texts)
+        self._reductions: dict[Callable[[str], str], Hashes] = {}
+
+    def reduced(self, reduce: Callable[[str], str]) -> Hashes:
+        """The hash of what `reduce` makes of each value. It is worked out once for a function."""
+        if reduce not in self._reductions:
+            self._reductions[reduce] = hashing.of_texts(map(reduce, self.texts))
+        return self._reductions[reduce]
+
+    @cached_property
+    def ends(self) -> Indexes:
+        """Two rows: a checksum of the first two characters of each value, and of the last three."""
+        starts, ends = (
+            [hash(text[part]) for text in self.texts] for part in (slice(2), slice(-3, None))
+        )
+        return np.array([starts, ends], np.int64).astype(np.int32)
 
     @cached_property
     def lengths(self) -> Indexes:
@@ -44,6 +60,10 @@ class Column:
     @property
     def filled(self) -> Flags:
         return np.asarray(self.codes != 0)
+
+    def reduced(self, reduce: Callable[[str], str]) -> Hashes:
+        """The hash of what `reduce` makes of each record's value."""
+        return self.vocabulary.reduced(reduce)[self.codes]
 
     def texts_of(self, records: Indexes) -> Objects:
         return self.vocabulary.texts[self.codes[records]]

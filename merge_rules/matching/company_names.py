@@ -9,6 +9,7 @@ from rapidfuzz.distance import OSA
 
 from merge_rules.matching.aspects import Grade
 from merge_rules.matching.grade import is_typo
+from merge_rules.matching.person_names import sounds
 from merge_rules.text import joined, word_map, word_set, words
 from merge_rules.word_lists import country_names
 
@@ -23,7 +24,11 @@ _FORMS = word_map("""
     sa:societeanonyme,sociedadanonima,sociedadeanonima,spolkaakcyjna sl:sociedadlimitada,slu
     spa:societaperazioni ltda:limitada ab:aktiebolag,aktiebolaget,abpubl oy:osakeyhtio
     as:aksjeselskap,aktieselskab,anonimsirketi kk:kabushikikaisha,kabushikigaisha
-    ltdsti:limitedsirketi bhd:berhad jsc:ojsc,cjsc,pjsc fze:fzco,fzllc tbk:tbk pa:pa
+    ltdsti:limitedsirketi bhd:berhad jsc:ojsc,cjsc,pjsc fze:fzco,fzllc tbk:tbk
+""")
+#: Short legal forms that cannot be taken for a state, a trade or other initials.
+_PLAIN_FORMS = frozenset(_FORMS.values()) - {"spa"} | word_set("""
+    srl sas kft sro aps oyj ohg gbr vof snc lda sia uab doo asa pte vzw zao oao ooo pao
 """)
 #: Legal forms in Chinese, Japanese and Korean, which are written without a space.
 _UNSPACED_FORMS = re.compile(
@@ -60,7 +65,6 @@ GENERIC_WORDS = frozenset(_ABBREVIATIONS.values()) | word_set("""
 _NO_EMPLOYER = word_set("""
     self selfemployed freelance freelancer retired student unemployed personal individual home
 """)
-_LONGEST_FORM = 5
 _DIGITS = re.compile(r"\d+")
 _AFTER_A_FORM = re.compile(r"[,(]| - ")
 
@@ -83,8 +87,33 @@ def _forms() -> dict[str, str]:
     return {form: form for form in found} | _FORMS
 
 
+@cache
+def _endings() -> dict[str, bool]:
+    """Every ending of a legal form, and whether it is a whole one."""
+    forms = _forms()
+    return {form[at:]: form[at:] in forms for form in forms for at in range(len(form))}
+
+
 def read_company(value: str) -> tuple[str, Registration | None]:
     """The words of the name in a standard spelling, and its legal form if it has one."""
+    parts, forms, remark = _split(value)
+    # Acme CA and Acme Spa may be other businesses than Acme, which Acme S.p.A. is not.
+    if not remark and "." not in value[-4:] and not value.endswith("SpA"):
+        remark = " ".join(sorted(f for f in forms if len(f) < 4 and f not in _PLAIN_FORMS))
+    # "Company" goes with any legal form.
+    forms.discard("co")
+    return " ".join(parts), Registration(frozenset(forms), remark) if forms or remark else None
+
+
+@lru_cache(maxsize=2**16)
+def employer(value: str) -> str:
+    """The name of a person's employer, as one word."""
+    name = "".join(_split(value)[0])
+    return "" if name in _NO_EMPLOYER else name
+
+
+def _split(value: str) -> tuple[list[str], set[str], str]:
+    """The name's words, its legal forms, and the remark after them."""
     forms: set[str] = set()
     if not value.isascii():
         forms.update(map(joined, _UNSPACED_FORMS.findall(value)))
@@ -99,34 +128,28 @@ def read_company(value: str) -> tuple[str, Registration | None]:
     kept = [_SPELLINGS.get(part, part) for part in parts if part not in _FILLERS] or parts
     if len(kept) > 1:
         kept[-1] = _LAST_NUMBERS.get(kept[-1], kept[-1])
-    # "Company" goes with any legal form.
-    forms.discard("co")
-    return " ".join(kept), Registration(frozenset(forms), remark) if forms or remark else None
-
-
-def employer(value: str) -> str:
-    """The name of a person's employer, as one word."""
-    name = read_company(value)[0].replace(" ", "")
-    return "" if name in _NO_EMPLOYER else name
+    return kept, forms, remark
 
 
 def _before_the_remark(value: str) -> tuple[list[str], str]:
     """Split `Acme B.V., Delft` after its legal form."""
-    for mark in _AFTER_A_FORM.finditer(value):
-        before = words(value[: mark.start()])
-        if _form_at_the_end(before) and (after := words(value[mark.end() :])):
-            if _form_at_the_end(["", *after]) == len(after):
-                break
-            return before, " ".join(after)
-    return words(value), ""
+    parts = words(value)
+    if _AFTER_A_FORM.search(value) and not _form_at_the_end(parts):
+        for mark in _AFTER_A_FORM.finditer(value):
+            before = words(value[: mark.start()])
+            if _form_at_the_end(before) and (after := words(value[mark.end() :])):
+                return before, " ".join(after)
+    return parts, ""
 
 
 def _form_at_the_end(parts: list[str]) -> int:
     """How many of the last words make a legal form. One word is always left for the name."""
-    forms, ending, found = _forms(), "", 0
-    for size in range(1, min(len(parts), _LONGEST_FORM + 1)):
+    endings, ending, found = _endings(), "", 0
+    for size in range(1, len(parts)):
         ending = parts[-size] + ending
-        if ending in forms:
+        if ending not in endings:
+            break
+        if endings[ending]:
             found = size
     return found
 
@@ -153,7 +176,12 @@ def grade_names(a: str, b: str, rarity: Mapping[str, float]) -> Grade:
     found = [_weight_found(one, two, rarity), _weight_found(two, one, rarity)]
     shared = min(weight for weight, _ in found)
     if shared < 0.5:
-        return Grade.DIFFERENT
+        short, long = sorted((whole_a, whole_b), key=len)
+        if len(short) > 7 and long.startswith(short):
+            return Grade.SIMILAR
+        # The same name in another script, or spelt by ear.
+        alike = len(one) == len(two) and any(len(each) > 2 for each in sounds(a) & sounds(b))
+        return Grade.SIMILAR if alike else Grade.DIFFERENT
     covered = max(weight / total for weight, total in found)
     if covered == 1:
         return best
@@ -181,12 +209,13 @@ def is_acronym(short: str, long: str) -> bool:
     if len(short) + 2 >= len(long) or short[0] != long[0]:
         return False
     letters, parts = short.replace(" ", ""), long.split()
-    return any(
-        letters == "".join(part[0] for part in parts[:size]) + "".join(parts[size:])
-        for size in range(2, len(parts) + 1)
-    ) or (
-        # The legal form may have given the last letter, as in NEC and BBC.
-        len(parts) > 1 and letters[-1] in "cil" and letters[:-1] == "".join(p[0] for p in parts)
+    initials = "".join(part[0] for part in parts)
+    if any(letters == initials[:n] + "".join(parts[n:]) for n in range(2, len(parts) + 1)):
+        return True
+    # A word that is not compared may have given a letter: "of" in BOQ, "Corporation" in NEC.
+    return len(parts) > 1 and initials in (
+        letters[0] + letters[1:-1].replace("o", "").replace("a", "") + letters[-1],
+        letters[:-1] if letters[-1] in "cil" else "",
     )
 
 

@@ -14,7 +14,7 @@ from merge_rules.matching.columns import Column, Vocabulary
 from merge_rules.matching.emails import is_role_inbox
 from merge_rules.matching.hashing import Flags, Indexes
 from merge_rules.matching.statistics import Statistics, value_hashes
-from merge_rules.word_lists import related_names
+from merge_rules.word_lists import related_pairs
 
 if TYPE_CHECKING:
     from merge_rules.matching.table import Table
@@ -120,6 +120,8 @@ def graded(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -> 
     (unequal,) = (present & (left != right)).nonzero()
     grades[same] = Grade.SAME
     grades[unequal] = Grade.DIFFERENT
+    if len(unequal) > _MANY and kind in ("email", "phone"):
+        unequal = unequal[_may_be_near(kind, vocabulary, left[unequal], right[unequal])]
     if kind in grade.BY_KIND and len(unequal):
         grades[unequal] = _unequal(kind, vocabulary, left[unequal], right[unequal])
     if kind == "email":
@@ -135,6 +137,15 @@ def graded(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -> 
     return Compared(grades, left, right)
 
 
+def _may_be_near(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -> Flags:
+    """Rule out pairs of values that are too far apart for any grade, without reading them."""
+    if kind == "phone":
+        starts, ends = vocabulary.ends
+        return np.asarray((starts[left] == starts[right]) | (ends[left] == ends[right]))
+    gap = np.abs(vocabulary.lengths[left] - vocabulary.lengths[right])
+    return np.asarray(gap <= grade.BY_KIND[kind][1])
+
+
 def _unequal(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -> Indexes:
     """Most pairs are far apart: one pass in C sets them aside, and Python grades the rest."""
     grader, reach = grade.BY_KIND[kind]
@@ -146,14 +157,13 @@ def _unequal(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -
     one, two = vocabulary.texts[left].tolist(), vocabulary.texts[right].tolist()
     gap = np.abs(vocabulary.lengths[left] - vocabulary.lengths[right])
     edits = cpdist(one, two, scorer=OSA.distance)
-    near = edits <= gap + reach
+    near = edits <= (reach if kind == "email" else gap + reach)
     if kind.endswith("_name"):
         shorter = np.minimum(vocabulary.lengths[left], vocabulary.lengths[right])
         near = (edits <= 1 + shorter // 7) | (edits == gap) | (shorter == 1)
         near |= cpdist(one, two, scorer=JaroWinkler.similarity) >= grade.RESEMBLANCE - 0.01
     if kind in ("first_name", "middle_name"):
-        related = related_names()
-        near |= np.array([b in related.get(a, ()) for a, b in zip(one, two, strict=True)])
+        near |= np.fromiter(map(related_pairs().__contains__, zip(one, two, strict=True)), bool)
     grades = np.full(len(left), Grade.DIFFERENT, np.int8)
     grades[near] = np.fromiter(map(grader, compress(one, near), compress(two, near)), np.int8)
     return grades[back]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from enum import IntEnum
+from itertools import permutations
 
 from merge_rules.matching.domains import is_free_mail
 from merge_rules.placeholders import placeholder_test
@@ -69,8 +70,11 @@ def work_domain(address: str) -> str:
 
 def is_role_inbox(address: str) -> bool:
     """Whether the address belongs to a job, as info@ does."""
-    mailbox = address.partition("@")[0]
-    return mailbox.replace(".", "").replace("-", "").replace("_", "") in _ROLES
+    return _letters(address.partition("@")[0]) in _ROLES
+
+
+def _letters(mailbox: str) -> str:
+    return mailbox.replace(".", "").replace("-", "").replace("_", "")
 
 
 def owner_of(address: str, given: Collection[str], surnames: Collection[str]) -> Owner:
@@ -98,6 +102,27 @@ def owner_of(address: str, given: Collection[str], surnames: Collection[str]) ->
     if given and any(len(rest) > 2 and rest in common_given_names() for rest in rests):
         return Owner.UNSTATED if all(len(name) == 1 for name in given) else Owner.OTHERS
     return Owner.UNSTATED
+
+
+def is_misspelt(one: str, two: str, given: str, surname: str) -> bool:
+    """Whether one work address spells this name, and the other is it with a slip in the name.
+
+    A namesake's address keeps the name whole or cuts it short, and adds a digit or an initial.
+    """
+    (box_a, _, domain), (box_b, _, other) = one.partition("@"), two.partition("@")
+    if domain != other or is_free_mail(domain) or not _letters(box_a + box_b).isalpha():
+        return False
+    spellings = {given + surname, surname + given, given[0] + surname, given}
+    cut = {given[:n] + surname for n in range(len(given))} | {
+        given + surname[:-1],
+        given[0] + surname[:-1],
+    }
+    return any(
+        right in spellings
+        and wrong not in cut
+        and any(len(part) > 3 and part in right and part not in wrong for part in (given, surname))
+        for right, wrong in permutations(map(_letters, (box_a, box_b)))
+    )
 
 
 def _is_plural(letters: str, surname: str, given: Collection[str]) -> bool:

@@ -141,7 +141,8 @@ def spelling(a: str, b: str) -> Grade:
 
 
 #: Per kind: the grader, and the most edits that a pair can need, beyond its difference in length,
-#: and still get a grade above DIFFERENT (names have a test of their own).
+#: and still get a grade above DIFFERENT. For emails it is the most in all, and names have a test
+#: of their own.
 #: Kinds that are not listed are the same or different.
 BY_KIND: dict[str, tuple[Callable[[str, str], Grade], int]] = {
     "first_name": (first_name, 0),

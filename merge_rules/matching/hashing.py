@@ -15,14 +15,17 @@ Flags = NDArray[np.bool_]
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _SHIFT = np.uint64(29)
 _NOTHING = bytes(8)
+_HASHER = blake2b(digest_size=8)
 
 
 def of_texts(texts: Iterable[str]) -> Hashes:
     """One hash per text. Empty text hashes to 0."""
     digests = bytearray()
     for text in texts:
-        data = text.encode("utf-8", "surrogatepass")
-        digests += blake2b(data, digest_size=8).digest() if data else _NOTHING
+        # Copying a hasher is quicker than setting one up.
+        hasher = _HASHER.copy()
+        hasher.update(text.encode("utf-8", "surrogatepass"))
+        digests += hasher.digest() if text else _NOTHING
     return np.frombuffer(digests, dtype="<u8")
 
 

@@ -5,7 +5,7 @@ changes. Most keys join one value with one part of the name: whichever field has
 key avoids it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from merge_rules.matching import hashing
-from merge_rules.matching.columns import Column
 from merge_rules.matching.hashing import Hashes
 
 if TYPE_CHECKING:
@@ -38,11 +37,11 @@ def keys_of(table: "Table") -> Iterator[list[Hashes]]:
     for name, aspect in table.aspects.items():
         columns = table.columns[name]
         if aspect.kind == "email":
-            yield [key(table, name, reduced(c, lambda t: t.replace(".", ""))) for c in columns]
+            yield [key(table, name, c.reduced(_without_dots)) for c in columns]
         if aspect.kind in _ALONE:
             yield [key(table, name, column.hashes) for column in columns]
         if aspect.kind == "phone":
-            yield [key(table, name, reduced(c, lambda digits: digits[-7:])) for c in columns]
+            yield [key(table, name, c.reduced(_last_digits)) for c in columns]
     yield from table.profile.keys(table)
 
 
@@ -59,10 +58,20 @@ def anchored(
             yield [key(table, f"{anchor} and", c.hashes, part) for c in columns for part in parts]
 
 
-def reduced(column: Column, reduce: Callable[[str], str]) -> Hashes:
-    """The hash of what `reduce` makes of each record's value."""
-    used, positions = np.unique(column.codes, return_inverse=True)
-    return hashing.of_texts(map(reduce, column.vocabulary.texts[used]))[positions]
+def first_letter(text: str) -> str:
+    return text[:1]
+
+
+def first_letters(text: str) -> str:
+    return text[:3]
+
+
+def _without_dots(address: str) -> str:
+    return address.replace(".", "")
+
+
+def _last_digits(number: str) -> str:
+    return number[-7:]
 
 
 def key(table: "Table", family: str, *parts: Hashes) -> Hashes:

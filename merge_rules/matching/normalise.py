@@ -7,7 +7,7 @@ from zlib import crc32
 
 from merge_rules.matching import company_names, domains, emails, streets
 from merge_rules.phones import read_phone
-from merge_rules.placeholders import is_placeholder
+from merge_rules.placeholders import is_placeholder, placeholder_test
 from merge_rules.text import joined
 from merge_rules.word_lists import country_code
 
@@ -17,6 +17,7 @@ Reader = Callable[[str], str | tuple[str, Hashable]]
 # Longer values are cut, so that a pasted document costs no more to compare than an address.
 MAX_LENGTH = 256
 
+_is_no_phone = placeholder_test("phone")
 _NOT_DIGIT = re.compile(r"[^0-9]")
 _SPACING = re.compile(r"\s|(?<=\w)-")
 _ISO_DATE = re.compile(r"(\d{4})[-/.]?(\d\d)[-/.]?(\d\d)(?!\d)")
@@ -58,13 +59,11 @@ def postal_code(value: str) -> str:
 def phone(value: str) -> tuple[str, Hashable]:
     """The national digits, and as the detail the country code, extension and trunk prefix."""
     number = read_phone(value)
-    if number is None or len(number.national) < 6 or is_placeholder(number.national, "phone"):
+    if number is None or len(number.national) < 6 or _is_no_phone(number.national):
         return "", None
     code, national, extension, trunk = number
-    if len(national) == 11 and national[0] == "1" and not code and not trunk:
-        # Either a Chinese mobile or North America's country code, which the detail remembers.
-        national, trunk = national[1:], "1"
-    elif code == "86" and len(national) == 11 and national[0] == "1":
+    if len(national) == 11 and national[0] == "1" and code in ("", "86") and not trunk:
+        # North America's country code, or the start of a Chinese mobile. The detail remembers it.
         national, trunk = national[1:], "1"
     return national, (code, extension, trunk) if code or extension or trunk else None
 

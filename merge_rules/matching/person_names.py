@@ -25,13 +25,15 @@ _UNSPACED = re.compile(
     r"(欧阳|歐陽|司马|司馬|诸葛|諸葛|上官|남궁|황보|선우|제갈|[\u3400-\u9fff\u3005]{2}(?=..$)|.)"
     r"([\u3400-\u9fff\uac00-\ud7a3]{1,2})"
 )
-_NOT_LATIN = re.compile(r"[^\x00-\u036f\u1e00-\u206f]")
+#: Korean surnames whose customary spelling is not their transliteration.
+_KOREAN = word_map(
+    "lee:이 kim:김 park:박 choi:최 jung:정 kang:강 cho:조 yoon:윤 lim:임 oh:오 woo:우 shin:신"
+)
 _FORMER = re.compile(r"\(\s*(?:n[ée]e?|geb|geborene|formerly|fka|born)?\b[.:]?\s*([^()]+)\)", re.I)
 # Arabic letters that are typed in several ways.
 _ARABIC = str.maketrans("أإآةىیک", "اااهييك", "ـًٌٍَُِّْ")
 _SOUNDS = str.maketrans("pqcgjxdzr", "bkkkkktsl", "aeiouyhwv")
-_DIGRAPHS = re.compile(r"ph|t?[sc]h|t[sz]|d?zh|dj|ks")
-_DIGRAPH_SOUNDS = {"ph": "f", "zh": "j", "dzh": "j", "dj": "j", "ks": "x"}
+_DIGRAPHS = re.compile(r"(ph|t?[sck]h|t[sz]|d?zh|dj|ks|(?<![tdbg])h)")
 _REPEATS = re.compile(r"(.)\1+")
 
 Words = tuple[str, ...]
@@ -50,18 +52,18 @@ class Spelling(NamedTuple):
     @property
     def script(self) -> str:
         """Such as "ARABIC" or "CJK"; "" for Latin letters."""
-        found = _NOT_LATIN.search(self.written)
-        return unicodedata.name(found[0], "?").split()[0] if found else ""
+        found = names.NOT_LATIN.search(self.written)
+        return _script_of(found[0]) if found else ""
 
 
-class Name(NamedTuple):
-    given: str
-    middle: str
-    family: str
-    generation: str
-    gender: str
-    given_spelling: Spelling | None
-    family_spelling: Spelling | None
+@lru_cache(maxsize=2**13)
+def _script_of(letter: str) -> str:
+    return unicodedata.name(letter, "?").split()[0]
+
+
+#: The given name, middle name, family name, generation and gender, each as one bare word, and then
+#: the spellings of the given and the family name.
+Name = tuple[str, str, str, str, str, Spelling | None, Spelling | None]
 
 
 class _Field(NamedTuple):
@@ -105,9 +107,9 @@ def read_name(
     spelling = family.spelling
     if former and _field(former, True).value:
         spelling = (spelling or Spelling())._replace(former=_surnames(former))
-    return Name(
+    return (
         given.value,
-        joined(inner.typed[0]) if inner.typed else "",
+        joined(inner.typed[0]) if len(inner.typed) > 1 else inner.value,
         family.value,
         (suffix and _generation(suffix)) or family.generation or given.generation,
         gender or family.gender,
@@ -135,12 +137,18 @@ def _field(text: str, surname: bool = False) -> _Field:
     parts = _surnames(name)
     spelling = Spelling(_written(name), parts if len(parts) > 1 else (), _surnames(former))
     return _Field(
-        joined(name),
+        _one_word(name, surname),
         tuple(typed),
         spelling if any(spelling) else None,
         _generation(" ".join(suffixes)),
         COUPLE if several else gender_in_title(" ".join(titles)),
     )
+
+
+def _one_word(name: str, surname: bool) -> str:
+    word = (surname and _KOREAN.get(name)) or joined(name)
+    # A whole syllable is not an initial, though it may be one letter in ASCII.
+    return word * 2 if len(word) == 1 and _HAN_OR_HANGUL.match(name) else word
 
 
 def _surnames(text: str) -> Words:
@@ -203,9 +211,16 @@ def read_gender(text: str) -> str:
     return _GENDERS.get(word) or TITLES.get(word) or word
 
 
-def consonants(name: str) -> str:
-    """The rough sound of a name, which survives most ways of writing it in Latin letters."""
-    sounds = _DIGRAPHS.sub(
-        lambda found: _DIGRAPH_SOUNDS.get(found[0], "s"), name.replace("kh", "h")
-    )
-    return _REPEATS.sub(r"\1", sounds.translate(_SOUNDS))
+@lru_cache(maxsize=2**14)
+def sounds(name: str) -> frozenset[str]:
+    """The consonants of a name, which survive most ways of writing it in Latin letters.
+
+    There are several readings, since "ch", "kh" and "h" stand for each other and for nothing.
+    """
+    found = set()
+    for ch, kh, h in (("s", "", ""), ("k", "k", ""), ("k", "k", "k")):
+        spelt = {"ph": "f", "zh": "j", "dzh": "j", "dj": "j", "ks": "x", "ch": ch, "kh": kh, "h": h}
+        parts = _DIGRAPHS.split(name)
+        parts[1::2] = [spelt.get(digraph, "s") for digraph in parts[1::2]]
+        found.add(_REPEATS.sub(r"\1", "".join(parts).translate(_SOUNDS)))
+    return frozenset(found)

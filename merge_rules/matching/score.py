@@ -25,6 +25,9 @@ _SWAP_POINTS = -3
 _WORKPLACE = ("company", "website", "email_domain", "street", "postal_code")
 #: How much less often than an office line a mobile number is shared.
 _MOBILE_SHARE = 0.05
+#: By grade. Agreeing never counts against a pair, nor differing for it.
+_FEWEST_POINTS = np.array([-np.inf if Grade.SIMILAR <= g <= Grade.DIFFERENT else 0 for g in Grade])
+_MOST_POINTS = np.array([np.inf if grade < Grade.DIFFERENT else 0 for grade in Grade])
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,10 +76,11 @@ class Scorer:
         others = np.zeros(len(compared.grades))
         if len(alike):
             hashes = self.table.columns[aspect.name][0].vocabulary.hashes
-            scopes = self.table.scopes[self.comparison.left[alike]]
-            values = hashes[np.stack([compared.left[alike], compared.right[alike]])]
-            counts = counted.count(value_hashes(aspect.pool, scopes, values))
-            others[alike] = np.maximum(counts.max(axis=0) - 2, 0)
+            unequal = alike[compared.left[alike] != compared.right[alike]]
+            for pairs, codes in ((alike, compared.left), (unequal, compared.right)):
+                scopes = self.table.scopes[self.comparison.left[pairs]]
+                counts = counted.count(value_hashes(aspect.pool, scopes, hashes[codes[pairs]]))
+                others[pairs] = np.maximum(others[pairs], counts - 2)
         return others
 
     def weigh(self, statistics: Statistics) -> Weighed:
@@ -108,14 +112,11 @@ class Scorer:
         frequency = self.frequency[aspect.name]
         if Grade.SHARED in aspect.chances:
             person[: Grade.VARIANT] = person[: Grade.VARIANT].sum()
-        by_chance = np.where(
-            grades <= Grade.SHARED, frequency, np.maximum(strangers[grades], frequency)
-        )
-        points = np.log2(person[grades] / by_chance)
-        # Agreeing never counts against a pair, nor differing for it.
-        points = np.where(grades <= Grade.INITIAL, np.maximum(points, 0), points)
-        points = np.where(grades == Grade.DIFFERENT, np.minimum(points, 0), points)
-        return np.where(grades == Grade.MISSING, 0, points * aspect.weight)
+        # For equal values, only their frequency tells how often strangers share them.
+        strangers[: Grade.VARIANT] = 0
+        points = np.log2(person.take(grades) / np.maximum(strangers.take(grades), frequency))
+        np.clip(points, _FEWEST_POINTS.take(grades), _MOST_POINTS.take(grades), out=points)
+        return np.asarray(points * aspect.weight)
 
 
 def _shared(aspect: Aspect, share: float, grades: Indexes, ratio: Floats) -> Floats | float:
@@ -128,7 +129,8 @@ def _shared(aspect: Aspect, share: float, grades: Indexes, ratio: Floats) -> Flo
         shares[Grade.TYPO : Grade.DIFFERENT] = max(share, 0.1)  # like names make like addresses
     elif aspect.kind == "phone":
         shares[Grade.SAME] *= _MOBILE_SHARE
-    return np.asarray(np.log2(shares[grades] * ratio + (1 - shares[grades])))
+    shares = shares.take(grades)
+    return np.asarray(np.log2(shares * ratio + (1 - shares)))
 
 
 def _count_groups_once(table: Table, points: dict[str, Floats]) -> None:

@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy
 from itertools import islice, repeat
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -74,12 +74,20 @@ class Table:
             for column in columns
             if column.kind in ("street", "phone", "mobile", "website")
         ]
-        mixed = hashing.mix(salt, self.scopes, *(column.hashes for column in columns), *details)
+        values = [c.reduced(joined) if c.kind == "company" else c.hashes for c in columns]
+        mixed = hashing.mix(salt, self.scopes, *values, *details)
         return np.where(np.all([column.filled for column in columns], axis=0), mixed, np.uint64(0))
 
 
 def _exact_detail(detail: str | tuple[str, str, str] | None) -> str:
     return detail[1] if isinstance(detail, tuple) else detail or ""
+
+
+class _Readings(NamedTuple):
+    """The normal form of each distinct typed value, and the details of those that have one."""
+
+    values: dict[str, str]
+    details: dict[str, Hashable]
 
 
 class _Slot:
@@ -95,15 +103,15 @@ class _Slot:
         self.codes.fromlist([pool.setdefault(text, len(pool)) if text else 0 for text in texts])
         self.detail_codes.fromlist([known.setdefault(d, len(known)) if d else 0 for d in details])
 
-    def read(self, typed: Sequence[str], readings: Mapping[str, tuple[str, Hashable]]) -> None:
+    def read(self, typed: Sequence[str], readings: _Readings) -> None:
         """Add typed values, given the reading of each distinct one."""
         pool, known = self.pool, self.details
-        codes = {text: pool.setdefault(value, len(pool)) for text, (value, _) in readings.items()}
-        self.codes.fromlist(list(map(codes.__getitem__, typed)))
-        details = {t: known.setdefault(d, len(known)) for t, (v, d) in readings.items() if d and v}
-        if details:
+        values = map(readings.values.__getitem__, typed)
+        self.codes.fromlist([pool.setdefault(value, len(pool)) for value in values])
+        if readings.details:
+            details = {t: known.setdefault(d, len(known)) for t, d in readings.details.items()}
             self._pad(len(self.codes) - len(typed))
-            self.detail_codes.fromlist(list(map(details.get, typed, repeat(0))))  # type: ignore[arg-type]
+            self.detail_codes.fromlist([details.get(text, 0) for text in typed])
 
     def _pad(self, size: int) -> None:
         self.detail_codes.extend(repeat(0, size - len(self.detail_codes)))
@@ -147,11 +155,11 @@ class _Reader:
     def read(self, rows: list[Row]) -> None:
         scopes, *values = zip(*rows, strict=True)
         typed = {
-            field: [value if type(value) is str else normalise.as_text(value) for value in column]
+            field: _texts(column)
             for field, column in zip(self.rules.field_names, values, strict=True)
         }
         self.scope.extend("" if scope is None else str(scope) for scope in scopes)
-        done: dict[str, dict[str, tuple[str, Hashable]]] = {}
+        done: dict[str, _Readings] = {}
         for slot in self.slots:
             field = slot.rule.field
             if field not in done:
@@ -159,7 +167,7 @@ class _Reader:
             readings = done[field]
             if slot.rule.kind == "email" and slot.owner in ("email_domain", "website"):
                 domain = self.profile.email_domain
-                readings = {text: (domain(value), None) for text, (value, _) in readings.items()}
+                readings = _Readings({t: domain(value) for t, value in readings.values.items()}, {})
             slot.read(typed[field], readings)
         if self.name_slots:
             self._read_names(typed, len(rows))
@@ -169,16 +177,16 @@ class _Reader:
             return normalise.undescribed
         return self.profile.readers.get(rule.kind, joined)
 
-    def _read_names(self, typed: Mapping[str, list[str]], size: int) -> None:
+    def _read_names(self, typed: Mapping[str, Sequence[str]], size: int) -> None:
         fields = [self._name_field(self.name_rules.get(kind), typed, size) for kind in NAME_KINDS]
         genders = [""] * size
         for kind, read in _GENDER_READERS.items():
             for rule in self.rules.fields:
                 if rule.kind == kind and rule.weight:
-                    found = _readings(typed[rule.field], read, rule, placeholders=False)
-                    if any(gender for gender, _ in found.values()):
+                    found = _readings(typed[rule.field], read, rule, placeholders=False).values
+                    if any(found.values()):
                         pairs = zip(genders, typed[rule.field], strict=True)
-                        genders = [gender or found[text][0] for gender, text in pairs]
+                        genders = [gender or found[text] for gender, text in pairs]
         *parts, given, family = zip(*map(person_names.read_name, *fields, genders), strict=True)
         spellings = {"first_name": given, "last_name": family}
         for part, texts in zip(NAME_PARTS, parts, strict=True):
@@ -187,7 +195,7 @@ class _Reader:
 
     @staticmethod
     def _name_field(
-        rule: FieldRule | None, typed: Mapping[str, list[str]], size: int
+        rule: FieldRule | None, typed: Mapping[str, Sequence[str]], size: int
     ) -> Iterable[str]:
         """A name field as it was typed, without the values to ignore."""
         if rule is None:
@@ -209,24 +217,29 @@ class _Reader:
         return columns
 
 
+def _texts(values: Sequence[Any]) -> Sequence[str]:
+    return [value if type(value) is str else normalise.as_text(value) for value in values]
+
+
 def _readings(
     typed: Sequence[str], read: Reader, rule: FieldRule, placeholders: bool = True
-) -> dict[str, tuple[str, Hashable]]:
-    """The normal form and the detail of each distinct value."""
+) -> _Readings:
     checked = placeholders and rule.kind not in normalise.UNCHECKED
     is_placeholder = placeholder_test(rule.kind)
-    readings: dict[str, tuple[str, Hashable]] = {}
-    for text in dict.fromkeys(typed):
-        value = normalise.as_text(text)
-        found = "" if not value or (checked and is_placeholder(value)) else read(value)
-        readings[text] = found if isinstance(found, tuple) else (found, None)
-    if rule.ignore:
-        ignored = {
-            found[0] if isinstance(found, tuple) else found for found in map(read, rule.ignore)
-        }
-        # An entry that starts with "@" stands for every address at that domain.
-        domains = tuple(entry.lower() for entry in rule.ignore if entry.startswith("@"))
-        for text, (value, _) in readings.items():
-            if value in ignored or value.endswith(domains):
-                readings[text] = "", None
-    return readings
+    ignored = {each[0] if isinstance(each, tuple) else each for each in map(read, rule.ignore)}
+    # An entry that starts with "@" stands for every address at that domain.
+    domains = tuple(entry.lower() for entry in rule.ignore if entry.startswith("@"))
+    values, details = dict.fromkeys(typed, ""), {}
+    for text in values:
+        value = text.strip() if len(text) <= normalise.MAX_LENGTH else normalise.as_text(text)
+        if not value or (checked and is_placeholder(value)):
+            continue
+        found, detail = read(value), None
+        if isinstance(found, tuple):
+            found, detail = found
+        if not found or (rule.ignore and (found in ignored or found.endswith(domains))):
+            continue
+        values[text] = found
+        if detail:
+            details[text] = detail
+    return _Readings(values, details)

@@ -45,15 +45,18 @@ def nickname_pairs() -> frozenset[tuple[str, str]]:
 
 
 @cache
+def related_pairs() -> frozenset[tuple[str, str]]:
+    """Each name with its nicknames and with its forms in other languages, in both orders."""
+    lines = _lines("translated_names.txt.gz")
+    pairs = {(name, other) for name, *others in lines for other in others}
+    return nickname_pairs() | pairs | {(other, name) for name, other in pairs}
+
+
+@cache
 def related_names() -> dict[str, frozenset[str]]:
-    """Each name with its nicknames, its full forms, and its forms in other languages."""
     related = defaultdict(set)
-    for one, two in nickname_pairs():
+    for one, two in related_pairs():
         related[one].add(two)
-    for name, *others in _lines("translated_names.txt.gz"):
-        for other in others:
-            related[name].add(other)
-            related[other].add(name)
     return {name: frozenset(others) for name, others in related.items()}
 
 

@@ -14,7 +14,7 @@ from merge_rules.matching.columns import Column
 from merge_rules.matching.compare import Compared, Comparison, graded
 from merge_rules.matching.facts import Facts, Reasons, Safeguards
 from merge_rules.matching.hashing import Flags, Hashes, Indexes
-from merge_rules.matching.keys import anchored, key, reduced
+from merge_rules.matching.keys import anchored, first_letters, key
 from merge_rules.matching.normalise import Reader
 from merge_rules.matching.rules import Confidence, FieldRule, MatchRules
 from merge_rules.matching.statistics import Statistics
@@ -94,8 +94,8 @@ class Profile:
             if aspect.kind in ("company", "text"):
                 columns = table.columns[name]
                 for family, reduce in (("start", _start), ("sound", _sound)):
-                    yield [key(table, f"{name} {family}", reduced(c, reduce)) for c in columns]
-                starts = [reduced(column, lambda text: text[:3]) for column in columns]
+                    yield [key(table, f"{name} {family}", c.reduced(reduce)) for c in columns]
+                starts = [column.reduced(first_letters) for column in columns]
                 yield from anchored(table, ("postal_code", "city"), starts)
 
     # Comparing

@@ -1,20 +1,21 @@
 """Recognise a person's name in another form: swapped, in another script, or with other surnames."""
 
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from merge_rules.matching.aspects import Grade
-from merge_rules.matching.columns import Column
+from merge_rules.matching.columns import Objects
 from merge_rules.matching.compare import Compared, Comparison, graded
-from merge_rules.matching.hashing import Flags, Indexes
-from merge_rules.matching.person_names import Spelling, consonants
+from merge_rules.matching.hashing import Indexes
+from merge_rules.matching.person_names import Spelling, sounds
 
 if TYPE_CHECKING:
     from merge_rules.matching.table import Table
 
 #: Their letters do not say how a name is written in Latin ones: 陳 is Chen, Chan, Tan or Chin.
-_UNPREDICTABLE = ("CJK", "HANGUL", "THAI")
+_UNPREDICTABLE = {"CJK", "HANGUL", "THAI"}
 
 
 def regrade(table: "Table", comparison: Comparison) -> None:
@@ -65,52 +66,54 @@ def _includes(
     )
 
 
+def scripts_of(table: "Table", records: Indexes) -> Objects:
+    """The script of each record's name, with "" for Latin letters."""
+    found = np.full(len(records), "", object)
+    for part in ("last_name", "first_name"):
+        (column,) = table.columns[part]
+        (at,) = np.nonzero(column.detail_codes[records])
+        used, positions = np.unique(column.detail_codes[records[at]], return_inverse=True)
+        scripts = np.array([spelling.script for spelling in column.details[used]], object)[
+            positions
+        ]
+        found[at] = np.where(scripts == "", found[at], scripts)
+    return found
+
+
 def _other_scripts(table: "Table", comparison: Comparison) -> None:
     """Compare names in two scripts by their sound, and names in Chinese characters by those."""
     (given,), (family,) = table.columns["first_name"], table.columns["last_name"]
-    left, right = comparison.left, comparison.right
-    (at,) = np.nonzero(_is_foreign(given, left, right) | _is_foreign(family, left, right))
-    if not len(at):
-        return
     first, last = comparison.aspects["first_name"], comparison.aspects["last_name"]
-    personal = np.zeros(len(left), bool)
+    if not any(each and each.written for column in (given, family) for each in column.details):
+        return
+    sides = (comparison.left, comparison.right)
+    one, two = (scripts_of(table, side) for side in sides)
+
+    (at,) = np.nonzero((one == "CJK") & (two == "CJK") & ~comparison.swapped)
+    details = (column.details_of(side[at]) for side in sides for column in (family, given))
+    for pair, *spellings in zip(at.tolist(), *details, strict=True):
+        family_a, given_a, family_b, given_b = map(_written, spellings)
+        if family_a + given_a == family_b + given_b:
+            # One of them may have been split in the wrong place.
+            if family_a != family_b:
+                first.grades[pair] = last.grades[pair] = Grade.SAME
+        elif first.grades[pair] < Grade.SIMILAR and given_a != given_b:
+            first.grades[pair] = Grade.SIMILAR
+
+    (at,) = np.nonzero(one != two)
+    personal = np.zeros(len(one), bool)
     for name in comparison.aspects.keys() & {"email", "phone"}:
         personal |= comparison.aspects[name].grades == Grade.SAME
-    one, two = (
-        zip(*(read(c, side[at]) for c in (given, family) for read in _READ), strict=True)
-        for side in (left, right)
-    )
-    for pair, a, b in zip(at.tolist(), one, two, strict=True):
-        scripts = {_script(a[1], a[3]), _script(b[1], b[3])}
-        if scripts == {"CJK"}:
-            if _written(a[3]) + _written(a[1]) == _written(b[3]) + _written(b[1]):
-                first.grades[pair] = last.grades[pair] = Grade.SAME
-            elif (
-                first.grades[pair] < Grade.SIMILAR and a[1] != b[1] and not comparison.swapped[pair]
-            ):
-                first.grades[pair] = Grade.SIMILAR
-        elif len(scripts) > 1:
-            unknown = personal[pair] and not scripts.isdisjoint(_UNPREDICTABLE)
-            swapped = _sound_alike(a[0], b[2]) and _sound_alike(a[2], b[0])
-            for compared, part in ((first, 0), (last, 2)):
-                if Grade.SIMILAR <= compared.grades[pair] <= Grade.DIFFERENT:
-                    if swapped or _sound_alike(a[part], b[part]):
-                        compared.grades[pair] = Grade.VARIANT
-                    elif unknown:
-                        compared.grades[pair] = Grade.MISSING
-
-
-_READ = (Column.texts_of, Column.details_of)
-
-
-def _is_foreign(column: Column, left: Indexes, right: Indexes) -> Flags:
-    """Whether either record of each pair has this name in other than Latin letters."""
-    foreign = np.array([bool(spelling and spelling.script) for spelling in column.details])
-    return np.asarray(foreign[column.detail_codes[left]] | foreign[column.detail_codes[right]])
-
-
-def _script(given: Spelling | None, family: Spelling | None) -> str:
-    return (given.script if given else "") or (family.script if family else "")
+    texts = (column.texts_of(side[at]) for side in sides for column in (given, family))
+    for pair, given_a, family_a, given_b, family_b in zip(at.tolist(), *texts, strict=True):
+        swapped = _sound_alike(given_a, family_b) and _sound_alike(family_a, given_b)
+        for compared, a, b in ((first, given_a, given_b), (last, family_a, family_b)):
+            if not Grade.SIMILAR <= compared.grades[pair] <= Grade.DIFFERENT:
+                continue
+            if swapped or _sound_alike(a, b):
+                compared.grades[pair] = Grade.VARIANT
+            elif personal[pair] and {one[pair], two[pair]} & _UNPREDICTABLE:
+                compared.grades[pair] = Grade.MISSING
 
 
 def _written(spelling: Spelling | None) -> str:
@@ -118,11 +121,17 @@ def _written(spelling: Spelling | None) -> str:
 
 
 def _sound_alike(a: str, b: str) -> bool:
-    one, two = consonants(a), consonants(b)
-    # The Arabic article is often left out in Latin letters.
-    if len(one) != len(two) and min(len(one), len(two)) > 1:
-        one, two = one.removeprefix("l"), two.removeprefix("l")
-    return bool(a and b) and one == two and (bool(one) or a[0] == b[0] or a[-1] == b[-1])
+    if not a or not b:
+        return False
+    one, two = sounds(a), sounds(b)
+    if common := one & two:
+        return any(common) or a[0] == b[0] or a[-1] == b[-1]
+    # The Arabic article and the Greek ending are often left out in Latin letters.
+    return any(
+        len(short) > 1 and long in (f"l{short}", f"{short}s")
+        for pair in product(one, two)
+        for short, long in (pair, pair[::-1])
+    )
 
 
 def _unswap(table: "Table", first: Compared, last: Compared) -> Indexes:

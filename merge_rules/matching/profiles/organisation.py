@@ -22,7 +22,7 @@ from merge_rules.matching.company_names import GENERIC_WORDS, Registration, word
 from merge_rules.matching.compare import Compared, graded
 from merge_rules.matching.facts import Facts, Safeguards
 from merge_rules.matching.hashing import Flags, Hashes, Indexes
-from merge_rules.matching.keys import key, reduced
+from merge_rules.matching.keys import first_letter, key
 from merge_rules.matching.profiles.base import NAMES_DIFFER, Profile
 from merge_rules.matching.rules import Confidence
 from merge_rules.matching.statistics import Statistics, total_hashes, value_hashes
@@ -45,7 +45,6 @@ _SHARED_BY = {
 #: A table is taken to hold at least this many names when a word's rarity is worked out.
 _LEAST_NAMES = 1000
 _GENERIC_RARITY = 0.15
-_KEY_WORDS = 3
 
 
 class OrganisationProfile(Profile):
@@ -90,7 +89,7 @@ class OrganisationProfile(Profile):
 
     def holders(self, table: "Table") -> Hashes:
         """Names with one first letter count as one holder, so that acronyms and typos do."""
-        return reduced(table.columns["company"][0], lambda name: name[:1])
+        return table.columns["company"][0].reduced(first_letter)
 
     def other_counts(self, table: "Table") -> Iterator[Hashes]:
         """Each word once for every different name that has it."""
@@ -103,9 +102,9 @@ class OrganisationProfile(Profile):
     def keys(self, table: "Table") -> Iterator[list[Hashes]]:
         yield from super().keys(table)
         yield [
-            key(table, "company word", reduced(column, partial(_key_word, number)))
+            key(table, "company word", column.reduced(word))
             for column in table.columns["company"]
-            for number in range(_KEY_WORDS)
+            for word in _KEY_WORDS
         ]
 
     def grade(
@@ -136,7 +135,8 @@ class OrganisationProfile(Profile):
         return result
 
     def floors(self, facts: Facts) -> dict[Confidence, Flags]:
-        return {Confidence.POSSIBLE: facts.are("company", Grade.SAME) & _own_domain(facts)}
+        related = _same_website(facts) | facts.agree("company")
+        return {Confidence.POSSIBLE: related & _own_domain(facts)}
 
     def safeguards(self, facts: Facts) -> Safeguards:
         names = facts.columns("company")[:1]
@@ -187,6 +187,9 @@ class OrganisationProfile(Profile):
 def _key_word(number: int, name: str) -> str:
     words = [word for word in word_list(name) if word not in GENERIC_WORDS and len(word) > 1]
     return words[number] if number < len(words) else ""
+
+
+_KEY_WORDS = [partial(_key_word, number) for number in range(3)]
 
 
 def _rarity(
@@ -251,9 +254,14 @@ def _two_people(facts: Facts) -> Flags:
     def personal(*addresses: str) -> bool:
         return not any(map(emails.is_role_inbox, addresses))
 
-    sites = facts.any_of(
+    unsettled = facts.differ("email") & ~_same_website(facts)
+    return facts.where(unsettled, personal, *facts.columns("email"))
+
+
+def _same_website(facts: Facts) -> Flags:
+    """Both records give the domain as their website, and not just in an email address."""
+    return facts.any_of(
         grades == Grade.SAME
-        for a, b, grades in facts.crosswise("website")
-        if a.kind == b.kind == "website"
+        for one, two, grades in facts.crosswise("website")
+        if one.kind == two.kind == "website"
     )
-    return facts.where(facts.differ("email") & ~sites, personal, *facts.columns("email"))

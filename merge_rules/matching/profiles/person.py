@@ -8,12 +8,11 @@ import numpy as np
 from jellyfish import metaphone
 
 from merge_rules.marking import gettext_noop as _
-from merge_rules.matching import hashing
 from merge_rules.matching.aspects import DEFAULTS, NAME_PARTS, Aspect, Grade
 from merge_rules.matching.compare import Comparison
 from merge_rules.matching.facts import Facts, Reasons, Safeguards
 from merge_rules.matching.hashing import Flags, Hashes
-from merge_rules.matching.keys import anchored, key
+from merge_rules.matching.keys import anchored, first_letter, first_letters, key
 from merge_rules.matching.profiles import name_forms, person_safeguards
 from merge_rules.matching.profiles.base import Profile
 from merge_rules.matching.rules import Confidence, MatchRules
@@ -45,7 +44,7 @@ class PersonProfile(Profile):
     def holders(self, table: "Table") -> Hashes:
         """A person's initials, in either order."""
         (first,), (last,) = table.columns["first_name"], table.columns["last_name"]
-        letters = hashing.of_texts(text[:1] for text in first.vocabulary.texts)
+        letters = first.vocabulary.reduced(first_letter)
         return np.where(
             first.filled & last.filled, letters[first.codes] + letters[last.codes], _NONE
         )
@@ -59,11 +58,9 @@ class PersonProfile(Profile):
 
     def keys(self, table: "Table") -> Iterator[list[Hashes]]:
         (first,), (last,) = table.columns["first_name"], table.columns["last_name"]
-        sounds = hashing.of_texts(metaphone(text) or text for text in first.vocabulary.texts)
-        one, two = sounds[first.codes], sounds[last.codes]
+        one, two = first.reduced(_sound), last.reduced(_sound)
         yield [key(table, "name", np.minimum(one, two), np.maximum(one, two))]
-        starts = hashing.of_texts(text[:3] for text in first.vocabulary.texts)
-        parts = [starts[first.codes], starts[last.codes]]
+        parts = [first.reduced(first_letters), last.reduced(first_letters)]
         yield from anchored(table, _WITH_A_NAME, parts)
         # The domain of a work address stands in for a missing company.
         employed = np.any([column.filled for column in table.columns.get("company", ())], axis=0)
@@ -88,3 +85,7 @@ class PersonProfile(Profile):
     def safeguards(self, facts: Facts) -> Safeguards:
         found = person_safeguards.safeguards(facts)
         return replace(found, conflicts=self.common_conflicts(facts) | found.conflicts)
+
+
+def _sound(name: str) -> str:
+    return metaphone(name) or name

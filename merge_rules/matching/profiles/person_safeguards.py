@@ -13,16 +13,16 @@ from rapidfuzz.distance import OSA
 
 from merge_rules.marking import gettext_noop as _
 from merge_rules.matching.aspects import Grade
-from merge_rules.matching.columns import Column
 from merge_rules.matching.compare import is_shared
-from merge_rules.matching.emails import Owner, owner_of
+from merge_rules.matching.emails import Owner, is_misspelt, owner_of
 from merge_rules.matching.facts import Facts, Reasons, Safeguards
 from merge_rules.matching.grade import is_typo
 from merge_rules.matching.hashing import Flags, Indexes
 from merge_rules.matching.person_names import COUPLE, Spelling
 from merge_rules.matching.profiles.base import NAMES_DIFFER
+from merge_rules.matching.profiles.mobiles import Mobiles
+from merge_rules.matching.profiles.name_forms import scripts_of
 from merge_rules.matching.statistics import value_hashes
-from merge_rules.phones import Phone, line_type
 from merge_rules.word_lists import given_names, nickname_pairs, related_names
 
 #: The endings of a man's and a woman's form of one surname.
@@ -30,6 +30,8 @@ _GENDERED = re.compile(
     r"(.{2,})(?:(ov|ev|in) \1\2a|([sc]k)(?:i|y|iy|ii) \1\3a(?:ya|ia)?|(?:a|e[kc]|) \1[kc]?ova"
     r"|y \1a|os \1ou|[ia]s \1[ia]|son \1dottir|(?:as|is|us) \1(?:iene|[aiu]?[iy]?te))"
 )
+_DOUBLED = re.compile(r"([^aeiou])(?=\1)")
+_VIETNAMESE = re.compile("[đơư\u1ea0-\u1ef9]")
 _UMLAUTS = re.compile(r"(?<=[aou])e")
 
 
@@ -46,11 +48,11 @@ class _Likeness(IntEnum):
 
 def safeguards(facts: Facts) -> Safeguards:
     owner = _email_owners(facts)
-    email, identified = owner > Owner.OTHERS, facts.same("identifier")
-    phones = _Phones(facts)
+    email, identified = (owner > Owner.OTHERS) | _misspelt_email(facts), facts.same("identifier")
+    mobiles = Mobiles(facts)
     same_first = facts.are("first_name", Grade.SAME)
     # Looking up a numbering plan is slow, and an own email with the same name needs no more.
-    mobile = phones.same_mobile(~(email & same_first & facts.same("last_name")))
+    mobile = mobiles.same(~(email & same_first & facts.same("last_name")))
     born = _same_birthdate(facts)
     placed = facts.agree("phone") | facts.agree("street")
     nameless = facts.holders("first_name", "last_name") == 0
@@ -67,10 +69,13 @@ def safeguards(facts: Facts) -> Safeguards:
     same_last = facts.are("last_name", Grade.SAME)
     last = same_last | (facts.agree("last_name") & (email | theirs | placed))
     # Last names change, while an address goes on spelling the old one.
-    named = first & (last | (proofs > 1)) | (same_first & (owner >= Owner.INITIAL_AND_SURNAME))
+    renamed = (first & (proofs > 1)) | (same_first & (owner >= Owner.INITIAL_AND_SURNAME))
+    named = (first & last) | _may_be_renamed(facts, renamed & ~last)
     # Some records lack part of the name, or all of it.
     no_first = facts.are("first_name", Grade.MISSING)
-    named |= no_first & ((proofs > 1) & ~facts.differ("last_name") | (same_last & spelt_out))
+    named |= no_first & (
+        (proofs > 1) & ~facts.differ("last_name") | (same_last & (owner > Owner.UNSTATED))
+    )
     named |= nameless & (email | identified)
 
     # Strangers share a name and a date of birth now and then.
@@ -82,7 +87,7 @@ def safeguards(facts: Facts) -> Safeguards:
             _("The genders or salutations differ."): _genders_differ(facts),
             _("One record names a couple or a family."): _one_is_a_couple(facts),
             _("The phone extensions differ."): facts.extensions_differ(),
-            _("The mobile numbers differ."): phones.other_mobiles(),
+            _("The mobile numbers differ."): mobiles.differ(),
             _("They name different organisations."): nameless & facts.differ("company"),
         },
         gaps={
@@ -96,7 +101,7 @@ def safeguards(facts: Facts) -> Safeguards:
             ): ~personal & ~born,
             _("They may be namesakes."): ~personal & born,
         },
-        proven=(nameless | (same_first & same_last)) & (email | theirs),
+        proven=email | theirs,
     )
 
 
@@ -132,6 +137,22 @@ def _name_conflicts(facts: Facts, likeness: Indexes) -> Reasons:
     }
 
 
+def _may_be_renamed(facts: Facts, pairs: Flags) -> Flags:
+    """Those of these pairs in which it is really the surname that differs or is missing.
+
+    With the family name typed first, Zhou Ming and Zhou Hong are siblings. With the first of two
+    surnames read as a middle name, Luis Ortega Ruiz and Luis Ortega Sanz are father and son.
+    """
+
+    def are_given_names(first: str, other: str, middle: str, same: str) -> bool:
+        known = given_names()
+        inner = middle if middle == same and len(middle) > 1 else ""
+        return bool(known.get(first) or known.get(other)) and (not inner or bool(known.get(inner)))
+
+    columns = (*facts.table.columns["first_name"], *facts.table.columns["middle_name"])
+    return facts.where(pairs, are_given_names, *columns) | (pairs & ~facts.differ("last_name"))
+
+
 def _first_name_likeness(facts: Facts) -> Indexes:
     found = np.full(len(facts.left), _Likeness.UNSURE, np.int8)
     compared = facts.comparison.aspects["first_name"]
@@ -147,6 +168,10 @@ def _first_name_likeness(facts: Facts) -> Indexes:
     scopes = facts.table.scopes[facts.left[at[slips]]]
     borne = facts.statistics.count(value_hashes("name", scopes, hashes)).all(axis=0)
     found[at[slips][borne]] = _Likeness.UNSURE
+    # Without vowels or tones, one letter is often all that tells two names apart.
+    for side in (facts.left, facts.right):
+        foreign = ~np.isin(scripts_of(facts.table, side[at[slips]]), ("", "CYRILLIC", "GREEK"))
+        found[at[slips][foreign]] = _Likeness.UNSURE
     found[facts.differ("first_name") & (found > _Likeness.UNSURE)] = _Likeness.UNSURE
     return found
 
@@ -160,6 +185,9 @@ def _likeness(a: str, b: str) -> _Likeness:
     if (a, b) in nickname_pairs() and (not close or min(len(a), len(b)) <= 3 or a in b or b in a):
         return _Likeness.ONE_NAME
     if a in known and b in known:
+        # No parents call their twins Philip and Phillip.
+        if known[a] and known[a] == known[b] and _DOUBLED.sub("", a) == _DOUBLED.sub("", b):
+            return _Likeness.ONE_NAME
         if len(a) != len(b) and _UMLAUTS.sub("", a) == _UMLAUTS.sub("", b):
             return _Likeness.UNSURE
         # Bob and Rob may both be Robert.
@@ -177,12 +205,14 @@ def _written_apart(*spellings: Spelling | None) -> bool:
         return False
     if (given_a.script or family_a.script) != (given_b.script or family_b.script):
         return False
-    # A record without any mark may just have lost them all.
-    marked = (given_a.written or family_a.written) and (given_b.written or family_b.written)
-    both = family_a.written and family_b.written and family_a.words == family_b.words
-    return bool(marked and given_a.written != given_b.written) or bool(
-        both and family_a.script and family_a.written != family_b.written
-    )
+    if given_a.written and given_b.written and given_a.written != given_b.written:
+        return True
+    if family_a.script and family_b.script:
+        return family_a.written != family_b.written
+    # Accents are often left out. But in a Vietnamese name that has some, no mark is a tone too.
+    one, two = given_a.written + family_a.written, given_b.written + family_b.written
+    toned = bool(one and two and _VIETNAMESE.search(one + two))
+    return toned and given_a.written != given_b.written
 
 
 def _double_names_differ(one: Spelling | None, two: Spelling | None) -> bool:
@@ -261,6 +291,19 @@ def _owner(
     return owner_of(address, {given, given_too} - {""}, surnames - {""})
 
 
+def _misspelt_email(facts: Facts) -> Flags:
+    found = facts.are("email", Grade.TYPO) & facts.same("first_name") & facts.same("last_name")
+    if found.any():
+        compared, columns = facts.comparison.aspects["email"], facts.table.columns
+        addresses = columns["email"][0].vocabulary.texts
+        names = (
+            columns[part][0].texts_of(facts.left[found]) for part in ("first_name", "last_name")
+        )
+        one, two = addresses[compared.left[found]], addresses[compared.right[found]]
+        found[found] = list(map(is_misspelt, one, two, *names))
+    return found
+
+
 def _same_birthdate(facts: Facts) -> Flags:
     """The first of January usually means that only the year is known."""
 
@@ -268,79 +311,3 @@ def _same_birthdate(facts: Facts) -> Flags:
         return any(len(date) > 5 and date[4:] != "0101" for date in dates)
 
     return facts.where(facts.same("birthdate"), is_a_day, *facts.columns("birthdate"))
-
-
-class _Phones:
-    """Which numbers are mobiles: by their country's numbering plan, or else by their field."""
-
-    def __init__(self, facts: Facts) -> None:
-        self.facts = facts
-        self.crosswise = facts.crosswise("phone")
-        self.countries = facts.table.columns.get("country", [])[:1]
-
-    def same_mobile(self, wanted: Flags) -> Flags:
-        """Those of the wanted pairs that share a mobile number which nobody else uses."""
-        facts, found = self.facts, self.facts.none()
-        for one, two, grades in self.crosswise:
-            (at,) = np.nonzero(wanted & ~found & (grades <= Grade.SHARED))
-            if not len(at):
-                continue
-            left, right = facts.left[at], facts.right[at]
-            types = np.array([self._types(one, left), self._types(two, right)])
-            by_field = "mobile" in (one.kind, two.kind)
-            mobile = (types == "mobile").any(axis=0) | by_field
-            mobile &= np.isin(types, ("mobile", "")).all(axis=0)
-            found[at] = mobile & ~is_shared(
-                facts.table, facts.statistics, "phone", left, one.codes[left]
-            )
-        return found
-
-    def other_mobiles(self) -> Flags:
-        """Each record has a mobile number that the other lacks."""
-        facts = self.facts
-        unmatched = []
-        for side, records in enumerate((facts.left, facts.right)):
-            for column in facts.columns("phone"):
-                matched = facts.any_of(
-                    self._alike(*each) for each in self.crosswise if each[side] is column
-                )
-                unmatched.append((side, column, records, (column.codes[records] != 0) & ~matched))
-        found = facts.any_of(some for side, _c, _r, some in unmatched if side)
-        for wanted in (0, 1):
-            has_one = facts.none()
-            for side, column, records, some in unmatched:
-                if side == wanted and len(at := np.flatnonzero(some & found)):
-                    accepted = ("mobile", "") if column.kind == "mobile" else ("mobile",)
-                    has_one[at] |= np.isin(self._types(column, records[at]), accepted)
-            found = has_one
-        return found
-
-    def _alike(self, one: Column, two: Column, grades: Indexes) -> Flags:
-        """A slip passes, but not at the end: a family's numbers often run in sequence."""
-        found = grades <= Grade.VARIANT
-        (at,) = np.nonzero(grades == Grade.TYPO)
-        numbers = zip(
-            one.texts_of(self.facts.left[at]), two.texts_of(self.facts.right[at]), strict=True
-        )
-        found[at] = [a[:-2] != b[:-2] for a, b in numbers]
-        return np.asarray(found)
-
-    def _types(self, column: Column, records: Indexes) -> list[str]:
-        countries = self.countries[0].texts_of(records) if self.countries else [""] * len(records)
-        return list(
-            map(_line_type, column.texts_of(records), column.details_of(records), countries)
-        )
-
-
-def _line_type(national: str, detail: tuple[str, str, str] | None, country: str) -> str:
-    code, extension, trunk = detail or ("", "", "")
-    if trunk == "1":
-        trunk = ""
-        national = f"1{national}" if code == "86" or country == "cn" else national
-    if (
-        (code == "1" or (not code and country in ("", "us")))
-        and national[0] != "8"
-        and not extension
-    ):
-        return ""
-    return line_type(Phone(code, national, extension, trunk), country)

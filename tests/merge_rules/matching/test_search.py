@@ -8,29 +8,25 @@ from merge_rules.matching import (
     Apart,
     MatchRules,
     Statistics,
-    Table,
     candidate_pairs,
     divide,
     explain_pair,
     explain_pairs,
     find_duplicates,
-    learn,
     stored_keys,
 )
-from tests.merge_rules.matching.people import HOME, RULES, person, rules_with, sets, strangers
+from tests.merge_rules.matching.people import (
+    HOME,
+    RULES,
+    learnt_from,
+    person,
+    rules_with,
+    sets,
+    strangers,
+    table_of,
+)
 
 MIRA = person("Mira Voss", email="mira@a.example")
-
-
-def table_of(records, scopes=None):
-    scopes = scopes or [None] * len(records)
-    rows = [(s, *map(r.get, RULES.field_names)) for s, r in zip(scopes, records, strict=True)]
-    return Table(RULES, rows)
-
-
-def learnt_from(records):
-    table = table_of(records)
-    return learn(table, *candidate_pairs(table))
 
 
 @pytest.mark.parametrize("records", [[], [MIRA], [{}, {}, {}]])
