@@ -27,7 +27,7 @@ _TRACKING = re.compile(r"[?&](?!id=|cid=)[^&]*")
 
 @cache
 def _registered() -> Callable[[str], str | None]:
-    from publicsuffixlist import PublicSuffixList  # type: ignore[import-untyped]
+    from publicsuffixlist import PublicSuffixList
 
     find: Callable[[str], str | None] = PublicSuffixList(accept_unknown=True).privatesuffix
     return find

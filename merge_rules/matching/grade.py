@@ -15,6 +15,7 @@ RESEMBLANCE = 0.8
 
 _DIGITS = re.compile(r"[0-9]+")
 _ROAD = re.compile(r"(?:st|ave|rd|dr|ln|ct|blvd|pl|ter|wy|pkwy)$")
+_DOUBLED = re.compile(r"([^aeiou])(?=\1)")
 _FILLING = re.compile(r"[0-9._-]")
 _ENDING = re.compile(r"(?:[aeiouy]|[nlt]?[ae]|ine|ina)?$")
 
@@ -22,6 +23,11 @@ _ENDING = re.compile(r"(?:[aeiouy]|[nlt]?[ae]|ine|ina)?$")
 def is_typo(a: str, b: str, letters_per_slip: int = 7) -> bool:
     allowed = 1 + min(len(a), len(b)) // letters_per_slip
     return max(len(a), len(b)) > 3 and OSA.distance(a, b, score_cutoff=allowed) <= allowed
+
+
+def differ_by_doubling(a: str, b: str) -> bool:
+    """Whether two names are equal but for doubled consonants, as Philip and Phillip are."""
+    return _DOUBLED.sub("", a) == _DOUBLED.sub("", b)
 
 
 def _is_part(a: str, b: str, least: int) -> bool:
@@ -49,7 +55,8 @@ def first_name(a: str, b: str) -> Grade:
         return Grade.VARIANT
     if is_typo(a, b):
         rhyming = a[1:] == b[1:] and metaphone(a) != metaphone(b)
-        return Grade.SIMILAR if rhyming or (a in known and b in known) else Grade.TYPO
+        two_names = a in known and b in known and not differ_by_doubling(a, b)
+        return Grade.SIMILAR if rhyming or two_names else Grade.TYPO
     if shared == min(len(a), len(b)) > 2:
         return Grade.VARIANT
     return _resemblance(a, b)

@@ -16,7 +16,7 @@ from merge_rules.matching.aspects import Grade
 from merge_rules.matching.compare import is_shared
 from merge_rules.matching.emails import Owner, is_misspelt, owner_of
 from merge_rules.matching.facts import Facts, Reasons, Safeguards
-from merge_rules.matching.grade import is_typo
+from merge_rules.matching.grade import differ_by_doubling, is_typo
 from merge_rules.matching.hashing import Flags, Indexes
 from merge_rules.matching.person_names import COUPLE, Spelling
 from merge_rules.matching.profiles.base import NAMES_DIFFER
@@ -30,7 +30,6 @@ _GENDERED = re.compile(
     r"(.{2,})(?:(ov|ev|in) \1\2a|([sc]k)(?:i|y|iy|ii) \1\3a(?:ya|ia)?|(?:a|e[kc]|) \1[kc]?ova"
     r"|y \1a|os \1ou|[ia]s \1[ia]|son \1dottir|(?:as|is|us) \1(?:iene|[aiu]?[iy]?te))"
 )
-_DOUBLED = re.compile(r"([^aeiou])(?=\1)")
 _VIETNAMESE = re.compile("[đơư\u1ea0-\u1ef9]")
 _UMLAUTS = re.compile(r"(?<=[aou])e")
 
@@ -186,7 +185,7 @@ def _likeness(a: str, b: str) -> _Likeness:
         return _Likeness.ONE_NAME
     if a in known and b in known:
         # No parents call their twins Philip and Phillip.
-        if known[a] and known[a] == known[b] and _DOUBLED.sub("", a) == _DOUBLED.sub("", b):
+        if known[a] and known[a] == known[b] and differ_by_doubling(a, b):
             return _Likeness.ONE_NAME
         if len(a) != len(b) and _UMLAUTS.sub("", a) == _UMLAUTS.sub("", b):
             return _Likeness.UNSURE
