@@ -123,13 +123,15 @@ def remove_members(schema: Schema, keys: Collection[str]) -> set[int]:
     return set_ids
 
 
-def recount(set_ids: Collection[int]) -> None:
+def recount(set_ids: Collection[int], *, keep_queued: bool = False) -> None:
     """Bring sets up to date after a change of members, and close those left with fewer than two.
 
     An approval or a hold was about the earlier members, so such a set is opened for review again.
+    With `keep_queued`, one that waits in a run stays there, and the run reports it as stale.
     """
+    reopening = (State.OPEN, State.HELD) if keep_queued else DuplicateSet.LIVE
     outdated = DuplicateSet.objects.filter(
-        Q(state=State.HELD) | ~Q(fingerprint=""), state__in=DuplicateSet.LIVE
+        Q(state=State.HELD) | ~Q(fingerprint=""), state__in=reopening
     )
     reopened = list(reads.where_in(outdated.values_list("pk", flat=True), "pk", set_ids))
     change(reopened, State.OPEN, run=None, decided_by=None, **NO_APPROVAL)
@@ -157,4 +159,4 @@ def follow_merges(schema: Schema, merges: Mapping[int, Sequence[str]]) -> None:
         changed = remove_members(schema, losers)
         heirs = {merges[merge_of[key]][0]: places[key] for key in losers}
         add_members(schema, [(pk, key) for key, pk in heirs.items() if key not in places])
-        recount(changed)
+        recount(changed, keep_queued=True)
