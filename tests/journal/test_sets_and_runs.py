@@ -37,9 +37,10 @@ def test_a_set_that_loses_a_member_loses_its_approval(a, b, take):
 def test_a_queued_set_that_loses_a_member_is_not_merged(a, b):
     member = make(Patient, name="Ann")
     found = actions.create_set([a, b, member])
-    actions.queue(found)
+    run = actions.queue(found)
     actions.merge([member, make(Patient)], survivor=Patient.objects.last())
-    assert (fresh(found).state, fresh(found).run) == ("open", None)
+    working.take_turn(run.pk)
+    assert (fresh(found).state, run.entries.get().code) == ("held", "stale")
 
 
 @pytest.mark.parametrize("undo", [actions.undo, run_undoing.start_undo])
