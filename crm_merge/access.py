@@ -182,3 +182,19 @@ def outer_pk(schema: Schema, column: str, path: str = "") -> Case | None:
     type_id = ExpressionWrapper(OuterRef(f"{path}content_type_id"), models.IntegerField())
     ours = When(Exact(type_id, schema.content_type.pk), then=Cast(text, kind))
     return Case(ours, output_field=kind)
+
+
+def permissions_to_undo(run: Run) -> tuple[str, ...]:
+    """The permissions, all of them, that undoing this run takes. A reviewed set is one merge."""
+    return ("undo",) if run.kind == Run.Kind.REVIEW else ("undo", "merge_in_bulk")
+
+
+def may_undo_run(user: User, run: Run) -> bool:
+    return all(allowed(user, permission) for permission in permissions_to_undo(run))
+
+
+def require_undo_run(user: User, run: Run) -> None:
+    """Raise PermissionDenied unless the user may see this run and undo it."""
+    for permission in permissions_to_undo(run):
+        require(user, permission)
+    require_run(user, run)

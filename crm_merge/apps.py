@@ -14,10 +14,11 @@ class CrmMergeConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        from crm_merge import checks, dispatch, groups, guards
-        from crm_merge.actions.sweep_timer import SweepTimer
-        from crm_merge.matching import filing
+        from crm_merge import checks, groups, guards
+        from crm_merge.jobs import dispatch
+        from crm_merge.matching import index
         from crm_merge.storage import routing, sqlite
+        from crm_merge.sweep.timer import SweepTimer
 
         routing.install()
         sqlite.install()
@@ -32,7 +33,7 @@ class CrmMergeConfig(AppConfig):
         checks.install()
         post_migrate.connect(groups.create_groups, sender=self)
         # A host's app may be ready before this one or after it.
-        for install in (guards.install, filing.install):
+        for install in (guards.install, index.install):
             registry.registered.connect(install)
             for schema in registry.schemas():
                 install(schema)

@@ -11,7 +11,7 @@ from django.db import IntegrityError
 from merge_rules import Problem
 
 if TYPE_CHECKING:
-    from crm_merge.planning.plan import Plan
+    from crm_merge.merge.plan import Plan
 
 #: The code of a refusal that stands for an unexpected error.
 FAILED = "failed"

@@ -16,8 +16,8 @@ from rest_framework import serializers
 from rest_framework.settings import api_settings
 
 from crm_merge import access
-from crm_merge.actions.checking import Match, check_on_save, report_duplicates
 from crm_merge.matching.columns import nearest_schema
+from crm_merge.matching.on_save import Match, check_on_save, report_duplicates
 from crm_merge.models import Confidence
 
 __all__ = ["DuplicateCheckAdminMixin", "DuplicateCheckFormMixin", "DuplicateCheckSerializerMixin"]

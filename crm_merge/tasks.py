@@ -5,9 +5,12 @@ from typing import Any
 
 from celery import current_task, shared_task
 
-from crm_merge import dispatch
-from crm_merge.actions import run_undoing, scanning, scheduled, sweeping, working
+from crm_merge.actions import scheduled_runs
 from crm_merge.errors import Refused, withholding_error_text
+from crm_merge.jobs import dispatch
+from crm_merge.matching import scan_job
+from crm_merge.runs import run_undo, worker
+from crm_merge.sweep import periodic
 
 logger = logging.getLogger(__name__)
 
@@ -17,7 +20,7 @@ def merge_all(model: str, **options: Any) -> int | None:
     """Start a run, for a host's own beat schedule. Returns its id, or None if it would overlap."""
     message_id = current_task.request.id if current_task else None
     try:
-        return scheduled.start(model, message_id=message_id or "", **options).pk
+        return scheduled_runs.start_scheduled_run(model, message_id=message_id or "", **options).pk
     except Refused as refusal:
         if refusal.code != "overlap":
             raise
@@ -28,22 +31,22 @@ def merge_all(model: str, **options: Any) -> int | None:
 @shared_task(name=dispatch.MERGE_QUEUED, **dispatch.TASK_OPTIONS)
 def merge_queued(run_id: int, nudge: int | None = None) -> None:
     with withholding_error_text(logger, f"A turn of run {run_id}"):
-        working.take_turn(run_id, nudge)
+        worker.take_turn(run_id, nudge)
 
 
 @shared_task(name=dispatch.UNDO_RUN, **dispatch.TASK_OPTIONS)
 def undo_run(undo_id: int, nudge: int | None = None) -> None:
     with withholding_error_text(logger, f"A turn of undo {undo_id}"):
-        run_undoing.take_turn(undo_id, nudge)
+        run_undo.take_turn(undo_id, nudge)
 
 
 @shared_task(name=dispatch.SCAN, **dispatch.TASK_OPTIONS)
 def scan(scan_id: int) -> None:
     with withholding_error_text(logger, f"Scan {scan_id}"):
-        scanning.work_on(scan_id)
+        scan_job.work_on(scan_id)
 
 
 @shared_task(name=dispatch.SWEEP, **dispatch.TASK_OPTIONS)
 def sweep() -> None:
     with withholding_error_text(logger, "The sweep"):
-        sweeping.sweep()
+        periodic.sweep()

@@ -2,33 +2,33 @@
 
 from django.urls import include, path
 
-from crm_merge.review import (
+from crm_merge.views import (
     URL_MODULES,
-    exporting,
-    fixing,
+    export,
     history,
-    listing,
     overview,
-    preview,
+    queue,
     runs,
+    set_detail,
+    set_edit,
 )
 
 app_name = "crm_merge"
 
 urlpatterns = [
     path("", overview.overview, name="overview"),
-    path("sets/", listing.sets, name="sets"),
-    path("sets/bulk/", listing.bulk, name="bulk"),
-    path("sets/<int:pk>/", preview.preview, name="set"),
-    path("sets/<int:pk>/next/", preview.skip, name="skip"),
-    path("sets/<int:pk>/records/", fixing.fix, name="fix"),
-    path("sets/<int:pk>/reopen/", fixing.reopen, name="reopen"),
+    path("sets/", queue.sets, name="sets"),
+    path("sets/bulk/", queue.bulk_action, name="bulk"),
+    path("sets/<int:pk>/", set_detail.preview, name="set"),
+    path("sets/<int:pk>/next/", set_detail.skip, name="skip"),
+    path("sets/<int:pk>/records/", set_edit.fix, name="fix"),
+    path("sets/<int:pk>/reopen/", set_edit.reopen, name="reopen"),
     path("history/", history.history, name="history"),
     path("history/<int:pk>/", history.merge, name="merge"),
     path("history/<int:pk>/undo/", history.undo, name="undo"),
     path("history/<int:pk>/erase/", history.erase, name="erase"),
     *runs.urlpatterns,
-    *exporting.urlpatterns,
+    *export.urlpatterns,
     *(path("", include(module)) for module in URL_MODULES),
     path("api/", include("crm_merge.api.urls")),
 ]

@@ -8,6 +8,7 @@ import hypothesis
 import pytest
 from django.core.management import call_command
 
+from tests.broker import broker  # noqa: F401
 from tests.services import SHARED, Redis, Unavailable, Worker
 
 hypothesis.settings.register_profile(

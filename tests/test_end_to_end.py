@@ -5,7 +5,7 @@ import gzip
 
 import pytest
 
-from crm_merge.actions.resolving import resolve_many
+from crm_merge.actions.merges import resolve_many
 from crm_merge.contacts.models import Contact, ImportedRow
 from crm_merge.registry import get_schema
 

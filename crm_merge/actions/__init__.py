@@ -3,17 +3,19 @@
 Each action takes `user=` and checks that user's permissions itself; `None` is trusted code.
 """
 
-from crm_merge.actions.checking import find_duplicates
-from crm_merge.actions.erasing import erase
-from crm_merge.actions.merging import merge, merge_many, merge_set
-from crm_merge.actions.previewing import preview, preview_set
-from crm_merge.actions.queueing import approve, merge_all, queue
-from crm_merge.actions.resolving import resolve
+from crm_merge.actions.history import erase, preview_undo, undo
+from crm_merge.actions.merges import merge, merge_set, preview, preview_set, resolve
 from crm_merge.actions.rules import save_rules
-from crm_merge.actions.scanning import scan, start_scan
-from crm_merge.actions.sets import create_set, dismiss
-from crm_merge.actions.steering import cancel_run, pause_run, resume_run, retry_run
-from crm_merge.actions.undoing import preview_undo, undo
+from crm_merge.actions.runs import (
+    cancel_run,
+    merge_all,
+    merge_many,
+    pause_run,
+    resume_run,
+    retry_run,
+)
+from crm_merge.actions.scans import find_duplicates, scan, start_scan
+from crm_merge.actions.sets import approve, create_set, dismiss, queue
 
 __all__ = [
     "approve",

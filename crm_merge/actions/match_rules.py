@@ -9,10 +9,10 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from crm_merge import access
-from crm_merge.actions import found_sets
 from crm_merge.errors import Refused
-from crm_merge.matching.effect import Effect, effect_of
-from crm_merge.matching.setup import Setup, checked_rules
+from crm_merge.matching import store_sets
+from crm_merge.matching.config import Setup, checked_rules
+from crm_merge.matching.rule_impact import Effect, effect_of
 from crm_merge.models import Confidence, MatchRuleVersion, MatchSetup
 from crm_merge.registry import get_schema
 from crm_merge.storage import transactions
@@ -54,7 +54,7 @@ def preview_match_rules(
     rules, _settings = _parse(setup, document)
     setup.sample_again()
     setup.use_rules(rules)
-    return effect_of(setup, found_sets.standing(setup.schema), user)
+    return effect_of(setup, store_sets.standing(setup.schema), user)
 
 
 def save_match_rules(

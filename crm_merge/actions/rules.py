@@ -14,10 +14,10 @@ from crm_merge import access
 from crm_merge.access import User
 from crm_merge.errors import Refused
 from crm_merge.models import FieldTag, Rule, RuleSet, RuleVersion
-from crm_merge.planning import overruling
-from crm_merge.planning.overruling import Overruled
-from crm_merge.planning.rules import check_rules, choose_rules
 from crm_merge.registry import get_schema
+from crm_merge.rules import overruled
+from crm_merge.rules.documents import check_rules, choose_rules
+from crm_merge.rules.overruled import Overruled
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import transactions
 from crm_merge.storage.codec import digest
@@ -115,7 +115,7 @@ def risks_to_confirm(
     accepted = [choose_rules(schema).document]
     if rule_set.pk and not active:
         accepted.append(rule_set.latest_version().document)
-    return overruling.new_risks(schema.layout(), document, accepted)
+    return overruled.new_risks(schema.layout(), document, accepted)
 
 
 def _require_confirmation(
@@ -124,7 +124,7 @@ def _require_confirmation(
     if confirmation is None:
         return
     risks = risks_to_confirm(rule_set, checked(rule_set.schema, document), active=active)
-    if risks and confirmation != overruling.confirmation_for(risks):
+    if risks and confirmation != overruled.confirmation_for(risks):
         sentence = _("Overruling a built-in rule needs your confirmation.")
         raise Refused(sentence, code="overrules_built_in")
 

@@ -1,6 +1,6 @@
 """Making duplicate sets, and saying that one is not."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from django.db import transaction
@@ -8,16 +8,18 @@ from django.db.models import Model
 from django.utils.translation import gettext as _
 
 from crm_merge import access
-from crm_merge.actions import runs, states
-from crm_merge.actions.states import State
-from crm_merge.conf import setting
+from crm_merge.actions import merges
 from crm_merge.errors import MergeRefused
+from crm_merge.jobs import dispatch
+from crm_merge.merge.plan import Plan
 from crm_merge.models import Confidence, DuplicateSet, Run, Separation
-from crm_merge.planning.choices import make_request, schema_of
-from crm_merge.planning.members import Members
+from crm_merge.runs import lifecycle
 from crm_merge.schema.schema import Schema
-from crm_merge.storage import separations, sql
-from crm_merge.storage.transactions import atomically
+from crm_merge.sets import dismissals, states
+from crm_merge.sets.create import create_sets
+from crm_merge.sets.merge_request import make_request, schema_of
+from crm_merge.sets.states import State
+from crm_merge.storage import codec, encryption
 
 
 def create_set(records: Iterable[Model], *, user: access.User = None) -> DuplicateSet:
@@ -32,72 +34,6 @@ def create_set(records: Iterable[Model], *, user: access.User = None) -> Duplica
     if isinstance(outcome, MergeRefused):
         raise outcome
     return DuplicateSet.objects.get(pk=outcome)
-
-
-def create_sets(
-    schema: Schema,
-    groups: Sequence[Iterable[Any]],
-    *,
-    origin: str,
-    confidence: str,
-    take_members: bool = True,
-) -> list[int | MergeRefused]:
-    """For each group of keys, its set's id or why it has none. The caller checks permissions.
-
-    A record leaves the open or held set that it was in, unless `take_members` is off.
-    """
-    outcomes: list[int | MergeRefused] = []
-    for batch in sql.chunks(groups, setting("BATCH_SIZE")):
-        outcomes += atomically(lambda: _create(schema, batch, origin, confidence, take_members))  # noqa: B023
-    return outcomes
-
-
-def _create(
-    schema: Schema, groups: Sequence[Iterable[Any]], origin: str, confidence: str, take: bool
-) -> list[int | MergeRefused]:
-    table = schema.table
-    outcomes: dict[int, int | MergeRefused] = {}
-    wanted: dict[int, tuple[Any, ...]] = {}
-    for at, group in enumerate(groups):
-        try:
-            wanted[at] = make_request(schema, group).pks
-        except MergeRefused as refusal:
-            outcomes[at] = refusal
-    members = Members(schema, [pk for pks in wanted.values() for pk in pks], user=None, lock=True)
-    live = states.live_sets(schema, table.keys(members.rows))
-    existing, existing_keys = (
-        states.lock_many(set(live.values())),
-        states.member_keys(live.values()),
-    )
-    new: dict[int, DuplicateSet] = {}
-    taken: set[str] = set()
-    for at, pks in wanted.items():
-        keys = set(table.keys(pks))
-        met = [existing[set_id] for set_id in {live[key] for key in keys & live.keys()}]
-        if unfit := members.refusal(pks):
-            outcomes[at] = unfit
-        elif len(met) == 1 and existing_keys[met[0].pk] == keys and taken.isdisjoint(keys):
-            outcomes[at] = met[0].pk
-            taken |= keys
-        elif keys & taken or any(not take or s.state in (State.QUEUED, State.MERGING) for s in met):
-            sentence = _("One of these records is already in a set that is about to be merged.")
-            outcomes[at] = MergeRefused(sentence, code="busy")
-        else:
-            taken |= keys
-            new[at] = DuplicateSet(
-                content_type=schema.content_type,
-                scope=members.scopes[pks[0]],
-                origin=origin,
-                confidence=confidence,
-                size=len(pks),
-            )
-    keys_of = {at: table.keys(wanted[at]) for at in new}
-    leaving = [key for own in keys_of.values() for key in own if key in live]
-    states.recount(states.remove_members(schema, leaving))
-    DuplicateSet.objects.bulk_create(new.values())
-    states.add_members(schema, [(new[at].pk, key) for at, own in keys_of.items() for key in own])
-    outcomes |= {at: duplicate_set.pk for at, duplicate_set in new.items()}
-    return [outcomes[at] for at in range(len(groups))]
 
 
 def dismiss(
@@ -121,7 +57,7 @@ def dismiss(
 def dismiss_locked(schema: Schema, locked: Sequence[DuplicateSet], user: access.User) -> None:
     keys = states.member_keys(found.pk for found in locked)
     verdicts = [[[schema.table.pk(key)] for key in sorted(own)] for own in keys.values()]
-    separations.record(schema, Separation.Kind.DISMISSED, verdicts)
+    dismissals.record(schema, Separation.Kind.DISMISSED, verdicts)
     settle(locked, State.DISMISSED, decided_by=user)
 
 
@@ -144,6 +80,72 @@ def settle(locked: Sequence[DuplicateSet], state: str, **values: Any) -> None:
     A worker that has claimed one finds its lease gone, and leaves it.
     """
     states.change([found.pk for found in locked], state, run=None, **values)
-    waited = {found.run_id for found in locked if found.state in runs.WAITING}
+    waited = {found.run_id for found in locked if found.state in lifecycle.WAITING}
     for run in Run.objects.filter(pk__in=waited, state__in=Run.ACTIVE):
-        runs.finish(run)
+        lifecycle.finish(run)
+
+
+def approve(
+    duplicate_set: DuplicateSet,
+    *,
+    survivor: Any = None,
+    overrides: Mapping[str, Any] | None = None,
+    collisions: Mapping[str, Any] | None = None,
+    fingerprint: str | None = None,
+    user: access.User = None,
+) -> Plan:
+    """Store a person's choices and the plan that they give, for the next bulk run to merge."""
+    access.require(user, "merge")
+    with transaction.atomic():
+        current = states.lock(duplicate_set, user)
+        if not current.is_live:
+            raise states.not_waiting(current)
+        plan = merges.preview_set(
+            current, survivor=survivor, overrides=overrides, collisions=collisions, user=user
+        )
+        if refusal := plan.refusal(fingerprint):
+            raise refusal
+        states.change(
+            [current.pk],
+            State.QUEUED if current.state in lifecycle.WAITING else State.OPEN,
+            choices=codec.dumps(encryption.encrypt_choices(plan.schema.table, plan.choices)),
+            fingerprint=plan.fingerprint,
+            outline=plan.outline,
+            decided_by=user,
+            expired_leases=0,
+        )
+    return plan
+
+
+def queue(
+    duplicate_set: DuplicateSet,
+    *,
+    survivor: Any = None,
+    overrides: Mapping[str, Any] | None = None,
+    collisions: Mapping[str, Any] | None = None,
+    fingerprint: str | None = None,
+    user: access.User = None,
+) -> Run:
+    """Approve the set and have a worker merge it. The same request again returns the same run."""
+    access.require(user, "merge")
+    with transaction.atomic():
+        current = states.lock(duplicate_set, user)
+        done = current.merge if current.state == State.MERGED else None
+        if done and done.run and fingerprint in (None, done.fingerprint):
+            return done.run
+        plan = approve(
+            current,
+            survivor=survivor,
+            overrides=overrides,
+            collisions=collisions,
+            fingerprint=fingerprint,
+            user=user,
+        )
+        run = current.run if current.state in lifecycle.WAITING else None
+        # It leaves a bulk run, where it could be last in a long line.
+        if run is None or run.kind != Run.Kind.REVIEW or run.state not in Run.ACTIVE:
+            values = {"kind": Run.Kind.REVIEW, "confidence": "", "total": 1}
+            run = lifecycle.start(current.schema, plan.rule_version, user, **values)
+            states.change([current.pk], State.QUEUED, run=run)
+        dispatch.send(dispatch.MERGE_QUEUED, run.pk)
+    return run

@@ -8,7 +8,7 @@ from django.utils.translation import gettext_lazy as _
 
 from crm_merge import access
 from crm_merge.models.base import AboutModel
-from crm_merge.review.pages import as_id
+from crm_merge.views.base import as_id
 
 if TYPE_CHECKING:
     ModelAdmin = admin.ModelAdmin[Any]

@@ -20,7 +20,7 @@ from crm_merge.admin.matching_changes import differences, effect_context
 from crm_merge.admin.matching_forms import Editor
 from crm_merge.admin.sites import register
 from crm_merge.errors import Refused
-from crm_merge.matching.setup import Setup
+from crm_merge.matching.config import Setup
 from crm_merge.models import MatchRuleVersion, MatchSetup, Scan
 from crm_merge.registry import content_types, schemas
 from crm_merge.schema.schema import Schema

@@ -8,10 +8,10 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from crm_merge import access
-from crm_merge.matching.effect import Effect, Outcome, SetChange
-from crm_merge.matching.judging import Found
+from crm_merge.matching.rescore import Found
+from crm_merge.matching.rule_impact import Effect, Outcome, SetChange
 from crm_merge.models import Confidence, MatchSetup
-from crm_merge.queries import naming
+from crm_merge.queries import record_names
 from crm_merge.schema.columns import Column
 from crm_merge.schema.schema import Schema
 from merge_rules.matching import KINDS, MUSTS
@@ -76,8 +76,8 @@ def effect_context(schema: Schema, effect: Effect, user: access.User) -> dict[st
     most = _EXAMPLES if any(access.allowed(user, name) for name in access.SEE_SETS) else 0
     examples = {o: effect.changes[o][:most] for o in _OUTCOMES if effect.count(o)}
     keys = {key for changes in examples.values() for change in changes for key in _keys(change)}
-    records = naming.records_by_key(schema, keys, user)
-    names = dict(zip(records, naming.names_of(records.values()), strict=True))
+    records = record_names.records_by_key(schema, keys, user)
+    names = dict(zip(records, record_names.names_of(records.values()), strict=True))
 
     def example(change: SetChange) -> dict[str, Any]:
         return {

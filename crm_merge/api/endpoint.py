@@ -21,11 +21,11 @@ from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
 from crm_merge import access
-from crm_merge.actions.sweep_timer import sweep_if_no_worker
 from crm_merge.api import errors
 from crm_merge.api.errors import Failure
 from crm_merge.api.fields import Input, Shape, id_filter
 from crm_merge.api.parsing import JsonParser
+from crm_merge.sweep.timer import sweep_if_no_worker
 
 PAGE_SIZE = 50
 MAX_PAGE_SIZE = 200

@@ -9,7 +9,7 @@ from django.db.models import Model, QuerySet
 from django.utils.translation import gettext as _
 
 from crm_merge import access
-from crm_merge.actions.resolving import resolve_many
+from crm_merge.actions.merges import resolve_many
 from crm_merge.api import errors
 from crm_merge.registry import content_types, schemas
 from crm_merge.schema.schema import Schema

@@ -26,8 +26,8 @@ from crm_merge.api.fields import (
 )
 from crm_merge.api.lookups import find
 from crm_merge.models import Merge, MergedRecord
-from crm_merge.planning.undo import UndoPlan
-from crm_merge.queries.naming import names_of
+from crm_merge.queries.record_names import names_of
+from crm_merge.undo.plan import UndoPlan
 
 
 class PreviewSerializer(plans.ChoicesSerializer):

@@ -24,10 +24,10 @@ from crm_merge.api.fields import (
     Value,
 )
 from crm_merge.errors import MergeRefused
+from crm_merge.merge import collisions
+from crm_merge.merge.plan import Plan
 from crm_merge.models import DuplicateSet
-from crm_merge.planning import collisions
-from crm_merge.planning.plan import Plan
-from crm_merge.queries import naming
+from crm_merge.queries import record_names
 from crm_merge.schema.columns import Column, field_column
 from crm_merge.schema.relations import COLLISION_POLICIES
 from crm_merge.schema.roles.fields import public_key
@@ -188,7 +188,7 @@ def describe(plan: Plan, user: access.User) -> dict[str, Any]:
     """What `PlanSerializer` reads. The plan is remembered, in case it goes stale."""
     staleness.remember(plan, user)
     table, layout = plan.schema.table, plan.layout
-    names = naming.names_of(map(table.instance, plan.rows.values()))
+    names = record_names.names_of(map(table.instance, plan.rows.values()))
     return {
         "model": plan.schema.label.lower(),
         "fingerprint": plan.fingerprint,
@@ -235,14 +235,14 @@ def _collisions(plan: Plan, user: access.User) -> list[dict[str, Any]]:
     pks: dict[Table, set[Any]] = {}
     for _relation, table, rows, _kept in found:
         pks.setdefault(table, set()).update(map(table.pk_of, rows))
-    seen = {t: reads.present(naming.seen(t.model, user), own) for t, own in pks.items()}
+    seen = {t: reads.present(record_names.seen(t.model, user), own) for t, own in pks.items()}
 
     def side(table: Table, row: Row, rows: Sequence[Row], kept: Row | None) -> dict[str, Any]:
         pk = table.pk_of(row)
         differing = collisions.differences(table, *rows) if pk in seen[table] else []
         said = {
             field.name: values.shown(field_column(field, read_only=True), row[field.attname])
-            for field in naming.shown_fields(table.model)
+            for field in record_names.shown_fields(table.model)
             if field.attname in differing
         }
         return {"id": public_key(table, pk), "kept": row is kept, "values": said}

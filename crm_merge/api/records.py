@@ -8,7 +8,6 @@ from django.utils.translation import gettext as _
 
 from crm_merge import access, actions
 from crm_merge.access import SEE_RUNS
-from crm_merge.actions.checking import Match
 from crm_merge.api import errors, lookups, values
 from crm_merge.api.endpoint import Endpoint, operation
 from crm_merge.api.fields import (
@@ -24,8 +23,9 @@ from crm_merge.api.fields import (
     key_filter,
     model_field,
 )
+from crm_merge.matching.on_save import Match
 from crm_merge.models import Confidence
-from crm_merge.queries import naming
+from crm_merge.queries import record_names
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import is_generated
 
@@ -93,7 +93,7 @@ class ResolvedSerializer(Shape):
 
 
 def _described(schema: Schema, matches: Sequence[Match]) -> list[dict[str, Any]]:
-    names = naming.names_of(match.record for match in matches)
+    names = record_names.names_of(match.record for match in matches)
     return [
         {
             "id": schema.table.key(match.record.pk),

@@ -24,9 +24,9 @@ from crm_merge.api.fields import (
     model_field,
 )
 from crm_merge.models import Confidence, MatchSetup, RuleSet, RuleVersion
-from crm_merge.planning.overruling import overruled_by
-from crm_merge.planning.rules import choose_rules
 from crm_merge.registry import schema_labelled
+from crm_merge.rules.documents import choose_rules
+from crm_merge.rules.overruled import overruled_by
 
 _CONFIGURE = ("configure",)
 _ON_SAVE = ("on_save", "on_save_confidence")

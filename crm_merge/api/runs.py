@@ -8,7 +8,7 @@ from rest_framework import serializers
 
 from crm_merge import access, actions
 from crm_merge.access import SEE_RUNS
-from crm_merge.actions import queueing, run_reasons, run_undoing, runs
+from crm_merge.actions import history, runs
 from crm_merge.api import errors, lookups
 from crm_merge.api.endpoint import Endpoint, Paging, operation
 from crm_merge.api.fields import (
@@ -27,6 +27,7 @@ from crm_merge.api.fields import (
 from crm_merge.api.lookups import find
 from crm_merge.models import Confidence, Run, RunEntry, RunUndo, Scan
 from crm_merge.queries import runs as run_queries
+from crm_merge.runs import held_reasons, lifecycle
 
 _APPROVED = "approved"
 _CONFIDENCES = [_APPROVED, *Confidence.values]
@@ -208,7 +209,7 @@ class Runs(RunEndpoint):
     @operation("list_runs", needs=SEE_RUNS, query=RunFilter, returns=RunSerializer)
     def get(self) -> Any:
         """List runs, newest first"""
-        runs.end_abandoned()
+        lifecycle.end_abandoned()
         found = lookups.about(access.visible_runs(self.user), self.asked.get("model"))
         return self.page(self.filtered(found, state="state", kind="kind"), newest_first=True)
 
@@ -229,7 +230,7 @@ class Runs(RunEndpoint):
         if asked["confidence"] == _APPROVED:
             asked["confidence"] = ""
         series = f"user {user.pk} {schema.label} {'dry run' if asked['dry_run'] else 'merge'}"
-        return with_worker(queueing.start_run(schema, user=user, series=series, **asked))
+        return with_worker(runs.start_run(schema, user=user, series=series, **asked))
 
 
 class OneRun(RunEndpoint):
@@ -239,9 +240,9 @@ class OneRun(RunEndpoint):
 
         It is over once it has `finished_at`. Its merges are at `merges/?run=`.
         """
-        runs.end_abandoned()
+        lifecycle.end_abandoned()
         run = with_worker(self.find(id))
-        run.reasons = run_reasons.reasons(run, self.user)
+        run.reasons = held_reasons.reasons(run, self.user)
         return run
 
 
@@ -301,7 +302,7 @@ class Undo(RunEndpoint):
 
         It needs `merge_in_bulk` too, unless the run is one reviewed set.
         """
-        return _with_progress(run_undoing.start_undo(self.find(id), user=self.user))
+        return _with_progress(history.start_undo(self.find(id), user=self.user))
 
 
 class UndoRefusals(RunEndpoint):

@@ -8,7 +8,7 @@ from rest_framework import serializers
 
 from crm_merge import access, actions, matching
 from crm_merge.access import SEE_SETS
-from crm_merge.actions import regrouping, states
+from crm_merge.actions import edit_sets
 from crm_merge.api import lookups, plans
 from crm_merge.api.endpoint import Endpoint, Paging, operation
 from crm_merge.api.fields import (
@@ -33,8 +33,9 @@ from crm_merge.api.merges import MergeDetailSerializer, in_detail
 from crm_merge.api.records import ComparisonSerializer
 from crm_merge.api.runs import RunDetailSerializer, with_worker
 from crm_merge.models import Confidence, DuplicateSet, Member
-from crm_merge.queries import naming
-from crm_merge.queries.sets import Queue
+from crm_merge.queries import record_names
+from crm_merge.queries.queue import Queue
+from crm_merge.sets import states
 
 State = DuplicateSet.State
 
@@ -113,8 +114,8 @@ def _named(sets: list[Any], user: access.User) -> list[Any]:
         own = [found for found in sets if found.schema is schema]
         # Of a merged set, only the survivor is left.
         known_by = [s.merge.living_key if s.merge else next(iter(s.keys), None) for s in own]
-        records = naming.records_by_key(schema, set(filter(None, known_by)), user)
-        names = dict(zip(records, naming.names_of(records.values()), strict=True))
+        records = record_names.records_by_key(schema, set(filter(None, known_by)), user)
+        names = dict(zip(records, record_names.names_of(records.values()), strict=True))
         reasons = matching.describe(schema, own, user)
         for found, key in zip(own, known_by, strict=True):
             found.name, found.reason = names.get(key or "", ""), reasons[found.pk]
@@ -256,7 +257,7 @@ class Split(SetEndpoint):
         """
         found = self.find(id)
         leaving, shown = self.keys(found, "records"), self.keys(found, "shown")
-        new = regrouping.split(found, leaving, shown=shown, user=self.user)
+        new = edit_sets.split(found, leaving, shown=shown, user=self.user)
         return {"set": self.afresh(id), "new_set": new and self.afresh(new.pk)}
 
 
@@ -273,7 +274,7 @@ class Reopen(SetEndpoint):
     @operation("reopen_set", returns=SetSerializer, **_CORRECTING)
     def post(self, id: int) -> Any:
         """Put a queued, dismissed or undone set up for review again"""
-        regrouping.reopen(self.find(id), user=self.user)
+        edit_sets.reopen(self.find(id), user=self.user)
         return self.afresh(id)
 
 

@@ -15,8 +15,8 @@ from django.utils.crypto import salted_hmac
 
 from crm_merge import access
 from crm_merge.errors import log_failure
+from crm_merge.merge.plan import Plan
 from crm_merge.models import DuplicateSet
-from crm_merge.planning.plan import Plan
 from crm_merge.storage import codec
 
 logger = logging.getLogger(__name__)

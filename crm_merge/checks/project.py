@@ -7,9 +7,9 @@ from django.conf import settings
 from django.core.checks import CheckMessage
 from django.db import connection
 
-from crm_merge import dispatch
 from crm_merge.checks.findings import Finding, as_messages, nearest
 from crm_merge.conf import DEFAULTS
+from crm_merge.jobs import dispatch
 from crm_merge.registry import schemas
 
 

@@ -11,10 +11,10 @@ from django.core.exceptions import FieldError
 from django.db import DEFAULT_DB_ALIAS, models, router
 
 from crm_merge.checks.findings import Finding, as_messages, nearest
+from crm_merge.merge.collisions import age_column
 from crm_merge.models import Merge
-from crm_merge.planning.collisions import age_column
-from crm_merge.planning.rules import check_rules
 from crm_merge.registry import schemas
+from crm_merge.rules.documents import check_rules
 from crm_merge.schema.relations import COLLISION_POLICIES, KEEP_LATEST, STAY
 from crm_merge.schema.roles.relations import HISTORY, RELATION_ROLES
 from crm_merge.schema.roles.role import FIELD_ROLES, GROUP_PREFIX, role_names

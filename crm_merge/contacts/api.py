@@ -20,7 +20,7 @@ from crm_merge.contacts.custom_values import secret_names
 from crm_merge.contacts.models import Contact
 from crm_merge.contacts.tags import read_tags
 from crm_merge.mixins import DuplicateCheckSerializerMixin
-from crm_merge.queries import naming
+from crm_merge.queries import record_names
 from crm_merge.registry import get_schema
 from crm_merge.schema.columns import to_json
 from crm_merge.storage.transactions import atomically
@@ -172,7 +172,7 @@ class Contacts(ContactEndpoint):
         exact = {"external_id": "external_id", "source": "source"}
         contacts = self.filtered(Contact.objects.all(), **exact, since="updated_at__gte")
         if text := self.asked.get("q"):
-            contacts = contacts.filter(naming.called(Contact, text))
+            contacts = contacts.filter(record_names.called(Contact, text))
         if email := self.asked.get("email"):
             contacts = contacts.filter(Q(email__iexact=email) | Q(other_email__iexact=email))
         return self.page(contacts)

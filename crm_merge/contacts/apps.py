@@ -5,7 +5,7 @@ import crm_merge
 from crm_merge import signals
 from crm_merge.api import add_routes
 from crm_merge.management.subcommands import add_subcommand
-from crm_merge.review import add_pages
+from crm_merge.views import add_pages
 
 
 class ContactsConfig(AppConfig):
@@ -14,14 +14,14 @@ class ContactsConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        from crm_merge.actions import sweeping
         from crm_merge.contacts import retention
         from crm_merge.contacts.custom_values import described_fields
-        from crm_merge.contacts.exporting.catalogue import add_exports
+        from crm_merge.contacts.exporting.available import add_exports
         from crm_merge.contacts.importing import changes
         from crm_merge.contacts.models import Contact, live_in_source
         from crm_merge.contacts.rules import DEFAULT_RULES, name_fullness
-        from crm_merge.contacts.uploading import working
+        from crm_merge.contacts.uploads import worker
+        from crm_merge.sweep import periodic
 
         crm_merge.register(
             Contact,
@@ -31,8 +31,8 @@ class ContactsConfig(AppConfig):
             edit_permission="crm_merge.merge",
         )
         add_routes("crm_merge.contacts.api")
-        add_pages("crm_merge.contacts.uploading.pages")
-        sweeping.add_step(working.look_after)
+        add_pages("crm_merge.contacts.uploads.views")
+        periodic.add_step(worker.look_after)
         add_exports()
         signals.post_erase.connect(retention.erase_rows, Contact)
         signals.post_expire.connect(retention.expire_rows, Contact)

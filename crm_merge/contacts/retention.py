@@ -10,7 +10,7 @@ from crm_merge.contacts.digests import digests_of
 from crm_merge.contacts.mentions import Mentions
 from crm_merge.contacts.models import ImportedFile, ImportedRow
 from crm_merge.contacts.source_ids import erased_key, id_in
-from crm_merge.contacts.uploading.erasing import erase_from_uploads
+from crm_merge.contacts.uploads.erasure import erase_from_uploads
 from crm_merge.schema.tables import table_of
 from crm_merge.storage import reads, sql
 

@@ -8,11 +8,12 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from crm_merge.contacts.importing import proposals
+from crm_merge.contacts.importing import proposed_rules
 from crm_merge.contacts.importing.cells import DATE_ORDERS, DECIMAL_MARKS
 from crm_merge.contacts.importing.importer import import_file, read_table
 from crm_merge.contacts.importing.mapping import ColumnMap
-from crm_merge.contacts.importing.outcome import (
+from crm_merge.contacts.importing.readers import read_bytes
+from crm_merge.contacts.importing.results import (
     KEEP,
     ON_ERROR,
     PROBLEMS_SHOWN,
@@ -21,7 +22,6 @@ from crm_merge.contacts.importing.outcome import (
     Summary,
     some_of,
 )
-from crm_merge.contacts.importing.sheets import read_bytes
 from crm_merge.contacts.importing.table import HEADER_WITHIN
 from crm_merge.contacts.models import Contact
 from crm_merge.management.subcommands.base import Subcommand, counted
@@ -100,17 +100,17 @@ class Import(Subcommand):
 
     def _report_rules(self, summary: Summary) -> None:
         accepts = self.options.accept_rules
-        if not (rules := proposals.waiting() if accepts else summary.proposed_rules):
+        if not (rules := proposed_rules.waiting() if accepts else summary.proposed_rules):
             return
         if accepts:
-            proposals.settle()
+            proposed_rules.settle()
             self.say(f"Added {counted(len(rules), 'merge rule')} for the custom fields:")
         else:
             self.say(
                 f"Proposed {counted(len(rules), 'merge rule')}. Accept them on the Import page, "
                 "or run this again with --accept-rules."
             )
-        for name, sentence in proposals.in_words(rules[:PROBLEMS_SHOWN]):
+        for name, sentence in proposed_rules.in_words(rules[:PROBLEMS_SHOWN]):
             self.say(f"  {name}: {sentence}")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable
 from tempfile import TemporaryFile
 from typing import Any, TypeVar
 
-from crm_merge.exports.tables import BATCH
+from crm_merge.exports.record_rows import BATCH
 from crm_merge.storage.sql import chunks
 
 T = TypeVar("T")

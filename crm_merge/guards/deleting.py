@@ -5,8 +5,8 @@ from typing import Any
 from django.apps import apps
 from django.db.models import Model, signals
 
-from crm_merge.actions.erasing import forget_deleted
 from crm_merge.registry import find_schema
+from crm_merge.retention.erasure import forget_deleted
 from crm_merge.schema.schema import Schema
 from crm_merge.signals import merge_in_progress
 from crm_merge.storage import hooks, reads

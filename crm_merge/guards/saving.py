@@ -21,12 +21,12 @@ from django.db.models.signals import post_save
 
 from crm_merge.errors import RecordMergedAway
 from crm_merge.models import Merge
-from crm_merge.planning.undo import revert_keys
 from crm_merge.registry import schemas
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import JSON_NULL, Row
 from crm_merge.signals import merge_in_progress
 from crm_merge.storage import hooks, journal, reads, snapshots
+from crm_merge.undo.planner import revert_keys
 
 #: On an instance's `_state`: when it last had the database's values. By column, those read since.
 _READ_AT, _READ_SINCE = "crm_merge_read_at", "crm_merge_read_since"

@@ -7,7 +7,7 @@ from django.db.models import Model
 
 from crm_merge import access
 from crm_merge.matching.columns import LinkedColumn, registrations_of
-from crm_merge.matching.setup import Setup
+from crm_merge.matching.config import Setup
 from crm_merge.storage import reads
 from merge_rules.matching import Row
 

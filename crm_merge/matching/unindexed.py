@@ -15,8 +15,8 @@ from django.db.models import Case, F, Func, Max, Q, QuerySet, Value, When
 from django.db.models.fields.json import KeyTextTransform
 from django.db.models.functions import Cast, Collate
 
-from crm_merge.matching.rows import Rows
-from crm_merge.matching.setup import Setup
+from crm_merge.matching.config import Setup
+from crm_merge.matching.records import Rows
 from crm_merge.schema.columns import Column
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Field, is_modified_time

@@ -15,7 +15,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from crm_merge import access
 from crm_merge.models import Merge, MergedRecord
-from crm_merge.queries import naming
+from crm_merge.queries import record_names
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row
 from crm_merge.storage import snapshots
@@ -53,12 +53,12 @@ def find_merges(
 def _search(
     schema: Schema, merges: QuerySet[Merge], text: str, most: int
 ) -> tuple[list[Merge], int | None]:
-    key, words = text.removeprefix("#"), naming.words_of(text)
+    key, words = text.removeprefix("#"), record_names.words_of(text)
     losers = MergedRecord.objects.filter(content_type=schema.content_type, key=key)
     by_key = Q(survivor_key=key) | Q(Exists(losers.filter(merge=OuterRef("pk"))))
     likely = Q(*map(_may_hold, words))
     candidates = merges.annotate(by_key=by_key).filter(by_key | likely)
-    columns = [field.attname for field in naming.naming_fields(schema.model)]
+    columns = [field.attname for field in record_names.naming_fields(schema.model)]
     found: list[Merge] = []
     merge: Any
     for opened, merge in enumerate(islice(_in_chunks(candidates), _MOST_OPENED), 1):
@@ -100,7 +100,7 @@ def _entries(schema: Schema, merges: list[Merge]) -> list[Entry]:
     table = schema.table
     blank = {name: "" if f.empty_strings_allowed else None for name, f in table.fields.items()}
     rows = [_rows(merge) for merge in merges]
-    names = iter(naming.names_of(table.instance(blank | row) for own in rows for row in own))
+    names = iter(record_names.names_of(table.instance(blank | row) for own in rows for row in own))
     losers = list(MergedRecord.objects.filter(merge__in=merges).values_list("merge", flat=True))
     entries = []
     for merge, own in zip(merges, rows, strict=True):

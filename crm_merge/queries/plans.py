@@ -5,17 +5,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from crm_merge.merge.plan import Plan
+from crm_merge.merge.related_rows import Collision
 from crm_merge.models import Merge
-from crm_merge.planning.plan import Plan
-from crm_merge.planning.related import Collision
-from crm_merge.planning.undo import UndoPlan
-from crm_merge.queries.naming import names_of
+from crm_merge.queries.record_names import names_of
 from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.relations import Relation
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row
 from crm_merge.storage import codec, reads, snapshots
-from crm_merge.storage.steps import Drop, Move
+from crm_merge.storage.child_rows import Drop, Move
+from crm_merge.undo.plan import UndoPlan
 
 
 def instances(schema: Schema, pks: Iterable[Any]) -> dict[Any, Any]:

@@ -8,8 +8,8 @@ from django.db.models import Exists, Min, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from crm_merge import access
-from crm_merge.actions import leases, run_undoing
-from crm_merge.actions.run_reasons import UNMERGED
+from crm_merge.conf import setting
+from crm_merge.jobs import leases
 from crm_merge.models import (
     DuplicateSet,
     Merge,
@@ -20,7 +20,10 @@ from crm_merge.models import (
     Scan,
     UndoEntry,
 )
+from crm_merge.runs import run_undo
+from crm_merge.runs.held_reasons import UNMERGED
 from crm_merge.storage.streaming import stream
+from crm_merge.undo.planner import read_snapshots
 
 #: Work that no worker has touched for this long is reported as waiting.
 _PATIENCE = timedelta(seconds=10)
@@ -72,7 +75,7 @@ def rules_used(run: Run) -> list[RuleVersion]:
 
 def undo_progress(undo: RunUndo) -> int:
     """How many of its merges the undo has dealt with."""
-    return max(undo.total - run_undoing.to_come(undo).count(), 0)
+    return max(undo.total - run_undo.to_come(undo).count(), 0)
 
 
 def report(run: Run, user: access.User) -> Iterator[list[Any]]:
@@ -95,3 +98,12 @@ def report(run: Run, user: access.User) -> Iterator[list[Any]]:
             rules.get(merge.rule_version_id),
             *refused.get(merge.pk, ["", ""]),
         ]
+
+
+def notes_for_run(run: Run) -> list[str]:
+    """Sentences on what cannot come back since the models changed, by the run's first merges."""
+    oldest = run.merges.filter(undone_at=None).exclude(snapshot="").order_by("pk")
+    snapshots, unreadable = read_snapshots(run.schema, list(oldest[: setting("BATCH_SIZE")]))
+    notes = [note for snapshot in snapshots.values() for note in snapshot.notes]
+    notes += [problem.message for problems in unreadable.values() for problem in problems]
+    return list(dict.fromkeys(notes))

@@ -15,10 +15,10 @@ class SchedulesConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        from crm_merge.actions import sweeping
         from crm_merge.schedules import starting
+        from crm_merge.sweep import periodic
 
-        sweeping.add_step(starting.start_due_without_beat)
+        periodic.add_step(starting.start_due_without_beat)
         checks.register(check_beat, "crm_merge")
         post_migrate.connect(beat.install, sender=self)
 

@@ -9,7 +9,7 @@ from typing import Any
 from django.apps import apps as installed
 from django.db import DEFAULT_DB_ALIAS, router
 
-from crm_merge import dispatch
+from crm_merge.jobs import dispatch
 
 START_SCHEDULES = "crm_merge.start_schedules"
 

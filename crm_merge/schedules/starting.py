@@ -7,18 +7,21 @@ from django.db import transaction
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from crm_merge import access, dispatch
-from crm_merge.actions import runs, scheduled, sweep_timer
+from crm_merge import access
+from crm_merge.actions import scheduled_runs
 from crm_merge.errors import Refused, log_failure
+from crm_merge.jobs import dispatch
 from crm_merge.models import Run
+from crm_merge.runs import lifecycle
 from crm_merge.schedules.models import Schedule, addresses
 from crm_merge.storage.transactions import is_temporary
+from crm_merge.sweep import timer
 
 logger = logging.getLogger(__name__)
 
 
 def start(schedule: Schedule, *, user: access.User) -> Run:
-    return scheduled.start(
+    return scheduled_runs.start_scheduled_run(
         schedule.schema.model._meta.label,
         name=schedule.name,
         series=schedule.series,
@@ -52,7 +55,7 @@ def start_due() -> None:
 
 def start_due_without_beat() -> None:
     """The sweep's step, for a project whose beat does not read the database."""
-    if dispatch.expects_worker() and not sweep_timer.beat_reads_our_schedules():
+    if dispatch.expects_worker() and not timer.beat_reads_our_schedules():
         start_due()
 
 
@@ -70,5 +73,5 @@ def _why_not_started(schedule: Schedule) -> str:
         if is_temporary(error):  # It stays due.
             raise
         log_failure(logger, f"Schedule {schedule.pk} failed", error)
-        return runs.met(error)
+        return lifecycle.met(error)
     return ""

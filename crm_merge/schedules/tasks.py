@@ -1,6 +1,6 @@
 from celery import shared_task
 
-from crm_merge import dispatch
+from crm_merge.jobs import dispatch
 from crm_merge.schedules import beat, starting
 
 

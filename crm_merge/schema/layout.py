@@ -38,7 +38,8 @@ class Layout:
         self._odd_blanks = [
             column.name
             for column in fields
-            if isinstance(column.field, models.BinaryField) or hasattr(column.field, "from_db_value")
+            if isinstance(column.field, models.BinaryField)
+            or hasattr(column.field, "from_db_value")
         ]
         self._custom = {c.source: c for c in self.columns.values() if c.origin == "custom"}
 

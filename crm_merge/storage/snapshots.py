@@ -16,8 +16,8 @@ from crm_merge.schema.layout import Layout
 from crm_merge.schema.roles import field_roles
 from crm_merge.schema.tables import Row, Table
 from crm_merge.storage import codec, encryption
+from crm_merge.storage.child_rows import Drop, Move
 from crm_merge.storage.renames import Renames
-from crm_merge.storage.steps import Drop, Move
 from merge_rules import Problem
 
 FORMAT = 2

@@ -17,7 +17,7 @@ from crm_merge.errors import MergeRefused
 from crm_merge.libraries.trees import Tree
 from crm_merge.schema.tables import Row, Table, table_of
 from crm_merge.storage import reads, sql, writes
-from crm_merge.storage.steps import Move
+from crm_merge.storage.child_rows import Move
 
 
 class Place(NamedTuple):

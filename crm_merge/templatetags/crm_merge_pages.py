@@ -14,7 +14,7 @@ from django_htmx.jinja import htmx_script
 from crm_merge import access, links
 from crm_merge.access import SEE_HISTORY, SEE_RUNS, SEE_SETS
 from crm_merge.registry import schemas
-from crm_merge.review.pages import address
+from crm_merge.views.base import address
 
 register = template.Library()
 

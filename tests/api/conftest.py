@@ -3,7 +3,6 @@ from django.core.cache import cache
 
 from crm_merge.api import staleness
 from tests.api.tools import EVERYTHING, Api, user_with
-from tests.background.conftest import broker  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
@@ -18,5 +17,5 @@ def ana(db):
 
 
 @pytest.fixture
-def api(ana, broker):  # noqa: F811
+def api(ana, broker):
     return Api(ana)

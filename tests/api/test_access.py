@@ -8,13 +8,13 @@ from django.test import Client
 from rest_framework.authtoken.models import Token
 
 from crm_merge import actions
-from crm_merge.actions import run_undoing
+from crm_merge.actions import history
 from crm_merge.api import urls
 from crm_merge.contacts.models import Contact
 from tests.api.tools import EVERYTHING, ROOT, Api, everything, naming, operations, set_of, user_with
-from tests.background.tools import account_set
 from tests.host import models as host
 from tests.host.tools import make
+from tests.runs.tools import account_set
 
 SETS = {"review", "merge"}
 HISTORY = {*SETS, "undo"}
@@ -90,7 +90,7 @@ def north(ana, broker):
     found, *records = set_of(host.Account, row, row)
     merged = [make(host.Account, **row).pk for _ in range(2)]
     run = actions.merge_many(host.Account, [merged], user=ana)
-    run_undoing.start_undo(run, user=ana)
+    history.start_undo(run, user=ana)
     return SimpleNamespace(
         set=found,
         records=records,

@@ -2,9 +2,9 @@ from crm_merge import actions
 from crm_merge.contacts.models import Contact
 from crm_merge.models import Run
 from tests.api.tools import Api, faults, user_with
-from tests.background.tools import ago, failing, make_sets
 from tests.host.models import Customer
 from tests.host.tools import dump, make
+from tests.runs.tools import ago, failing, make_sets
 
 CUSTOMERS = {"model": "host.customer"}
 

@@ -3,14 +3,14 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from crm_merge import actions
-from crm_merge.actions import run_undoing
+from crm_merge.actions import history
 from crm_merge.contacts.models import Contact
 from crm_merge.models import DuplicateSet, Scan, UndoEntry
 from crm_merge.registry import get_schema
 from tests.api.tools import faults, naming, pair, set_of
-from tests.background.tools import account_set, make_sets
 from tests.host import models as host
 from tests.host.tools import make
+from tests.runs.tools import account_set, make_sets
 
 
 def test_a_set_is_made_once_and_says_why_its_records_match(api):
@@ -116,7 +116,7 @@ def test_an_approved_set_waits_for_a_bulk_run(api, broker):
 def grow(ana):
     """Adds rows to every list. Returns the addresses of the lists."""
     run = actions.merge_many(host.Customer, [s.member_pks() for s in make_sets(1)], user=ana)
-    undo = run_undoing.start_undo(run, user=ana)
+    undo = history.start_undo(run, user=ana)
     rule_set = actions.save_rules(host.Product, {}, name="First", user=ana)
 
     def grow(count):

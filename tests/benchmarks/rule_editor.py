@@ -29,11 +29,11 @@ def main():
     from django.test import Client
     from django.test.utils import setup_test_environment
 
-    from crm_merge.actions.sets import create_sets
     from crm_merge.contacts.models import Contact, CustomField
     from crm_merge.registry import get_schema
+    from crm_merge.sets.create import create_sets
+    from tests.admin.rules.driving import Editor, new_url
     from tests.host.tools import make_user
-    from tests.rules.driving import Editor, new_url
 
     setup_test_environment(debug=False)
     call_command("migrate", run_syncdb=True, verbosity=0)

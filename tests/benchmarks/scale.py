@@ -21,9 +21,9 @@ from tests.services import ROOT, Postgres, Redis, Worker
 
 def contacts(sets, size, children):
     """Sets of one person, whose records differ in their titles and have activities."""
-    from crm_merge.actions.sets import create_sets
     from crm_merge.contacts.models import Activity, Contact
     from crm_merge.registry import get_schema
+    from crm_merge.sets.create import create_sets
 
     chance = random.Random(0)
 
@@ -72,7 +72,7 @@ def measure(sets, size, children):
     django.setup()
     from django.core.management import call_command
 
-    from crm_merge.actions import queueing
+    from crm_merge.actions import runs
     from crm_merge.contacts.models import Activity, Contact
     from crm_merge.registry import get_schema
 
@@ -81,7 +81,7 @@ def measure(sets, size, children):
     with Worker(broker_url=os.environ["CELERY_BROKER_URL"], environment=standalone) as worker:
         contacts(sets, size, children)
         bystander = Contact.objects.create(last_name="Bystander")
-        run = queueing.start_run(get_schema(Contact), user=None)
+        run = runs.start_run(get_schema(Contact), user=None)
         waits = writes_until_the_end(run, bystander)
         worker.process.terminate()
         usage = os.wait4(worker.process.pid, 0)[2]

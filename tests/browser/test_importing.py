@@ -6,7 +6,7 @@ from crm_merge.contacts.models import Contact
 from tests.browser.tools import faults_of
 from tests.contacts.test_upload import TWINS
 from tests.host.tools import PERMISSIONS, make_user
-from tests.review.tools import url
+from tests.views.tools import url
 
 
 def test_a_file_goes_from_upload_to_its_duplicates(page, log_in, worker):

@@ -8,7 +8,7 @@ from crm_merge.contacts.models import Activity, Campaign, CampaignMembership, Co
 from crm_merge.models import DuplicateSet, Merge, Run
 from tests.browser.tools import faults_of
 from tests.host.tools import PERMISSIONS, fresh, make, make_user
-from tests.review.tools import pair, set_of, url
+from tests.views.tools import pair, set_of, url
 
 
 @pytest.fixture(autouse=True)

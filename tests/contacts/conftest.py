@@ -1,7 +1,7 @@
 import pytest
 
 from crm_merge.contacts.importing.importer import import_file
-from crm_merge.contacts.importing.outcome import ImportRefused, Options
+from crm_merge.contacts.importing.results import ImportRefused, Options
 from crm_merge.contacts.models import Contact
 
 

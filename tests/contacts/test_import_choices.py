@@ -7,7 +7,7 @@ from django.core.exceptions import PermissionDenied
 from django.core.management import CommandError
 
 from crm_merge import actions
-from crm_merge.contacts.importing import proposals
+from crm_merge.contacts.importing import proposed_rules
 from crm_merge.contacts.models import Contact, CustomField
 from tests.host.tools import make_user
 
@@ -88,17 +88,17 @@ def test_bad_cells_can_be_kept_and_a_doubtful_opt_out_counts_as_one(load):
 def test_accepted_proposals_keep_all_the_choices_of_a_multi_select(load):
     load(EXTRAS)
 
-    assert proposals.settle() == 1
+    assert proposed_rules.settle() == 1
     actions.merge_all(Contact)
 
     assert Contact.objects.get().custom["interests"] == "Golf;Chess;Opera"
-    assert proposals.waiting() == []
+    assert proposed_rules.waiting() == []
 
 
 def test_a_custom_opt_out_and_a_further_address_need_no_proposal(load):
     load(EXTRAS)
 
-    assert proposals.settle([]) == 0
+    assert proposed_rules.settle([]) == 0
     actions.merge_all(Contact)
 
     custom = Contact.objects.get().custom
@@ -110,11 +110,11 @@ def test_a_proposal_for_a_field_that_has_gone_is_dropped(load):
     load(EXTRAS)
     CustomField.objects.filter(name="interests").delete()
 
-    assert proposals.waiting() == []
+    assert proposed_rules.waiting() == []
 
 
 def test_only_an_admin_settles_proposals(load):
     load(EXTRAS)
 
     with pytest.raises(PermissionDenied):
-        proposals.settle(user=make_user("ben", "import"))
+        proposed_rules.settle(user=make_user("ben", "import"))

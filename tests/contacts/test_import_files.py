@@ -5,9 +5,9 @@ import unicodedata
 
 import pytest
 
-from crm_merge.contacts.importing import sheets
+from crm_merge.contacts.importing import readers
 from crm_merge.contacts.importing.importer import import_file
-from crm_merge.contacts.importing.outcome import ImportRefused
+from crm_merge.contacts.importing.results import ImportRefused
 from crm_merge.contacts.models import Contact, CustomField
 
 HEADER = "external_id,first_name,notes\n"
@@ -98,7 +98,7 @@ def test_a_cut_off_gzip_file_is_refused(refusal):
 
 
 def test_the_size_limit_applies_to_the_unpacked_file(refusal, monkeypatch):
-    monkeypatch.setattr(sheets, "MAX_BYTES", 1 << 20)
+    monkeypatch.setattr(readers, "MAX_BYTES", 1 << 20)
 
     assert "limit of 1 MB" in refusal(gzip.compress(b"email\n" * 200_000), name="a.csv.gz")
 

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 import openpyxl
 import pytest
 
-from crm_merge.contacts.importing import sheets
+from crm_merge.contacts.importing import readers
 from crm_merge.contacts.models import Contact
 
 PEOPLE = [["Name", "Email"], ["Ann Quill", "ann@example.com"]]
@@ -88,6 +88,6 @@ def test_an_archive_of_several_files_needs_a_choice(load, refusal):
 
 
 def test_the_size_limit_is_on_what_is_unpacked(refusal, monkeypatch):
-    monkeypatch.setattr(sheets, "MAX_BYTES", 10_000)
+    monkeypatch.setattr(readers, "MAX_BYTES", 10_000)
 
     assert "over the limit" in refusal(archive(people="Name\n" + "Ann\n" * 10_000))

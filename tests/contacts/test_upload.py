@@ -10,17 +10,18 @@ from django.test import Client
 
 import crm_merge.contacts.tasks
 import crm_merge.tasks  # noqa: F401
-from crm_merge import actions, dispatch
-from crm_merge.actions import sweeping
-from crm_merge.contacts.importing import proposals
+from crm_merge import actions
+from crm_merge.contacts.importing import proposed_rules
 from crm_merge.contacts.models import Contact, CustomField, ImportedFile, Upload, UploadPart
-from crm_merge.contacts.uploading import drafts, pages, working
-from crm_merge.contacts.uploading.options import in_page_words
+from crm_merge.contacts.uploads import drafts, views, worker
+from crm_merge.contacts.uploads.options import in_page_words
+from crm_merge.jobs import dispatch
 from crm_merge.models import RuleSet
-from tests.background.tools import Broker, ago
+from crm_merge.sweep import periodic
 from tests.contacts.test_import_workbooks import workbook
 from tests.host.tools import PERMISSIONS, make_user
-from tests.review.tools import Page, url
+from tests.runs.tools import Broker, ago
+from tests.views.tools import Page, url
 
 TWINS = (
     "First Name,Surname,Post,Interests\n"
@@ -197,7 +198,7 @@ def test_an_admin_accepts_the_proposed_rules_on_the_report(send, broker):
     page = again(page).press("Accept the ticked", rule="interests")
 
     assert "1 merge rule was added" in page.html
-    assert (RuleSet.objects.count(), proposals.waiting()) == (1, [])
+    assert (RuleSet.objects.count(), proposed_rules.waiting()) == (1, [])
 
 
 def test_someone_who_may_only_import_cannot_accept_rules(send, broker, client):
@@ -210,7 +211,7 @@ def test_someone_who_may_only_import_cannot_accept_rules(send, broker, client):
     assert client.post(url("import_rules"), posted).status_code == 403
 
 
-@pytest.mark.parametrize("route", pages.urlpatterns, ids=lambda route: route.name)
+@pytest.mark.parametrize("route", views.urlpatterns, ids=lambda route: route.name)
 def test_no_route_serves_a_stranger_or_anothers_upload(send, route):
     send()
     about = [Upload.objects.get()] if route.pattern.converters else []
@@ -252,8 +253,8 @@ def test_a_message_that_comes_twice_or_never_imports_once(send, broker, monkeypa
         patch.setattr(dispatch, "send", lambda *args: None)
         send().press("Import the contacts")
 
-    sweeping.sweep()
-    sweeping.sweep()
+    periodic.sweep()
+    periodic.sweep()
     broker.deliver_all()
 
     assert (Contact.objects.count(), Upload.objects.get().attempts) == (2, 1)
@@ -263,14 +264,14 @@ def test_an_import_that_keeps_losing_its_worker_is_given_up(send, broker, monkey
     def lose_the_database(*args):
         raise OperationalError
 
-    monkeypatch.setattr(working, "_import", lose_the_database)
+    monkeypatch.setattr(worker, "_import", lose_the_database)
     page = send().press("Import the contacts")
 
     for _ in range(3):
         broker.deliver_all()
         assert Upload.objects.get().state == "running"
         Upload.objects.update(touched_at=ago(hours=1))
-        sweeping.sweep()
+        periodic.sweep()
 
     assert "A worker stopped three times" in again(page).text
 
@@ -302,7 +303,7 @@ def test_the_sweep_deletes_old_drafts(send):
     send(name="new.csv")
     Upload.objects.filter(name="old.csv").update(touched_at=ago(hours=drafts.KEPT_HOURS + 1))
 
-    sweeping.sweep()
+    periodic.sweep()
 
     assert UploadPart.objects.get().upload.name == "new.csv"
 

@@ -11,7 +11,7 @@ from crm_merge.contacts.models import Contact
 from crm_merge.models import DuplicateSet, Merge, Run
 from tests.host.models import Account, Customer, Label, Note, Tenant
 from tests.host.tools import PERMISSIONS, dump, make_user, receiving
-from tests.review.tools import Page, url
+from tests.views.tools import Page, url
 
 FILE = b"Id,First Name,Last Name,Email\n" + b"".join(
     b"%d,Mira,Holt,mira@example.com\n" % number for number in range(2)

@@ -11,20 +11,23 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
 from redis import Redis as RedisClient
 
-from crm_merge import actions, dispatch, signals
-from crm_merge.actions import run_undoing, sweep_timer, sweeping, working
+from crm_merge import actions, signals
+from crm_merge.actions import history
 from crm_merge.contacts.models import Contact, Upload
 from crm_merge.errors import TaskFailed
+from crm_merge.jobs import dispatch
 from crm_merge.management.commands.dedupe import Command
 from crm_merge.models import Merge, Run, RunUndo, Scan
 from crm_merge.registry import get_schema
+from crm_merge.runs import worker as working
 from crm_merge.schedules.models import Schedule
-from tests.background.tools import ago, make_sets, tally
+from crm_merge.sweep import periodic, timer
 from tests.deployments.journey import FILE, log_in
 from tests.host.models import Customer
 from tests.host.tools import receiving
-from tests.review.tools import Page, url
+from tests.runs.tools import ago, make_sets, tally
 from tests.services import Redis, Worker, wait_until
+from tests.views.tools import Page, url
 
 
 @contextmanager
@@ -85,12 +88,12 @@ def test_a_time_limit_neither_fails_a_set_nor_stops_its_run(broker):
 
 def test_a_time_limit_does_not_end_an_undo(broker):
     make_sets(3)
-    run_undoing.start_undo(actions.merge_all(Customer))
+    history.start_undo(actions.merge_all(Customer))
     broker.deliver_one()  # One merge is left, so there is no batch to halve.
 
     with time_limit_at("host_note"):
         broker.deliver_all()
-    sweeping.sweep()
+    periodic.sweep()
     broker.deliver_all()
 
     assert (RunUndo.objects.get().problem, Customer.objects.count()) == ("", 6)
@@ -102,7 +105,7 @@ def test_a_time_limit_does_not_end_a_scan(broker):
 
     with time_limit_at("host_customer"):
         broker.deliver_all()
-    sweeping.sweep()
+    periodic.sweep()
     broker.deliver_all()
 
     assert Scan.objects.get().state == "done"
@@ -116,7 +119,7 @@ def test_a_time_limit_does_not_end_an_upload(broker, client):
     with time_limit_at("contacts_contact", "INSERT"):
         broker.deliver_all()
     Upload.objects.update(touched_at=ago(hours=1))
-    sweeping.sweep()
+    periodic.sweep()
     broker.deliver_all()
 
     assert Contact.objects.count() == 2
@@ -135,7 +138,7 @@ def test_eager_turns_follow_each_other_without_recursing(
     run = Run.objects.get()
     assert (tally(run), len(depths)) == (("done", 3, 0, 0), 1)
 
-    run_undoing.start_undo(run)
+    history.start_undo(run)
     assert Customer.objects.count() == 6
 
 
@@ -166,7 +169,7 @@ def test_the_addresses_of_redis_sentinel_stay_one_broker(monkeypatch):
 @pytest.mark.parametrize("address", ["/dedupe/", "/dedupe/api/models/"])
 def test_with_no_worker_a_request_expires_snapshots(db, eager, client, monkeypatch, address):
     log_in(client)
-    monkeypatch.setattr(sweep_timer, "_last_sweep", -math.inf)
+    monkeypatch.setattr(timer, "_last_sweep", -math.inf)
     merge = old_merge()
 
     client.get(address)
@@ -185,10 +188,10 @@ def test_with_no_worker_a_command_expires_snapshots(transactional_db):
 def test_the_sweep_starts_schedules_that_beat_does_not_read(broker, settings):
     schedule = Schedule.objects.create(content_type=get_schema(Customer).content_type, is_on=True)
     Schedule.objects.filter(pk=schedule.pk).update(next_run_at=ago(minutes=1))
-    sweeping.sweep()
+    periodic.sweep()
     assert not Run.objects.exists()
 
     settings.CELERY_BEAT_SCHEDULER = "celery.beat:PersistentScheduler"
-    sweeping.sweep()
+    periodic.sweep()
 
     assert Run.objects.get().kind == "schedule"

@@ -6,16 +6,17 @@ import pytest
 from django.db import connection, connections
 
 from crm_merge import actions, signals
-from crm_merge.actions import run_undoing, sweeping
+from crm_merge.actions import history
 from crm_merge.models import Merge, RunUndo
-from crm_merge.storage import statistics, text_search, transactions
+from crm_merge.storage import analyze, text_search, transactions
 from crm_merge.storage.streaming import stream
-from tests.background.tools import account_set, make_sets, states, tally
+from crm_merge.sweep import periodic
 from tests.deployments.journey import fetch, log_in, take_journey
 from tests.host.models import Account, Customer
 from tests.host.tools import receiving
-from tests.review.tools import Page, url
+from tests.runs.tools import account_set, make_sets, states, tally
 from tests.services import ROOT, PgBouncer, Unavailable
+from tests.views.tools import Page, url
 
 on_postgres = pytest.mark.postgres
 
@@ -113,8 +114,8 @@ def test_a_set_that_is_always_too_slow_is_held_and_the_run_ends(timeout, broker)
 
 @on_postgres
 def test_a_run_goes_on_without_statistics_that_take_too_long(timeout, monkeypatch):
-    monkeypatch.setattr(statistics, "_OUTGROWN", "SELECT 'host_note' WHERE %s::text[] IS NOT NULL")
-    monkeypatch.setattr(statistics, "_too_slow", set())
+    monkeypatch.setattr(analyze, "_OUTGROWN", "SELECT 'host_note' WHERE %s::text[] IS NOT NULL")
+    monkeypatch.setattr(analyze, "_too_slow", set())
     make_sets(1)
 
     def slow(execute, sql, *arguments):
@@ -124,7 +125,7 @@ def test_a_run_goes_on_without_statistics_that_take_too_long(timeout, monkeypatc
     with connection.execute_wrapper(slow):
         run = actions.merge_all(Customer)
 
-    assert (tally(run), statistics._too_slow) == (("done", 1, 0, 0), {"host_note"})
+    assert (tally(run), analyze._too_slow) == (("done", 1, 0, 0), {"host_note"})
 
 
 @on_postgres
@@ -162,8 +163,8 @@ def test_the_undo_of_a_run_outlasts_a_lock(timeout, broker):
     timeout("lock_timeout", "10ms")
 
     with locked(Customer.objects.first().pk):
-        run_undoing.start_undo(run)
-    sweeping.sweep()
+        history.start_undo(run)
+    periodic.sweep()
     broker.deliver_all()
 
     assert RunUndo.objects.get().finished_at

@@ -5,12 +5,12 @@ from django.contrib.auth.models import User
 from django.db import connections, router
 
 from crm_merge import actions, signals
-from crm_merge.actions import regrouping
+from crm_merge.actions import edit_sets
 from crm_merge.models import Merge
-from tests.background.tools import make_sets
 from tests.deployments.journey import log_in, take_journey
 from tests.host.models import Customer, Label
 from tests.host.tools import PERMISSIONS, make_user, receiving
+from tests.runs.tools import make_sets
 
 
 class ReadsOnly:
@@ -69,7 +69,7 @@ def test_a_record_taken_out_of_its_set_is_not_merged_away(freeze_replica, routin
     user = User.objects.get()
     assert user._state.db == "replica"
 
-    regrouping.split(found, [str(leaving)], user=user)
+    edit_sets.split(found, [str(leaving)], user=user)
     merge = actions.merge_set(found, user=user)
 
     assert Customer.objects.using("default").filter(pk=leaving).exists()

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from crm_merge import actions
 from crm_merge.contacts.models import Contact, CustomField
-from crm_merge.exports.catalogue import exports_of
+from crm_merge.exports.available import exports_of
 from crm_merge.exports.csv_file import sheet_lines
 from crm_merge.exports.files import save
 from crm_merge.exports.formulas import guard, unguard

@@ -1,4 +1,4 @@
-"""The Export page. `tests/review/test_access.py` knocks on its routes too."""
+"""The Export page. `tests/views/test_access.py` knocks on its routes too."""
 
 import io
 from zipfile import ZipFile
@@ -11,7 +11,7 @@ from crm_merge.contacts.models import Contact
 from crm_merge.registry import get_schema
 from tests.host.models import Account, Tenant
 from tests.host.tools import make_user
-from tests.review.tools import Page, url
+from tests.views.tools import Page, url
 
 CONTACTS = {"model": "contacts.contact"}
 

@@ -6,9 +6,9 @@ import pytest
 from django.utils import timezone
 
 from crm_merge import actions
-from crm_merge.actions.erasing import expire_snapshots
 from crm_merge.contacts.models import Contact, ImportedRow
 from crm_merge.models import Merge
+from crm_merge.retention.erasure import expire_snapshots
 
 HEADER = "Id,First Name,Title,City,Company,Opt Out"
 FILE = (HEADER, "a,Annabel,Buyer,,,no", "b,Nan,Clerk,Oslo,,no")

@@ -12,7 +12,8 @@ from django.core.management import call_command
 from django.test import Client
 from django.urls import reverse
 
-from crm_merge import actions, dispatch, links
+from crm_merge import actions, links
+from crm_merge.jobs import dispatch
 from crm_merge.models import DuplicateSet, Merge
 
 Customer, Order = apps.get_model("sales.Customer"), apps.get_model("sales.Order")

@@ -2,10 +2,10 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from crm_merge import actions
-from crm_merge.actions.sets import create_sets
 from crm_merge.contacts.models import Campaign, CampaignMembership, Contact
 from crm_merge.models import DuplicateSet, Merge, Run
 from crm_merge.registry import get_schema
+from crm_merge.sets.create import create_sets
 from tests.services import wait_until
 
 pytestmark = pytest.mark.django_db

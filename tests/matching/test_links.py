@@ -6,7 +6,7 @@ from crm_merge import actions, matching
 from crm_merge.actions.match_rules import match_rules, save_match_rules
 from crm_merge.contacts.models import Contact, CustomField
 from crm_merge.errors import Refused
-from crm_merge.matching import branches, proposal
+from crm_merge.matching import branches, default_rules
 from crm_merge.registry import get_schema
 from tests.host.tools import make_user
 from tests.host.topics.linked import Buyer, Firm
@@ -110,7 +110,7 @@ def test_the_values_of_a_plain_name_decide_what_it_is(names, kind):
 
 
 def test_the_proposal_changes_only_at_a_scan_and_is_then_final(monkeypatch):
-    monkeypatch.setattr(proposal, "SAMPLE_SIZE", 4)
+    monkeypatch.setattr(default_rules, "SAMPLE_SIZE", 4)
     firms(*PEOPLE[:2])
     actions.scan(Firm)
 

@@ -8,7 +8,7 @@ from django.urls import reverse
 from crm_merge import actions, matching
 from crm_merge.actions.match_rules import save_match_rules
 from crm_merge.contacts.models import Contact
-from crm_merge.matching.judging import shown_score
+from crm_merge.matching.rescore import shown_score
 from crm_merge.registry import get_schema
 from merge_rules.matching import Thresholds
 from tests.matching.tools import MIRA, TOM, add, live

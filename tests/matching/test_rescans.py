@@ -3,10 +3,11 @@
 import pytest
 
 from crm_merge import MergeRefused, actions
-from crm_merge.actions import scanning, states
 from crm_merge.actions.match_rules import match_rules, save_match_rules
 from crm_merge.contacts.models import Contact
+from crm_merge.matching import scan_job
 from crm_merge.models import DuplicateSet, Scan
+from crm_merge.sets import states
 from tests.matching.tools import MIRA, add, crowd, live, live_members, pks
 
 pytestmark = pytest.mark.django_db
@@ -113,5 +114,5 @@ def test_asking_for_a_full_scan_upgrades_a_queued_incremental_one(pair):
     queued = actions.start_scan(Contact, incremental=True)
 
     assert actions.start_scan(Contact) == queued
-    scanning.work_on(queued.pk)
+    scan_job.work_on(queued.pk)
     assert Scan.objects.values_list("state", "incremental").get(pk=queued.pk) == ("done", False)

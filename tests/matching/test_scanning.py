@@ -10,11 +10,11 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from crm_merge import actions, matching
-from crm_merge.actions import scanning
 from crm_merge.actions.match_rules import match_rules, save_match_rules
 from crm_merge.contacts.models import Contact
 from crm_merge.errors import Refused
-from crm_merge.matching import rows
+from crm_merge.matching import records as rows
+from crm_merge.matching import scan_job
 from crm_merge.models import DuplicateSet, MatchEntry, MatchKey, MatchSetup, Scan
 from crm_merge.registry import get_schema, schemas
 from crm_merge.storage import match_keys
@@ -455,9 +455,9 @@ def test_a_scan_whose_worker_died_is_taken_up_again():
     add(MIRA, MIRA)
     abandoned = running_scan(silent_for=timedelta(hours=1))
 
-    scanning.resume_scans()
-    scanning.work_on(abandoned.pk)
-    scanning.work_on(abandoned.pk)
+    scan_job.resume_scans()
+    scan_job.work_on(abandoned.pk)
+    scan_job.work_on(abandoned.pk)
 
     assert list(Scan.objects.values_list("state", "attempts", "sets_created")) == [("done", 2, 1)]
 
@@ -471,9 +471,9 @@ def test_a_workers_scan_is_tried_again_after_a_temporary_error(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(match_keys, "_insert_keys", locked)
         with pytest.raises(OperationalError):
-            scanning.work_on(queued.pk)
+            scan_job.work_on(queued.pk)
 
-    scanning.work_on(queued.pk)
+    scan_job.work_on(queued.pk)
 
     assert list(Scan.objects.values_list("state", "attempts")) == [("done", 2)]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from crm_merge import actions
-from crm_merge.matching.setup import Setup
+from crm_merge.matching.config import Setup
 from crm_merge.models import MatchEntry, MatchKey, MatchSetup
 from crm_merge.registry import get_schema
 from merge_rules.matching import Statistics

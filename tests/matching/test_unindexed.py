@@ -5,10 +5,10 @@ from datetime import date
 import pytest
 
 from crm_merge import actions
-from crm_merge.actions.checking import note_bulk_write
 from crm_merge.actions.match_rules import save_match_rules
 from crm_merge.contacts.models import Contact
 from crm_merge.matching import unindexed
+from crm_merge.matching.on_save import note_bulk_write
 from tests.host.models import Account, Tenant
 from tests.host.topics.linked import Buyer
 from tests.matching.tools import MIRA, TOM, add, crowd

@@ -16,7 +16,7 @@ from crm_merge.actions.match_rules import (
 )
 from crm_merge.contacts.models import Contact
 from crm_merge.errors import Refused
-from crm_merge.matching import effect
+from crm_merge.matching import rule_impact
 from crm_merge.models import DuplicateSet, MatchSetup
 from crm_merge.registry import get_schema
 from tests.host.models import Account, Tenant
@@ -143,7 +143,7 @@ def test_the_effect_is_what_the_scan_then_does(stricter):
 
 
 def test_in_a_large_table_only_todays_sets_are_judged(stricter, monkeypatch):
-    monkeypatch.setattr(effect, "SCANNED_WHOLE", 5)
+    monkeypatch.setattr(rule_impact, "SCANNED_WHOLE", 5)
 
     found = preview_match_rules(Contact, stricter)
 

@@ -4,9 +4,9 @@ from crm_merge import actions
 from crm_merge.models import Run
 from crm_merge.registry import get_schema
 from crm_merge.schedules.models import Schedule
-from tests.background.tools import ago
 from tests.host.models import Account, Customer
 from tests.host.tools import make_user
+from tests.runs.tools import ago
 
 LIST = "/admin/crm_merge_schedules/schedule/"
 

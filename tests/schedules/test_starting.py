@@ -6,7 +6,6 @@ from django.utils import timezone
 from django_celery_beat.models import PeriodicTask
 
 from crm_merge import actions, tasks
-from crm_merge.actions import sweeping
 from crm_merge.actions.rules import delete_rules
 from crm_merge.contacts.models import Contact
 from crm_merge.errors import Refused
@@ -15,9 +14,10 @@ from crm_merge.registry import get_schema
 from crm_merge.schedules import beat
 from crm_merge.schedules.models import Schedule
 from crm_merge.schedules.tasks import start_schedules
-from tests.background.tools import account_set, ago, make_sets, members, states, tally
+from crm_merge.sweep import periodic
 from tests.host.models import Account, Customer
 from tests.host.tools import make_user, rule
+from tests.runs.tools import account_set, ago, make_sets, members, states, tally
 from tests.services import ROOT
 
 pytestmark = pytest.mark.usefixtures("broker")
@@ -103,7 +103,7 @@ def test_a_schedule_waits_for_another_scan(broker):
     assert Contact.objects.count() == 2
 
     Scan.objects.update(state="done", finished_at=timezone.now())
-    sweeping.sweep()
+    periodic.sweep()
     broker.deliver_all()
 
     assert Contact.objects.count() == 1
@@ -214,7 +214,7 @@ def test_a_reviewed_set_does_not_wait_for_a_schedules_scan(broker, monkeypatch):
         progress(None)
         seen.extend(states(found))
 
-    monkeypatch.setattr("crm_merge.actions.working.scan", scan)
+    monkeypatch.setattr("crm_merge.runs.worker.scan", scan)
     broker.deliver_one()
 
     assert seen == ["merged"]

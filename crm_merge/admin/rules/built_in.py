@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from django.utils.translation import gettext_lazy as _
 
-from crm_merge.admin.rules.catalogue import Catalogue
-from crm_merge.planning.built_in import BuiltInRule
-from crm_merge.planning.overruling import Overruled, all_built_in
+from crm_merge.admin.rules.field_choices import Catalogue
+from crm_merge.rules.built_in import BuiltInRule
+from crm_merge.rules.overruled import Overruled, all_built_in
 
 SHOWN = 24
 

@@ -9,15 +9,15 @@ from django.core.paginator import Page, Paginator
 from django.utils.translation import gettext as _
 
 import merge_rules
-from crm_merge.admin.rules import built_in, words
-from crm_merge.admin.rules.advice import Advice, advice_for
-from crm_merge.admin.rules.catalogue import Catalogue
+from crm_merge.admin.rules import built_in, rule_labels
 from crm_merge.admin.rules.draft import Draft, Part
-from crm_merge.admin.rules.faults import Faults
+from crm_merge.admin.rules.field_choices import Catalogue
+from crm_merge.admin.rules.rule_warnings import Advice, advice_for
+from crm_merge.admin.rules.validation import Faults
 from crm_merge.models import RuleVersion
-from crm_merge.planning.built_in import BuiltInRule, rules_for
-from crm_merge.planning.overruling import overruled_by_rules
-from crm_merge.planning.rules import parse_rules
+from crm_merge.rules.built_in import BuiltInRule, rules_for
+from crm_merge.rules.documents import parse_rules
+from crm_merge.rules.overruled import overruled_by_rules
 from merge_rules.survivorship.rule import Rule
 
 CHIPS = 24
@@ -118,7 +118,7 @@ class Cards:
             FieldRow(
                 name="" if catalogue.columns[name].read_only else name,
                 label=catalogue.label(name),
-                kind=str(words.KINDS[catalogue.kind(name)]),
+                kind=str(rule_labels.KINDS[catalogue.kind(name)]),
                 card=self.deciding(name),
             )
             for name in catalogue.matching(names, self.draft.find)
@@ -137,7 +137,7 @@ class Cards:
                 {key: self._document[key]} if key in self._document else {}, _SENTENCES[key]
             )
         if kind == "default":
-            details["strategy"] = words.STRATEGIES[part["strategy"]]
+            details["strategy"] = rule_labels.STRATEGIES[part["strategy"]]
         return Card(key=key, title=title, heading=title, **details)
 
     def _decided_by(self, index: int) -> list[str]:
@@ -165,10 +165,10 @@ class Cards:
         name = rule["name"] or (tag["name"] if tag else labels)
         return Card(
             key=f"rule-{index}",
-            title=words.rule_title(index, name),
+            title=rule_labels.rule_title(index, name),
             heading=name or _("New rule"),
             index=index,
-            strategy=str(words.STRATEGIES[rule["strategy"]]),
+            strategy=str(rule_labels.STRATEGIES[rule["strategy"]]),
             tag=tag["name"] if tag else "",
             sentence=parsed.describe() if parsed and applies else "",
             faults=self._faults.of(rule, decides),

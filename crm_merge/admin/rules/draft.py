@@ -11,7 +11,7 @@ from typing import Any, Self
 from django.core import signing
 
 from crm_merge.actions.rules import as_json
-from crm_merge.admin.rules import words
+from crm_merge.admin.rules import rule_labels
 from merge_rules.survivorship.tidying import tidy
 
 #: The survivor's criteria, the filter, the default, a rule or a tag, in a document's own shape.
@@ -90,8 +90,12 @@ class Draft:
     def title(self, key: str) -> str:
         kind, _, index = key.partition("-")
         if kind == "rule":
-            return words.rule_title(int(index), self.rules[int(index)]["name"])
-        return words.tag_title(self.tags[int(index)]["name"]) if index else str(words.PARTS[key])
+            return rule_labels.rule_title(int(index), self.rules[int(index)]["name"])
+        return (
+            rule_labels.tag_title(self.tags[int(index)]["name"])
+            if index
+            else str(rule_labels.PARTS[key])
+        )
 
     def tag_of(self, rule: Part) -> Part | None:
         return next((tag for tag in self.tags if tag["key"] == rule.get("tag")), None)

@@ -18,25 +18,25 @@ from django.utils.translation import gettext as _
 
 from crm_merge import access
 from crm_merge.actions import rules as actions
-from crm_merge.admin.rules import offers, pages, starts
+from crm_merge.admin.rules import base, offered_rules, presets
+from crm_merge.admin.rules.buttons import Commands
 from crm_merge.admin.rules.cards import Cards
-from crm_merge.admin.rules.catalogue import Catalogue
-from crm_merge.admin.rules.commands import Commands
 from crm_merge.admin.rules.differences import differences
 from crm_merge.admin.rules.draft import Draft
+from crm_merge.admin.rules.field_choices import Catalogue
 from crm_merge.admin.rules.forms import HeadForm
 from crm_merge.admin.rules.impact import FIELDS_WITH_EXAMPLES, Impact
-from crm_merge.admin.rules.opened import Opened
+from crm_merge.admin.rules.open_part import Opened
 from crm_merge.errors import MergeRefused, Refused
 from crm_merge.models import RuleSet, RuleVersion
-from crm_merge.planning.overruling import confirmation_for
-from crm_merge.planning.rules import choose_rules
-from crm_merge.review.pages import as_id
-from crm_merge.review.words import plural
+from crm_merge.rules.documents import choose_rules
+from crm_merge.rules.overruled import confirmation_for
+from crm_merge.views.base import as_id
+from crm_merge.views.formatting import plural
 from merge_rules import InvalidRules
 
 
-class Editor(pages.Page):
+class Editor(base.Page):
     def __init__(self, site: AdminSite, request: HttpRequest, stored: RuleSet | None) -> None:
         super().__init__(site, request)
         self.stored = stored
@@ -64,14 +64,14 @@ class Editor(pages.Page):
         context = self._context(draft, command)
         context |= {"said": commands.said, "focus": "refusal" if self.refusal else commands.focus}
         if request.headers.get("X-Rule-Editor"):
-            return TemplateResponse(request, f"{pages.TEMPLATES}/editor/form.html", context)
+            return TemplateResponse(request, f"{base.TEMPLATES}/editor/form.html", context)
         title = self.stored.name if self.stored else _("New rule set")
         offered_card = context["cards"].rules[-1] if offered else None
         return self.render("editor", title, offered=offered_card, **context)
 
     def _add_offer(self, draft: Draft) -> bool:
         """Add the rule that a run's page offered, unless a rule names its field by now."""
-        rule = offers.offered_rule(self.catalogue.layout, self.request.GET)
+        rule = offered_rules.offered_rule(self.catalogue.layout, self.request.GET)
         if (index := draft.deciders().get(self.request.GET["field"])) is not None:
             draft.open = f"rule-{index}"
             return False
@@ -83,20 +83,20 @@ class Editor(pages.Page):
         latest = stored.latest_version() if stored else None
         name = _("%(model)s rules") % {"model": capfirst(schema.model._meta.verbose_name)}
         if "version" in query:
-            version = pages.find(RuleVersion, query["version"], content_type=schema.content_type)
+            version = base.find(RuleVersion, query["version"], content_type=schema.content_type)
             document = version.document
         elif latest:
             document = latest.document
-        elif query.get("start") == starts.IN_FORCE:
+        elif query.get("start") == presets.IN_FORCE:
             document = choose_rules(schema).document
-        elif preset := {p.key: p for p in starts.presets(schema)}.get(query.get("start", "")):
+        elif preset := {p.key: p for p in presets.presets(schema)}.get(query.get("start", "")):
             document, name = preset.document, preset.name
         else:
             raise Http404("There is no such preset.")
         draft = Draft.of(
             document,
-            name=stored.name if stored else starts.free_name(schema, name),
-            active=stored.is_active if stored else not pages.active_rule_set(schema),
+            name=stored.name if stored else presets.free_name(schema, name),
+            active=stored.is_active if stored else not base.active_rule_set(schema),
             based_on=latest.number if latest else None,
         )
         draft.open = query["open"] if draft.part(query.get("open", "")) else ""
@@ -143,7 +143,7 @@ class Editor(pages.Page):
 
     def _run_url(self) -> str:
         """The page of the run that offered a rule, where its sets can be retried."""
-        run = offers.offering_run(self)
+        run = offered_rules.offering_run(self)
         if run and any(access.allowed(self.request.user, name) for name in access.SEE_RUNS):
             with suppress(NoReverseMatch):
                 return reverse("crm_merge:run", args=[run.pk])
@@ -170,7 +170,7 @@ class Editor(pages.Page):
             context["fields"] = cards.field_page()
         elif part := draft.part(draft.open):
             context["opened"] = Opened(part, draft, self.catalogue)
-        active = pages.active_rule_set(self.model)
+        active = base.active_rule_set(self.model)
         context |= self._question(draft, cards)
         return context | {
             "draft": draft,

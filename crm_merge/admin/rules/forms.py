@@ -8,9 +8,9 @@ from django.http import QueryDict
 from django.utils.translation import gettext_lazy as _
 
 from crm_merge.actions.rules import MAX_NAME, MAX_TAG
-from crm_merge.admin.rules import notation, words
-from crm_merge.admin.rules.catalogue import Catalogue
+from crm_merge.admin.rules import rule_labels, typed_values
 from crm_merge.admin.rules.draft import Draft, Part
+from crm_merge.admin.rules.field_choices import Catalogue
 from merge_rules.survivorship import STRATEGIES
 from merge_rules.survivorship.checks import can_spill
 from merge_rules.survivorship.tidying import option_defaults
@@ -27,7 +27,7 @@ _CHOICES = {
     "overflow": _("If the result is too long"),
     "compare": _("Two values are the same if"),
 }
-_DELIMITERS = {str(number): delimiter for number, delimiter in enumerate(words.DELIMITERS)}
+_DELIMITERS = {str(number): delimiter for number, delimiter in enumerate(rule_labels.DELIMITERS)}
 
 
 class DraftForm(forms.Form):
@@ -59,11 +59,11 @@ class DraftForm(forms.Form):
             return
         choices: list[Any] = [("", none)]
         if current in catalogue.withheld:
-            choices.append((current, f"{catalogue.label(current)} ({words.WITHHELD})"))
+            choices.append((current, f"{catalogue.label(current)} ({rule_labels.WITHHELD})"))
         elif current and current not in catalogue.columns:
             choices.append((current, _("%(field)s (no longer exists)") % {"field": current}))
         wanted = {*offered, current}
-        for origin, heading in words.ORIGINS.items():
+        for origin, heading in rule_labels.ORIGINS.items():
             group = [n for n, c in catalogue.columns.items() if c.origin == origin and n in wanted]
             if group:
                 choices.append((heading, [(n, catalogue.label(n)) for n in group]))
@@ -142,13 +142,20 @@ class RuleForm(DraftForm):
         if "fields" in rule:
             self._add_subject(draft)
             choices: Any = [
-                (heading, [(name, words.STRATEGIES[name]) for name in names])
-                for heading, names in words.STRATEGY_GROUPS
+                (heading, [(name, rule_labels.STRATEGIES[name]) for name in names])
+                for heading, names in rule_labels.STRATEGY_GROUPS
             ]
         else:
-            choices = [(s, f"{name} ({words.STRATEGIES[s]})") for s, name in words.METHODS.items()]
+            choices = [
+                (s, f"{name} ({rule_labels.STRATEGIES[s]})")
+                for s, name in rule_labels.METHODS.items()
+            ]
         self.choice(
-            "strategy", _("What to do"), strategy, choices, help_text=words.STRATEGY_HELP[strategy]
+            "strategy",
+            _("What to do"),
+            strategy,
+            choices,
+            help_text=rule_labels.STRATEGY_HELP[strategy],
         )
         subject = set(self.fields)
         self._add_options(option_defaults(strategy), draft.fields_of(rule))
@@ -163,7 +170,7 @@ class RuleForm(DraftForm):
     def _add_subject(self, draft: Draft) -> None:
         self.text("name", _("Name (optional)"), self.rule["name"], max_length=MAX_NAME)
         if draft.tags:
-            tags = [(tag["key"], words.tag_title(tag["name"])) for tag in draft.tags]
+            tags = [(tag["key"], rule_labels.tag_title(tag["name"])) for tag in draft.tags]
             choices = [("list", _("Fields that I choose")), *tags]
             self.choice("tag", _("Applies to"), self.rule["tag"] or "list", choices)
 
@@ -177,7 +184,9 @@ class RuleForm(DraftForm):
             self._add_spill(values["spill_to"] or "", fields)
         for option, label in _CHOICES.items():
             if option in values:
-                self.choice(option, label, values[option], list(words.CHOICES[option].items()))
+                self.choice(
+                    option, label, values[option], list(rule_labels.CHOICES[option].items())
+                )
         for option, label in _FLAGS.items():
             if option in values:
                 self.flag(option, label, values[option])
@@ -194,18 +203,18 @@ class RuleForm(DraftForm):
     def _add_delimiter(self, delimiter: str) -> None:
         numbers = {text: number for number, text in _DELIMITERS.items()}
         chosen = "other" if self.rule.get("own_delimiter") else numbers.get(delimiter, "other")
-        choices = [(number, words.DELIMITERS[text]) for number, text in _DELIMITERS.items()]
+        choices = [(number, rule_labels.DELIMITERS[text]) for number, text in _DELIMITERS.items()]
         choices.append(("other", _("Something else")))
         self.choice("delimiter", _("Separate values with"), chosen, choices)
         if chosen == "other":
-            spelled = notation.spell(delimiter, notation.TEXT) if delimiter else ""
+            spelled = typed_values.spell(delimiter, typed_values.TEXT) if delimiter else ""
             hint = _('Use quotes to include spaces: " / ". In quotes, \\n is a line break.')
             self.text("separator", _("Separator"), spelled, help_text=hint)
 
     def apply(self) -> None:
         rule, posted = self.rule, self.posted()
         if "separator" in posted:
-            rule["delimiter"] = notation.read(posted.pop("separator"), notation.TEXT)
+            rule["delimiter"] = typed_values.read(posted.pop("separator"), typed_values.TEXT)
         # An untouched choice stays unsaid, so that it follows a change of strategy.
         if (chosen := posted.pop("delimiter", "")) and chosen != self.fields["delimiter"].initial:
             usual = rule.get("delimiter") or STRATEGIES[rule["strategy"]].delimiter

@@ -9,17 +9,17 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 
 from crm_merge import access
-from crm_merge.actions.previewing import preview_sets
 from crm_merge.errors import MergeRefused
+from crm_merge.merge import auto_merge_holds
+from crm_merge.merge.plan import Plan
+from crm_merge.merge.plan_sets import preview_sets
 from crm_merge.models import DuplicateSet
-from crm_merge.planning import holds
-from crm_merge.planning.plan import Plan
-from crm_merge.planning.rules import choose_rules
-from crm_merge.queries.naming import names_of
-from crm_merge.review.words import Words
+from crm_merge.queries.record_names import names_of
+from crm_merge.rules.documents import choose_rules
 from crm_merge.schema.columns import Column
 from crm_merge.schema.schema import Schema
 from crm_merge.storage.codec import digest
+from crm_merge.views.formatting import Words
 from merge_rules import Problem
 from merge_rules.survivorship.values import differ
 
@@ -148,8 +148,14 @@ class Impact:
         return Trial(
             set_id=duplicate_set.pk,
             size=len(after.members),
-            problems=[problem.message for problem in problems if problem.code not in holds.CODES],
-            waits=[problem.message for problem in problems if problem.code in holds.CODES],
+            problems=[
+                problem.message
+                for problem in problems
+                if problem.code not in auto_merge_holds.CODES
+            ],
+            waits=[
+                problem.message for problem in problems if problem.code in auto_merge_holds.CODES
+            ],
             rows=[
                 _survivor_row(before, after),
                 *self._trial_rows(names[:TRIAL_ROWS], before, after),
@@ -205,7 +211,7 @@ def _problems(duplicate_set: DuplicateSet, plan: Plan) -> list[Problem]:
     # The permissions that count are those of whoever merges, not of whoever edits the rules.
     if problems := [problem for problem in plan.problems if problem.code != "permission"]:
         return problems
-    refusal = holds.refusal_for(plan)
+    refusal = auto_merge_holds.refusal_for(plan)
     return refusal.problems if refusal else []
 
 

@@ -6,7 +6,7 @@ from django.urls import URLPattern, path
 
 from crm_merge import access
 from crm_merge.admin.base import ModelAdmin
-from crm_merge.admin.rules import listing, offers, pages, shortfalls, versions
+from crm_merge.admin.rules import base, offered_rules, override_report, rule_sets, versions
 from crm_merge.admin.rules.editor import Editor
 from crm_merge.admin.sites import register
 from crm_merge.models import RuleSet
@@ -33,16 +33,16 @@ class RuleSetAdmin(ModelAdmin):
 
     def get_urls(self) -> list[URLPattern]:
         routes: list[tuple[str, Callable[..., HttpResponse], str]] = [
-            ("", listing.overview, "ruleset_changelist"),
+            ("", rule_sets.overview, "ruleset_changelist"),
             ("add/", _add, "ruleset_add"),
-            ("offer/", offers.offer, "ruleset_offer"),
-            ("shortfalls/", shortfalls.shortfalls, "ruleset_shortfalls"),
+            ("offer/", offered_rules.offer, "ruleset_offer"),
+            ("shortfalls/", override_report.shortfalls, "ruleset_shortfalls"),
             ("version/<object_id>/", versions.version, "ruleversion_change"),
             ("version/<object_id>/restore/", versions.restore, "ruleversion_restore"),
             ("<object_id>/change/", _change, "ruleset_change"),
             ("<object_id>/history/", versions.history, "ruleset_history"),
             ("<object_id>/compare/", versions.compare, "ruleset_compare"),
-            ("<object_id>/delete/", listing.delete, "ruleset_delete"),
+            ("<object_id>/delete/", rule_sets.delete, "ruleset_delete"),
         ]
         return [
             path(route, self._guarded(view), name=f"crm_merge_{name}")
@@ -52,16 +52,16 @@ class RuleSetAdmin(ModelAdmin):
     def _guarded(self, view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
         def guarded(request: HttpRequest, **arguments: str) -> HttpResponse:
             access.require(request.user, "configure")
-            return view(pages.Page(self.admin_site, request), **arguments)
+            return view(base.Page(self.admin_site, request), **arguments)
 
         return self.admin_site.admin_view(guarded)
 
 
-def _add(page: pages.Page) -> HttpResponse:
+def _add(page: base.Page) -> HttpResponse:
     if "start" not in page.request.GET:
-        return listing.start(page)
+        return rule_sets.start(page)
     return Editor(page.site, page.request, None).respond()
 
 
-def _change(page: pages.Page, object_id: str) -> HttpResponse:
-    return Editor(page.site, page.request, pages.find(RuleSet, object_id)).respond()
+def _change(page: base.Page, object_id: str) -> HttpResponse:
+    return Editor(page.site, page.request, base.find(RuleSet, object_id)).respond()

@@ -9,21 +9,21 @@ from django.utils.translation import gettext as _
 
 from crm_merge import access
 from crm_merge.actions.rules import restore_version, risks_to_confirm
-from crm_merge.admin.rules import pages
+from crm_merge.admin.rules import base
 from crm_merge.admin.rules.cards import Cards
-from crm_merge.admin.rules.catalogue import Catalogue
 from crm_merge.admin.rules.differences import differences
+from crm_merge.admin.rules.field_choices import Catalogue
 from crm_merge.errors import Refused
 from crm_merge.models import RuleSet, RuleVersion
-from crm_merge.planning.overruling import confirmation_for
-from crm_merge.review.pages import as_id
+from crm_merge.rules.overruled import confirmation_for
+from crm_merge.views.base import as_id
 from merge_rules import InvalidRules
 
 PAGE = 50
 
 
-def history(page: pages.Page, object_id: str) -> HttpResponse:
-    rule_set = pages.find(RuleSet, object_id)
+def history(page: base.Page, object_id: str) -> HttpResponse:
+    rule_set = base.find(RuleSet, object_id)
     versions = rule_set.versions.defer("document").select_related("created_by").order_by("-number")
     listed = Paginator(versions, PAGE).get_page(page.request.GET.get("page"))
     merges = _merge_counts(page, list(listed))
@@ -37,8 +37,8 @@ def history(page: pages.Page, object_id: str) -> HttpResponse:
     )
 
 
-def compare(page: pages.Page, object_id: str) -> HttpResponse:
-    rule_set = pages.find(RuleSet, object_id)
+def compare(page: base.Page, object_id: str) -> HttpResponse:
+    rule_set = base.find(RuleSet, object_id)
     numbers = [as_id(page.request.GET.get(end)) for end in ("from", "to")]
     found = {version.number: version for version in rule_set.versions.filter(number__in=numbers)}
     if not found.keys() >= set(numbers):
@@ -56,8 +56,8 @@ def compare(page: pages.Page, object_id: str) -> HttpResponse:
     )
 
 
-def version(page: pages.Page, object_id: str) -> HttpResponse:
-    shown: RuleVersion = pages.find(RuleVersion, object_id)
+def version(page: base.Page, object_id: str) -> HttpResponse:
+    shown: RuleVersion = base.find(RuleVersion, object_id)
     catalogue, rule_set = Catalogue(shown.schema), shown.rule_set
     cards, latest = Cards.of(shown, catalogue), rule_set.latest_version() if rule_set else None
     is_past = latest and latest != shown
@@ -79,10 +79,10 @@ def version(page: pages.Page, object_id: str) -> HttpResponse:
     )
 
 
-def restore(page: pages.Page, object_id: str) -> HttpResponse:
+def restore(page: base.Page, object_id: str) -> HttpResponse:
     if page.request.method != "POST":
         return HttpResponseNotAllowed(["POST"])
-    old: RuleVersion = pages.find(RuleVersion, object_id)
+    old: RuleVersion = base.find(RuleVersion, object_id)
     try:
         confirmation = page.request.POST.get("overrule", "")
         new = restore_version(old, confirmation=confirmation, user=page.request.user)
@@ -98,6 +98,6 @@ def restore(page: pages.Page, object_id: str) -> HttpResponse:
     return redirect(page.url("ruleset_history", old.rule_set_id))
 
 
-def _merge_counts(page: pages.Page, versions: list[RuleVersion]) -> dict[int, int]:
+def _merge_counts(page: base.Page, versions: list[RuleVersion]) -> dict[int, int]:
     merges = access.visible_merges(page.request.user).filter(rule_version__in=versions)
     return dict(merges.values_list("rule_version").annotate(Count("pk")).order_by())

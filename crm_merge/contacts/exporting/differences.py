@@ -13,7 +13,7 @@ from crm_merge.contacts.exporting.sources import Person, Source
 from crm_merge.contacts.exporting.targets import Target
 from crm_merge.contacts.source_status import GONE
 from crm_merge.exports.cells import as_text
-from crm_merge.exports.tables import stored_columns
+from crm_merge.exports.record_rows import stored_columns
 from crm_merge.schema.columns import Column
 from merge_rules import is_empty
 

@@ -13,11 +13,11 @@ from crm_merge.contacts.exporting.targets import target_for
 from crm_merge.contacts.models import ImportedRow
 from crm_merge.contacts.source_ids import id_in
 from crm_merge.contacts.tags import write_tags
-from crm_merge.exports import merges
+from crm_merge.exports import merged_ids
 from crm_merge.exports.formulas import guard
+from crm_merge.exports.record_rows import BATCH, stored_columns
 from crm_merge.exports.sheet import Rows, Sheet
 from crm_merge.exports.spool import spooled
-from crm_merge.exports.tables import BATCH, stored_columns
 from crm_merge.schema.layout import Record
 from crm_merge.schema.schema import Schema
 from crm_merge.storage.sql import chunks
@@ -184,7 +184,7 @@ def as_imported(schema: Schema, user: User, source_name: str) -> Sheet:
 
 
 def old_ids(schema: Schema, user: User) -> Sheet:
-    sheet = merges.old_ids(schema, user, recall=_recall, also=("source",))
+    sheet = merged_ids.old_ids(schema, user, recall=_recall, also=("source",))
     return replace(sheet, rows=_with_live_ids(sheet, user))
 
 

@@ -10,12 +10,12 @@ from django.utils.translation import gettext as _
 
 from crm_merge import access
 from crm_merge.contacts.digests import matching
-from crm_merge.contacts.exporting.keepers import Decision, Keepers, Row
+from crm_merge.contacts.exporting.records_to_keep import Decision, Keepers, Row
 from crm_merge.contacts.importing.headers import product_of
 from crm_merge.contacts.models import Contact, ImportedFile, ImportedRow
 from crm_merge.contacts.source_status import describes_record, gives_status
 from crm_merge.contacts.tags import PRODUCT_SEPARATORS
-from crm_merge.exports import tables
+from crm_merge.exports import record_rows
 from crm_merge.exports.sheet import ExportRefused
 from crm_merge.registry import get_schema
 from crm_merge.schema.columns import to_json
@@ -92,7 +92,7 @@ class Source:
 
     def _add(self, file: ImportedFile) -> None:
         uses = Counter(name for _header, name in file.columns)
-        known = set(tables.stored_columns(self.layout))
+        known = set(record_rows.stored_columns(self.layout))
         self.fields_in[file.pk] = {name for name in uses if name in known and uses[name] == 1}
         for header, name in file.columns:
             if name in self.fields_in[file.pk]:
@@ -124,8 +124,8 @@ class Source:
 
     def people(self) -> Iterator[Person]:
         """A person has one record to keep, or one of each type, such as a lead and a contact."""
-        for decisions in chunks(self.decisions(), tables.BATCH):
-            records = tables.read(self.layout, [one.kept.contact_id for one in decisions])
+        for decisions in chunks(self.decisions(), record_rows.BATCH):
+            records = record_rows.read(self.layout, [one.kept.contact_id for one in decisions])
             managers = {record["reports_to"] for record in records.values()} - {None}
             ids = self.kept_ids(managers)
             for decision in decisions:

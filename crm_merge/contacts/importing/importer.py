@@ -7,11 +7,12 @@ from pathlib import Path
 from django.db import transaction
 
 from crm_merge import access
-from crm_merge.actions.checking import note_bulk_write
-from crm_merge.actions.runs import Progress
 from crm_merge.contacts.importing.columns import FileColumn, Role
 from crm_merge.contacts.importing.mapping import ColumnMap
-from crm_merge.contacts.importing.outcome import (
+from crm_merge.contacts.importing.proposed_rules import propose
+from crm_merge.contacts.importing.readers import open_sheets, read_bytes
+from crm_merge.contacts.importing.records import Reader
+from crm_merge.contacts.importing.results import (
     ImportRefused,
     Options,
     Problems,
@@ -19,15 +20,14 @@ from crm_merge.contacts.importing.outcome import (
     on_lines,
     quoted,
 )
-from crm_merge.contacts.importing.proposals import propose
-from crm_merge.contacts.importing.records import Reader
-from crm_merge.contacts.importing.sets import make_sets
-from crm_merge.contacts.importing.sheets import open_sheets, read_bytes
+from crm_merge.contacts.importing.set_ids import make_sets
 from crm_merge.contacts.importing.store import Store
-from crm_merge.contacts.importing.survey import Survey
 from crm_merge.contacts.importing.table import FileTable, find_table
+from crm_merge.contacts.importing.type_inference import Survey
 from crm_merge.contacts.models import Contact, CustomField, ImportedFile
 from crm_merge.logs import log_done, who
+from crm_merge.matching.on_save import note_bulk_write
+from crm_merge.runs.lifecycle import Progress
 from crm_merge.storage import transactions
 
 logger = logging.getLogger(__name__)

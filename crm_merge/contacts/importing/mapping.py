@@ -9,7 +9,7 @@ from crm_merge.contacts.importing.columns import FileColumn, Role
 from crm_merge.contacts.importing.consent import OPT_OUTS, ConsentColumn, consent_column
 from crm_merge.contacts.importing.custom_fields import CustomFields
 from crm_merge.contacts.importing.headers import FIELDS, FULL_NAME, plain
-from crm_merge.contacts.importing.outcome import ImportRefused, Options, quoted
+from crm_merge.contacts.importing.results import ImportRefused, Options, quoted
 from crm_merge.contacts.models import CustomField
 from crm_merge.schema.roles.consent import Consent
 

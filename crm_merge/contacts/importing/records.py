@@ -13,8 +13,8 @@ from crm_merge.contacts.importing.columns import FileColumn, Role, check_bounds
 from crm_merge.contacts.importing.consent import OPT_OUTS
 from crm_merge.contacts.importing.headers import FIELDS, FULL_NAME, NAME, ROLES, plain
 from crm_merge.contacts.importing.mapping import ColumnMap
-from crm_merge.contacts.importing.outcome import KEEP, Problems, quoted
-from crm_merge.contacts.importing.sheets import Row
+from crm_merge.contacts.importing.readers import Row
+from crm_merge.contacts.importing.results import KEEP, Problems, quoted
 from crm_merge.contacts.source_ids import canonical
 from crm_merge.contacts.source_status import RecordState, StateReader
 from crm_merge.contacts.tags import read_tags, separator_in

@@ -11,10 +11,10 @@ from crm_merge.contacts.importing.changes import Changes, changed_names
 from crm_merge.contacts.importing.consent import OPT_OUTS
 from crm_merge.contacts.importing.headers import FIELDS, NAME
 from crm_merge.contacts.importing.known_rows import Identity
+from crm_merge.contacts.importing.last_seen import Sightings
 from crm_merge.contacts.importing.mapping import ColumnMap
-from crm_merge.contacts.importing.outcome import Problems, Summary, on_lines, quoted, some_of
 from crm_merge.contacts.importing.records import Record
-from crm_merge.contacts.importing.sightings import Sightings
+from crm_merge.contacts.importing.results import Problems, Summary, on_lines, quoted, some_of
 from crm_merge.contacts.models import Contact, ImportedFile, ImportedRow
 from crm_merge.schema.tables import table_of
 from crm_merge.storage import sql

@@ -6,14 +6,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from crm_merge.contacts.importing.headers import is_known, plain
-from crm_merge.contacts.importing.outcome import (
-    ImportRefused,
-    Options,
-    Problems,
-    on_lines,
-    quoted,
-)
-from crm_merge.contacts.importing.sheets import Row, Sheet
+from crm_merge.contacts.importing.readers import Row, Sheet
+from crm_merge.contacts.importing.results import ImportRefused, Options, Problems, on_lines, quoted
 
 MAX_COLUMNS = 5_000
 HEADER_WITHIN = 30

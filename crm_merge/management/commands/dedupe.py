@@ -4,9 +4,9 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandParser
 from django.utils.module_loading import import_string
 
-from crm_merge.actions.sweep_timer import sweep_after_command
 from crm_merge.management.failures import failures_as_sentences
 from crm_merge.management.subcommands import SUBCOMMANDS
+from crm_merge.sweep.timer import sweep_after_command
 
 MODEL_HELP = "the model, as app.Model; needed only when several are registered"
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from django.core.management.base import CommandError, OutputWrapper
 
-from crm_merge.exports.catalogue import EXPORTS, exports_of
+from crm_merge.exports.available import EXPORTS, exports_of
 from crm_merge.exports.csv_file import sheet_lines
 from crm_merge.exports.files import save
+from crm_merge.exports.record_rows import BATCH
 from crm_merge.exports.sheet import Option, Rows, Sheet
-from crm_merge.exports.tables import BATCH
 from crm_merge.management.subcommands.base import Subcommand, counted
 
 _OTHER_FORMATS = (".xls", ".xlsm", ".xlsb", ".ods", ".tsv", ".json", ".zip", ".xlsx.gz")

@@ -5,10 +5,11 @@ from argparse import ArgumentParser
 
 from django.core.management.base import CommandError
 
-from crm_merge import actions, dispatch
-from crm_merge.actions import run_reasons
+from crm_merge import actions
+from crm_merge.jobs import dispatch
 from crm_merge.management.subcommands.base import Subcommand, counted
 from crm_merge.models import Confidence, DuplicateSet, Run, RunEntry
+from crm_merge.runs import held_reasons
 from crm_merge.storage.streaming import stream
 
 
@@ -69,7 +70,7 @@ class MergeAll(Subcommand):
             self.say(f"To take it back: dedupe undo --run {run.pk}")
 
     def _report_reasons(self, run: Run) -> None:
-        reasons = run_reasons.reasons(run)
+        reasons = held_reasons.reasons(run)
         if reasons:
             self.say("By reason (a set with several counts under each):")
         for reason in reasons:

@@ -13,8 +13,8 @@ from crm_merge.actions.match_rules import match_rules, save_match_rules
 from crm_merge.actions.rules import save_rules
 from crm_merge.management.subcommands.base import Subcommand, counted
 from crm_merge.models import RuleSet
-from crm_merge.planning.overruling import overruled_by
-from crm_merge.planning.rules import choose_rules
+from crm_merge.rules.documents import choose_rules
+from crm_merge.rules.overruled import overruled_by
 from merge_rules import InvalidRules
 from merge_rules.survivorship.tidying import tidy
 

@@ -5,7 +5,7 @@ import threading
 
 from celery.beat import Service
 
-from crm_merge import dispatch
+from crm_merge.jobs import dispatch
 from crm_merge.standalone.celery import app
 
 

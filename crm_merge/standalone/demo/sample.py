@@ -7,7 +7,6 @@ from random import Random
 from django.db import transaction
 
 from crm_merge import actions
-from crm_merge.actions import states
 from crm_merge.actions.rules import save_rules
 from crm_merge.contacts.models import (
     Activity,
@@ -18,6 +17,7 @@ from crm_merge.contacts.models import (
     Opportunity,
 )
 from crm_merge.models import RuleSet
+from crm_merge.sets import states
 from crm_merge.standalone.demo import showcase
 from crm_merge.standalone.demo.people import entered_again, invent_people
 

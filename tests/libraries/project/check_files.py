@@ -8,8 +8,8 @@ from django.utils import timezone
 from safedelete import HARD_DELETE
 
 from crm_merge import actions
-from crm_merge.actions.erasing import expire_snapshots
 from crm_merge.models import Merge
+from crm_merge.retention.erasure import expire_snapshots
 from tests.libraries.project import models as m
 from tests.libraries.project.tools import fresh, merge, pair
 

@@ -1,0 +1,107 @@
+"""Undoing a merge or a run, and erasing a person from the history."""
+
+import logging
+from typing import Any
+
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.db.models import Model
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from crm_merge import access
+from crm_merge.conf import setting
+from crm_merge.errors import Refused, UndoRefused
+from crm_merge.logs import log_done, who
+from crm_merge.merge.error_messages import OBJECTIONS, as_refusal
+from crm_merge.models import Merge, Run, RunUndo
+from crm_merge.registry import get_schema
+from crm_merge.retention.erasure import erase_records
+from crm_merge.runs import lifecycle
+from crm_merge.runs.run_undo import nudge, take_turn, undo_now
+from crm_merge.storage import journal, reads
+from crm_merge.storage.transactions import atomically
+from crm_merge.undo.execute import UndoResult, undo_in_transaction
+from crm_merge.undo.plan import UndoPlan
+from crm_merge.undo.planner import plan_undos
+
+logger = logging.getLogger(__name__)
+
+
+def preview_undo(merge: Merge, *, user: access.User = None) -> UndoPlan:
+    """What undoing the merge would restore and keep, or why it cannot be done. Writes nothing."""
+    access.require(user, "undo", "review")
+    merge = _visible_merge(merge, user)
+    if merge.undone_at:
+        already = UndoRefused(_("This merge has already been undone."), code="undone")
+        return UndoPlan(merge=merge, problems=already.problems)
+    return plan_undos(merge.schema, [merge], lock=False, user=user)[0]
+
+
+def undo(
+    target: Merge | Run, *, user: access.User = None, progress: lifecycle.Progress | None = None
+) -> UndoResult:
+    """Undo a merge, or raise UndoRefused; or all of a run that can be, listing the rest.
+
+    A merge that has been undone already is left as it is.
+    """
+    access.require(user, "undo")
+    if isinstance(target, Run):
+        return undo_now(target, user, progress)
+    schema, merge_ids = target.schema, [_visible_merge(target, user).pk]
+    try:
+        result, _later = atomically(lambda: undo_in_transaction(schema, merge_ids, user))
+    except OBJECTIONS as error:
+        raise as_refusal(UndoRefused, error) from error
+    if refusal := result.refused.get(target.pk):
+        raise refusal
+    target.refresh_from_db()
+    if result.undone:
+        log_done(logger, "Merge %d was undone by %s.", target.pk, who(user and user.pk))
+    return result
+
+
+def _visible_merge(merge: Merge, user: access.User) -> Merge:
+    if current := access.visible_merges(user).filter(pk=merge.pk).first():
+        return current
+    raise PermissionDenied(_("You may not see the records of this merge."))
+
+
+def start_undo(run: Run, *, user: access.User = None) -> RunUndo:
+    """End the run and undo its merges: one batch of them at once, and more through a worker.
+
+    The same request again returns the undo that is under way.
+    """
+    access.require_undo_run(user, run)
+    lifecycle.end(run, Run.State.CANCELLED)
+    with transaction.atomic():
+        lifecycle.row(run).update(touched_at=timezone.now())  # Two requests take turns here.
+        earlier = RunUndo.objects.filter(run=run)
+        if under_way := earlier.filter(finished_at=None).first():
+            return under_way
+        if not (total := run.merges.filter(undone_at=None).count()):
+            raise Refused(_("This run has no merge left to undo."), code="nothing_to_undo")
+        earlier.delete()
+        undo = RunUndo.objects.create(run=run, total=total, **lifecycle.started_by(user))
+    if total <= setting("BATCH_SIZE"):
+        take_turn(undo.pk)
+        undo.refresh_from_db()
+    else:
+        nudge(undo)
+    return undo
+
+
+def erase(model: type[Model], pk: Any, *, user: access.User = None) -> int:
+    """Erase what we hold about the person who has, or once had, this key.
+
+    It covers every merge in their chain, and none of those can then be undone. The record itself
+    is the host's, and stays. Returns the number of merges erased.
+    """
+    access.require(user, "configure")
+    schema = get_schema(model)
+    pk = schema.table.pk(pk)
+    with transaction.atomic():
+        access.require_visible(schema, user, [pk])
+        living = journal.forwards(schema, [pk]).get(pk, pk)
+        rows = reads.rows_by_pk(schema.table, [living], lock=True)
+        return erase_records(schema, [schema.table.key(living)], rows.values())

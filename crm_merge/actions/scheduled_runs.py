@@ -1,0 +1,78 @@
+"""Starting the run that a schedule asks for, from arguments that fit in a Celery message."""
+
+from collections.abc import Sequence
+
+from django.apps import apps
+from django.contrib.auth import get_user_model
+from django.core.exceptions import ObjectDoesNotExist, ValidationError
+from django.core.validators import validate_email
+
+from crm_merge.actions import runs
+from crm_merge.errors import Refused
+from crm_merge.models import Confidence, RuleSet, Run
+from crm_merge.registry import get_schema
+
+
+def start_scheduled_run(
+    model: str,
+    *,
+    name: str = "",
+    scan: bool = False,
+    approved: bool = True,
+    confidence: str | None = Confidence.CERTAIN,
+    rule_set: str | None = None,
+    max_sets: int | None = None,
+    max_set_size: int | None = None,
+    dry_run: bool = False,
+    notify: str | Sequence[str] = (),
+    site_url: str = "",
+    username: str | None = None,
+    series: str = "",
+    message_id: str = "",
+) -> Run:
+    """Raises Refused, with the code "overlap" if the last run of this name has not ended."""
+    schema = get_schema(apps.get_model(model))
+    addresses = [notify] if isinstance(notify, str) else list(notify)
+    _check(confidence, {"max_sets": max_sets, "max_set_size": max_set_size}, addresses)
+    rules, user = None, None
+    if rule_set is not None:
+        rules = RuleSet.objects.filter(content_type=schema.content_type, name=rule_set).first()
+        if rules is None:
+            raise Refused(f"{schema.label} has no rule set “{rule_set}”.", code="invalid")
+    if username is not None:
+        try:
+            user = get_user_model()._default_manager.get_by_natural_key(username)
+        except ObjectDoesNotExist:
+            raise Refused("No user has that username.", code="invalid") from None
+    return runs.start_run(
+        schema,
+        rules=rules,
+        user=user,
+        kind=Run.Kind.SCHEDULE,
+        name=name[:200],
+        series=series or f"task {schema.label} {name}",
+        message_id=message_id,
+        scan_first=scan,
+        takes_approved=approved,
+        confidence=confidence or "",
+        max_sets=max_sets,
+        max_set_size=max_set_size,
+        dry_run=dry_run,
+        notify=addresses,
+        site_url=site_url.rstrip("/"),
+    )
+
+
+def _check(confidence: str | None, caps: dict[str, int | None], addresses: list[str]) -> None:
+    if confidence and confidence not in Confidence.values:
+        choices = ", ".join(Confidence.values)
+        raise Refused(f"confidence is {confidence!r}. Give {choices} or None.", code="invalid")
+    for name, cap in caps.items():
+        if cap is not None and (type(cap) is not int or cap < 1):
+            sentence = f"{name} is {cap!r}. Give a whole number of 1 or more, or None."
+            raise Refused(sentence, code="invalid")
+    try:
+        for address in addresses:
+            validate_email(address)
+    except ValidationError:
+        raise Refused("notify must be a list of email addresses.", code="invalid") from None

@@ -1,0 +1,196 @@
+"""What the editor's buttons do to a draft. A button's value is "verb" or "verb:argument"."""
+
+from copy import deepcopy
+from typing import Any
+
+from django.core.exceptions import BadRequest
+from django.utils.translation import gettext as _
+
+from crm_merge.admin.rules.draft import Draft, Part
+from crm_merge.admin.rules.field_choices import Catalogue
+from crm_merge.admin.rules.open_part import Picker
+from crm_merge.rules.overruled import all_built_in
+
+VIEWS = ("rules", "fields", "impact")
+
+
+class Commands:
+    """Carries out one command, and notes what to announce and where the keyboard should go."""
+
+    def __init__(self, draft: Draft, catalogue: Catalogue) -> None:
+        self.draft = draft
+        self.catalogue = catalogue
+        self.said = ""
+        self.focus = ""
+
+    def run(self, command: str) -> None:
+        verb, _colon, argument = command.partition(":")
+        if verb != "undo":
+            self.draft.undo = None
+        if not verb:
+            return
+        if (method := getattr(self, f"do_{verb.replace('-', '_')}", None)) is None:
+            raise BadRequest("The rule editor has no such button.")
+        try:
+            method(argument)
+        except (LookupError, ValueError, TypeError) as error:
+            raise BadRequest("That button does not belong to this draft.") from error
+
+    # Moving about
+
+    def do_view(self, view: str) -> None:
+        self.draft.view = VIEWS[VIEWS.index(view)]
+        self.focus = f"view-{view}"
+
+    def do_open(self, key: str) -> None:
+        if self.draft.part(key) is None:
+            raise LookupError(key)
+        self.draft.view, self.draft.open, self.draft.search = "rules", key, ""
+        self.focus = f"{key}-toggle"
+
+    def do_close(self, key: str) -> None:
+        self.draft.open, self.focus = "", f"{key}-toggle"
+
+    def do_page(self, number: str) -> None:
+        self.draft.page, self.focus = int(number), "field-table"
+
+    # Rules and tags
+
+    def do_add_rule(self, name: str) -> None:
+        rule = {"name": "", "fields": [name] if name else [], "tag": ""}
+        self.draft.rules.append(rule | {"strategy": "fill_if_empty"})
+        self.do_open(f"rule-{len(self.draft.rules) - 1}")
+        self.focus = "id_part-strategy" if name else "id_search"
+
+    def do_use_built_in(self, name: str) -> None:
+        """Take the fields of this field's built-in rule out of the rules that overrule it."""
+        draft = self.draft
+        (built_in,) = (rule for rule in all_built_in(self.catalogue.layout) if name in rule.fields)
+        draft.undo, draft.open = deepcopy(draft.parts), ""
+        naming = [r for r in draft.rules if set(built_in.fields) & set(draft.fields_of(r))]
+        for rule in naming:
+            part = draft.tag_of(rule) or rule
+            part["fields"] = [other for other in part["fields"] if other not in built_in.fields]
+        draft.rules[:] = [r for r in draft.rules if draft.fields_of(r) or r not in naming]
+        self.said = _("The built-in rule decides %(name)s again.") % {"name": built_in.name}
+        self.focus = "undo"
+
+    def do_add_tag(self, _argument: str) -> None:
+        tags = self.draft.tags
+        key = max((int(tag["key"]) for tag in tags), default=-1) + 1
+        tags.append({"key": str(key), "name": "", "fields": []})
+        self.do_open(f"tag-{len(tags) - 1}")
+        self.focus = "id_part-name"
+
+    def do_up(self, index: str) -> None:
+        self._move(int(index), -1, "up")
+
+    def do_down(self, index: str) -> None:
+        self._move(int(index), 1, "down")
+
+    def _move(self, index: int, step: int, button: str) -> None:
+        draft, opened = self.draft, self.draft.part(self.draft.open)
+        place = _swap(draft.rules, index, step)
+        draft.open = next((key for key, part in draft.items() if part is opened), "")
+        self.focus = f"rule-{place}-{button}"
+        self.said = _("Moved to place %(place)s.") % {"place": place + 1}
+
+    def do_remove(self, key: str) -> None:
+        draft, (kind, index) = self.draft, key.split("-")
+        draft.undo, draft.open = deepcopy(draft.parts), ""
+        self.said = _("Removed: %(part)s.") % {"part": draft.title(key)}
+        removed = draft.parts[f"{kind}s"].pop(int(index))
+        for rule in draft.rules if kind == "tag" else ():
+            if rule["tag"] == removed["key"]:
+                rule.update(tag="", fields=list(removed["fields"]))
+                self.said = _("The tag is removed. The rules that used it keep its fields.")
+        self.focus = "undo"
+
+    def do_undo(self, _argument: str) -> None:
+        if self.draft.undo:
+            self.draft.parts, self.draft.undo, self.draft.open = self.draft.undo, None, ""
+            self.said, self.focus = _("Put back."), "add-rule"
+
+    # The open part's fields
+
+    @property
+    def _part(self) -> Part:
+        return dict(self.draft.items())[self.draft.open]
+
+    @property
+    def _picker(self) -> Picker:
+        return Picker(self._part["fields"], self.catalogue, self.draft.search)
+
+    def do_pick(self, name: str) -> None:
+        self._choose([*self._part["fields"], name])
+
+    def do_pick_first(self, _argument: str) -> None:
+        if self.draft.search:
+            self._choose([*self._part["fields"], *self._picker.offered[:1]])
+            self.draft.search = ""
+
+    def do_pick_all(self, _argument: str) -> None:
+        self._choose([*self._part["fields"], *self._picker.offered])
+        self.draft.search = ""
+
+    def do_drop(self, name: str) -> None:
+        self._choose([other for other in self._part["fields"] if other != name])
+
+    def do_drop_all(self, _argument: str) -> None:
+        dropped = set(self._picker.chosen)
+        self._choose([name for name in self._part["fields"] if name not in dropped])
+
+    def _choose(self, fields: list[str]) -> None:
+        self._part["fields"] = list(dict.fromkeys(fields))
+        self.said = _("Fields chosen: %(count)s.") % {"count": len(self._part["fields"])}
+        self.focus = "id_search"
+
+    # The open part's criteria and tests
+
+    def do_add_criterion(self, _argument: str) -> None:
+        self._add("priority", {"by": "highest", "field": ""}, "by")
+
+    def do_add_test(self, path: str) -> None:
+        self._add(path, {"field": "", "in": []}, "field")
+
+    def do_add_group(self, _argument: str) -> None:
+        self._add("where", {"any": [{"field": "", "in": []}]}, "any-0-field")
+
+    def do_raise_row(self, path: str) -> None:
+        within, _dash, index = path.rpartition("-")
+        self.focus = f"id_{within}-{_swap(self._rows(within), int(index), -1)}-by"
+
+    def do_remove_row(self, path: str) -> None:
+        within, _dash, index = path.rpartition("-")
+        (rows := self._rows(within)).pop(int(index))
+        self.focus = f"add-{within}"
+        if not rows and within.endswith("-any"):
+            self.do_remove_row(within.removesuffix("-any"))
+
+    def _add(self, path: str, entry: Part, first_control: str) -> None:
+        (rows := self._rows(path)).append(entry)
+        self.focus = f"id_{path}-{len(rows) - 1}-{first_control}"
+
+    def _rows(self, path: str) -> list[Part]:
+        first, *steps = path.split("-")
+        if first not in ("priority", "where") or any(step != "any" for step in steps[1::2]):
+            raise LookupError(path)
+        rows: list[Part] = self._part.setdefault(first, [])
+        for index in steps[::2]:
+            rows = rows[int(index)]["any"]
+        return rows
+
+    # The impact is worked out as the page is drawn.
+
+    def do_continue(self, _argument: str) -> None:
+        pass
+
+    def do_try(self, number: str) -> None:
+        self.draft.trial, self.focus = number or self.draft.trial, "trial"
+
+
+def _swap(items: list[Any], index: int, step: int) -> int:
+    """Move an item one place, unless it is at the end. Returns where it is now."""
+    place = min(max(index + step, 0), len(items) - 1)
+    items[index], items[place] = items[place], items[index]
+    return place

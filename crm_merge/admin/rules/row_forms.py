@@ -1,0 +1,157 @@
+"""The forms of a part's criteria and tests, a row for each."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+from django.utils.translation import gettext as _
+
+from crm_merge.admin.rules import rule_labels, typed_values
+from crm_merge.admin.rules.draft import Part, word_of
+from crm_merge.admin.rules.field_choices import Catalogue
+from crm_merge.admin.rules.forms import DraftForm
+from merge_rules.survivorship import CRITERIA, TESTS
+from merge_rules.survivorship.vocabulary import TEXTS
+
+
+class RowForm(DraftForm):
+    def __init__(self, entry: Part, catalogue: Catalogue, data: QueryDict | None, path: str):
+        super().__init__(catalogue, data, path)
+        self.entry = entry
+        self.reads = catalogue.columns.get(entry.get("field", ""))
+        self.add_fields()
+
+    def add_fields(self) -> None:
+        raise NotImplementedError
+
+    def lines(self, label: str, values: Sequence[Any], hint: str) -> None:
+        if options := list(typed_values.options(self.reads)):
+            hint += " " + _("Choose from: %(options)s.") % {"options": ", ".join(options[:20])}
+        elif self.reads and self.reads.kind in rule_labels.EXAMPLES:
+            hint += " " + _("Type %(example)s.") % {
+                "example": rule_labels.EXAMPLES[self.reads.kind]
+            }
+        box = forms.Textarea({"rows": min(max(len(values) + 1, 2), 8), "cols": 24})
+        spelled = typed_values.spell_lines(values, self.reads)
+        self.text("values", label, spelled, widget=box, help_text=hint)
+
+    def values(self, text: str, name: str, before: Sequence[Any]) -> list[Any]:
+        column = self.catalogue.columns.get(name)
+        return typed_values.read_lines(text, column, before if column is self.reads else ())
+
+
+class CriterionForm(RowForm):
+    offered = list(rule_labels.CRITERIA.items())
+
+    def add_fields(self) -> None:
+        entry, spec = self.entry, CRITERIA[self.entry["by"]]
+        self.choice("by", _("Prefer the record with"), entry["by"], self.offered)
+        if spec.takes_field:
+            offered = [n for n, c in self.catalogue.columns.items() if c.kind in spec.kinds]
+            self.column("field", _("Field"), entry["field"], offered, _("Choose a field"))
+        if spec.takes_values:
+            self.lines(_("Preferred values"), entry["values"], _("One on each line, best first."))
+
+    def apply(self) -> None:
+        entry, posted = self.entry, self.posted()
+        merged = {"field": ""} | entry | posted
+        by, name = merged["by"], merged["field"]
+        values = entry.get("values", [])
+        if "values" in posted:
+            values = self.values(posted["values"], name, values)
+        entry.clear()
+        entry["by"] = by
+        if CRITERIA[by].takes_field:
+            entry["field"] = name
+        if CRITERIA[by].takes_values:
+            entry["values"] = values
+
+
+class SurvivorCriterionForm(CriterionForm):
+    offered = [(by, label) for by, label in CriterionForm.offered if by != "surviving"]
+
+
+class FilterForm(RowForm):
+    def add_fields(self) -> None:
+        entry, word = self.entry, word_of(self.entry)
+        self.column(
+            "field", _("Field"), entry["field"], self.catalogue.columns, _("Choose a field")
+        )
+        current, kind = choice_of(entry), self.catalogue.kind(entry["field"])
+        choices = [
+            (c, said) for c, said in rule_labels.TESTS.items() if c == current or fits(c, kind)
+        ]
+        self.choice("test", _("Test"), current, choices)
+        match TESTS[word].operand:
+            case "values":
+                self.lines(_("Values"), entry[word], _("One on each line."))
+            case "text" | "bound" as operand:
+                column = typed_values.TEXT if operand == "text" else self.reads
+                spelled = "" if entry[word] == "" else typed_values.spell(entry[word], column)
+                example = rule_labels.EXAMPLES.get("date" if kind == "datetime" else kind)
+                hint = _("Type %(example)s.") % {"example": example} if example else ""
+                self.text("values", _("Value"), spelled, help_text=hint)
+
+    def apply(self) -> None:
+        entry, posted, old = self.entry, self.posted(), word_of(self.entry)
+        name = (entry | posted)["field"]
+        word, _space, state = posted.get("test", choice_of(entry)).partition(" ")
+        text = posted.get("values", self["values"].initial if "values" in self.fields else "")
+        before = entry[old] if isinstance(entry[old], list) else [entry[old]]
+        operand: Any = state
+        match TESTS[word].operand:
+            case "values":
+                operand = self.values(text, name, before)
+            case "bound":
+                operand = next(iter(self.values(text, name, before)), "")
+            case "text":
+                operand = next(iter(typed_values.read_lines(text, typed_values.TEXT)), "")
+        entry.clear()
+        entry.update({"field": name, word: operand})
+
+
+def choice_of(test: Part) -> str:
+    """A test's key in `words.TESTS`."""
+    word = word_of(test)
+    return f"is {test[word]}" if word == "is" else word
+
+
+def fits(choice: str, kind: str) -> bool:
+    kinds = TEXTS | {"any"} if "valid" in choice else TESTS[choice.partition(" ")[0]].kinds
+    return kind in kinds
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """A criterion or a test; or, without a form, a group of tests of which one must pass."""
+
+    #: The keys that lead to it from its part, such as "where-0-any-2".
+    path: str
+    form: RowForm | None
+    rows: list["Row"] = field(default_factory=list)
+
+
+def criterion_rows(part: Part, catalogue: Catalogue, data: QueryDict | None) -> list[Row]:
+    paths = ((f"priority-{n}", entry) for n, entry in enumerate(part.get("priority", ())))
+    form = CriterionForm if "strategy" in part else SurvivorCriterionForm
+    return [Row(path, form(entry, catalogue, data, path)) for path, entry in paths]
+
+
+def filter_rows(
+    tests: Sequence[Part], catalogue: Catalogue, data: QueryDict | None, within: str = "where"
+) -> list[Row]:
+    rows = []
+    for number, test in enumerate(tests):
+        path = f"{within}-{number}"
+        if "any" in test:
+            rows.append(Row(path, None, filter_rows(test["any"], catalogue, data, f"{path}-any")))
+        else:
+            rows.append(Row(path, FilterForm(test, catalogue, data, path)))
+    return rows
+
+
+def forms_in(rows: Sequence[Row]) -> Iterator[RowForm]:
+    for row in rows:
+        yield from [row.form] if row.form else forms_in(row.rows)

@@ -1,0 +1,48 @@
+"""Duplicate sets from a file's set-id column."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from django.db.models import Max
+
+from crm_merge.contacts.importing.results import Summary, quoted, some_of
+from crm_merge.contacts.models import Contact
+from crm_merge.errors import MergeRefused
+from crm_merge.models import Confidence, DuplicateSet
+from crm_merge.registry import get_schema
+from crm_merge.sets import dismissals
+from crm_merge.sets.create import create_sets
+
+TOLD_APART = "Someone has dismissed these records or undone their merge."
+IN_ANOTHER_SET = "A record is already in another set."
+
+
+def make_sets(contact_ids: Mapping[str, list[int]], summary: Summary) -> None:
+    """Make a certain set of each group, but never against a person's decision or another set."""
+    schema = get_schema(Contact)
+    groups = {name: list(set(pks)) for name, pks in contact_ids.items() if len(set(pks)) > 1}
+    if not groups:
+        return
+    left_out: defaultdict[str, list[str]] = defaultdict(list)
+    verdicts = dismissals.told_apart(schema, list(groups.values()))
+    for name, verdict in zip(list(groups), verdicts, strict=True):
+        if verdict:
+            left_out[TOLD_APART].append(name)
+            del groups[name]
+
+    latest = DuplicateSet.objects.aggregate(latest=Max("pk", default=0))["latest"]
+    outcomes = create_sets(
+        schema,
+        list(groups.values()),
+        origin=DuplicateSet.Origin.IMPORT,
+        confidence=Confidence.CERTAIN,
+        take_members=False,
+    )
+    for name, outcome in zip(groups, outcomes, strict=True):
+        if isinstance(outcome, MergeRefused):
+            left_out[IN_ANOTHER_SET if outcome.code == "busy" else str(outcome)].append(name)
+        elif outcome > latest:
+            summary.sets += 1
+            summary.largest_set = max(summary.largest_set, len(groups[name]))
+    for cause, names in left_out.items():
+        summary.notes.append(f"No set was made for {some_of(list(map(quoted, names)))}. {cause}")

@@ -1,0 +1,91 @@
+"""A draft's columns as the page shows them, and the choices that come back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.utils.text import capfirst
+from django.utils.translation import gettext as _
+
+from crm_merge.contacts.importing import mapping
+from crm_merge.contacts.importing.columns import Role
+from crm_merge.contacts.importing.headers import FIELDS, FULL_NAME
+from crm_merge.contacts.importing.mapping import ColumnMap
+from crm_merge.contacts.importing.results import ImportRefused, Options
+from crm_merge.contacts.models import CustomField, Upload
+
+Choices = dict[str, str]
+
+
+class Columns:
+    """Where each column would go. Choices that clash are still shown, beside the `refusal`."""
+
+    def __init__(self, upload: Upload) -> None:
+        self._sample, chosen = upload.sample, upload.options.get("mapping", {})
+        headers, self.refusal = self._sample.get("headers", []), self._sample.get("refusal", "")
+        try:
+            self.layout = ColumnMap(headers, Options(mapping=chosen))
+            self.targets = [column.target for column in self.layout.columns]
+        except ImportRefused as refusal:
+            self.layout, self.refusal = ColumnMap(headers, Options()), str(refusal)
+            self.targets = [chosen.get(c.label, c.target) for c in self.layout.columns]
+        roles = {column.role for column in self.layout.columns}
+        if not (self.refusal or roles & {Role.FIELD, Role.FULL_NAME}):
+            self.refusal = _(
+                "No column goes to a field of the contact. Choose at least one, such as a name "
+                "or an email. The file's first row must hold headers."
+            )
+
+    def changes(self, posted: Mapping[str, Any]) -> Choices:
+        """The new targets by label. A column that was not posted keeps its own."""
+        return {
+            label: str(target)[:200].replace("\0", "")
+            for at, label in enumerate(self.layout.labels)
+            if (target := posted.get(f"column-{at}")) and target != self.targets[at]
+        }
+
+    def displaced(self, before: "Columns", changes: Choices) -> list[str]:
+        """The columns that go elsewhere now because of a choice for another."""
+        each = zip(self.layout.labels, before.targets, self.targets, strict=True)
+        return [label for label, was, now in each if was != now and label not in changes]
+
+    def rows(self, wanted: str) -> list[dict[str, Any]]:
+        each = zip(self.layout.columns, self.targets, self._sample.get("values", ()), strict=True)
+        return [
+            {
+                "index": column.index,
+                "label": column.label,
+                "values": values,
+                "target": target,
+                "existing": column.custom if column.custom and column.custom.pk else None,
+                "is_named": self.layout.custom.named(target) is not None,
+            }
+            for column, target, values in each
+            if wanted.casefold() in column.label.casefold()
+        ]
+
+    def tally(self) -> dict[str, int]:
+        columns = self.layout.columns
+        custom = sum(column.role is Role.CUSTOM for column in columns)
+        skipped = sum(column.role is Role.SKIP for column in columns)
+        return {"known": len(columns) - custom - skipped, "custom": custom, "skipped": skipped}
+
+
+def menu(is_own_export: bool) -> list[tuple[str, Choices]]:
+    """The groups of targets that every column is offered."""
+    fields = {name: str(capfirst(field.verbose_name)) for name, field in FIELDS.items()}
+    typed = {
+        target: _("Custom field: %s") % CustomField.Type(type_).label
+        for target, type_ in mapping.TYPED.items()
+    }
+    other = {
+        mapping.OPT_OUT: _("Opt-out: yes means do not email"),
+        mapping.OPT_IN: _("Opt-in: no means do not email"),
+        mapping.SET_ID: _("Duplicate set id"),
+        **({"id": _("Id in our own export")} if is_own_export else {}),
+        mapping.SKIP: _("Do not import"),
+    }
+    return [
+        (_("Contact"), {FULL_NAME: _("Full name")} | fields),
+        (_("A field of its own"), {mapping.CUSTOM: _("Custom field")} | typed),
+        (_("Other"), other),
+    ]

@@ -1,0 +1,107 @@
+"""An upload while it is in its user's hands: received, corrected, queued or thrown away."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from django.core.files.uploadedfile import UploadedFile
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from crm_merge import access
+from crm_merge.contacts.importing.results import Options
+from crm_merge.contacts.models import Upload
+from crm_merge.contacts.uploads.sampling import take_sample
+from crm_merge.errors import Refused
+from crm_merge.jobs import dispatch
+from crm_merge.storage.streaming import stream
+
+IMPORT_UPLOAD = "crm_merge.import_upload"
+
+MAX_MEGABYTES = 100
+KEPT_HOURS = 24
+_PART_BYTES = 1 << 20
+
+State = Upload.State
+#: In these states the file is still here, and no worker has it.
+EDITABLE = (State.DRAFT, State.FAILED)
+
+
+def uploads_of(user: access.User) -> QuerySet[Upload]:
+    """Not even a superuser sees another's."""
+    return Upload.objects.filter(user=user)
+
+
+def too_large() -> str:
+    sentence = _("The file is over the limit of %s MB. Compress it as .zip or .gz, or split it.")
+    return sentence % MAX_MEGABYTES
+
+
+def receive(file: UploadedFile, *, user: access.User) -> Upload:
+    access.require(user, "import")
+    if not file.size:
+        raise Refused(_("The file is empty."), code="empty")
+    if file.size > MAX_MEGABYTES << 20:
+        raise Refused(too_large(), code="too_large")
+    sample = take_sample(file.read(), Options())
+    file.seek(0)
+    expire()
+    with transaction.atomic():
+        upload = Upload.objects.create(name=file.name or "", user=user, sample=sample)
+        for part in iter(partial(file.read, _PART_BYTES), b""):
+            upload.parts.create(data=part)
+    return upload
+
+
+def content(upload: Upload) -> bytes:
+    return b"".join(stream(upload.parts.order_by("pk").values_list("data", flat=True), 8))
+
+
+def revise(upload: Upload, options: Mapping[str, str], mapping: Mapping[str, str]) -> bool:
+    """Keep these choices. Returns whether they made it read the file anew."""
+    before = upload.options
+    upload.options = {**options, "mapping": before.get("mapping", {}) | dict(mapping)}
+    changed: dict[str, Any] = {}
+    if is_reread := "is_erased" not in upload.sample and any(
+        options[n] != before.get(n, "") for n in ("sheet", "encoding")
+    ):
+        sample = take_sample(content(upload), Options(**upload.options))
+        if sample.get("headers") != upload.sample.get("headers"):
+            upload.options["mapping"] = {}
+        upload.sample = changed["sample"] = sample
+    _change(upload, options=upload.options, **changed)
+    return is_reread
+
+
+@transaction.atomic
+def queue(upload: Upload) -> None:
+    """The options are written again, so that another tab's cannot slip in unchecked."""
+    _change(upload, state=State.QUEUED, options=upload.options, report={}, attempts=0, percent=0)
+    dispatch.send(IMPORT_UPLOAD, upload.pk)
+
+
+def _change(upload: Upload, **values: Any) -> None:
+    editable = Upload.objects.filter(pk=upload.pk, state__in=EDITABLE)
+    if not editable.update(**values, touched_at=timezone.now()):
+        raise Refused(_("This import has already been started."), code="started")
+
+
+@transaction.atomic
+def discard(upload: Upload) -> None:
+    """Contacts that it has imported stay."""
+    idle = Upload.objects.filter(pk=upload.pk).exclude(state=State.RUNNING)
+    if not idle.select_for_update().values_list("pk"):
+        raise Refused(_("A worker is importing this file. Wait until it ends."), code="started")
+    idle.delete()
+
+
+def expire() -> None:
+    """Reports go too, because they quote cells."""
+    cutoff = timezone.now() - timedelta(hours=KEPT_HOURS)
+    old = Upload.objects.filter(state__in=(*EDITABLE, State.DONE), touched_at__lt=cutoff)
+    if old.exists():
+        with transaction.atomic():
+            old.filter(pk__in=list(old.select_for_update().values_list("pk", flat=True))).delete()

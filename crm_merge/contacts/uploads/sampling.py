@@ -1,0 +1,78 @@
+"""The top of a file: enough to show its columns without reading it again."""
+
+import io
+import zipfile
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from django.utils.text import Truncator
+
+from crm_merge.contacts.custom_values import is_secret
+from crm_merge.contacts.importing.importer import read_table
+from crm_merge.contacts.importing.mapping import CUSTOM
+from crm_merge.contacts.importing.readers import check_size, open_sheets
+from crm_merge.contacts.importing.results import ImportRefused, Options
+from crm_merge.contacts.importing.table import HEADER_WITHIN, FileTable
+
+_HIDDEN = "••••••"
+_ROWS = 100
+_VALUES = 3
+_LONGEST_VALUE = 60
+_MOST_SHEETS = 200
+
+
+def take_sample(data: bytes, options: Options) -> dict[str, Any]:
+    """The headers and a few values of each column, or else the `refusal`."""
+    sample: dict[str, Any] = {"sheets": _sheet_names(data)}
+    try:
+        table = _table(data, options)
+        rows = table.sheet.rows(table.separator, strict=False)
+        below = [cells for line, cells in islice(rows, _ROWS) if line > table.header_line]
+    except ImportRefused as refusal:
+        return sample | {"refusal": str(refusal)}
+    values = []
+    for at in range(len(table.headers)):
+        distinct = dict.fromkeys(row[at] for row in below if at < len(row) and row[at])
+        shown = [_short(text) for text in islice(distinct, _VALUES)]
+        values.append([_HIDDEN] if shown and is_secret(table.headers[at]) else shown)
+    return sample | {"headers": table.headers, "values": values, "line": table.header_line}
+
+
+def _short(text: str) -> str:
+    return Truncator(text[: 2 * _LONGEST_VALUE]).chars(_LONGEST_VALUE)
+
+
+def _table(data: bytes, options: Options) -> FileTable:
+    """Where no header is a known one, offer the first of the fullest rows for mapping by hand."""
+    try:
+        return read_table(data, replace(options, mapping={}), _ROWS)
+    except ImportRefused:
+        rows = (
+            cells
+            for sheet in islice(open_sheets(data, options, _ROWS), 1)
+            for separator in sheet.separators
+            for _line, cells in islice(sheet.rows(separator, strict=False), HEADER_WITHIN)
+        )
+        fullest = max(rows, key=lambda cells: sum(map(bool, cells)), default=[])
+        return read_table(data, replace(options, mapping=dict.fromkeys(fullest, CUSTOM)), _ROWS)
+
+
+def _sheet_names(data: bytes) -> list[str]:
+    """A workbook's sheets, or an archive's files. Reading the table says why there are none."""
+    if not data.startswith(b"PK"):
+        return []
+    from openpyxl.reader.excel import ExcelReader
+
+    with suppress(Exception):  # openpyxl has no error of its own for a damaged part.
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        check_size(sum(member.file_size for member in archive.infolist()))
+        if "[Content_Types].xml" not in (names := archive.namelist()):
+            tables = (name for name in names if name.lower().endswith((".csv", ".tsv")))
+            return [name for name in tables if "__MACOSX" not in name][:_MOST_SHEETS]
+        book: Any = ExcelReader(io.BytesIO(data), read_only=True)
+        book.read_manifest()
+        book.read_workbook()
+        return [sheet.name for sheet in book.parser.sheets[:_MOST_SHEETS]]
+    return []

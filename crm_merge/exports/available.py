@@ -1,0 +1,41 @@
+"""The exports that the command and the page offer. Another app calls `add_export`."""
+
+from django.utils.translation import gettext_lazy as _
+
+from crm_merge.exports import merged_ids, record_rows, review_sheet
+from crm_merge.exports.sheet import Export
+from crm_merge.schema.schema import Schema
+
+RECORDS = Export(
+    name="contacts",
+    label=_("Records"),
+    description=_("Every record as it is now, with a column for each field."),
+    make=record_rows.records,
+)
+SETS = Export(
+    name="sets",
+    label=_("Duplicates and their planned results"),
+    description=_(
+        "Each record of the sets that are still to be settled: which one would survive, what "
+        "would change and what would be dropped."
+    ),
+    make=review_sheet.members,
+)
+MERGES = Export(
+    name="merges",
+    label=_("Old ids"),
+    description=_("The id of each record that was merged away, and the id that it leads to today."),
+    make=merged_ids.old_ids,
+)
+
+EXPORTS = [RECORDS, SETS, MERGES]
+
+
+def add_export(export: Export) -> None:
+    """For its model, it takes the place of an earlier export of the same name."""
+    EXPORTS.append(export)
+
+
+def exports_of(schema: Schema) -> dict[str, Export]:
+    label = schema.label.lower()
+    return {export.name: export for export in EXPORTS if export.model.lower() in ("", label)}

@@ -1,0 +1,1 @@
+"""Background work: sending Celery messages, and taking over from a worker that has died."""

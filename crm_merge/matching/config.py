@@ -1,0 +1,144 @@
+"""The match rules and statistics that are in force for a model."""
+
+import hashlib
+from functools import cached_property
+from typing import Any
+
+from django.db import DEFAULT_DB_ALIAS
+from django.utils.translation import gettext as _
+
+from crm_merge.errors import Refused
+from crm_merge.matching import default_rules, encrypted_fields
+from crm_merge.matching.branches import Branches, parent_columns
+from crm_merge.matching.columns import matchable_columns
+from crm_merge.models import MatchSetup
+from crm_merge.schema.columns import Column
+from crm_merge.schema.schema import Schema
+from crm_merge.storage import codec
+from merge_rules.matching import InvalidMatchRules, MatchRules, Statistics
+
+#: Raise it when a release files records under other keys: the next scan then files them again.
+KEY_FORMAT = 2
+
+#: The latest statistics of each model, with their digest. They can run to megabytes.
+_statistics: dict[str, tuple[str, Statistics]] = {}
+
+
+def checked_rules(schema: Schema, document: object, columns: dict[str, Column]) -> MatchRules:
+    try:
+        rules = MatchRules.from_dict(document)
+    except InvalidMatchRules as error:
+        raise Refused(str(error), code="invalid_match_rules") from error
+    if unknown := [name for name in rules.field_names if name not in columns]:
+        sentence = _(
+            "The match rules name %(field)r, which %(model)s does not have or cannot match on. "
+            "Remove it from the match rules."
+        )
+        names = {"field": unknown[0], "model": schema.label}
+        raise Refused(sentence % names, code="invalid_match_rules")
+    return rules
+
+
+class Setup:
+    """Read once for each piece of work, so that the work sees one state of the rules."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self._rows = MatchSetup.objects.using(DEFAULT_DB_ALIAS).filter(
+            content_type=schema.content_type
+        )
+        self.stored = self._rows.defer("statistics").first() or MatchSetup()
+
+    @cached_property
+    def columns(self) -> dict[str, Column]:
+        return matchable_columns(self.schema)
+
+    @cached_property
+    def branches(self) -> Branches:
+        return Branches(self.schema, parent_columns(self.schema, self.columns))
+
+    @cached_property
+    def sampled(self) -> dict[str, Any]:
+        """What the last scan learnt from sample values, so that the proposal holds still."""
+        return self.stored.sampled or default_rules.sample(self.schema, self.columns)
+
+    @cached_property
+    def proposed_rules(self) -> MatchRules:
+        return default_rules.proposed_rules(self.schema, self.columns, self.sampled["kinds"])
+
+    @cached_property
+    def rules(self) -> MatchRules:
+        """Raises Refused if a stored rule names a field that has gone."""
+        document = self.stored.document
+        stored = None if document is None else checked_rules(self.schema, document, self.columns)
+        return self._completed(stored)
+
+    def use_rules(self, rules: MatchRules | None) -> None:
+        """Work under rules that are not stored. None stands for the proposed ones."""
+        self.rules = self._completed(rules)
+
+    def _completed(self, rules: MatchRules | None) -> MatchRules:
+        return default_rules.with_safeguards(rules or self.proposed_rules, self.columns)
+
+    def sample_again(self) -> None:
+        """Read today's values for the proposal, unless it is final. Call it before `rules`."""
+        if not (self.stored.sampled and self.stored.sampled["final"]):
+            self.sampled = default_rules.sample(self.schema, self.columns)
+
+    @property
+    def reads_encrypted(self) -> bool:
+        """Whether a rule reads an encrypted field, so that stored hashes need a secret key."""
+        return any(self.columns[name].role.encrypted for name in self.rules.field_names)
+
+    @property
+    def digest(self) -> str:
+        return codec.digest([self.keys_digest, self.schema.scope, self.rules.to_dict()])
+
+    @cached_property
+    def keys_digest(self) -> str:
+        """Covers only what keys depend on, so a new weight does not rewrite the key table."""
+        fields = [(rule.field, rule.kind, rule.ignore) for rule in self.rules.fields]
+        exact = [rule.fields for rule in self.rules.exact]
+        secret = codec.digest(encrypted_fields.hashing_key().hex()) if self.reads_encrypted else ""
+        return codec.digest([KEY_FORMAT, self.schema.content_type.pk, fields, exact, secret])
+
+    @property
+    def is_scanned(self) -> bool:
+        return bool(self.stored.statistics_digest)
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        if not self.is_scanned:
+            return Statistics()
+        label = self.schema.label
+        if label not in _statistics or _statistics[label][0] != self.stored.statistics_digest:
+            digest, data = self._rows.values_list("statistics_digest", "statistics").get()
+            _statistics[label] = digest, Statistics.from_bytes(bytes(data))
+        stored = _statistics[label][1]
+        return encrypted_fields.KeyedStatistics.of(stored) if self.reads_encrypted else stored
+
+    def begin_scan(self) -> None:
+        """Store the sample, and hand any bulk write so far to the scan.
+
+        After a bulk write, the index is incomplete until the scan has ended.
+        """
+        if self.sampled != self.stored.sampled:
+            MatchSetup.objects.get_or_create(content_type=self.schema.content_type)
+            self._rows.update(sampled=self.sampled)
+        self._rows.filter(written_in_bulk=True).update(written_in_bulk=False, indexed_digest="")
+
+    def mark_indexed(self, until: str) -> None:
+        """Record that the index has every row up to this high-water mark, under these rules."""
+        self._rows.update(filing=False, indexed_digest=self.keys_digest, indexed_until=until)
+
+    def mark_filing(self) -> None:
+        self._rows.update(filing=True, indexed_digest="")
+
+    def store_statistics(self, statistics: Statistics) -> None:
+        data = (
+            encrypted_fields.for_storage(statistics) if self.reads_encrypted else statistics
+        ).to_bytes()
+        values = {"statistics": data, "statistics_digest": hashlib.sha256(data).hexdigest()}
+        MatchSetup.objects.get_or_create(content_type=self.schema.content_type)
+        self._rows.update(**values)
+        self.statistics = statistics

@@ -1,0 +1,118 @@
+"""Why some records match, in words, worked out when it is asked for."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+from django.utils.translation import gettext
+
+from crm_merge import access
+from crm_merge.errors import Refused
+from crm_merge.matching.config import Setup
+from crm_merge.matching.hidden_links import as_seen_by
+from crm_merge.matching.records import Rows
+from crm_merge.matching.rescore import shown_score
+from crm_merge.schema.columns import Column
+from crm_merge.schema.schema import Schema
+from merge_rules.matching import (
+    KINDS,
+    MAX_CLUSTER,
+    Evidence,
+    Explanation,
+    Row,
+    Table,
+    explain_pairs,
+    strongest_links,
+)
+
+_NAME_PARTS = ("first_name", "middle_name", "last_name")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reason:
+    """One comparison, such as "First name", "a nickname or short form", 4.8 points."""
+
+    label: str
+    description: str
+    points: float
+    agrees: bool
+    fields: tuple[str, str]
+
+    def __str__(self) -> str:
+        return f"{self.label}: {self.description}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Link:
+    """Two records, by primary key, and how they compare. `confidence` is None for no match."""
+
+    left: Any
+    right: Any
+    score: float
+    confidence: str | None
+    reasons: tuple[Reason, ...]
+    notes: tuple[str, ...]
+
+
+def explain(schema: Schema, pks: Collection[Any], user: access.User = None) -> list[Link]:
+    """Return the best pairs that connect these records, strongest first.
+
+    The caller checks that the user may see the records themselves. The list is empty if the model
+    has no usable match rules.
+    """
+    setup = Setup(schema)
+    rows = _read(setup, schema.table.keys(pks))
+    if not rows:
+        return []
+    found = [schema.table.pk(key) for key in rows]
+    if len(found) <= MAX_CLUSTER:
+        pairs = list(combinations(range(len(found)), 2))
+    else:
+        pairs = [(0, other) for other in range(1, len(found))]
+    table = Table(setup.rules, rows.values())
+    links = strongest_links(table, setup.statistics, pairs)
+    judged = told = explain_pairs(table, setup.statistics, links)
+    if (seen := as_seen_by(user, setup, rows)) != rows:
+        told = explain_pairs(Table(setup.rules, seen.values()), setup.statistics, links)
+    return [
+        Link(
+            left=found[a],
+            right=found[b],
+            score=shown_score(judged[at].score, judged[at].confidence, setup.rules.thresholds),
+            confidence=(confidence := judged[at].confidence) and confidence.value,
+            reasons=reasons_of(told[at], setup.columns),
+            notes=notes_of(told[at]),
+        )
+        for at, (a, b) in enumerate(links)
+    ]
+
+
+def _read(setup: Setup, keys: Iterable[str]) -> dict[str, Row]:
+    try:
+        return Rows(setup).read(keys) if setup.rules.field_names else {}
+    except Refused:
+        return {}
+
+
+def reasons_of(explanation: Explanation, columns: Mapping[str, Column]) -> tuple[Reason, ...]:
+    return tuple(
+        Reason(
+            label=_label(item, columns),
+            description=gettext(item.description),
+            points=item.points,
+            agrees=item.agrees,
+            fields=item.fields,
+        )
+        for item in explanation.evidence
+    )
+
+
+def notes_of(explanation: Explanation) -> tuple[str, ...]:
+    return tuple(map(gettext, explanation.notes))
+
+
+def _label(item: Evidence, columns: Mapping[str, Column]) -> str:
+    if item.kind in _NAME_PARTS:
+        return gettext(KINDS[item.kind])
+    return " / ".join(columns[name].label for name in dict.fromkeys(item.fields))

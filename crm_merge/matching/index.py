@@ -1,0 +1,110 @@
+"""Keeping the key table in step with the records, and asking it for candidates."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from django.apps import apps
+from django.db import DEFAULT_DB_ALIAS, IntegrityError, transaction
+from django.db.models import Model
+from django.db.models.signals import post_save
+
+from crm_merge import signals
+from crm_merge.errors import Refused
+from crm_merge.matching import encrypted_fields
+from crm_merge.matching.columns import LinkedColumn, registrations_of
+from crm_merge.matching.config import Setup
+from crm_merge.matching.records import Rows
+from crm_merge.models import MatchSetup
+from crm_merge.registry import get_schema
+from crm_merge.schema.schema import Schema
+from crm_merge.storage import hooks, match_keys, sql
+from crm_merge.storage.match_keys import Integers
+from merge_rules.matching import MAX_BLOCK, Table, stored_keys
+
+
+def key_values(setup: Setup, table: Table) -> Integers:
+    """A row of match keys for each record. Models share the key table, but never a value."""
+    values = stored_keys(table)
+    np.bitwise_xor(values, setup.schema.content_type.pk, out=values, where=values != 0)
+    return encrypted_fields.keyed(values) if setup.reads_encrypted else values
+
+
+def neighbours(schema: Schema, values: Integers) -> Counter[str]:
+    """The records filed under any of these match keys. The rarer the keys, the higher the count."""
+    closeness: dict[str, float] = defaultdict(float)
+    for chunk in sql.chunks(np.unique(values[values != 0]).tolist(), 5000):
+        found = match_keys.holders(schema, chunk, MAX_BLOCK)
+        sizes = Counter(value for value, _key in found)
+        for value, key in found:
+            closeness[key] += 1 / sizes[value]
+    return Counter(closeness)
+
+
+def file_record(setup: Setup, key: str) -> None:
+    """File one record as it is in the database, so that a check finds it before the next scan."""
+    schema, reader = setup.schema, Rows(setup)
+    if not (rows := reader.read([key])):
+        return
+    digests = reader.digests(rows, scanned=False)
+    filed = set(match_keys.entries(schema).filter(key=key).values_list("digest", flat=True))
+    if filed.isdisjoint([*digests.tolist(), *reader.digests(rows).tolist()]):
+        values = key_values(setup, Table(setup.rules, rows.values()))
+        # A save of the same values may have got there first.
+        with suppress(IntegrityError), transaction.atomic():
+            match_keys.remove(schema, "digest", filed)
+            match_keys.add(schema, [key], digests, values)
+
+
+@hooks.skipped_in_bulk
+def _file_saved(sender: type[Model], instance: Model, raw: bool, using: str, **kwargs: Any) -> None:
+    if raw or using != DEFAULT_DB_ALIAS or signals.merge_in_progress():
+        return
+    for schema in registrations_of(sender):
+        setup = Setup(schema)
+        # Rules that name a missing field stop scans and checks, with a message, but never a save.
+        with suppress(Refused):
+            checked = setup.stored.on_save != MatchSetup.OnSave.OFF
+            if checked and _touches(setup, kwargs["update_fields"]):
+                file_record(setup, key_of(schema, instance))
+
+
+def key_of(schema: Schema, record: Model) -> str:
+    """Return a record's text key. An instance of a child model may have another key of its own."""
+    table = schema.table
+    return table.key(table.pk_of({name: getattr(record, name) for name in table.pk_names}))
+
+
+def _touches(setup: Setup, saved: Iterable[str] | None) -> bool:
+    columns = [setup.columns[name] for name in setup.rules.field_names]
+    names = {name for column in columns for name in (column.name, column.source)}
+    links = [column.link for column in columns if isinstance(column, LinkedColumn)]
+    names |= {name for link in links for name in (link.name, link.attname)}
+    scope = (setup.schema.scope or "").partition("__")[0]
+    names |= {scope, f"{scope}_id", setup.schema.json_name or ""}
+    return bool(columns) and (saved is None or not names.isdisjoint(saved))
+
+
+def note_bulk_write(sender: type[Model], **kwargs: Any) -> None:
+    """Have the check on save search a model's whole table until the next scan."""
+    rows = MatchSetup.objects.filter(content_type=get_schema(sender).content_type)
+
+    def note() -> None:
+        rows.filter(written_in_bulk=False).update(written_in_bulk=True)
+
+    # After the commit, so that no long transaction holds the row, and no scan misses the write.
+    transaction.on_commit(note, robust=True)
+
+
+def _forget(sender: type[Model], keys: list[str], **kwargs: Any) -> None:
+    match_keys.remove(get_schema(sender), "key", keys)
+
+
+def install(schema: Schema, **kwargs: Any) -> None:
+    for model in {schema.model, *apps.get_models()}:
+        if issubclass(model, schema.table.concrete):
+            post_save.connect(_file_saved, sender=model)
+    signals.post_undo.connect(note_bulk_write, sender=schema.model)
+    signals.post_erase.connect(_forget, sender=schema.model)

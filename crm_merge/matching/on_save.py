@@ -1,0 +1,209 @@
+"""The check on save: which stored records does this one match?"""
+
+import logging
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from django.db.models import Model
+from django.utils.translation import gettext
+
+from crm_merge import access
+from crm_merge.errors import Refused
+from crm_merge.matching import hidden_links, index, rescore, store_sets, unindexed
+from crm_merge.matching.columns import nearest_schema
+from crm_merge.matching.config import Setup
+from crm_merge.matching.explanations import Reason, notes_of, reasons_of
+from crm_merge.matching.records import Rows
+from crm_merge.models import Confidence, DuplicateSet, MatchSetup, Separation
+from crm_merge.schema.schema import Schema
+from crm_merge.sets import dismissals, states
+from crm_merge.storage import journal, reads
+from merge_rules.matching import (
+    MAX_CLUSTER,
+    Explanation,
+    Row,
+    Table,
+    explain_pairs,
+)
+
+logger = logging.getLogger(__name__)
+
+#: Stands for the key of the record that is being checked. No stored key has a NUL.
+_CHECKED = "\0"
+_MOST_CANDIDATES = 30
+#: Past the first few, a candidate needs more than one key that many other records have too.
+_FEW, _CLOSE = 10, 0.15
+#: Before its first scan, a table of up to this many records is compared whole.
+_SMALL_TABLE = 500
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Match:
+    record: Any
+    score: float
+    confidence: str
+    #: One sentence: what agreed, and what keeps the match from certain.
+    reason: str
+    reasons: tuple[Reason, ...]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Objection:
+    matches: list[Match]
+    #: Otherwise the user may save anyway.
+    blocks: bool
+
+
+def check_on_save(record: Model, *, user: access.User) -> Objection | None:
+    """What stands in the way of saving this record, under its model's setting.
+
+    An edit answers only for the matches that it brings about, so a known duplicate stays editable.
+    """
+    setup = _usable_setup(record)
+    if not setup or setup.stored.on_save == MatchSetup.OnSave.REPORT:
+        return None
+    confidence = setup.stored.on_save_confidence
+    matches = find_matches(setup, record, confidence, user)
+    if matches and not record._state.adding:
+        table = setup.schema.table
+        for stored in table.query().filter(pk=table.pk(index.key_of(setup.schema, record))):
+            known = {match.record.pk for match in find_matches(setup, stored, confidence, user)}
+            matches = [match for match in matches if match.record.pk not in known]
+    blocks = setup.stored.on_save == MatchSetup.OnSave.BLOCK
+    return Objection(matches=matches, blocks=blocks) if matches else None
+
+
+def _usable_setup(record: Model) -> Setup | None:
+    """None if the check is off. Broken rules are logged: they must not stop people's work."""
+    setup = Setup(nearest_schema(type(record)))
+    try:
+        usable = setup.stored.on_save != MatchSetup.OnSave.OFF and setup.rules.field_names
+    except Refused as error:
+        logger.error("The check on save was skipped. %s", error)
+        return None
+    return setup if usable else None
+
+
+def find_matches(setup: Setup, record: Model, confidence: str, user: access.User) -> list[Match]:
+    schema, accepted = setup.schema, Confidence.at_least(confidence)
+    if not _may_see_any(schema, user):
+        return []
+    own = None if record._state.adding else index.key_of(schema, record)
+    row = Rows(setup).of_instance(record)
+    rows = _candidates(setup, row)
+    explained = {
+        schema.table.pk(key): explanation
+        for key, explanation in _explained(setup, record, row, own, rows).items()
+        if explanation.confidence in accepted
+    }
+    hidden = access.unseen(schema, user, explained)
+    records = list(reads.where_in(schema.table.query(), "pk", explained.keys() - hidden))
+    keys = schema.table.keys(found.pk for found in records)
+    compared = {_CHECKED: row, **{key: rows[key] for key in keys}}
+    seen = hidden_links.as_seen_by(user, setup, compared, {_CHECKED: record}) if keys else compared
+    shown = [explained[found.pk] for found in records]
+    if seen != compared:
+        shown = list(_compare(setup, list(seen.values()), matches_only=False).values())
+    matches = [
+        _match(setup, found, explained[found.pk], told)
+        for found, told in zip(records, shown, strict=True)
+    ]
+    return sorted(matches, key=lambda m: (accepted.index(m.confidence), -m.score, m.record.pk))
+
+
+def _may_see_any(schema: Schema, user: access.User) -> bool:
+    """`visible_to` decides where there is one. Otherwise it takes a permission to read records."""
+    if user is None or schema.visible_to:
+        return user is None or bool(user.is_authenticated)
+    meta = schema.model._meta
+    names = (f"{meta.app_label}.{verb}_{meta.model_name}" for verb in ("view", "change"))
+    return access.allowed(user, "review") or any(map(user.has_perm, names))
+
+
+def _match(setup: Setup, record: Model, judged: Explanation, told: Explanation) -> Match:
+    """`told` is the comparison without the linked records that the user may not see."""
+    return Match(
+        record=record,
+        score=rescore.shown_score(judged.score, judged.confidence, setup.rules.thresholds),
+        confidence=str(judged.confidence),
+        reason=told.sentence(gettext),
+        reasons=reasons_of(told, setup.columns),
+        notes=notes_of(told),
+    )
+
+
+def _compare(setup: Setup, rows: list[Row], *, matches_only: bool) -> dict[int, Explanation]:
+    """Compare the first row with each of the others."""
+    pairs = [(0, other) for other in range(1, len(rows))]
+    table = Table(setup.rules, rows)
+    return explain_pairs(table, setup.statistics, pairs, matches_only=matches_only)
+
+
+def _explained(
+    setup: Setup, record: Model, row: Row, own: str | None, candidates: dict[str, Row]
+) -> dict[str, Explanation]:
+    """Return the candidates that match a record's row. `own` is its key, if it has one."""
+    schema, keys = setup.schema, [key for key in candidates if key != own]
+    if not keys:
+        return {}
+    explained = _compare(setup, [row, *(candidates[key] for key in keys)], matches_only=True)
+    found = {keys[at]: explanation for at, explanation in explained.items()}
+    for key in setup.branches.related_to(record, own, found) if found else ():
+        del found[key]
+    if own and found:
+        pk = schema.table.pk
+        kinds = dismissals.told_apart(schema, [(pk(own), pk(key)) for key in found])
+        apart = {
+            k for k, kind in zip(found, kinds, strict=True) if kind == Separation.Kind.DISMISSED
+        }
+        return {key: explanation for key, explanation in found.items() if key not in apart}
+    return found
+
+
+def _candidates(setup: Setup, row: Row) -> dict[str, Row]:
+    schema, reader = setup.schema, Rows(setup)
+    if not setup.is_scanned and not reader.query()[_SMALL_TABLE:].exists():
+        return next(reader.pages(), {})
+    values = index.key_values(setup, Table(setup.rules, [row]))
+    nearest = enumerate(index.neighbours(schema, values).most_common(_MOST_CANDIDATES))
+    keys = [key for place, (key, closeness) in nearest if place < _FEW or closeness >= _CLOSE]
+    rows = reader.read(keys)
+    # Until the next scan, what a survivor took from a loser is still filed under the loser.
+    if gone := [schema.table.pk(key) for key in keys if key not in rows]:
+        rows |= reader.read(schema.table.keys(journal.forwards(schema, gone).values()))
+    # Of the unindexed records, keep those that the index would have given.
+    if more := {k: r for k, r in unindexed.similar_rows(setup, row).items() if k not in rows}:
+        theirs = index.key_values(setup, Table(setup.rules, more.values()))
+        near = np.isin(theirs, values[values != 0]).sum(axis=1).tolist()
+        rows |= dict(compress(more.items(), near))
+    return rows
+
+
+def note_bulk_write(model: type[Model]) -> None:
+    """Tell the check on save that existing rows were changed by `update()` or SQL.
+
+    It then searches the model's whole table until the next scan. New rows need no such call.
+    """
+    index.note_bulk_write(model)
+
+
+def report_duplicates(record: Model) -> None:
+    """Put a saved record in a set with its matches, whoever may see them, unless that is off."""
+    if not (setup := _usable_setup(record)):
+        return
+    schema, own = setup.schema, index.key_of(setup.schema, record)
+    row = Rows(setup).read([own]).get(own)
+    if row is None or not (matches := _explained(setup, record, row, own, _candidates(setup, row))):
+        return
+    live = states.live_sets(schema, [own, *matches])
+    query = store_sets.replaceable(schema).values_list("pk", flat=True)
+    free = set(reads.where_in(query, "pk", set(live.values())))
+    keys = {key for key in (own, *matches) if key not in live}
+    keys = keys.union(*states.member_keys(free).values())
+    if own in keys and len(keys) <= MAX_CLUSTER:
+        (sets,) = rescore.sets_within(setup, [keys], honour_dismissals=True)
+        writer = store_sets.Writer(setup, DuplicateSet.Origin.SAVE)
+        writer.store([found for found in sets if own in found.keys])

@@ -1,0 +1,123 @@
+"""Reading just the values that matching needs, as rows of (scope, *values)."""
+
+from collections.abc import Iterable, Iterator
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+from django.core.exceptions import ObjectDoesNotExist
+from django.db import DEFAULT_DB_ALIAS
+from django.db.models import F, Model, QuerySet, TextField, Value
+
+from crm_merge.matching import encrypted_fields
+from crm_merge.matching.columns import LinkedColumn
+from crm_merge.matching.config import Setup
+from crm_merge.schema.columns import Column
+from crm_merge.storage import hooks, journal, reads
+from crm_merge.storage.match_keys import Integers
+from merge_rules.matching import Row
+
+_PAGE = 10_000
+
+
+class Rows:
+    """The living records of a model, each under its text key."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.schema = setup, setup.schema
+        self.columns = [setup.columns[name] for name in setup.rules.field_names]
+        #: Read with the others, but only for the digest: a new parent can change a record's set.
+        self.columns += setup.branches.columns
+        self._parents: dict[str, Row] = {}
+        self.has_custom = any(column.origin == "custom" for column in self.columns)
+
+    def query(self) -> QuerySet[Any]:
+        return self.schema.model._default_manager.using(DEFAULT_DB_ALIAS).order_by()
+
+    def pages(self) -> Iterator[dict[str, Row]]:
+        """All records. No cursor stays open between pages, so the caller may write meanwhile."""
+        query = self._values().order_by("pk")
+        page = list(query[:_PAGE])
+        while page:
+            yield self._by_key(page)
+            page = list(query.filter(pk__gt=page[-1][0])[:_PAGE]) if len(page) == _PAGE else []
+
+    def read(self, keys: Iterable[str]) -> dict[str, Row]:
+        """Those of these records that exist, in key order."""
+        pks = sorted(map(self.schema.table.pk, keys))
+        return self._by_key(list(reads.where_in(self._values().order_by("pk"), "pk", pks)))
+
+    def first(self, query: QuerySet[Any], count: int) -> dict[str, Row]:
+        """Read the first records of an ordered query."""
+        return self._by_key(list(self._values(query)[:count]))
+
+    def of_instance(self, record: Model) -> Row:
+        """The values that an instance has in memory."""
+        custom = getattr(record, self.schema.json_name or "", None) if self.has_custom else None
+        fields = [self._attribute(record, c) for c in self.columns if c.origin == "field"]
+        row = self._with_custom((self._scope_of(record), *fields, custom))
+        return row[: 1 + len(self.setup.rules.field_names)]
+
+    @staticmethod
+    def _attribute(record: Model, column: Column) -> Any:
+        if not isinstance(column, LinkedColumn):
+            # A generated column has no value until its row is saved.
+            return getattr(record, column.source, None)
+        try:
+            linked = getattr(record, column.link.name)
+        except ObjectDoesNotExist:
+            return None
+        return getattr(linked, column.source.removeprefix(f"{column.link.name}__"), None)
+
+    def _scope_of(self, record: Any) -> Any:
+        if self.schema.scope is None:
+            return None
+        *path, last = self.schema.scope.split("__")
+        for step in path:
+            if (record := getattr(record, step, None)) is None:
+                return None
+        return getattr(record, "pk" if last == "pk" else record._meta.get_field(last).attname)
+
+    def _values(self, query: QuerySet[Any] | None = None) -> QuerySet[Any, Any]:
+        scope = F(self.schema.scope) if self.schema.scope else Value(None, TextField())
+        names = [column.source for column in self.columns if column.origin == "field"]
+        if self.has_custom and self.schema.json_name:
+            names.append(self.schema.json_name)
+        scoped: QuerySet[Any] = (self.query() if query is None else query).annotate(_scope=scope)
+        return scoped.values_list("pk", "_scope", *names)
+
+    def _by_key(self, page: list[tuple[Any, ...]]) -> dict[str, Row]:
+        key = self.schema.table.key
+        found: dict[str, Row] = {key(row[0]): row[1:] for row in page}
+        if hooks.overrides_delete(self.schema.table):
+            for gone in journal.lingering_among(self.schema, found):
+                del found[gone]
+        if self.has_custom:
+            found = {key: self._with_custom(row) for key, row in found.items()}
+        if count := len(self.setup.branches.columns):
+            for name, row in found.items():
+                found[name], parents = row[:-count], row[-count:]
+                if any(parents):
+                    self._parents[name] = parents
+        return found
+
+    def _with_custom(self, row: Row) -> Row:
+        """Spread the JSON column, which comes last, over the places of the custom fields."""
+        fields, custom = iter(row[1:-1]), row[-1] if isinstance(row[-1], dict) else {}
+        values = (
+            next(fields) if c.origin == "field" else custom.get(c.source) for c in self.columns
+        )
+        return (row[0], *values)
+
+    def digests(self, rows: dict[str, Row], *, scanned: bool = True) -> Integers:
+        """A record that was filed on save has another digest, so the next scan takes it up."""
+        salt = f"{self.setup.keys_digest[:16]}{scanned:d}".encode()
+        if self.setup.reads_encrypted:
+            salt += encrypted_fields.hashing_key()
+        items: Iterable[Any] = rows.items()
+        if parents := self._parents:
+            items = ((*item, *parents.get(item[0], ())) for item in items)
+        hashes = b"".join(
+            blake2b(ascii(item).encode(), digest_size=8, key=salt).digest() for item in items
+        )
+        return np.frombuffer(hashes, "<i8")

@@ -1,0 +1,107 @@
+"""Judging given records with the stored statistics, exactly as a scan would."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from crm_merge.matching.config import Setup
+from crm_merge.matching.records import Rows
+from crm_merge.models import Confidence, Separation
+from crm_merge.schema.schema import Schema
+from crm_merge.storage import journal, reads
+from merge_rules.matching import (
+    MAX_CLUSTER,
+    Apart,
+    Cluster,
+    Table,
+    Thresholds,
+    divide,
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Found:
+    """A set as matching sees it, by its members' keys."""
+
+    keys: frozenset[str]
+    score: float
+    confidence: str
+
+    @classmethod
+    def of(cls, cluster: Cluster, keys: Sequence[str], thresholds: Thresholds) -> "Found":
+        return cls(
+            keys=frozenset(keys[member] for member in cluster.members),
+            score=shown_score(cluster.score, cluster.confidence.value, thresholds),
+            confidence=cluster.confidence.value,
+        )
+
+    def for_review(self, thresholds: Thresholds) -> "Found":
+        """Return this set as one that only a person may merge."""
+        if self.confidence != Confidence.CERTAIN:
+            return self
+        likely = Confidence.LIKELY.value
+        return replace(self, confidence=likely, score=shown_score(self.score, likely, thresholds))
+
+
+def shown_score(score: float, confidence: str | None, thresholds: Thresholds) -> float:
+    """Return the score, kept under the next confidence's threshold so that the two agree.
+
+    A pair that a safeguard keeps from `certain` can score 100 on its points alone.
+    """
+    if confidence == Confidence.CERTAIN:
+        return round(score, 2)
+    limits = [thresholds.certain, thresholds.likely, thresholds.possible, 0]
+    at = Confidence.values.index(confidence) if confidence else len(Confidence)
+    return round(min(score, max(limits[at - 1] - 1, limits[at])), 2)
+
+
+def kept_apart(setup: Setup, keys: Sequence[str], *, honour_dismissals: bool = True) -> Apart:
+    """Return which of these records may not share a set: branches, and dismissed pairs."""
+    places = _dismissals(setup.schema, keys) if honour_dismissals else []
+    return Apart(places, branches=setup.branches.among(keys))
+
+
+def _dismissals(schema: Schema, keys: Sequence[str]) -> list[tuple[int, str, int]]:
+    """Which of these records people have told apart, also under keys that were merged away."""
+    marks = Separation.objects.filter(
+        content_type=schema.content_type, kind=Separation.Kind.DISMISSED
+    )
+    former = journal.merged_away(schema).values_list("key", "merge__living_key")
+    if len(keys) <= MAX_CLUSTER:
+        absorbed = former.filter(merge__living_key__in=keys)
+        marks = marks.filter(key__in=[*keys, *(key for key, _ in absorbed)])
+    places = list(marks.values_list("key", "verdict", "side"))
+    living = dict(reads.where_in(former, "key", {key for key, _, _ in places}))
+    wanted = {name for key, _, _ in places for name in (key, living.get(key))}
+    at = {key: position for position, key in enumerate(keys) if key in wanted}
+    return [
+        (at[holder], verdict, side)
+        for key, verdict, side in places
+        if (holder := key if key in at else living.get(key)) in at
+    ]
+
+
+def sets_within(
+    setup: Setup, groups: Sequence[Collection[str]], *, honour_dismissals: bool = False
+) -> list[list[Found]]:
+    """For each group of keys, the sets that its records make as they are now."""
+    rows = Rows(setup).read({key for group in groups for key in group})
+    keys = list(rows)
+    at = {key: position for position, key in enumerate(keys)}
+    positions = [[at[key] for key in group if key in at] for group in groups]
+    apart = kept_apart(setup, keys, honour_dismissals=honour_dismissals)
+    divided = divide(Table(setup.rules, rows.values()), setup.statistics, positions, apart)
+    limits = setup.rules.thresholds
+    return [[Found.of(cluster, keys, limits) for cluster in clusters] for clusters in divided]
+
+
+def confidences(schema: Schema, groups: Sequence[Collection[Any]]) -> list[str | None]:
+    """For each group of primary keys, its confidence as one set; None if it is not one set."""
+    if not groups:
+        return []
+    keyed = [frozenset(schema.table.keys(pks)) for pks in groups]
+    within = sets_within(Setup(schema), [g if len(g) <= MAX_CLUSTER else () for g in keyed])
+    return [
+        next((found.confidence for found in sets if found.keys == group), None)
+        for group, sets in zip(keyed, within, strict=True)
+    ]

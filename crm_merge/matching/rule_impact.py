@@ -1,0 +1,105 @@
+"""What a scan under other match rules would do to today's sets."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from crm_merge import access
+from crm_merge.matching import rescore
+from crm_merge.matching.config import Setup
+from crm_merge.matching.records import Rows
+from crm_merge.matching.rescore import Found
+from crm_merge.matching.search import Search, Standing
+from crm_merge.models import Confidence
+from crm_merge.sets import dismissals
+
+#: A table of up to this many records is scanned in memory, which also shows the new sets.
+SCANNED_WHOLE = 5_000
+#: In a larger table, about this many members of today's sets are judged again.
+_MOST_JUDGED = 3_000
+
+
+class Outcome(StrEnum):
+    NEW = "new"
+    STRONGER = "stronger"
+    REGROUPED = "regrouped"
+    WEAKER = "weaker"
+    CLOSED = "closed"
+    SAME = "same"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SetChange:
+    """One of today's sets and the sets that its records would be in, or else one new set."""
+
+    set_id: int | None
+    before: Found | None
+    after: tuple[Found, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Effect:
+    #: The number of sets that a scan may change, and how many of them were judged.
+    total: int
+    judged: int
+    #: Whether the whole table was searched. Otherwise new sets and new members are not known.
+    complete: bool
+    changes: dict[Outcome, list[SetChange]]
+
+    def count(self, outcome: Outcome) -> int:
+        return len(self.changes.get(outcome, ()))
+
+
+def effect_of(setup: Setup, standing: Standing, user: access.User) -> Effect:
+    """Compare the stored sets that the user may see with what `setup.rules` would find."""
+    schema = setup.schema
+    own = access.visible_sets(user).filter(content_type=schema.content_type)
+    today = dict(sorted(standing.replaceable.items()))
+    if access.is_limited(schema, user):
+        visible = set(own.filter(state__in=own.model.LIVE).values_list("pk", flat=True))
+        today = {pk: found for pk, found in today.items() if pk in visible}
+    total, complete = len(today), not Rows(setup).query()[SCANNED_WHOLE:].exists()
+    if complete:
+        sets = Search(setup, standing, lambda stage, share: None).full().sets
+    else:
+        step = sum(len(found.keys) for found in today.values()) // _MOST_JUDGED + 1
+        today = dict(list(today.items())[::step])
+        groups = [found.keys for found in today.values()]
+        within = rescore.sets_within(setup, groups, honour_dismissals=True)
+        sets = [found for divided in within for found in divided]
+    groups_of_pks = [[schema.table.pk(key) for key in found.keys] for found in sets]
+    undone = dismissals.told_apart(schema, groups_of_pks)
+    limits = setup.rules.thresholds
+    sets = [s.for_review(limits) if kind else s for s, kind in zip(sets, undone, strict=True)]
+    hidden = schema.table.keys(access.unseen(schema, user, [p for g in groups_of_pks for p in g]))
+    taken = {key for found in standing.replaceable.values() for key in found.keys}
+    changes = _compare(today, sets, taken, set(hidden))
+    return Effect(total=total, judged=len(today), complete=complete, changes=changes)
+
+
+def _compare(
+    today: dict[int, Found], sets: Sequence[Found], taken: Collection[str], hidden: set[str]
+) -> dict[Outcome, list[SetChange]]:
+    changes: dict[Outcome, list[SetChange]] = defaultdict(list)
+    place = {key: found for found in sets for key in found.keys}
+    for set_id, before in today.items():
+        after = tuple(dict.fromkeys(place[key] for key in sorted(before.keys) if key in place))
+        shown = tuple(found for found in after if hidden.isdisjoint(found.keys))
+        change = SetChange(set_id=set_id, before=before, after=shown)
+        changes[_outcome(before, after)].append(change)
+    for found in sets:
+        if not any(key in taken or key in hidden for key in found.keys):
+            changes[Outcome.NEW].append(SetChange(set_id=None, before=None, after=(found,)))
+    return dict(changes)
+
+
+def _outcome(before: Found, after: Sequence[Found]) -> Outcome:
+    if not after:
+        return Outcome.CLOSED
+    if after[0].keys != before.keys:
+        return Outcome.REGROUPED
+    if after[0].confidence == before.confidence:
+        return Outcome.SAME
+    stronger = after[0].confidence in Confidence.at_least(before.confidence)
+    return Outcome.STRONGER if stronger else Outcome.WEAKER

@@ -1,0 +1,168 @@
+"""The work of a scan, up to knowing which sets there should be. It writes nothing."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from crm_merge.matching import index
+from crm_merge.matching.config import Setup
+from crm_merge.matching.records import Rows
+from crm_merge.matching.rescore import Found, kept_apart
+from crm_merge.models import Scan
+from crm_merge.storage import match_keys
+from crm_merge.storage.match_keys import Integers
+from merge_rules.matching import Row, Statistics, Table, candidate_pairs, find_clusters, learn
+from merge_rules.matching.hashing import Flags, Indexes
+
+#: Told the stage, and how much of it is done, from 0 to 1.
+Report = Callable[[str, float], None]
+
+#: Past this many changed records, or a fifth of the table, a full scan is the quicker one.
+_MOST_CHANGES = 20_000
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Standing:
+    """The live sets when a scan began."""
+
+    #: The sets that a scan may change, by id.
+    replaceable: Mapping[int, Found]
+    #: The members of all other live sets, which belong to the people who made or decided them.
+    reserved: Collection[str]
+    #: The replaceable sets that are held for too low a confidence. A scan opens or closes them.
+    outdated: Collection[int]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Findings:
+    records: int
+    sets: list[Found]
+    #: The replaceable sets that were looked at. Those not found again are over.
+    examined: Collection[int]
+    #: The records to file, with a digest and a row of match keys for each.
+    keys: list[str]
+    digests: Integers
+    values: Integers
+    #: The digests of entries whose record has changed or gone.
+    stale: Integers
+    #: Only a full scan learns.
+    statistics: Statistics | None = None
+
+
+class Search:
+    def __init__(self, setup: Setup, standing: Standing, report: Report) -> None:
+        self.setup, self.schema, self.standing, self.report = setup, setup.schema, standing, report
+        self.reader = Rows(setup)
+        self.expected = self.reader.query().count()
+        self.filed = match_keys.digests(self.schema)
+
+    def full(self) -> Findings:
+        keys: list[str] = []
+        pages = [self.filed[:0]]
+
+        def rows() -> Iterator[Row]:
+            for page, digests in self._pages():
+                keys.extend(page)
+                pages.append(digests)
+                yield from page.values()
+
+        table = Table(self.setup.rules, rows())
+        self.report(Scan.Stage.COMPARE, 0)
+        left, right = candidate_pairs(table)
+        self.report(Scan.Stage.COMPARE, 0)
+        statistics = learn(table, left, right)
+        sets = self._sets(table, keys, statistics, left, right)
+        del left, right
+        digests = np.concatenate(pages)
+        trusted = not self.setup.stored.filing
+        new = np.flatnonzero(~(self._is_filed(digests) & trusted))
+        return Findings(
+            records=len(keys),
+            sets=sets,
+            examined=self.standing.replaceable,
+            keys=[keys[at] for at in new.tolist()],
+            digests=digests[new],
+            values=index.key_values(self.setup, table.part(new)),
+            stale=self._stale(digests) if trusted else self.filed,
+            statistics=statistics,
+        )
+
+    def incremental(self, released: Collection[str]) -> Findings | None:
+        """Compare the changed and `released` records only. None if there are too many."""
+        changed: dict[str, Row] = {}
+        pages = [self.filed[:0]]
+        most = min(_MOST_CHANGES, self.expected // 5)
+        for page, digests in self._pages():
+            pages.append(digests)
+            items = list(page.items())
+            changed.update(items[at] for at in np.flatnonzero(~self._is_filed(digests)).tolist())
+            if len(changed) > most:
+                return None
+        digests = np.concatenate(pages)
+        stale = self._stale(digests)
+        if len(stale) + len(released) > _MOST_CHANGES:
+            return None
+        gone = match_keys.record_keys(self.schema, stale.tolist())
+        sets, examined = self._sets_around({*changed, *gone, *released})
+        return Findings(
+            records=len(digests),
+            sets=sets,
+            examined=examined,
+            keys=list(changed),
+            digests=self.reader.digests(changed),
+            values=index.key_values(self.setup, Table(self.setup.rules, changed.values())),
+            stale=stale,
+        )
+
+    def _sets_around(self, touched: set[str]) -> tuple[list[Found], list[int]]:
+        """The sets among these records, their neighbours, and the sets that any of them is in."""
+        rules, replaceable = self.setup.rules, self.standing.replaceable
+        # Whoever shared a set with a changed record may now belong in another.
+        touched = touched.union(*(s.keys for s in replaceable.values() if s.keys & touched))
+        values = index.key_values(self.setup, Table(rules, self.reader.read(touched).values()))
+        near = touched | index.neighbours(self.schema, values).keys()
+        examined = [pk for pk, found in replaceable.items() if not near.isdisjoint(found.keys)]
+        rows = self.reader.read(near.union(*(replaceable[pk].keys for pk in examined)))
+        self.report(Scan.Stage.COMPARE, 0)
+        table, keys = Table(rules, rows.values()), list(rows)
+        left, right = candidate_pairs(table)
+        fresh = np.array([key in touched for key in keys], bool)
+        at = {key: position for position, key in enumerate(keys)}
+        members = (sorted(at[k] for k in replaceable[pk].keys if k in at) for pk in examined)
+        inner = np.array([pair for own in members for pair in combinations(own, 2)], np.int32)
+        outer = np.column_stack([left, right])[fresh[left] | fresh[right]]
+        left, right = np.concatenate([outer, inner.reshape(-1, 2)]).T
+        return self._sets(table, keys, self.setup.statistics, left, right), examined
+
+    def _sets(
+        self, table: Table, keys: list[str], statistics: Statistics, left: Indexes, right: Indexes
+    ) -> list[Found]:
+        if reserved := self.standing.reserved:
+            free = np.fromiter((key not in reserved for key in keys), bool, len(keys))
+            usable = free[left] & free[right]
+            left, right = left[usable], right[usable]
+        clusters = find_clusters(
+            table,
+            statistics,
+            left,
+            right,
+            apart=kept_apart(self.setup, keys),
+            progress=lambda share: self.report(Scan.Stage.COMPARE, share),
+        )
+        return [Found.of(cluster, keys, self.setup.rules.thresholds) for cluster in clusters]
+
+    def _pages(self) -> Iterator[tuple[dict[str, Row], Integers]]:
+        done = 0
+        for page in self.reader.pages():
+            yield page, self.reader.digests(page)
+            done += len(page)
+            self.report(Scan.Stage.READ, done / max(done, self.expected, 1))
+
+    def _is_filed(self, digests: Integers) -> Flags:
+        after = np.searchsorted(self.filed, digests, side="right")
+        return np.asarray(np.searchsorted(self.filed, digests) < after)
+
+    def _stale(self, digests: Integers) -> Integers:
+        return self.filed[~np.isin(self.filed, digests, assume_unique=True)]

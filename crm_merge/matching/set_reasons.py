@@ -1,0 +1,88 @@
+"""One sentence for each set: what agreed, and what keeps the set from certain."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from django.utils.translation import gettext as _
+
+from crm_merge import access
+from crm_merge.errors import Refused
+from crm_merge.matching.config import Setup
+from crm_merge.matching.hidden_links import as_seen_by
+from crm_merge.matching.records import Rows
+from crm_merge.matching.rescore import kept_apart
+from crm_merge.models import Confidence, DuplicateSet, Member, Separation
+from crm_merge.schema.schema import Schema
+from crm_merge.sets import dismissals
+from crm_merge.storage import reads
+from merge_rules.matching import MAX_CLUSTER, Table, describe_sets, divide
+
+Origin = DuplicateSet.Origin
+
+
+def describe(schema: Schema, sets: Sequence[DuplicateSet], user: access.User) -> dict[int, str]:
+    """Return each set's sentence by its id, from the records and rules as they are today.
+
+    The caller checks that the user may see the sets. A merged set has no sentence, nor has any set
+    of a model without usable match rules.
+    """
+    sentences = {found.pk: "" for found in sets}
+    unmerged = {found.pk: found for found in sets if found.state != DuplicateSet.State.MERGED}
+    if not unmerged:
+        return sentences
+    setup, keys = Setup(schema), defaultdict[int, list[str]](list)
+    members = Member.objects.order_by("pk").values_list("duplicate_set_id", "key")
+    for set_id, key in reads.where_in(members, "duplicate_set", unmerged):
+        if len(keys[set_id]) < MAX_CLUSTER:
+            keys[set_id].append(key)
+    try:
+        if not setup.rules.field_names:
+            return sentences
+    except Refused:
+        return sentences
+    rows = Rows(setup).read({key for own in keys.values() for key in own})
+    at = {key: position for position, key in enumerate(rows)}
+    present = {pk: [key for key in own if key in at] for pk, own in keys.items()}
+    present = {pk: own for pk, own in present.items() if len(own) > 1}
+    if not present:
+        return sentences
+    groups = [sorted(at[key] for key in own) for own in present.values()]
+    table = told = Table(setup.rules, rows.values())
+    if (seen := as_seen_by(user, setup, rows)) != rows:
+        told = Table(setup.rules, seen.values())
+    apart = kept_apart(setup, list(rows), honour_dismissals=False)
+    for pk, group, sentence, clusters, separated in zip(
+        present,
+        groups,
+        describe_sets(told, setup.statistics, groups, gettext=_),
+        divide(table, setup.statistics, groups, apart),
+        dismissals.told_apart(
+            schema, [list(map(schema.table.pk, own)) for own in present.values()]
+        ),
+        strict=True,
+    ):
+        today = next((c.confidence.value for c in clusters if len(c.members) == len(group)), None)
+        undone = separated == Separation.Kind.UNDONE
+        sentences[pk] = _in_context(unmerged[pk], sentence, today, undone)
+    return sentences
+
+
+def _in_context(found: DuplicateSet, sentence: str, today: str | None, undone: bool) -> str:
+    """Add whatever else explains the confidence that is stored with the set."""
+    origins: dict[str, str] = {
+        Origin.IMPORT: _("An imported file put these records together. By the match rules:"),
+        Origin.MANUAL: _("A person put these records together. By the match rules:"),
+        Origin.CODE: _("A program put these records together. By the match rules:"),
+    }
+    if found.origin in origins:
+        return f"{origins[found.origin]} {sentence}"
+    if undone and today == Confidence.CERTAIN and found.confidence != today:
+        return f"{sentence} {_('Not certain: a merge of these records was undone.')}"
+    if today == found.confidence or not found.is_live:
+        return sentence
+    if today is None:
+        changed = _("The records or the match rules have changed, and they are not one set today.")
+    else:
+        changed = _("The records or the match rules have changed, and today this set is %s.")
+        changed %= Confidence(today).label.lower()
+    return f"{changed} {sentence}"

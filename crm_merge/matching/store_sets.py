@@ -1,0 +1,184 @@
+"""Bringing the stored sets into line with what matching found, without touching people's work."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+from django.db import IntegrityError
+from django.db.models import QuerySet
+
+from crm_merge.matching.config import Setup
+from crm_merge.matching.rescore import Found
+from crm_merge.matching.search import Standing
+from crm_merge.models import DuplicateSet, Member, Scan, Separation
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import table_of
+from crm_merge.sets import dismissals, states
+from crm_merge.sets.states import State
+from crm_merge.storage import reads, sql
+from crm_merge.storage.transactions import atomically
+
+MATCHED = (DuplicateSet.Origin.SCAN, DuplicateSet.Origin.SAVE)
+#: The code of a hold for records that matched less well than the set said.
+_TOO_WEAK = "confidence"
+
+
+def replaceable(schema: Schema) -> QuerySet[DuplicateSet]:
+    """Return the open and held sets that matching made and that carry no person's choices."""
+    return DuplicateSet.objects.filter(
+        content_type=schema.content_type,
+        state__in=(State.OPEN, State.HELD),
+        origin__in=MATCHED,
+        choices="",
+        fingerprint="",
+    )
+
+
+def standing(schema: Schema) -> Standing:
+    sets = replaceable(schema)
+    rated = {row[0]: (row[1] or 0, row[2]) for row in sets.values_list("pk", "score", "confidence")}
+    keys: dict[int, list[str]] = defaultdict(list)
+    members = Member.objects.filter(content_type=schema.content_type, live=True)
+    for set_id, key in members.values_list("duplicate_set_id", "key"):
+        keys[set_id if set_id in rated else 0].append(key)
+    outdated = sets.filter(state=State.HELD, problems__0__code=_TOO_WEAK)
+    return Standing(
+        reserved=set(keys.pop(0, ())),
+        replaceable={
+            pk: Found(keys=frozenset(own), score=rated[pk][0], confidence=rated[pk][1])
+            for pk, own in keys.items()
+        },
+        outdated=set(outdated.values_list("pk", flat=True)),
+    )
+
+
+def released_since(scan: Scan) -> set[str]:
+    """Return the records that an incremental scan must look at although they have not changed.
+
+    They are the members of sets that have ended since this scan began, and of sets that have come
+    back from a run or an approval since it ended, which it may have had to leave alone.
+    """
+    sets = DuplicateSet.objects.filter(content_type=scan.content_type_id)
+    ended = sets.filter(changed_at__gte=scan.created_at).exclude(state__in=DuplicateSet.LIVE)
+    returned = replaceable(scan.schema).filter(changed_at__gt=scan.finished_at or scan.created_at)
+    return {
+        key
+        for query in (ended, returned)
+        for key in Member.objects.filter(duplicate_set__in=query).values_list("key", flat=True)
+    }
+
+
+class Writer:
+    """Stores found sets, a batch to a transaction. A set that overlaps an old one keeps its id."""
+
+    def __init__(self, setup: Setup, origin: str) -> None:
+        self.schema, self.thresholds, self.origin = setup.schema, setup.rules.thresholds, origin
+        #: The ids of the sets that stand for something found.
+        self.claimed: set[int] = set()
+        self.created = self.updated = 0
+
+    def store(self, batch: Sequence[Found]) -> None:
+        try:
+            kept, updated, created = atomically(lambda: self._store(batch))
+        except IntegrityError:
+            # Someone has just put one of the records in a set, which a second try will see.
+            kept, updated, created = atomically(lambda: self._store(batch))
+        self.claimed.update(kept, updated, created)
+        self.created += len(created)
+        self.updated += len(updated)
+
+    def close(self, set_ids: Iterable[int]) -> int:
+        """Close those of these sets that were not found again. Returns how many are closed."""
+        closed = 0
+        for chunk in sql.chunks(sorted(set(set_ids) - self.claimed)):
+            atomically(lambda: states.change(self._lock(chunk), State.CLOSED))  # noqa: B023
+            closed += DuplicateSet.objects.filter(pk__in=chunk, state=State.CLOSED).count()
+        return closed
+
+    def _lock(self, set_ids: Collection[int]) -> dict[int, DuplicateSet]:
+        query = replaceable(self.schema).select_for_update().order_by("pk")
+        return {found.pk: found for found in reads.where_in(query, "pk", sorted(set_ids))}
+
+    def _store(self, batch: Sequence[Found]) -> tuple[list[int], list[int], list[int]]:
+        batch = self._still_standing(batch)
+        live = states.live_sets(self.schema, [key for found in batch for key in found.keys])
+        free = self._lock(set(live.values()))
+        old_keys = states.member_keys(free)
+        kept: list[int] = []
+        reused: dict[int, Found] = {}
+        new: list[Found] = []
+        for found in batch:
+            met = Counter(live[key] for key in sorted(found.keys) if key in live)
+            if not met.keys() <= free.keys():
+                continue  # Someone has taken one of its records in hand since the scan began.
+            pk = next((pk for pk, _ in met.most_common() if not self._taken(pk, reused)), None)
+            if pk is None:
+                new.append(found)
+            elif _is_same(free[pk], old_keys[pk], found):
+                kept.append(pk)
+            else:
+                reused[pk] = found
+        regrouped = {pk: found for pk, found in reused.items() if found.keys != old_keys[pk]}
+        moving = {key for found in (*new, *regrouped.values()) for key in found.keys if key in live}
+        leaving = moving.union(*(old_keys[pk] for pk in regrouped))
+        left = states.remove_members(self.schema, leaving)
+        # A hold is about the set's records, so it lasts for as long as those are the same.
+        held = {pk for pk, f in reused.items() if _stays_held(free[pk], old_keys[pk], f)}
+        states.change(reused.keys() - held, State.OPEN)
+        self._rewrite(reused)
+        created = self._create(new)
+        filled = (regrouped | created).items()
+        states.add_members(
+            self.schema, [(pk, k) for pk, found in filled for k in sorted(found.keys)]
+        )
+        states.recount(left)
+        return kept, list(reused), list(created)
+
+    def _taken(self, pk: int, reused: Collection[int]) -> bool:
+        return pk in reused or pk in self.claimed
+
+    def _still_standing(self, batch: Sequence[Found]) -> list[Found]:
+        """Drop the sets that a delete, merge or dismissal has overtaken.
+
+        The records are not locked, so a scan never holds up the host. A merge checks them again.
+        """
+        table = self.schema.table
+        groups = [[table.pk(key) for key in found.keys] for found in batch]
+        present = reads.present(table.query(), sorted(pk for pks in groups for pk in pks))
+        apart = dismissals.told_apart(self.schema, groups)
+        return [
+            found.for_review(self.thresholds) if kind else found
+            for found, pks, kind in zip(batch, groups, apart, strict=True)
+            if present.issuperset(pks) and kind != Separation.Kind.DISMISSED
+        ]
+
+    def _rewrite(self, sets: dict[int, Found]) -> None:
+        table = table_of(DuplicateSet)
+        scopes = self._scopes(sets.values())
+        rows = [(f.score, f.confidence, scopes[f], pk) for pk, f in sets.items()]
+        fields = [table.fields[name] for name in ("score", "confidence", "scope")]
+        sql.update(table, fields, table.pk_fields, rows)
+
+    def _create(self, sets: Sequence[Found]) -> dict[int, Found]:
+        scopes = self._scopes(sets)
+        ids = sql.insert_variants(
+            DuplicateSet(content_type=self.schema.content_type, origin=self.origin),
+            ["scope", "confidence", "score", "size"],
+            [(scopes[found], found.confidence, found.score, len(found.keys)) for found in sets],
+        )
+        return dict(zip(ids, sets, strict=True))
+
+    def _scopes(self, sets: Iterable[Found]) -> dict[Found, str]:
+        pks = {found: self.schema.table.pk(min(found.keys)) for found in sets}
+        scopes = reads.scopes(self.schema, pks.values())
+        return {found: scopes[pk] for found, pk in pks.items()}
+
+
+def _is_same(stored: DuplicateSet, keys: set[str], found: Found) -> bool:
+    rated_alike = (stored.score, stored.confidence) == (found.score, found.confidence)
+    settled = stored.state == State.OPEN or _stays_held(stored, keys, found)
+    return settled and keys == found.keys and rated_alike
+
+
+def _stays_held(stored: DuplicateSet, keys: set[str], found: Found) -> bool:
+    too_weak = any(problem["code"] == _TOO_WEAK for problem in stored.problems[:1])
+    return stored.state == State.HELD and keys == found.keys and not too_weak

@@ -1,0 +1,1 @@
+"""Merging. `planner` makes a `Plan`, and `execute` locks the rows and has `apply` write it."""

@@ -1,0 +1,276 @@
+"""Carrying out plans. The records are locked, and no two plans touch the same row."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from crm_merge import access
+from crm_merge.errors import MergeRefused
+from crm_merge.merge import delete_losers, tree_positions, triggers
+from crm_merge.merge.plan import Plan
+from crm_merge.schema.relations import relations_of
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import Part, Row, Table, part_of
+from crm_merge.sets import states
+from crm_merge.storage import child_rows, codec, files, hooks, journal, reads, writes
+from crm_merge.storage.child_rows import Move
+from crm_merge.storage.snapshots import Snapshot, without_custom_secrets
+
+
+@dataclass(frozen=True, slots=True)
+class Approved:
+    plan: Plan
+    user: access.User
+
+
+def apply(
+    schema: Schema, batch: Sequence[Approved], *, version_id: int, run_id: int | None
+) -> list[int]:
+    """Merge, and return the ids of the journal's entries.
+
+    The survivors are written last, when the losers have given up their unique values.
+    """
+    table, plans = schema.table, [approved.plan for approved in batch]
+    moves = [move for plan in plans for move in plan.related.moves]
+    drops = [drop for plan in plans for drop in plan.related.drops]
+    hooked = hooks.has_side_effects([table, *(m.table for m in moves), *(d.table for d in drops)])
+    at_risk = set().union(*map(_files_at_risk, plans)) if hooked else set()
+    with files.guarded(at_risk), tree_positions.paused(table):
+        forest = tree_positions.read_forest(table, plans)
+        rows = _detach(schema, plans)
+        places = tree_positions.arrange(forest, plans, rows) if forest else {}
+        _move_children(schema, plans)
+        lingering = delete_losers.delete(schema, plans, rows)
+        effects = _side_effects(table, plans, rows) if hooked else {}
+        changes = _save_survivors(table, plans, rows, effects)
+        if forest:
+            forest.tell_libraries()
+        _check_nothing_left_behind(schema, plans, changes, lingering)
+        common: Row = {"rule_version_id": version_id, "run_id": run_id}
+        entries = [
+            _entry(approved, changed, places.get(approved.plan.survivor, [])) | common
+            for approved, changed in zip(batch, changes, strict=True)
+        ]
+        merge_ids = _write_journal(schema, plans, entries, lingering)
+        if files.file_fields(table) or drops:
+            files.keep(zip(merge_ids, map(_replaced_files, plans, changes), strict=True))
+    return merge_ids
+
+
+def _move_children(schema: Schema, plans: Sequence[Plan]) -> None:
+    summaries = triggers.put_off_summaries(schema, plans)
+    # A loser's rows in a subclass's table are deleted with the loser.
+    drops = [d for plan in plans for d in plan.related.drops if not isinstance(d.table, Part)]
+    child_rows.apply([move for plan in plans for move in plan.related.moves], drops)
+    if summaries:
+        triggers.merge_summaries(schema, plans, summaries)
+
+
+def _save_survivors(
+    table: Table, plans: Sequence[Plan], rows: dict[Any, Row], effects: dict[Any, Row]
+) -> list[Row]:
+    """Returns all that has changed in each survivor, but for its position in a tree."""
+    edits: dict[Any, writes.Edit] = {}
+    for plan in plans:
+        before, stored = plan.rows[plan.survivor], rows[plan.survivor]
+        detached = {name: value for name, value in before.items() if stored[name] is not value}
+        effect = effects.get(plan.survivor)
+        wanted = _without_position(table, detached) | plan.changes
+        edits[plan.survivor] = (stored | effect if effect else stored, wanted)
+    plain = [plan.survivor for plan in plans if not plan.related.subclass]
+    written = dict(zip(plain, writes.save(table, [edits[pk] for pk in plain]), strict=True))
+    for plan in plans:
+        if subclass := plan.related.subclass:
+            written[plan.survivor] = _save_as_subclass(subclass, plan, edits[plan.survivor][1])
+    return [
+        _without_position(table, effects.get(p.survivor, {}) | written[p.survivor]) for p in plans
+    ]
+
+
+def _without_position(table: Table, row: Row) -> Row:
+    return {n: v for n, v in row.items() if n not in table.position_columns} if table.tree else row
+
+
+def _save_as_subclass(subclass: Table, plan: Plan, changes: Row) -> Row:
+    """Returns what changed in the base's columns. The subclass's own are journalled as moves."""
+    row = reads.rows_by_pk(subclass, [plan.survivor])[plan.survivor]
+    (written,) = writes.save(subclass, [(row, changes | plan.related.subclass_changes)])
+    for name in written.keys() - plan.schema.table.fields.keys():
+        part = part_of(subclass.fields[name].model)
+        plan.related.moves.append(
+            Move(part, name, row[name], written.pop(name), [plan.survivor], 0)
+        )
+    return written
+
+
+def _files(plan: Plan, survivor: Row) -> set[files.File]:
+    """The files of the rows that the plan deletes, and of these columns of the survivor."""
+    found = files.named_in(plan.schema.table, [survivor, *(plan.rows[pk] for pk in plan.losers)])
+    for drop in plan.related.drops:
+        found |= files.named_in(drop.table, [drop.row])
+    return found
+
+
+def _files_at_risk(plan: Plan) -> set[files.File]:
+    found = _files(plan, plan.rows[plan.survivor])
+    if subclass := plan.related.subclass:
+        found |= files.named_in(subclass, reads.rows_by_pk(subclass, [plan.survivor]).values())
+    return found
+
+
+def _replaced_files(plan: Plan, changes: Row) -> set[files.File]:
+    found = _files(plan, {name: plan.rows[plan.survivor][name] for name in changes})
+    for move in plan.related.moves if plan.related.subclass else ():
+        found |= files.named_in(move.table, [{move.column: move.old}])
+    return found
+
+
+def _write_journal(
+    schema: Schema, plans: Sequence[Plan], entries: Sequence[Row], lingering: set[Any]
+) -> list[int]:
+    table = schema.table
+    now = timezone.now()
+    loose = any(not r.constrained and not schema.stays(r) for r in schema.relations)
+    sweep_at = now if loose or lingering else None
+    for entry in entries:
+        entry["sweep_at"] = sweep_at
+    flags = [{table.key(pk): pk in lingering for pk in plan.losers} for plan in plans]
+    journal.set_living_keys(
+        {merge_id: table.key(plan.survivor) for plan in plans for merge_id in _earlier(plan)}
+    )
+    merge_ids = journal.write(schema, entries, flags, now)
+    keys = [[entry["survivor_key"], *own] for entry, own in zip(entries, flags, strict=True)]
+    states.follow_merges(schema, dict(zip(merge_ids, keys, strict=True)))
+    return merge_ids
+
+
+def _detach(schema: Schema, plans: Sequence[Plan]) -> dict[Any, Row]:
+    """Undo the members' links to each other and to folded rows, so that no delete reaches them.
+
+    Returns every member's row as it then is.
+    """
+    rows = {pk: row for plan in plans for pk, row in plan.rows.items()}
+    edits: dict[Any, Row] = {}
+    for relation in schema.own_relations:
+        for plan in plans:
+            members = {relation.value_for(row) for row in plan.rows.values()} - {None}
+            home = relation.value_for(plan.rows[plan.survivor])
+            for pk, row in plan.rows.items():
+                value = relation.value_in(row)
+                if value in members and (pk, value) != (plan.survivor, home):
+                    detached = None if relation.field.null else home
+                    edits.setdefault(pk, {})[relation.column] = detached
+    for plan in plans:
+        if plan.related.repointed and hooks.any_in(drop.table for drop in plan.related.drops):
+            for pk, column, value in _links_to_folded(plan):
+                edits.setdefault(pk, {})[column] = value
+    writes.write_exactly(schema.table, [(rows[pk], changes) for pk, changes in edits.items()])
+    return rows | {pk: rows[pk] | changes for pk, changes in edits.items()}
+
+
+def _links_to_folded(plan: Plan) -> Iterator[tuple[Any, str, Any]]:
+    for (column, old), new in plan.related.repointed.items():
+        for pk, row in plan.rows.items():
+            if row[column] == old != new:
+                yield pk, column, None if plan.schema.table.fields[column].null else new
+
+
+def _side_effects(table: Table, plans: Sequence[Plan], rows: dict[Any, Row]) -> dict[Any, Row]:
+    """What the host's code has written to each survivor so far, such as a total of its children."""
+    current = reads.rows_by_pk(table, [plan.survivor for plan in plans])
+    if len(current) < len(plans):
+        raise MergeRefused(_("The model's own code deleted the surviving record."), code="guard")
+    return {pk: codec.differing(table, rows[pk], row) for pk, row in current.items()}
+
+
+def _check_nothing_left_behind(
+    schema: Schema, plans: Sequence[Plan], changes: Sequence[Row], lingering: set[Any]
+) -> None:
+    """The last guard for rows that a host's code attached to a loser while we worked.
+
+    The database would refuse too, but only when the outermost transaction commits.
+    """
+    gone: dict[Table, list[Row]] = {schema.table: []}
+    for plan, changed in zip(plans, changes, strict=True):
+        for pk in set(plan.losers) - lingering:
+            row = plan.rows[pk]
+            taken = {name: None for name, value in changed.items() if row[name] == value}
+            gone[schema.table].append(row | taken)
+        for drop in plan.related.drops:
+            # A row whose key is its link hands that key to the row that replaces it.
+            if drop.table.composite or not drop.table.pk_fields[0].is_relation:
+                gone.setdefault(drop.table, []).append(drop.row)
+    for table, rows in gone.items():
+        relations = [relation for relation in relations_of(table) if relation.constrained]
+        if relation := child_rows.left_behind(relations, rows):
+            sentence = _("%s still point at a record that would be deleted, so nothing was merged.")
+            raise MergeRefused(sentence % relation.label, code="guard")
+
+
+def _earlier(plan: Plan) -> dict[int, str]:
+    key = plan.schema.table.key
+    pasts = ((pk, past) for pk, past in plan.pasts.items() if pk != plan.survivor)
+    return {merge_id: key(pk) for pk, past in pasts for merge_id in past.merge_ids}
+
+
+def _entry(approved: Approved, changes: Row, places: list[Any]) -> Row:
+    plan, user = approved.plan, approved.user
+    table, survivor = plan.schema.table, plan.rows[plan.survivor]
+    snapshot = Snapshot(
+        survivor=without_custom_secrets(plan.layout, survivor),
+        changes=without_custom_secrets(plan.layout, changes),
+        losers=[plan.rows[pk] for pk in plan.losers],
+        moves=plan.related.moves,
+        drops=plan.related.drops,
+        earlier=_earlier(plan),
+        why=_why(plan),
+        places=places,
+    )
+    return {
+        "scope": plan.scope,
+        "survivor_key": table.key(plan.survivor),
+        "living_key": table.key(plan.survivor),
+        "fingerprint": plan.fingerprint,
+        "user_id": user.pk if user else None,
+        "user_name": user.get_username() if user else "",
+        "snapshot": snapshot.dumps(table),
+        "stamps": _stamps(plan, survivor | changes),
+    }
+
+
+def _why(plan: Plan) -> dict[str, Any]:
+    before, dropped, chosen = plan.records[plan.survivor], plan.dropped, plan.request.overrides
+    notable = [
+        name
+        for name, value in plan.values.items()
+        if (value != before.get(name) or name in dropped or name in chosen)
+        and name not in plan.amended
+    ]
+    reasons = []
+    for names in plan.result.decisions.grouped(notable) + [[name] for name in plan.amended]:
+        decision = plan.decision(names[0])
+        sources = plan.schema.table.keys(decision.sources)
+        reasons.append([names, decision.outcome, sources, decision.reason])
+    return {
+        "survivor": plan.survivor_reason,
+        "reasons": reasons,
+        "dropped": dropped,
+        "choices": plan.choices,
+    }
+
+
+def _stamps(plan: Plan, merged: Row) -> str:
+    """A merge must not make old data look new: remember the members' latest modified time."""
+    stamps: dict[str, list[datetime]] = {}
+    for name in plan.schema.table.modified_times:
+        times = [
+            (plan.pasts[pk].ranking_times(row) if pk in plan.pasts else {}).get(name, row[name])
+            for pk, row in plan.rows.items()
+        ]
+        if known := [time for time in times if time is not None]:
+            stamps[name] = [merged[name], max(known)]
+    return codec.dumps(stamps) if stamps else ""

@@ -1,0 +1,96 @@
+"""Rows attached to a loser too late for its merge to see.
+
+A foreign key's constraint makes such a write fail. A generic key has none, and neither has a key to
+a loser that was only flagged as deleted, so the sweep hands those rows to the survivor.
+"""
+
+import logging
+from datetime import timedelta
+from typing import Any
+
+from django.utils import timezone
+
+from crm_merge import signals
+from crm_merge.conf import setting
+from crm_merge.errors import log_failure
+from crm_merge.merge.related_rows import Related, Survey, Union
+from crm_merge.models import Merge
+from crm_merge.schema.relations import Relation
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import Row
+from crm_merge.storage import catalog, child_rows, files, hooks, journal, reads, snapshots, sql
+from crm_merge.storage.transactions import atomically, is_temporary
+
+logger = logging.getLogger(__name__)
+
+#: A merge is looked at by the next sweep, and again after each of these.
+_LOOKS = (timedelta(minutes=10), timedelta(days=1))
+
+
+def adopt(schema: Schema) -> None:
+    now = timezone.now()
+    due = Merge.objects.filter(content_type=schema.content_type, sweep_at__lte=now)
+    for chunk in sql.chunks(list(due.values_list("pk", flat=True)), setting("BATCH_SIZE")):
+        merges = due.filter(pk__in=chunk)
+        for merge_id in _with_strays(schema, list(merges.filter(undone_at=None))):
+            try:
+                atomically(lambda: _adopt(schema, merge_id))  # noqa: B023
+            except Exception as error:
+                if is_temporary(error):
+                    raise
+                log_failure(logger, f"Late rows of merge {merge_id} could not be moved", error)
+        for wait in _LOOKS:
+            merges.filter(merged_at__gt=now - wait).update(sweep_at=now + wait)
+        merges.update(sweep_at=None)
+
+
+def _losers(schema: Schema, merge: Merge) -> list[Row]:
+    return snapshot.losers if (snapshot := snapshots.read(merge)) else []
+
+
+def _moving(schema: Schema) -> list[Relation]:
+    """A flagged loser keeps its own row in a subclass's table."""
+    return [r for r in schema.relations if not (r.subclass or schema.stays(r))]
+
+
+def _with_strays(schema: Schema, merges: list[Merge]) -> set[int]:
+    losers = [(merge.pk, row) for merge in merges for row in _losers(schema, merge)]
+    may_linger = hooks.overrides_delete(schema.table)
+    found = set()
+    for relation in _moving(schema):
+        if may_linger or not relation.constrained:
+            counts = reads.count_children(relation, [row for _, row in losers])
+            found |= {pk for (pk, _), count in zip(losers, counts, strict=True) if count}
+    return found
+
+
+def _adopt(schema: Schema, merge_id: int) -> None:
+    table = schema.table
+    living_key = Merge.objects.values_list("living_key", flat=True).get(pk=merge_id)
+    if living_key is None:
+        return
+    living = reads.rows_by_pk(table, [table.pk(living_key)], lock=True).get(table.pk(living_key))
+    standing = journal.standing(schema).select_for_update().exclude(snapshot="")
+    if not living or not (merge := standing.filter(pk=merge_id, living_key=living_key).first()):
+        return
+    if not (snapshot := snapshots.read(merge)):
+        return
+    forwards = journal.forwards(schema, map(table.pk_of, snapshot.losers))
+    rows = [living, *(_as_target(schema, r) for r in snapshot.losers if table.pk_of(r) in forwards)]
+    found = Related.of(table, rows, {})
+    catalog.refresh()
+    Survey(schema, lock=True).follow(_moving(schema), [Union(rows, living, found)])
+    dropped = set().union(*(files.named_in(drop.table, [drop.row]) for drop in found.drops))
+    with signals._merging(), files.guarded(dropped):
+        child_rows.apply(found.moves, found.drops)
+        whole = snapshots.with_more_steps(merge.snapshot, found.moves, found.drops)
+        standing.filter(pk=merge_id).update(snapshot=whole)
+        files.keep([(merge_id, dropped)])
+    for problem in found.problems:
+        logger.warning("Merge %d has late rows that cannot move (%s).", merge_id, problem.code)
+
+
+def _as_target(schema: Schema, loser: Row) -> Row:
+    """Only its keys are still its own: another record may have any of its other unique values."""
+    keys: set[Any] = {name for part in schema.table.lineage for name in part.pk_names}
+    return {name: loser[name] if name in keys else None for name in schema.table.fields}

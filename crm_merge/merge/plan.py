@@ -1,0 +1,172 @@
+"""One plan is shown, approved and applied."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from crm_merge.errors import MergeRefused
+from crm_merge.merge import collisions
+from crm_merge.merge.related_rows import Related
+from crm_merge.models import RuleVersion
+from crm_merge.rules.documents import Rules
+from crm_merge.rules.job_change import JobChange
+from crm_merge.schema.layout import Layout, Record
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import Row
+from crm_merge.sets.merge_request import Request
+from crm_merge.storage import codec, encryption
+from crm_merge.storage.journal import Past
+from merge_rules import Decision, Problem, Result
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Change:
+    """One way in which a plan differs from an earlier one."""
+
+    #: "members", "survivor", "value", "dropped" or "collisions".
+    kind: str
+    field: str | None
+    before: Any
+    after: Any
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Plan:
+    """What merging a set does. The first four attributes and the properties are public."""
+
+    #: The primary key of the record that survives.
+    survivor: Any
+    survivor_reason: str
+    #: The merged value of every field that can be merged; for a foreign key, the key.
+    values: dict[str, Any]
+    #: Any problem holds the merge for a person.
+    problems: list[Problem]
+
+    schema: Schema
+    layout: Layout
+    request: Request
+    #: What a person chose, as a set and the journal store it.
+    choices: dict[str, Any]
+    rule_version: RuleVersion
+    rules: Rules
+    job_change: JobChange | None
+    scope: str
+    #: The members as stored and as the rules saw them, by primary key.
+    rows: dict[Any, Row]
+    records: dict[Any, Record]
+    pasts: dict[Any, Past]
+    result: Result
+    #: Where the app had to depart from the rules' own decision.
+    amended: dict[str, Decision]
+    #: What to write to the survivor.
+    changes: Row
+    related: Related
+    #: Records outside the set that the plan relies on.
+    consulted: set[tuple[str, Any]]
+
+    def __repr__(self) -> str:
+        return f"<Plan: {self.schema.label} {self.members} into {self.survivor}>"
+
+    @property
+    def members(self) -> list[Any]:
+        return list(self.rows)
+
+    @property
+    def losers(self) -> list[Any]:
+        return [pk for pk in self.rows if pk != self.survivor]
+
+    def decision(self, name: str) -> Decision:
+        decision = self.amended.get(name) or self.result.decisions[name]
+        value = self.values[name]
+        return decision if decision.value is value else decision._replace(value=value)
+
+    @cached_property
+    def decisions(self) -> dict[str, Decision]:
+        """For each field: its value, sources, reason, outcome and discarded values."""
+        return {name: self.decision(name) for name in self.values}
+
+    @cached_property
+    def dropped(self) -> dict[str, list[Any]]:
+        """The values that are lost, by field."""
+        amended = {name: decision.discarded for name, decision in self.amended.items()}
+        columns = self.layout.columns
+        lost = self.result.discarded | amended
+        return {
+            name: values for name, values in lost.items() if values and not columns[name].automatic
+        }
+
+    @cached_property
+    def outline(self) -> str:
+        """All that a person approves, as JSON. It has no automatic timestamps or child counts."""
+        table, columns = self.schema.table, self.layout.columns
+        values = {
+            name: value
+            for name, value in self.values.items()
+            if value is not None and value != "" and not columns[name].automatic
+        }
+        dropped = dict(self.dropped)
+        masks = encryption.masked(table, values), encryption.masked(table, dropped)
+        for model_field in codec.converted_columns(table).values():
+            if model_field.attname in table.json_names:
+                continue
+            if (name := model_field.name) in values:
+                values[name] = codec.comparable(model_field, values[name])
+            if name in dropped:
+                dropped[name] = [codec.comparable(model_field, value) for value in dropped[name]]
+        lost_rows = [
+            [drop.relation, *(_summary(drop.table, row) for row in (drop.kept, drop.row) if row)]
+            for drop in self.related.drops
+            if drop.why == "collision"
+        ]
+        return codec.canonical(
+            {
+                "members": table.keys(self.rows),
+                "survivor": table.key(self.survivor),
+                "value": values | masks[0],
+                "dropped": dropped | masks[1],
+                "collisions": sorted(lost_rows, key=codec.canonical),
+            }
+        )
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes exactly when the outcome that a person would approve changes."""
+        return sha256(self.outline.encode()).hexdigest()
+
+    def changes_since(self, outline: str) -> list[Change]:
+        """How this plan differs from the one that had the given outline."""
+        before, after = json.loads(outline), json.loads(self.outline)
+        changes = [
+            Change(kind=kind, field=None, before=before[kind], after=after[kind])
+            for kind in ("members", "survivor", "collisions")
+            if before[kind] != after[kind]
+        ]
+        for kind in ("value", "dropped"):
+            for name in {**before[kind], **after[kind]}:
+                old, new = before[kind].get(name), after[kind].get(name)
+                if codec.canonical(old) != codec.canonical(new):
+                    old, new = codec.untagged(old), codec.untagged(new)
+                    changes.append(Change(kind=kind, field=name, before=old, after=new))
+        return changes
+
+    def refusal(self, fingerprint: str | None = None) -> MergeRefused | None:
+        """Why this plan must not be applied by someone who approved that fingerprint, if at all."""
+        problems = self.problems
+        if fingerprint and fingerprint != self.fingerprint:
+            sentence = _("The result has changed since it was previewed. Review it again.")
+            problems = [Problem(code="stale", field=None, message=sentence), *problems]
+        if not problems:
+            return None
+        refusal = MergeRefused.because(problems)
+        refusal.plan = self
+        return refusal
+
+
+def _summary(table: Any, row: Row) -> list[Any]:
+    content = collisions.content(table, row)
+    values = {name: codec.comparable(table.fields[name], value) for name, value in content.items()}
+    return [table.key(table.pk_of(row)), values | encryption.masked(table, content)]

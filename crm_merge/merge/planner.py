@@ -1,0 +1,214 @@
+"""From requests to plans, for any number of sets in a fixed number of queries."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import repeat
+from typing import Any
+
+from django.db import models
+from django.utils.translation import gettext as _
+
+from crm_merge import access
+from crm_merge.errors import MergeRefused
+from crm_merge.merge import permissions, values
+from crm_merge.merge.plan import Plan
+from crm_merge.merge.related_rows import Related, Survey, Union
+from crm_merge.merge.self_links import Chains
+from crm_merge.models import RuleVersion
+from crm_merge.rules.documents import Rules
+from crm_merge.schema.layout import Layout
+from crm_merge.schema.relations import KEEP_LATEST
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import Row
+from crm_merge.sets import merge_request
+from crm_merge.sets.member_records import Members
+from crm_merge.sets.merge_request import Request
+from crm_merge.storage import journal
+from merge_rules import Problem
+
+
+class Planner:
+    """Plans merges of one model under one version of the rules."""
+
+    def __init__(self, schema: Schema, version: RuleVersion, *, user: access.User = None) -> None:
+        self.schema = schema
+        self.version = version
+        self.user = user
+        self.layout = schema.layout()
+        self.rules = Rules.compile(self.layout, version.document)
+        self._wider_rules: dict[tuple[str, ...], Rules] = {}
+        columns = self.layout.columns.values()
+        self._max_lengths = {c.name: c.max_length for c in columns if c.max_length}
+        self._one_to_ones = [
+            column
+            for column in columns
+            if isinstance(column.field, models.OneToOneField) and not column.read_only
+        ]
+
+    def plan_one(self, request: Request) -> Plan:
+        """Raises MergeRefused if the records cannot be a set at all."""
+        (plan,) = self.plan([request])
+        if isinstance(plan, MergeRefused):
+            raise plan
+        return plan
+
+    def plan(
+        self,
+        requests: Sequence[Request],
+        members: Members | None = None,
+        deciders: Sequence[access.User] | None = None,
+    ) -> list[Plan | MergeRefused]:
+        """Plan sets that share no record. With locked `members`, related rows are locked too.
+
+        `deciders` says whose permissions count for each request, if not the planner's user's.
+        Checking constraints takes queries for each set, so a batch of locked sets leaves that to
+        the database, and is split if it refuses.
+        """
+        schema, lock = self.schema, members is not None
+        if members is None:
+            pks = [pk for request in requests for pk in request.pks]
+            members = Members(schema, pks, user=self.user, lock=False)
+        chains = Chains(schema, list(members.rows.values()), lock=lock)
+        derived = members.derived(self.layout, self.rules.engine.fields_named)
+        pasts = journal.pasts(schema, schema.table.keys(members.rows))
+        outcomes = [
+            members.refusal(request.pks) or self._decide(request, members, chains, derived, pasts)
+            for request in requests
+        ]
+        plans = [plan for plan in outcomes if isinstance(plan, Plan)]
+        Survey(schema, lock).run(schema.table, [_union(plan) for plan in plans])
+        for plan in plans:
+            values.finish(plan, thorough=not lock or len(requests) == 1)
+        for outcome, user in zip(outcomes, deciders or repeat(self.user), strict=False):
+            if isinstance(outcome, Plan):
+                outcome.problems += permissions.permission_problems(outcome, user)
+        return outcomes
+
+    def _decide(
+        self,
+        request: Request,
+        members: Members,
+        chains: Chains,
+        derived: dict[Any, Row],
+        pasts: dict[str, journal.Past],
+    ) -> Plan:
+        table = self.schema.table
+        rows = {pk: members.rows[pk] for pk in request.pks}
+        own_pasts = {pk: pasts[key] for pk in rows if (key := table.key(pk)) in pasts}
+        layout = self.layout.covering(rows.values())
+        consulted: set[tuple[str, Any]] = set()
+        cuts = dict(zip(rows, chains.cut(list(rows.values()), consulted), strict=True))
+        records = {}
+        for pk, row in rows.items():
+            times = own_pasts[pk].ranking_times(row) if pk in own_pasts else None
+            seen = row | cuts[pk] | (times or {}) if cuts[pk] or times else row
+            records[pk] = layout.record(seen) | derived[pk] if derived[pk] else layout.record(seen)
+
+        overrides, problems = merge_request.typed_overrides(self.schema, layout, request.overrides)
+        for problem in list(permissions.uneditable(layout, overrides)):
+            problems.append(problem)
+            del overrides[problem.field or ""]
+        protected = members.protected(request.pks)
+        forced = request.survivor is None and bool(protected)
+        survivor = protected[0] if forced else request.survivor
+        rules = self._rules_for(layout)
+        job_change = rules.jobs.change_in(records.values())
+        merge = partial(
+            rules.engine.merge,
+            records.values(),
+            survivor,
+            self._max_lengths,
+            read_only=rules.fixed,
+            current_job=job_change.current if job_change else None,
+        )
+        result = merge(overrides)
+        if picks := self._settle_one_to_ones(
+            request, records, result.survivor, overrides, problems
+        ):
+            result = merge(overrides | picks)
+        if set(protected) - {result.survivor}:
+            problems.append(_protected(len(protected)))
+
+        plan = Plan(
+            survivor=result.survivor,
+            survivor_reason=_("It is protected.") if forced else result.survivor_reason,
+            values=result.values,
+            problems=[*self.rules.problems, *problems, *result.problems],
+            schema=self.schema,
+            layout=layout,
+            request=request,
+            choices=merge_request.storable(self.schema, request, overrides),
+            rule_version=self.version,
+            rules=rules,
+            job_change=job_change,
+            scope=members.scopes[result.survivor],
+            rows=rows,
+            records=records,
+            pasts=own_pasts,
+            result=result,
+            amended={},
+            changes={},
+            related=Related.of(table, rows.values(), request.collisions),
+            consulted=consulted,
+        )
+        values.settle(plan, cuts, chains, self.user)
+        return plan
+
+    def _rules_for(self, layout: Layout) -> Rules:
+        """A JSON key that no custom field describes has a role too, such as an opt-out's."""
+        if layout is self.layout:
+            return self.rules
+        extra = tuple(layout.columns)[len(self.layout.columns) :]
+        if extra not in self._wider_rules:
+            self._wider_rules[extra] = Rules.compile(layout, self.version.document)
+        return self._wider_rules[extra]
+
+    def _settle_one_to_ones(
+        self,
+        request: Request,
+        records: dict[Any, Row],
+        survivor: Any,
+        overrides: dict[str, Any],
+        problems: list[Problem],
+    ) -> dict[str, Any]:
+        """Two logins are a collision: the overrides by which a policy settles it, or a problem."""
+        picks = {}
+        for column in self._one_to_ones:
+            name = column.name
+            holders = [pk for pk in (survivor, *records) if records[pk][name] is not None]
+            if len(set(holders)) < 2 or name in overrides:
+                continue
+            choice = request.collisions.get(name) or self.schema.policies.get(name)
+            if choice == KEEP_LATEST:
+                holders = _latest_first(self.layout, records, holders)
+            elif isinstance(choice, dict):
+                keep = set(map(str, choice["keep"]))
+                holders = [pk for pk in holders if str(records[pk][name]) in keep]
+            if choice and holders:
+                picks[name] = {"from": holders[0]}
+            else:
+                sentence = _("The records each have their own %s. Choose which to keep.")
+                problems.append(Problem("collision", name, sentence % column.label))
+        return picks
+
+
+def _latest_first(layout: Layout, records: dict[Any, Row], pks: list[Any]) -> list[Any]:
+    times = [name for name in layout.table.modified_times if name in layout.columns]
+    return sorted(
+        pks, key=lambda pk: [str(records[pk][n] or "") for n in times] + [pk], reverse=True
+    )
+
+
+def _union(plan: Plan) -> Union:
+    survivor = plan.rows[plan.survivor]
+    return Union(
+        [survivor, *(plan.rows[pk] for pk in plan.losers)], survivor | plan.changes, plan.related
+    )
+
+
+def _protected(count: int) -> Problem:
+    if count > 1:
+        sentence = _("More than one of these records is protected, and only one can survive.")
+    else:
+        sentence = _("One of these records is protected, so it must be the survivor.")
+    return Problem(code="protected", field=None, message=sentence)

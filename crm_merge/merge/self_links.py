@@ -1,0 +1,108 @@
+"""Links from a record to another of its own model must not become self-links or loops."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from crm_merge.schema.relations import Relation
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import Row
+from crm_merge.storage import reads
+from crm_merge.storage.child_rows import Move
+from merge_rules import Problem
+
+
+class Chains:
+    """Where each such link leads, and the link of the record there, and so on."""
+
+    def __init__(self, schema: Schema, rows: Sequence[Row], *, lock: bool) -> None:
+        self._lock = lock
+        self.relations = schema.own_relations
+        self._next: dict[Relation, dict[Any, tuple[Any, Any]]] = {r: {} for r in self.relations}
+        for relation in self.relations:
+            self.load(relation, (relation.value_in(row) for row in rows))
+
+    def load(self, relation: Relation, values: Iterable[Any]) -> None:
+        """One query for each level of the tallest chain."""
+        known, table = self._next[relation], relation.table
+        if relation.target not in table.fields or relation.type_column:
+            return
+        query = table.query().values_list(relation.target, "pk", relation.column)
+        if self._lock:
+            # Otherwise two workers could each close half of one loop.
+            query = query.select_for_update(no_key=True)
+        wanted = set(values)
+        while wanted := wanted - known.keys() - {None}:
+            level = {
+                here: (pk, on) for here, pk, on in reads.where_in(query, relation.target, wanted)
+            }
+            known |= level
+            wanted = {on for _pk, on in level.values()}
+
+    def first_member(
+        self, relation: Relation, value: Any, members: dict[Any, Row], passed: set[tuple[str, Any]]
+    ) -> Row | None:
+        """The member that a link leads to in the end. Adds the records on the way to `passed`."""
+        known, seen = self._next[relation], set()
+        while value not in members and value in known and value not in seen:
+            seen.add(value)
+            pk, value = known[value]
+            passed.add((relation.table.label, pk))
+        return members.get(value)
+
+    def members_by_value(self, relation: Relation, rows: Sequence[Row]) -> dict[Any, Row]:
+        return {value: row for row in rows if (value := relation.value_for(row)) is not None}
+
+    def cut(self, rows: Sequence[Row], passed: set[tuple[str, Any]]) -> list[Row]:
+        """For each member, its link columns that lead back into the set, emptied.
+
+        A loop that one member already had through outsiders (two spouses) is its own, and stays.
+        """
+        cuts: list[Row] = [{} for _ in rows]
+        for relation in self.relations:
+            members = self.members_by_value(relation, rows)
+            for row, cut in zip(rows, cuts, strict=True):
+                value = relation.value_in(row)
+                reached = self.first_member(relation, value, members, passed)
+                if reached is not None and (reached is not row or value in members):
+                    cut[relation.column] = None
+                    if relation.type_column:
+                        cut[relation.type_column] = None
+        return cuts
+
+
+def loops_after_undo(
+    schema: Schema, survivor: Row, losers: Sequence[Row], moves: Sequence[Move]
+) -> list[Problem]:
+    """A problem for each parent link by which the restored records would be their own ancestors.
+
+    That takes an edit since the merge, such as putting a loser's parent under one of its children.
+    """
+    problems, tree = [], schema.table.tree
+    for relation in schema.own_relations:
+        column = relation.column
+        is_parent = "parent" in column or (tree and column == tree.parent)
+        if not is_parent or relation.type_column or relation.target not in relation.table.pk_names:
+            continue
+        restored = {row[relation.target]: row.get(column) for row in (survivor, *losers)}
+        moved = {pk: move for move in moves if move.column == column for pk in move.pks}
+        parents = relation.table.query().values_list(column, flat=True)
+        for start, key in restored.items():
+            seen = set()
+            while key is not None and key != start and key not in seen:
+                seen.add(key)
+                if key in restored:
+                    key = restored[key]
+                    continue
+                move, key = moved.get(key), parents.filter(pk=key).first()
+                if move and move.table is relation.table and key == move.new:
+                    key = move.old
+            if key == start and seen:
+                sentence = _(
+                    "Record %s would be its own ancestor, because records have been moved since. "
+                    "Move them back first."
+                )
+                problems.append(Problem("blocked", relation.field.name, sentence % start))
+                break
+    return problems

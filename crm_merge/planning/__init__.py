@@ -1,1 +1,0 @@
-"""Working out what a merge would do. Nothing here writes."""

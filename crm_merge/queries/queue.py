@@ -1,0 +1,169 @@
+"""The queue: sets filtered and sorted, also by what their records say."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, TextField, Value
+from django.db.models.functions import Cast, Lower, NullIf
+
+from crm_merge import access
+from crm_merge.libraries.choices import choices_of, holds_several
+from crm_merge.models import DuplicateSet, Member
+from crm_merge.queries import record_names
+from crm_merge.schema.columns import Column
+from crm_merge.schema.schema import Schema
+from crm_merge.storage import journal, reads, text_search
+
+State = DuplicateSet.State
+
+TABS: dict[str, list[str]] = {
+    "open": [State.OPEN],
+    "held": [State.HELD],
+    "queued": [State.QUEUED, State.MERGING],
+    "dismissed": [State.DISMISSED],
+    "all": [state for state in State.values if state != State.CLOSED],
+}
+SIZES = {"2": Q(size=2), "3": Q(size__gte=3), "5": Q(size__gte=5)}
+
+#: A column and whether it descends. The confidences' stored names sort from most to least.
+_SORTS = {
+    "confidence": ("confidence", False),
+    "doubt": ("confidence", True),
+    "size": ("size", True),
+    "state": ("state", False),
+    "newest": ("created_at", True),
+}
+
+
+def facets(schema: Schema) -> dict[str, Column]:
+    """The model's own owner and source, if it has fields of those names."""
+    columns = schema.fixed_layout.columns
+    found = (columns[name] for name in ("owner", "source") if name in columns)
+    return {c.name: c for c in found if c.field and c.kind in ("text", "choice", "link")}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Queue:
+    """The sets of one model that a user may see, as that user has filtered them."""
+
+    schema: Schema
+    user: access.User
+    state: str = "open"
+    q: str = ""
+    confidence: str = ""
+    size: str = ""
+    owner: str = ""
+    source: str = ""
+    sort: str = "confidence"
+
+    def listing(self) -> tuple[dict[str, int], Any]:
+        """How many sets each tab has under the other filters, and the chosen tab's ids in order.
+
+        A filter on the records has to read them all, so it is run once for both.
+        """
+        ids: Any = self.in_order().values_list("pk", flat=True)
+        if self.q or self.owner or self.source:
+            found = list(self._ordered(self._filtered()).values_list("pk", "state"))
+            states = Counter(state for _pk, state in found)
+            ids = [pk for pk, state in found if state in TABS[self.state]]
+        else:
+            states = Counter(dict(self._filtered().values_list("state").annotate(n=Count("*"))))
+        return {tab: sum(states[state] for state in own) for tab, own in TABS.items()}, ids
+
+    def sets(self) -> QuerySet[DuplicateSet]:
+        """Those of the chosen tab, in no order."""
+        return self._filtered().filter(state__in=TABS[self.state])
+
+    def in_order(self) -> QuerySet[DuplicateSet]:
+        return self._ordered(self.sets())
+
+    def _ordered(self, sets: QuerySet[DuplicateSet]) -> QuerySet[DuplicateSet]:
+        place, descends = self._place()
+        order = F("place").desc() if descends else F("place").asc(nulls_last=True)
+        return sets.alias(place=place).order_by(order, "pk")
+
+    def after(self, set_id: int) -> int | None:
+        """The next set that still waits for a decision, whatever has become of this one."""
+        place, descends = self._place()
+        own = DuplicateSet.objects.filter(pk=set_id).values_list(place, flat=True).first()
+        waiting = self.in_order().filter(state__in=(State.OPEN, State.HELD))
+        level = Q(place__isnull=True) if own is None else Q(place=own)
+        ids = waiting.values_list("pk", flat=True)
+        found = ids.filter(level, pk__gt=set_id).order_by("pk").first()
+        if found or own is None:
+            return found
+        later = Q(place__lt=own) if descends else Q(place__gt=own)
+        return ids.filter(later | Q(place__isnull=True)).first()
+
+    def _filtered(self) -> QuerySet[DuplicateSet]:
+        sets = access.visible_sets(self.user).filter(content_type=self.schema.content_type)
+        if self.confidence:
+            sets = sets.filter(confidence=self.confidence)
+        if self.size:
+            sets = sets.filter(SIZES[self.size])
+        if self.q:
+            sets = sets.filter(self._has_record(record_names.search(self.schema, self.q)))
+        for name, column in facets(self.schema).items():
+            if text := getattr(self, name):
+                sets = sets.filter(self._has_record(self._says(column, text)))
+        return sets
+
+    def _has_record(self, condition: Q) -> Exists:
+        records = self.schema.table.query().filter(condition)
+        members = Member.objects.filter(duplicate_set=OuterRef("pk"))
+        return Exists(members.filter(access.key_among(self.schema, records, "key")))
+
+    def _says(self, column: Column, text: str) -> Q:
+        field: Any = column.field
+        if column.kind == "link":
+            model = field.related_model
+            linked = record_names.seen(model, self.user).filter(record_names.called(model, text))
+            return Q(**{f"{field.name}__in": linked})
+        if column.kind == "choice":
+            codes = [c for c, label in choices_of(field) if text.lower() in str(label).lower()]
+            if holds_several(field):
+                return text_search.lists_any(field.name, codes)
+            return Q(**{f"{field.name}__in": codes})
+        return text_search.contains(field.name, text)
+
+    def _place(self) -> tuple[Any, bool]:
+        """What the sets are sorted by, and whether it descends."""
+        column, key = facets(self.schema).get(self.sort), access.outer_pk(self.schema, "key")
+        if column is None or key is None:
+            name, descends = _SORTS.get(self.sort, _SORTS["confidence"])
+            return F(name), descends
+        field: Any = column.field
+        names = record_names.naming_fields(field.related_model) if column.kind == "link" else []
+        path = f"{field.name}__{names[0].name}" if names else field.name
+        text = NullIf(Lower(Cast(path, TextField())), Value(""), output_field=TextField())
+        record = self.schema.table.query().filter(pk=key).values_list(text)
+        members = Member.objects.filter(duplicate_set=OuterRef("pk"))
+        texts = members.annotate(text=Subquery(record)).order_by(F("text").asc(nulls_last=True))
+        return Subquery(texts.values("text")[:1]), False
+
+
+def members_of(
+    schema: Schema, set_ids: list[int], user: access.User, most: int
+) -> dict[int, list[Any]]:
+    """The first few records of each set, as instances."""
+    keys: dict[int, list[str]] = {set_id: [] for set_id in set_ids}
+    members = Member.objects.order_by("pk").values_list("duplicate_set_id", "key")
+    for set_id, key in reads.where_in(members, "duplicate_set", set_ids):
+        keys[set_id].append(key)
+    records = record_names.records_by_key(
+        schema, {k for own in keys.values() for k in own[:most]}, user
+    )
+    return {pk: [records[k] for k in own[:most] if k in records] for pk, own in keys.items()}
+
+
+def candidates(duplicate_set: DuplicateSet, text: str, user: access.User, most: int) -> list[Any]:
+    """Records that could be added to the set: called so, visible, and in its scope."""
+    schema, members = duplicate_set.schema, duplicate_set.member_pks()
+    found = access.visible_records(schema, user).filter(record_names.search(schema, text))
+    if schema.scope:
+        own = schema.table.query().filter(pk__in=members[:100])
+        found = found.filter(**{schema.scope: own.values_list(schema.scope, flat=True).first()})
+    records = [r for r in found.order_by("pk")[: most + len(members)] if r.pk not in members]
+    gone = journal.lingering_among(schema, schema.table.keys(r.pk for r in records))
+    return [record for record in records if schema.table.key(record.pk) not in gone][:most]

@@ -1,0 +1,1 @@
+"""Removing people's data from our tables, on request or when it expires."""

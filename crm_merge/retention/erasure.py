@@ -1,0 +1,178 @@
+"""Removing people's data from our tables and the admin log: on request, on delete, or in time."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.db import transaction
+from django.db.models import EmailField, Q, QuerySet
+from django.utils import timezone
+
+from crm_merge import signals
+from crm_merge.conf import setting
+from crm_merge.errors import UndoRefused
+from crm_merge.models import (
+    Member,
+    Merge,
+    MergedRecord,
+    Run,
+    RunEntry,
+    RunUndo,
+    Separation,
+    UndoEntry,
+)
+from crm_merge.registry import schemas
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import Row
+from crm_merge.sets import states
+from crm_merge.storage import admin_log, files, journal, match_keys, personal_keys, reads, sql
+from crm_merge.storage.snapshots import Snapshot
+
+#: What a merge forgets. The fingerprint is a hash of the merged values.
+_EMPTIED = {"snapshot": "", "fingerprint": ""}
+_MERGES_PER_TRANSACTION = 500
+_MOST_KEYS_IN_A_SEARCH = 20
+
+
+def forget_deleted(schema: Schema, deleted: Mapping[Any, Row]) -> None:
+    """Erase records that were deleted, and not by a merge. They are given as rows by key."""
+    table = schema.table
+    for keys in sql.chunks(table.keys(deleted)):
+        # Where the host has cleared out a flagged loser, the person lives on in the survivor.
+        if cleared := journal.lingering_among(schema, keys):
+            journal.lingering(schema).filter(key__in=cleared).update(lingers=False)
+            _forget_mentions(schema, cleared, [deleted[table.pk(key)] for key in cleared])
+        gone = [key for key in keys if key not in cleared]
+        erase_records(schema, gone, [deleted[table.pk(key)] for key in gone])
+        # Otherwise a new record that takes the key would inherit this one's past.
+        journal.standing(schema).filter(living_key__in=gone).update(living_key=None)
+        Separation.objects.filter(content_type=schema.content_type, key__in=gone).delete()
+        personal_keys.replace(schema, gone)
+
+
+def erase_records(schema: Schema, living_keys: Sequence[str], living: Iterable[Row]) -> int:
+    table, about = schema.table, {"content_type": schema.content_type}
+    chain = journal.merged_away(schema).filter(merge__living_key__in=living_keys)
+    # An old key that a new record has taken is somebody else's now.
+    former = journal.forwards(schema, map(table.pk, chain.values_list("key", flat=True)))
+    keys, rows, erased = [*living_keys, *table.keys(former)], list(living), 0
+    undone = MergedRecord.objects.filter(merge__undone_at__isnull=False, **about)
+    merges = Merge.objects.filter(**about)
+    merge_ids = {
+        *reads.where_in(merges.values_list("pk", flat=True), "living_key", keys),
+        *reads.where_in(undone.values_list("merge_id", flat=True), "key", keys),
+    }
+    for ids in sql.chunks(sorted(merge_ids)):
+        unerased = Merge.objects.filter(pk__in=ids, erased_at=None)
+        rows += _earlier_rows(schema, unerased, set(keys))
+        UndoEntry.objects.filter(merge__in=ids).update(message="")
+        erased += unerased.update(**_EMPTIED, stamps="", erased_at=timezone.now())
+    _forget_mentions(schema, keys, rows)
+    if table.concrete is get_user_model()._meta.concrete_model:
+        _forget_user_names(list(map(table.pk, keys)), rows)
+    # That also drops their sets' approvals and holds, which have the merged values.
+    states.recount(states.remove_members(schema, living_keys))
+    signals.post_erase.send(schema.model, keys=keys, rows=rows)
+    _replace_old_keys(schema, table.keys(former))
+    if erased:
+        files.release()
+    return erased
+
+
+def _forget_user_names(pks: list[Any], rows: Sequence[Row]) -> None:
+    """The person is one of the project's users, and may have merged records too."""
+    column = get_user_model().USERNAME_FIELD
+    names = {str(row[column]) for row in rows if row.get(column)}
+    for model in (Merge, Run, RunUndo):
+        theirs = model._default_manager.filter(Q(user=None) | Q(user__in=pks), user_name__in=names)
+        # Not blank, which would stand for trusted code.
+        theirs.update(user_name=admin_log.ERASED)
+
+
+def expire_snapshots() -> int:
+    """Empty the snapshots that are past the retention period. Returns how many.
+
+    The records that those merges removed are then forgotten everywhere else too.
+    """
+    cutoff = timezone.now() - timedelta(days=setting("SNAPSHOT_DAYS"))
+    return expire(Merge.objects.filter(merged_at__lt=cutoff).exclude(snapshot=""))
+
+
+def expire(due: QuerySet[Merge]) -> int:
+    """Empty these merges. The query must leave out those with no snapshot and no fingerprint."""
+    expired = 0
+    while found := dict(due.values_list("pk", "content_type")[:_MERGES_PER_TRANSACTION]):
+        merges = Merge.objects.filter(pk__in=found)
+        with transaction.atomic():
+            # An undo that is under way ends first.
+            list(merges.select_for_update().order_by("pk").values_list("pk"))
+            for schema in schemas():
+                if schema.content_type.pk in found.values():
+                    _forget_merged_away(schema, journal.standing(schema).filter(pk__in=found))
+            UndoEntry.objects.filter(merge__in=found).update(message="")
+            expired += merges.update(**_EMPTIED)
+    files.release()
+    return expired
+
+
+def _forget_merged_away(schema: Schema, merges: QuerySet[Merge]) -> None:
+    table = schema.table
+    old = set(journal.merged_away(schema).filter(merge__in=merges).values_list("key", flat=True))
+    # An old key that a new record has taken is somebody else's now.
+    reused = set(table.keys(reads.present(table.query(), map(table.pk, old))))
+    keys = sorted(old - reused | journal.lingering_among(schema, reused))
+    rows = list(_earlier_rows(schema, merges, old))
+    living = set(merges.exclude(living_key=None).values_list("living_key", flat=True))
+    _forget_mentions(schema, keys, rows)
+    match_keys.remove(schema, "key", keys)
+    signals.post_expire.send(schema.model, keys=keys, rows=rows, living_keys=sorted(living))
+    _replace_old_keys(schema, keys)
+
+
+def _replace_old_keys(schema: Schema, keys: Sequence[str]) -> None:
+    """A record that is only flagged as deleted is still known by its key."""
+    if personal_keys.are_personal(schema.table):
+        personal_keys.replace(schema, set(keys) - journal.lingering_among(schema, keys))
+
+
+def _earlier_rows(schema: Schema, merges: QuerySet[Merge], keys: set[str]) -> Iterator[Row]:
+    """The records with these keys, as the merges' snapshots have them."""
+    table = schema.table
+    for text in merges.exclude(snapshot="").values_list("snapshot", flat=True):
+        # A snapshot that cannot be read is emptied all the same.
+        with suppress(UndoRefused):
+            snapshot = Snapshot.loads(table, text)
+            rows = (snapshot.survivor, *snapshot.losers)
+            yield from (row for row in rows if table.key(table.pk_of(row)) in keys)
+
+
+def _forget_mentions(schema: Schema, keys: Collection[str], rows: Sequence[Row]) -> None:
+    """Empty the free text that may quote these records."""
+    admin_log.forget(schema, keys, partial(_names, schema, rows))
+    # A reason for a hold may come from the host's own code, which can say anything.
+    entries = RunEntry.objects.filter(run__content_type=schema.content_type).exclude(message="")
+    members = Member.objects.filter(content_type=schema.content_type)
+    set_ids = set(reads.where_in(members.values_list("duplicate_set_id", flat=True), "key", keys))
+    found = set(reads.where_in(entries.values_list("pk", flat=True), "duplicate_set", set_ids))
+    # A record may have left the set since.
+    if len(keys) <= _MOST_KEYS_IN_A_SEARCH and all(k.isascii() and k.isalnum() for k in keys):
+        entries = entries.filter(Q(*(Q(keys__icontains=f'"{k}"') for k in keys), _connector=Q.OR))
+    if wanted := set(keys):
+        found |= {pk for pk, own in entries.values_list("pk", "keys") if wanted.intersection(own)}
+    for ids in sql.chunks(found):
+        RunEntry.objects.filter(pk__in=ids).update(message="")
+
+
+def _names(schema: Schema, rows: Sequence[Row]) -> Iterator[str]:
+    """What other rows may call these records: their `str()` and their email addresses."""
+    table = schema.table
+    emails = [name for name, field in table.fields.items() if isinstance(field, EmailField)]
+    blank = {name: "" if f.empty_strings_allowed else None for name, f in table.fields.items()}
+    for row in rows:
+        yield from (str(row[name]) for name in emails if row.get(name))
+        # A host's __str__ may follow a link to a row that has gone.
+        with suppress(Exception):
+            yield str(table.instance(blank | row))

@@ -1,0 +1,121 @@
+"""Which rule document applies, and its form as the rule engine needs it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django.utils.translation import gettext
+
+import merge_rules
+from crm_merge.models import RuleSet, RuleVersion
+from crm_merge.rules import built_in
+from crm_merge.rules.built_in import BuiltInRule
+from crm_merge.rules.job_change import JobColumns
+from crm_merge.schema.layout import Layout
+from crm_merge.schema.schema import Schema
+from crm_merge.storage import codec
+from merge_rules import Problem
+from merge_rules.survivorship import Safeguards
+from merge_rules.survivorship.vocabulary import DATES
+
+
+def choose_rules(schema: Schema, given: Any = None) -> RuleVersion:
+    """The given document, rule set or version; else the active rule set; else `default_rules`.
+
+    The version of a document from code is not saved until something is merged under it.
+    """
+    if isinstance(given, RuleSet | RuleVersion) and given.content_type_id != schema.content_type.pk:
+        raise merge_rules.InvalidRules(f"“{given}” is not a rule set for {schema.label}.")
+    if isinstance(given, RuleVersion):
+        return given
+    versions = RuleVersion.objects.filter(content_type=schema.content_type).order_by("-number")
+    if isinstance(given, RuleSet):
+        return versions.filter(rule_set=given).latest("number")
+    if given is None and (active := versions.filter(rule_set__is_active=True).first()):
+        return active
+    document = schema.default_rules if given is None else given
+    merge_rules.RuleSet.from_dict(document)
+    return RuleVersion(
+        content_type=schema.content_type,
+        name="Default rules" if given is None else "Rules given in code",
+        document=document,
+        digest=codec.digest(document),
+    )
+
+
+def saved(version: RuleVersion) -> RuleVersion:
+    """The version as a row that a merge or a run can name."""
+    if version.pk:
+        return version
+    return RuleVersion.objects.get_or_create(
+        content_type_id=version.content_type_id,
+        number=0,
+        digest=version.digest,
+        defaults={"name": version.name, "document": version.document},
+    )[0]
+
+
+def parse_rules(
+    layout: Layout, document: Any, safeguards: Safeguards | None = None
+) -> merge_rules.RuleSet:
+    """The document, speaking of the model's columns by their labels. Raises InvalidRules."""
+    dates = [name for name, kind in layout.kinds.items() if kind in DATES]
+    return merge_rules.RuleSet.from_dict(
+        document, labels=layout.labels, dates=dates, gettext=gettext, safeguards=safeguards
+    )
+
+
+def check_rules(layout: Layout, document: Any) -> list[Problem]:
+    """Where a well-formed document does not fit the model's columns. Raises InvalidRules."""
+    return _check(layout, parse_rules(layout, document))
+
+
+def _check(layout: Layout, engine: merge_rules.RuleSet) -> list[Problem]:
+    """A rule may name a secret, which is never merged all the same. No test may read one."""
+    withheld = dict.fromkeys(layout.withheld.keys() - engine.fields_read, "any")
+    return engine.check(withheld | layout.kinds, read_only=layout.read_only)
+
+
+def built_in_rules(layout: Layout, document: Mapping[str, Any]) -> list[BuiltInRule]:
+    """The built-in rules that are in force under this document. Raises InvalidRules."""
+    named = _named(parse_rules(layout, document))
+    return built_in.rules_for(layout, document.get("default", {}), named)
+
+
+def _named(engine: merge_rules.RuleSet) -> frozenset[str]:
+    return frozenset(field for rule in engine.rules for field in rule.decides)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rules:
+    """A document and the built-in rules under it, parsed once for one model."""
+
+    engine: merge_rules.RuleSet
+    #: Any problem here holds every merge: a rule is never skipped.
+    problems: list[Problem]
+    #: Columns that nothing decides.
+    fixed: frozenset[str]
+    #: The columns that the document's own rules decide.
+    named: frozenset[str]
+    #: Those, and the columns for which a built-in rule says which value is right.
+    decided: frozenset[str]
+    jobs: JobColumns
+
+    @classmethod
+    def compile(cls, layout: Layout, document: Mapping[str, Any]) -> "Rules":
+        own = parse_rules(layout, document)
+        named = _named(own)
+        implied = built_in.rules_for(layout, document.get("default", {}), named)
+        whole = {
+            **document,
+            "rules": [*document.get("rules", ()), *(r.rule for r in implied if r.rule)],
+        }
+        unnamed_times = {n for n, c in layout.columns.items() if c.automatic and n not in named}
+        return cls(
+            engine=parse_rules(layout, whole, built_in.safeguards(layout, named)),
+            problems=_check(layout, own),
+            fixed=layout.read_only | unnamed_times | set(layout.withheld),
+            named=named,
+            decided=named.union(*(r.fields for r in implied if r.kind in ("refusal", "own"))),
+            jobs=JobColumns(layout, named),
+        )

@@ -1,0 +1,78 @@
+"""A dry run: report what a run would do with each set, and change no record and no set."""
+
+from collections.abc import Sequence
+
+from crm_merge.conf import setting
+from crm_merge.errors import MergeRefused
+from crm_merge.merge import auto_merge, plan_sets
+from crm_merge.merge.error_messages import as_refusal
+from crm_merge.merge.plan import Plan
+from crm_merge.models import DuplicateSet, Run, RunEntry
+from crm_merge.runs import lifecycle
+from crm_merge.sets import states
+from crm_merge.storage import reads
+from crm_merge.storage.transactions import atomically, in_halves
+
+
+def rehearse_batch(run: Run) -> bool:
+    """Check the next sets. Returns whether there were any."""
+    pending = run.entries.filter(outcome=RunEntry.Outcome.PENDING)
+    batch = dict(pending.values_list("pk", "duplicate_set")[: setting("BATCH_SIZE")])
+    found = reads.where_in(DuplicateSet.objects.order_by("pk"), "pk", batch.values())
+    entries: list[RunEntry] = []
+
+    def work(sets: Sequence[DuplicateSet]) -> list[DuplicateSet]:
+        entries.extend(_rehearse(run, sets))
+        return []
+
+    def failed(duplicate_set: DuplicateSet, error: Exception) -> None:
+        keys = run.schema.table.keys(duplicate_set.member_pks())
+        entries.append(
+            lifecycle.entry(run, keys, duplicate_set.pk, as_refusal(MergeRefused, error))
+        )
+
+    def record() -> None:
+        # Nothing is pending any more if the run was cancelled meanwhile.
+        if RunEntry.objects.filter(pk__in=batch).delete()[0]:
+            lifecycle.count(
+                run, sum(e.outcome == RunEntry.Outcome.WOULD_MERGE for e in entries), entries
+            )
+
+    if sets := [duplicate_set for duplicate_set in found if duplicate_set.is_live]:
+        in_halves(sets, work, failed)
+    atomically(record)
+    return bool(batch)
+
+
+def _rehearse(run: Run, sets: Sequence[DuplicateSet]) -> list[RunEntry]:
+    schema = run.schema
+    approved = [s for s in sets if s.is_approved]
+    others = [s for s in sets if not s.is_approved]
+    plans = dict(plan_sets.preview_sets(schema, approved, user=run.user))
+    plans |= dict(plan_sets.preview_sets(schema, others, rules=run.rule_version, user=run.user))
+    outcomes: dict[DuplicateSet, Plan | MergeRefused] = {
+        s: (plan.refusal(s.fingerprint) or plan) if isinstance(plan, Plan) else plan
+        for s, plan in plans.items()
+    }
+    clear = [(s, plan) for s in others if isinstance(plan := outcomes[s], Plan)]
+    if run.confidence:
+        objections = auto_merge.objections(schema, clear, run.confidence)
+        outcomes |= {s: why for (s, _), why in zip(clear, objections, strict=True) if why}
+    else:
+        outcomes |= {s: lifecycle.not_approved() for s, _ in clear}
+    keys = states.member_keys(s.pk for s in sets)
+    return [
+        _would_merge(run, s, outcome)
+        if isinstance(outcome := outcomes[s], Plan)
+        else lifecycle.entry(run, sorted(keys[s.pk]), s.pk, outcome)
+        for s in sets
+    ]
+
+
+def _would_merge(run: Run, duplicate_set: DuplicateSet, plan: Plan) -> RunEntry:
+    return RunEntry(
+        run=run,
+        duplicate_set=duplicate_set,
+        keys=plan.schema.table.keys([plan.survivor, *plan.losers]),
+        outcome=RunEntry.Outcome.WOULD_MERGE,
+    )

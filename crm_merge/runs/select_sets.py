@@ -1,0 +1,92 @@
+"""Choosing a run's sets, in transactions short enough for any number of them."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F, Q, QuerySet
+from django.utils import timezone
+
+from crm_merge import access
+from crm_merge.models import Confidence, DuplicateSet, Run, RunEntry
+from crm_merge.runs import lifecycle
+from crm_merge.schema.tables import table_of
+from crm_merge.sets import states
+from crm_merge.sets.states import State
+from crm_merge.storage import analyze, sql
+from crm_merge.storage.transactions import atomically
+
+#: A set in which one of these changes before it is locked is left for the next run.
+_WATCHED = ("state", "size", "changed_at")
+
+
+def candidates(run: Run) -> QuerySet[DuplicateSet]:
+    """The sets that a run with these options could take, before any cap. It need not be saved."""
+    wanted = Q(pk__in=[])
+    if run.confidence:
+        wanted |= Q(fingerprint="", confidence__in=Confidence.at_least(run.confidence))
+    if run.takes_approved:
+        wanted |= ~Q(fingerprint="")
+    if run.max_set_size:
+        wanted &= Q(size__lte=run.max_set_size)
+    sets = access.visible_sets(run.user).filter(content_type=run.content_type_id)
+    return sets.filter(wanted, _available(run))
+
+
+def _available(run: Run) -> Q:
+    if run.retry_of_id:
+        listed = RunEntry.objects.filter(run=run.retry_of_id).values("duplicate_set")
+        return Q(Q(run=run.retry_of_id) | Q(pk__in=listed), state__in=[State.OPEN, State.HELD])
+    # Of held sets, only those whose problem can go away by itself.
+    free = Q(state=State.OPEN) | Q(state=State.HELD, checked_at__isnull=False)
+    if run.in_process:
+        # There may be no worker. One that does have such a set finds its lease gone.
+        others = Run.objects.filter(finished_at=None).exclude(state=Run.State.PAUSED)
+        free |= Q(state__in=lifecycle.WAITING, run__in=others.exclude(pk=run.pk))
+    return free
+
+
+def enrol(run: Run) -> None:
+    """Give the run its sets, or the rest of them. Held sets come last, so they use up no cap."""
+    analyze.analyse_outgrown(run.schema)
+    found = candidates(run).values_list("pk", *_WATCHED)
+    listed = set(run.entries.values_list("duplicate_set", flat=True))
+    seen = [values for values in found if values[0] not in listed]
+    seen.sort(key=lambda values: (values[1] == State.HELD, values[0]))
+    if run.max_sets:
+        del seen[max(run.max_sets - run.total, 0) :]
+    for chunk in sql.chunks(seen):
+        atomically(partial(_enrol_some, run, chunk))
+    lifecycle.row(run).update(enrolled=True, touched_at=timezone.now())
+    lifecycle.refresh(run)
+    if run.in_process and not run.dry_run:
+        for former in Run.objects.filter(state__in=Run.ACTIVE, in_process=False):
+            lifecycle.finish(former)
+
+
+def enrol_given(run: Run, sets: QuerySet[DuplicateSet]) -> list[int]:
+    """Make just these the run's sets. Call it in the transaction that started the run."""
+    locked = sets.select_for_update(skip_locked=True, of=["self"])
+    set_ids = list(locked.values_list("pk", flat=True))
+    states.change(set_ids, State.QUEUED, run=run, expired_leases=0)
+    run.total = len(set_ids)
+    run.save(update_fields=["total"])
+    return set_ids
+
+
+def _enrol_some(run: Run, seen: Sequence[tuple[Any, ...]]) -> None:
+    set_ids = [values[0] for values in seen]
+    if run.dry_run:
+        table = table_of(RunEntry)
+        names = ("run_id", "duplicate_set_id", "outcome", "code", "field", "message", "keys")
+        pending = RunEntry.Outcome.PENDING.value
+        rows: list[Sequence[Any]] = [(run.pk, pk, pending, "", "", "", []) for pk in set_ids]
+        sql.insert(table, [table.fields[name] for name in names], rows)
+    else:
+        locked = DuplicateSet.objects.filter(pk__in=set_ids).select_for_update(skip_locked=True)
+        unchanged = set(seen).intersection(locked.values_list("pk", *_WATCHED))
+        set_ids = [values[0] for values in unchanged]
+        states.change(set_ids, State.QUEUED, run=run, expired_leases=0)
+    if not lifecycle.row(run).filter(state__in=Run.LIVE).update(total=F("total") + len(set_ids)):
+        transaction.set_rollback(True)

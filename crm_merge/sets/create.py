@@ -1,0 +1,83 @@
+"""Creating duplicate sets from groups of keys."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from crm_merge.conf import setting
+from crm_merge.errors import MergeRefused
+from crm_merge.models import DuplicateSet
+from crm_merge.schema.schema import Schema
+from crm_merge.sets import states
+from crm_merge.sets.member_records import Members
+from crm_merge.sets.merge_request import make_request
+from crm_merge.sets.states import State
+from crm_merge.storage import sql
+from crm_merge.storage.transactions import atomically
+
+
+def create_sets(
+    schema: Schema,
+    groups: Sequence[Iterable[Any]],
+    *,
+    origin: str,
+    confidence: str,
+    take_members: bool = True,
+) -> list[int | MergeRefused]:
+    """For each group of keys, its set's id or why it has none. The caller checks permissions.
+
+    A record leaves the open or held set that it was in, unless `take_members` is off.
+    """
+    outcomes: list[int | MergeRefused] = []
+    for batch in sql.chunks(groups, setting("BATCH_SIZE")):
+        outcomes += atomically(lambda: _create(schema, batch, origin, confidence, take_members))  # noqa: B023
+    return outcomes
+
+
+def _create(
+    schema: Schema, groups: Sequence[Iterable[Any]], origin: str, confidence: str, take: bool
+) -> list[int | MergeRefused]:
+    table = schema.table
+    outcomes: dict[int, int | MergeRefused] = {}
+    wanted: dict[int, tuple[Any, ...]] = {}
+    for at, group in enumerate(groups):
+        try:
+            wanted[at] = make_request(schema, group).pks
+        except MergeRefused as refusal:
+            outcomes[at] = refusal
+    members = Members(schema, [pk for pks in wanted.values() for pk in pks], user=None, lock=True)
+    live = states.live_sets(schema, table.keys(members.rows))
+    existing, existing_keys = (
+        states.lock_many(set(live.values())),
+        states.member_keys(live.values()),
+    )
+    new: dict[int, DuplicateSet] = {}
+    taken: set[str] = set()
+    for at, pks in wanted.items():
+        keys = set(table.keys(pks))
+        met = [existing[set_id] for set_id in {live[key] for key in keys & live.keys()}]
+        if unfit := members.refusal(pks):
+            outcomes[at] = unfit
+        elif len(met) == 1 and existing_keys[met[0].pk] == keys and taken.isdisjoint(keys):
+            outcomes[at] = met[0].pk
+            taken |= keys
+        elif keys & taken or any(not take or s.state in (State.QUEUED, State.MERGING) for s in met):
+            sentence = _("One of these records is already in a set that is about to be merged.")
+            outcomes[at] = MergeRefused(sentence, code="busy")
+        else:
+            taken |= keys
+            new[at] = DuplicateSet(
+                content_type=schema.content_type,
+                scope=members.scopes[pks[0]],
+                origin=origin,
+                confidence=confidence,
+                size=len(pks),
+            )
+    keys_of = {at: table.keys(wanted[at]) for at in new}
+    leaving = [key for own in keys_of.values() for key in own if key in live]
+    states.recount(states.remove_members(schema, leaving))
+    DuplicateSet.objects.bulk_create(new.values())
+    states.add_members(schema, [(new[at].pk, key) for at, own in keys_of.items() for key in own])
+    outcomes |= {at: duplicate_set.pk for at, duplicate_set in new.items()}
+    return [outcomes[at] for at in range(len(groups))]

@@ -1,0 +1,1 @@
+"""The periodic clean-up, and the timer that starts it."""

@@ -1,0 +1,1 @@
+"""Undoing merges. `planner` makes an `UndoPlan`, and `execute` has `apply` carry it out."""

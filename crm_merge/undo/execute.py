@@ -1,0 +1,103 @@
+"""Undo one merge or a whole run, newest first, without trampling what was done since."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from crm_merge import access, signals
+from crm_merge.errors import UndoRefused
+from crm_merge.merge.error_messages import as_refusal
+from crm_merge.models import DuplicateSet, Merge, Separation
+from crm_merge.schema.schema import Schema
+from crm_merge.sets import dismissals, states
+from crm_merge.sets.states import State
+from crm_merge.storage import journal, reads
+from crm_merge.storage.transactions import Claims, atomically, in_halves
+from crm_merge.undo import apply
+from crm_merge.undo.plan import UndoPlan
+from crm_merge.undo.planner import plan_undos
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class UndoResult:
+    """The ids of the merges that were undone, and for each that was not, why."""
+
+    undone: list[int] = field(default_factory=list)
+    refused: dict[int, UndoRefused] = field(default_factory=dict)
+    #: Sentences about anything that did not come back exactly as it was, each once.
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, other: "UndoResult") -> None:
+        self.undone.extend(other.undone)
+        self.refused.update(other.refused)
+        self.notes[:] = dict.fromkeys([*self.notes, *other.notes])
+
+
+def undo_merges(schema: Schema, merge_ids: Sequence[int], user: access.User) -> UndoResult:
+    """Undo one batch of merges, given newest first, as far as possible."""
+    result = UndoResult()
+    if access.is_limited(schema, user):
+        hidden = UndoRefused(_("You may not see the records of this merge."), code="hidden")
+        seen = reads.present(access.visible_merges(user), merge_ids)
+        result.refused.update({pk: hidden for pk in merge_ids if pk not in seen})
+
+    def work(batch: Sequence[int]) -> list[int]:
+        part, later = atomically(lambda: undo_in_transaction(schema, batch, user))
+        result.add(part)
+        return later
+
+    def failed(merge_id: int, error: Exception) -> None:
+        result.refused[merge_id] = as_refusal(UndoRefused, error)
+
+    if allowed := [pk for pk in merge_ids if pk not in result.refused]:
+        in_halves(allowed, work, failed)
+    return result
+
+
+def undo_in_transaction(
+    schema: Schema, merge_ids: Sequence[int], user: access.User
+) -> tuple[UndoResult, list[int]]:
+    """One transaction. Also returns the merges that must wait until these are undone."""
+    table = schema.table
+    standing = journal.standing(schema).filter(pk__in=merge_ids).order_by("-pk")
+    # Records first, as a merge locks them, and only then the journal, which may have moved on.
+    survivors = map(table.pk, standing.values_list("survivor_key", flat=True))
+    reads.rows_by_pk(table, survivors, lock=True)
+    merges = list(standing.select_for_update())
+    chains, rows = Claims(), Claims()
+    first = [merge for merge in merges if chains.free([merge.living_key or merge.pk])]
+    refused, ready = {}, []
+    for plan in plan_undos(schema, first, lock=True, user=user):
+        if not rows.free(apply.footprint(table, plan), plan.consulted):
+            continue
+        if plan.problems:
+            refused[plan.merge.pk] = UndoRefused.because(plan.problems)
+        else:
+            ready.append(plan)
+    if ready:
+        with signals._merging():
+            _mark_undone(schema, ready, user)
+            apply.restore(schema, ready)
+            for plan in ready:
+                signals.post_undo.send(schema.model, merge=plan.merge, user=user)
+    notes = list(dict.fromkeys(note for plan in ready for note in plan.notes))
+    result = UndoResult([plan.merge.pk for plan in ready], refused, notes)
+    settled = {*result.undone, *refused}
+    return result, [merge.pk for merge in merges if merge.pk not in settled]
+
+
+def _mark_undone(schema: Schema, plans: Sequence[UndoPlan], user: access.User) -> None:
+    table, merge_ids, now = schema.table, [plan.merge.pk for plan in plans], timezone.now()
+    Merge.objects.filter(pk__in=merge_ids).update(undone_at=now, undone_by=user, sweep_at=None)
+    for plan in plans:
+        plan.merge.undone_at, plan.merge.undone_by = now, user
+    journal.set_living_keys({pk: key for plan in plans for pk, key in plan.earlier.items()})
+    sets = DuplicateSet.objects.filter(merge__in=merge_ids)
+    states.change(sets.values_list("pk", flat=True), State.UNDONE)
+    verdicts = [[[table.pk_of(row)] for row in (plan.survivor, *plan.losers)] for plan in plans]
+    dismissals.record(schema, Separation.Kind.UNDONE, verdicts)

@@ -1,0 +1,127 @@
+"""A restored row may point at something that has since been merged away or deleted."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from django.db import models
+from django.utils.text import capfirst
+from django.utils.translation import gettext as _
+
+from crm_merge.registry import find_schema
+from crm_merge.schema.relations import foreign_keys, relations_of
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import Row, Table, table_of
+from crm_merge.storage import journal, reads
+from crm_merge.storage.child_rows import Drop
+from merge_rules import Problem
+
+if TYPE_CHECKING:
+    from crm_merge.undo.plan import UndoPlan
+
+
+def mend(schema: Schema, plans: Sequence["UndoPlan"]) -> None:
+    """Do to each such link what would have been done had the row been there all along."""
+    links: dict[Any, list[tuple[UndoPlan, Row, Drop | None]]] = defaultdict(list)
+    for plan in plans:
+        for key, row, drop in _outward_links(schema.table, plan):
+            links[key].append((plan, row, drop))
+            plan.consulted.add((_target(key).label, row[key.attname]))
+    away: dict[UndoPlan, dict[int, Drop]] = defaultdict(dict)
+    for key, holders in links.items():
+        today = _today(key, {row[key.attname] for _plan, row, _drop in holders})
+        for plan, row, drop in holders:
+            if row[key.attname] in today:
+                row[key.attname] = today[row[key.attname]]
+            elif drop and key.remote_field.on_delete is models.CASCADE:
+                away[plan][id(drop)] = drop
+                sentence = _("One %(model)s stays away: its %(field)s has been deleted.")
+                plan.notes.append(sentence % _names(key))
+            else:
+                _lose(plan, key, row)
+    for plan, drops in away.items():
+        _leave_out(plan, drops)
+    # Other restored rows may point at those that stay away.
+    if again := [plan for plan in away if not plan.problems]:
+        mend(schema, again)
+
+
+def followed(table: Table, columns: Collection[str], then: Row, now: Row) -> list[str]:
+    """Those of these links that changed only because their target was merged away or deleted."""
+    keys = [key for key in _foreign_keys(table) if key.attname in columns]
+    return [
+        key.attname
+        for key in keys
+        if (old := then[key.attname]) is not None
+        and _today(key, {old}).get(old) == now[key.attname]
+    ]
+
+
+@cache
+def _foreign_keys(table: Table) -> list[Any]:
+    keys = foreign_keys(table.fields.values())
+    return [key for key in keys if key.db_constraint and not key.remote_field.parent_link]
+
+
+def _target(key: Any) -> Table:
+    return table_of(key.related_model._meta.concrete_model)
+
+
+def _holds(table: Table, target: Table) -> bool:
+    return any(part.concrete is target.concrete for part in table.lineage)
+
+
+def _outward_links(table: Table, plan: "UndoPlan") -> Iterator[tuple[Any, Row, Drop | None]]:
+    """The links of the restored rows, but for those to rows that are restored with them."""
+    rows: list[tuple[Table, Row, Drop | None]] = [(table, row, None) for row in plan.losers]
+    rows += [(drop.table, drop.row, drop) for drop in plan.drops]
+    if not any(_foreign_keys(own) for own, _row, _drop in rows):
+        return
+    coming = [(own, row) for own, row, _drop in rows] + [(table, plan.survivor | plan.reverts)]
+    inner: dict[Any, set[Any]] = {}
+    for own, row, drop in [*rows, (table, plan.reverts, None)]:
+        for key in _foreign_keys(own):
+            if key not in inner:
+                target, column = _target(key), key.target_field.attname
+                inner[key] = {None, *(r.get(column) for t, r in coming if _holds(t, target))}
+                for move in plan.moves:
+                    if move.table is target and move.column == column:
+                        inner[key].add(move.old)
+            if row.get(key.attname) not in inner[key]:
+                yield key, row, drop
+
+
+def _today(key: Any, values: set[Any]) -> dict[Any, Any]:
+    """What each value has become: itself, or the record that it was merged into."""
+    column = key.target_field.attname
+    query = _target(key).query().values_list(column, flat=True)
+    today = {value: value for value in reads.where_in(query, column, values)}
+    if (schema := find_schema(key.related_model)) and key.target_field.primary_key:
+        today |= journal.forwards(schema, values)
+    return today
+
+
+def _leave_out(plan: "UndoPlan", drops: dict[int, Drop]) -> None:
+    """These rows, by `id()`, do not come back, so their children have nowhere to return to."""
+    plan.drops = [drop for drop in plan.drops if id(drop) not in drops]
+    homes = {
+        (relation.table, relation.column, relation.value_for(drop.row), drop.depth + 1)
+        for drop in drops.values()
+        for relation in relations_of(drop.table)
+    }
+    plan.moves = [m for m in plan.moves if (m.table, m.column, m.old, m.depth) not in homes]
+
+
+def _names(key: Any) -> dict[str, Any]:
+    return {"field": capfirst(key.verbose_name), "model": key.model._meta.verbose_name}
+
+
+def _lose(plan: "UndoPlan", key: Any, row: Row) -> None:
+    names = _names(key)
+    if key.null:
+        row[key.attname] = None
+        plan.notes.append(_("%(field)s comes back empty: what it named has been deleted.") % names)
+    else:
+        sentence = _("%(field)s is required, and what it named has been deleted.") % names
+        plan.problems.append(Problem(code="target_deleted", field=key.name, message=sentence))

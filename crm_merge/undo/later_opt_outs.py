@@ -1,0 +1,161 @@
+"""An undo never loses a refusal: one made since the merge goes to the rows that come back.
+
+Nobody can tell which of the merged people made it, so it holds for all of them.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, Any
+
+from django.utils.text import capfirst
+from django.utils.translation import gettext as _
+
+import merge_rules
+from crm_merge.models import RuleVersion
+from crm_merge.rules.documents import choose_rules
+from crm_merge.schema.layout import Layout
+from crm_merge.schema.roles import field_roles
+from crm_merge.schema.roles.consent import Consent
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import Row, Table, is_generated
+from crm_merge.storage import codec, reads
+from crm_merge.storage.child_rows import Drop
+
+if TYPE_CHECKING:
+    from crm_merge.undo.plan import UndoPlan
+
+#: By field name, the test of whether a value refuses.
+Tests = dict[str, Callable[[Any], bool]]
+
+
+def ticks_by_version(schema: Schema, layout: Layout, ids: Collection[int]) -> dict[int, set[str]]:
+    """By rule version: the fields under `any_true`, then or now, that do not start out true.
+
+    They count as opt-outs unless their role says otherwise.
+    """
+
+    def ticks(version: RuleVersion) -> set[str]:
+        rules = merge_rules.RuleSet.from_dict(version.document).rules
+        names = {name for rule in rules if rule.strategy == "any_true" for name in rule.decides}
+        columns = [layout.columns[name] for name in names & layout.columns.keys()]
+        return {
+            column.name
+            for column in columns
+            if not (column.role.privilege or (column.field and column.field.default is True))
+        }
+
+    today = ticks(choose_rules(schema))
+    return {v.pk: ticks(v) | today for v in RuleVersion.objects.filter(pk__in=ids)}
+
+
+def pass_to_records(plan: "UndoPlan", layout: Layout, merged: Row, ticks: set[str]) -> None:
+    """Give the returning records the refusals that the survivor has gained since the merge."""
+    view = _Refusals(layout, ticks)
+    made = view.made(merged, plan.survivor)
+    plan.losers = [view.given(row, made) for row in plan.losers]
+    plan.opt_outs = [name for name in made if name in layout.columns]
+    if made.keys() - layout.columns.keys():
+        plan.notes.append(_("An opt-out in an excluded field goes to the restored records too."))
+
+
+def keep_on_flagged(plan: "UndoPlan", layout: Layout, ticks: set[str]) -> None:
+    """A record that was only flagged as deleted may have been opted out in its own row since."""
+    view = _Refusals(layout.covering(plan.lingering.values()), ticks)
+    for at, row in enumerate(plan.losers):
+        if present := plan.lingering.get(layout.table.pk_of(row)):
+            plan.losers[at] = view.given(row, view.made(present | row, present))
+
+
+def pass_to_related(plans: Sequence["UndoPlan"]) -> None:
+    """Do the same for a related row that gave way to another, such as one of two subscriptions."""
+    folded: dict[Table, list[tuple[UndoPlan, Drop, Row]]] = defaultdict(list)
+    for plan in plans:
+        for drop in plan.drops:
+            if drop.kept and _field_tests(drop.table):
+                folded[drop.table].append((plan, drop, drop.kept))
+    for table, drops in folded.items():
+        keys = [_key_after_merge(plan, table, kept) for plan, _drop, kept in drops]
+        present, tests = reads.rows_by_pk(table, keys), _field_tests(table)
+        for key, (plan, drop, kept) in zip(keys, drops, strict=True):
+            made = _made(tests, kept, present.get(key, kept))
+            for name, value in _missing(tests, drop.row, made).items():
+                drop.row[name] = value
+                sentence = _("A restored %(model)s gets the opt-out made since in “%(field)s”.")
+                label = capfirst(table.fields[name].verbose_name)
+                names = {"model": table.model._meta.verbose_name, "field": label}
+                plan.notes.append(sentence % names)
+
+
+def _key_after_merge(plan: "UndoPlan", table: Table, row: Row) -> Any:
+    """A row whose key includes its link has a new key once it has moved."""
+    pk = table.pk_of(row)
+    for move in plan.moves:
+        if move.table is table and move.column in table.pk_names and pk in move.pks:
+            pk = move.backwards().pks[move.pks.index(pk)]
+    return pk
+
+
+def _field_tests(table: Table) -> Tests:
+    return {
+        name: role.consent.refuses
+        for name, role in field_roles(table).items()
+        if role.consent and not is_generated(table.fields[name]) and name not in table.pk_names
+    }
+
+
+def _made(tests: Tests, then: Row, now: Row) -> Row:
+    return {
+        name: now[name]
+        for name, refuses in tests.items()
+        if refuses(now.get(name)) and codec.canonical(now[name]) != codec.canonical(then.get(name))
+    }
+
+
+def _missing(tests: Tests, values: Row, made: Row) -> Row:
+    """What to write so that the values refuse as much as `made`. Their own refusals stay."""
+    missing = {}
+    for name, value in made.items():
+        own = values.get(name)
+        if not tests[name](own):
+            missing[name] = value
+        elif isinstance(own, list) and isinstance(value, list):
+            missing[name] = own + [item for item in value if item not in own]
+        elif _names_other_refusal(own, value):
+            missing[name] = value
+    return missing
+
+
+def _names_other_refusal(own: Any, new: Any) -> bool:
+    """Text can say what is refused ("no calls", "no contact"). Then the newer word counts."""
+    subject = Consent("opt_out").subject
+    return isinstance(new, str) and subject(new) != subject(own)
+
+
+class _Refusals:
+    """A record's consent values: its columns, custom fields too, and its excluded fields."""
+
+    def __init__(self, layout: Layout, ticks: set[str]) -> None:
+        self.layout = layout
+        shown = {c.source for c in layout.columns.values() if c.origin == "field"}
+        self.excluded = {n: t for n, t in _field_tests(layout.table).items() if n not in shown}
+        self.tests: Tests = dict(self.excluded)
+        for name, column in layout.columns.items():
+            if column.role.consent and not column.read_only:
+                self.tests[name] = column.role.consent.refuses
+            elif name in ticks and not column.read_only:
+                self.tests[name] = lambda value: value is True
+
+    def values(self, row: Row) -> Row:
+        row = dict.fromkeys(self.layout.table.fields) | row
+        return self.layout.record(row) | {name: row[name] for name in self.excluded}
+
+    def made(self, then: Row, now: Row) -> Row:
+        return _made(self.tests, self.values(then), self.values(now))
+
+    def given(self, row: Row, made: Row) -> Row:
+        if not made:
+            return row
+        missing = _missing(self.tests, self.values(row), made)
+        excluded = {name: missing.pop(name) for name in self.excluded.keys() & missing.keys()}
+        whole = dict.fromkeys(self.layout.table.fields) | row
+        return row | self.layout.changes(whole, missing) | excluded

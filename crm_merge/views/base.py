@@ -1,0 +1,114 @@
+"""What every page shares: who may open it, which model it is about, and how it answers."""
+
+import logging
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeAlias, TypeVar
+
+from django.contrib import messages
+from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import BadRequest, PermissionDenied
+from django.db import OperationalError, transaction
+from django.db.models import Model, QuerySet
+from django.forms import Form
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
+from django.shortcuts import render
+from django.urls import reverse
+from django.utils.translation import gettext as _
+from django.views.decorators.cache import never_cache
+from django.views.decorators.csrf import csrf_protect
+from django_htmx.http import HttpResponseClientRedirect
+
+from crm_merge import access
+from crm_merge.errors import log_failure
+from crm_merge.registry import schema_labelled, schemas
+from crm_merge.schema.schema import Schema
+from crm_merge.storage.transactions import is_contention
+from crm_merge.sweep.timer import sweep_if_no_worker
+
+logger = logging.getLogger(__name__)
+
+View: TypeAlias = Callable[..., HttpResponse]
+M = TypeVar("M", bound=Model)
+
+
+def page(*any_of: str) -> Callable[[View], View]:
+    """Make a view a page for logged-in users who have any of these permissions."""
+
+    def decorate(view: View) -> View:
+        @wraps(view)
+        def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponse:
+            if not request.user.is_authenticated:
+                return go(request, redirect_to_login(request.get_full_path()).url)
+            try:
+                access.require(request.user, *any_of)
+                sweep_if_no_worker()
+                return view(request, **kwargs)
+            except PermissionDenied as error:
+                return dead_end(request, _("You cannot do this"), str(error), 403)
+            except Http404 as error:
+                return dead_end(request, _("Nothing here"), str(error), 404)
+            except BadRequest as error:
+                return dead_end(request, _("That did not work"), str(error), 400)
+            except OperationalError as error:
+                if not is_contention(error):
+                    raise
+                log_failure(logger, "A page met a busy database", error)
+                reason = _("Someone else is changing these records, or the database is busy.")
+                return dead_end(request, _("Try again in a moment"), reason, 503)
+
+        # Actions choose their own transactions, and retry them.
+        return transaction.non_atomic_requests(never_cache(csrf_protect(guarded)))
+
+    return decorate
+
+
+def dead_end(request: HttpRequest, title: str, reason: str, status: int) -> HttpResponse:
+    context = {"title": title, "reason": reason}
+    return render(request, "crm_merge/dead_end.html", context, status=status)
+
+
+def find(visible: QuerySet[M], pk: int) -> M:
+    """What a user may not see looks the same as what does not exist."""
+    if found := visible.filter(pk=pk).first():
+        return found
+    sentence = _("This %s no longer exists, or it has records that you may not see.")
+    raise Http404(sentence % visible.model._meta.verbose_name)
+
+
+def as_id(text: str | None) -> int | None:
+    """The id that this text gives, if it can be one."""
+    return int(text) if text and text.isdecimal() and len(text) < 19 else None
+
+
+def chosen_schema(request: HttpRequest) -> Schema:
+    """The model that `?model=` names, or else the first that was registered."""
+    label = request.GET.get("model")
+    if schema := schema_labelled(label) if label else next(iter(schemas()), None):
+        return schema
+    raise Http404(_("No such kind of record is set up for merging."))
+
+
+def cleaned(form: Form) -> dict[str, Any]:
+    """The values of a form that our own links and controls fill in."""
+    if not form.is_valid():
+        faults = (f"{form[name].label}: {errors[0]}" for name, errors in form.errors.items())
+        raise BadRequest(" ".join(faults))
+    return form.cleaned_data
+
+
+def address(name: str, schema: Schema | None, *args: Any, **query: Any) -> str:
+    """The URL of a page. Those that list things name their model, if there are several."""
+    if schema and not args and len(schemas()) > 1:
+        query = {"model": schema.label.lower()} | query
+    query = {key: value for key, value in query.items() if value}
+    return reverse(f"crm_merge:{name}", args=args, query=query)
+
+
+def go(request: HttpRequest, url: str, notice: str = "") -> HttpResponse:
+    """Send the whole window to another page, even if htmx asked."""
+    if notice:
+        messages.success(request, notice, fail_silently=True)
+    if request.headers.get("HX-Request") == "true":
+        return HttpResponseClientRedirect(url)
+    return HttpResponseRedirect(url)

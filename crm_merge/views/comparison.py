@@ -1,0 +1,113 @@
+"""The side-by-side table: a column for each record, and one for what they become."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any, TypeAlias
+
+from django.utils.safestring import SafeString
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from crm_merge.schema.columns import Column
+from crm_merge.schema.layout import Layout, Record
+from crm_merge.views.formatting import Words
+from merge_rules.survivorship.values import differ
+
+#: A field's outcome, the positions of the records that it comes from, and the reason.
+Why: TypeAlias = tuple[str, Sequence[int], str]
+
+_OUTCOMES = {
+    "kept": gettext_lazy("Kept"),
+    "filled": gettext_lazy("Filled"),
+    "replaced": gettext_lazy("Replaced"),
+    "combined": gettext_lazy("Combined"),
+    "cleared": gettext_lazy("Cleared"),
+    "chosen": gettext_lazy("Chosen"),
+}
+
+
+@dataclass(slots=True, kw_only=True)
+class Line:
+    """One field of the table."""
+
+    name: str
+    label: str
+    anchor: str
+    result: str
+    cells: str = ""
+    outcome: str = ""
+    badge: str = ""
+    reason: str = ""
+    dropped: list[str] = field(default_factory=list)
+    #: The rest is for the preview, where a person can change the result.
+    group: str = ""
+    #: The line above is of the same group, and has given the same reason.
+    follows: bool = False
+    problem: str = ""
+    overridden: bool = False
+    typable: bool = False
+    editor: Any = None
+
+
+@dataclass(kw_only=True)
+class Comparison:
+    layout: Layout
+    records: Sequence[Record]
+    after: Record
+    dropped: Mapping[str, list[Any]]
+    why: Callable[[str], Why | None]
+    words: Words
+    #: The fields whose values are buttons, and those to show even if all records agree.
+    choosable: Collection[str] = ()
+    pinned: Collection[str] = ()
+
+    def lines(self) -> tuple[list[Line], list[Line]]:
+        """The fields that differ or change, and the others."""
+        columns = [c for c in self.layout.columns.values() if c.origin in ("field", "custom")]
+        self.words.learn_records(columns, self.after, *self.records)
+        self._empty, self._lost = escape(_("empty")), escape(_("dropped"))
+        different, same = [], []
+        for at, column in sorted(enumerate(columns), key=lambda pair: pair[1].automatic):
+            name = column.name
+            values = [record.get(name) for record in self.records]
+            result = self.words.text(column, self.after.get(name))
+            line = Line(name=name, label=column.label, anchor=f"field-{at}", result=result)
+            shown = [*values, self.after.get(name, values[0])]
+            if name in self.pinned or any(differ(value, values[0]) for value in shown):
+                self._explain(line, column, values)
+                different.append(line)
+            else:
+                line.result = self.words.text(column, values[0])
+                same.append(line)
+        return different, sorted(same, key=lambda line: not line.result)
+
+    def _explain(self, line: Line, column: Column, values: list[Any]) -> None:
+        line.outcome, sources, line.reason = self.why(column.name) or ("", (), "")
+        line.badge = str(_OUTCOMES.get(line.outcome, ""))
+        if sources and line.outcome in ("filled", "replaced", "chosen"):
+            said = {"outcome": line.badge, "number": sources[0] + 1}
+            line.badge = _("%(outcome)s from %(number)d") % said
+        lost = self.dropped.get(column.name, ())
+        texts = [self.words.text(column, value) for value in values]
+        line.dropped = [self.words.text(column, value) for value in lost]
+        marks = [
+            "used" if at in sources and (text or not line.result) else "lost" if v in lost else ""
+            for at, (v, text) in enumerate(zip(values, texts, strict=True))
+        ]
+        line.cells = self._cells(column.name, texts, marks)
+
+    def _cells(self, name: str, texts: list[str], marks: list[str]) -> SafeString:
+        """Written here because a template takes seconds over ten thousand cells."""
+        cells, choosable, name = [], name in self.choosable, escape(name)
+        for at, (text, mark) in enumerate(zip(texts, marks, strict=True)):
+            inner = escape(text).replace("@", "<wbr>@") if text else f"<i>{self._empty}</i>"
+            if mark == "lost":
+                inner = f'<s>{inner}</s><span class="unseen"> ({self._lost})</span>'
+            if choosable:
+                pressed = "true" if mark == "used" else "false"
+                start = f'<button name="pick" value="{at}:{name}" aria-pressed="{pressed}"'
+                cells.append(f'<td>{start} class="value {mark}">{inner}</button></td>')
+            else:
+                cells.append(f'<td><span class="value {mark}">{inner}</span></td>')
+        return SafeString("".join(cells))

@@ -1,0 +1,159 @@
+"""The Export page, and its downloads."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from itertools import islice
+from tempfile import TemporaryFile
+from typing import Any
+
+from django.core.exceptions import BadRequest
+from django.http import FileResponse, Http404, HttpRequest, HttpResponse, StreamingHttpResponse
+from django.shortcuts import render
+from django.urls import path
+from django.utils import timezone
+from django.utils.http import content_disposition_header
+from django.utils.text import slugify
+from django.utils.translation import gettext as _
+from django.views.decorators.http import require_safe
+
+from crm_merge.errors import Refused
+from crm_merge.exports import csv_file
+from crm_merge.exports.available import RECORDS, exports_of
+from crm_merge.exports.cells import as_text
+from crm_merge.exports.record_rows import BATCH
+from crm_merge.exports.sheet import Export, Sheet
+from crm_merge.exports.xlsx_file import write_xlsx
+from crm_merge.schema.schema import Schema
+from crm_merge.storage.sql import chunks
+from crm_merge.views.base import address, chosen_schema, page
+from merge_rules import InvalidRules
+
+SAMPLE_ROWS = 5
+SAMPLE_COLUMNS = 12
+XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+
+
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    """The export that a request names, and the values of its options."""
+
+    schema: Schema
+    export: Export
+    given: dict[str, str]
+
+    @classmethod
+    def by(cls, request: HttpRequest) -> "Wanted":
+        schema = chosen_schema(request)
+        if not (export := exports_of(schema).get(request.GET.get("what", RECORDS.name))):
+            raise Http404(_("There is no such export."))
+        return cls(schema, export, {o.name: request.GET.get(o.name, "") for o in export.options})
+
+    def downloads(self) -> dict[str, str]:
+        query: dict[str, Any] = {"what": self.export.name, **self.given}
+        return {
+            kind: address("download", self.schema, format=kind, **query)
+            for kind in ("xlsx", "csv", "raw")
+        }
+
+    def file_name(self, suffix: str) -> str:
+        plural = self.schema.model._meta.verbose_name_plural
+        parts = [str(plural), "" if self.export is RECORDS else self.export.name]
+        name = slugify(" ".join([*parts, *self.given.values()]), allow_unicode=True)[:80]
+        return f"{name}-{timezone.now():%Y-%m-%d}.{suffix}"
+
+
+@page("export")
+@require_safe
+def choose(request: HttpRequest) -> HttpResponse:
+    return _choices(request, chosen_schema(request))
+
+
+@page("export")
+@require_safe
+def summary(request: HttpRequest) -> HttpResponse:
+    """What a file will hold and what it leaves out, to be read before it is loaded anywhere."""
+    wanted = Wanted.by(request)
+    try:
+        sheet = wanted.export.sheet(wanted.schema, request.user, **wanted.given)
+    except (Refused, InvalidRules) as refusal:
+        return _choices(request, wanted.schema, str(refusal))
+    with closing(sheet.rows):
+        sample = [[*map(as_text, row[:SAMPLE_COLUMNS])] for row in islice(sheet.rows, SAMPLE_ROWS)]
+    context = {
+        "schema": wanted.schema,
+        "section": "export",
+        "export": wanted.export,
+        "chosen": [
+            (option.label, option.choices(request.user).get(value, value))
+            for option in wanted.export.options
+            if (value := wanted.given[option.name])
+        ],
+        "sheet": sheet,
+        "header": sheet.header[:SAMPLE_COLUMNS],
+        "sample": sample,
+        "downloads": wanted.downloads(),
+        "back_url": address("export", wanted.schema),
+    }
+    return render(request, "crm_merge/export/summary.html", context)
+
+
+@page("export")
+@require_safe
+def download(request: HttpRequest) -> Any:
+    wanted, kind = Wanted.by(request), request.GET.get("format", "csv")
+    if kind not in ("xlsx", "csv", "raw"):
+        raise BadRequest(_("The format must be xlsx, csv or raw."))
+    try:
+        sheet = wanted.export.sheet(wanted.schema, request.user, **wanted.given)
+        if kind == "xlsx":
+            return _workbook(sheet, wanted.file_name("xlsx"))
+    except (Refused, InvalidRules) as refusal:
+        return _choices(request, wanted.schema, str(refusal))
+    disposition = content_disposition_header(True, wanted.file_name("csv"))
+    return StreamingHttpResponse(
+        _stream(sheet, raw=kind == "raw" or sheet.for_loader),
+        content_type="text/csv; charset=utf-8",
+        headers={"Content-Disposition": disposition},
+    )
+
+
+def _choices(request: HttpRequest, schema: Schema, refusal: str = "") -> HttpResponse:
+    exports = exports_of(schema).values()
+    guided = [export for export in exports if export.options]
+    options = {option.name: option for export in guided for option in export.options}
+    menus = [(option, option.choices(request.user)) for option in options.values()]
+    context = {
+        "schema": schema,
+        "section": "export",
+        "refusal": refusal,
+        "direct": [(e, Wanted(schema, e, {}).downloads()) for e in exports if not e.options],
+        # An option with nothing to choose from means that there is nothing to export.
+        "guided": guided if all(choices for _option, choices in menus) else [],
+        "menus": [(o, choices.items(), request.GET.get(o.name)) for o, choices in menus],
+    }
+    return render(request, "crm_merge/export/choose.html", context, status=400 if refusal else 200)
+
+
+def _workbook(sheet: Sheet, name: str) -> FileResponse:
+    """It is finished on disk first, so that a refusal is a page rather than half a file."""
+    with closing(sheet.rows), ExitStack() as on_failure:
+        file = on_failure.enter_context(TemporaryFile())
+        write_xlsx(file, sheet)
+        on_failure.pop_all()
+    file.seek(0)
+    return FileResponse(file, as_attachment=True, filename=name, content_type=XLSX)
+
+
+def _stream(sheet: Sheet, *, raw: bool) -> Iterator[str]:
+    with closing(sheet.rows):
+        if not raw:
+            yield csv_file.BYTE_ORDER_MARK
+        yield from map("".join, chunks(csv_file.sheet_lines(sheet, raw=raw), BATCH))
+
+
+urlpatterns = [
+    path("export/", choose, name="export"),
+    path("export/summary/", summary, name="export_summary"),
+    path("export/download/", download, name="download"),
+]

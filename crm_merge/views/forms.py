@@ -1,0 +1,133 @@
+"""The queue's filters, and the input with which a person types a merged value."""
+
+from typing import Any
+
+from django import forms
+from django.db import models
+from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
+
+from crm_merge.libraries.choices import choices_of, chosen_in, holds_several
+from crm_merge.models import Confidence
+from crm_merge.queries.queue import TABS, Queue, facets
+from crm_merge.schema.columns import Column
+from crm_merge.schema.schema import Schema
+from crm_merge.views.base import cleaned
+from merge_rules import is_empty
+
+_ANY = ("", _("Any"))
+_LARGEST_ID = 2**63 - 1
+
+
+def _text(label: Any, **attrs: Any) -> forms.CharField:
+    widget = forms.SearchInput({"autocomplete": "off", **attrs})
+    return forms.CharField(label=label, max_length=200, required=False, widget=widget)
+
+
+def _choice(label: Any, *choices: Any) -> forms.ChoiceField:
+    return forms.ChoiceField(label=label, choices=choices, required=False)
+
+
+class SearchForm(forms.Form):
+    q = _text(_("Search"), placeholder=_("Name, email, phone or id"), **{"data-key": "/"})
+    before = forms.IntegerField(required=False, min_value=1, max_value=_LARGEST_ID)
+
+
+class QueueForm(forms.Form):
+    state = _choice(_("State"), *((tab, tab) for tab in TABS))
+    q = SearchForm.base_fields["q"]
+    confidence = _choice(_("Confidence"), _ANY, *Confidence.choices)
+    size = _choice(_("Records"), _ANY, ("2", "2"), ("3", _("3 or more")), ("5", _("5 or more")))
+    owner = _text(_("Owner"), list="owner-values", placeholder=_("Any"))
+    source = _text(_("Source"), list="source-values", placeholder=_("Any"))
+    sort = _choice(
+        _("Sort by"),
+        ("", _("Most certain")),
+        ("doubt", _("Least certain")),
+        ("size", _("Most records")),
+        ("newest", _("Newest")),
+        ("state", _("State")),
+    )
+
+    def __init__(self, request: HttpRequest, schema: Schema) -> None:
+        super().__init__(request.GET)
+        own = facets(schema)
+        sort: Any = self.fields["sort"]
+        sort.choices = [*sort.choices, *((name, column.label) for name, column in own.items())]
+        for name in ("owner", "source"):
+            if name in own:
+                self.fields[name].label = own[name].label
+            else:
+                del self.fields[name]
+        #: The filters that are set, which links carry along.
+        self.chosen = {name: value for name, value in cleaned(self).items() if value}
+        self.queue = Queue(schema=schema, user=request.user, **self.chosen)
+
+
+class _Text(forms.CharField):
+    def to_python(self, value: Any) -> Any:
+        return (super().to_python(value) or "").replace("\r\n", "\n")
+
+
+class _Lines(_Text):
+    """A list, typed one item to a line."""
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(map(str, value)) if isinstance(value, list) else value
+
+    def to_python(self, value: Any) -> Any:
+        return [line.strip() for line in super().to_python(value).split("\n") if line.strip()]
+
+
+_BY_KIND: dict[str, type[forms.Field]] = {
+    "integer": forms.IntegerField,
+    "decimal": forms.DecimalField,
+    "float": forms.FloatField,
+    "date": forms.DateField,
+    "datetime": forms.DateTimeField,
+}
+_OTHERS = (models.TimeField, models.DurationField, models.UUIDField, models.GenericIPAddressField)
+_YES_NO = [(True, _("Yes")), (False, _("No"))]
+
+
+def can_type(column: Column) -> bool:
+    """A link, a file or a host's own type of value can only come from one of the records."""
+    return column.kind not in ("link", "other") or isinstance(column.field, _OTHERS)
+
+
+def value_form(column: Column, current: Any, data: Any = None) -> forms.Form:
+    """A form whose one field, "typed", reads a value of that type. The plan checks it."""
+    field = _input(column, current)
+    field.required, field.label = False, column.label
+    field.widget.attrs |= {"aria-label": column.label, "autofocus": True, "data-focus": True}
+    if column.field is not None and holds_several(column.field):
+        current = chosen_in(column.field, current)
+    form = forms.Form(data, initial={"typed": current}, use_required_attribute=False)
+    form.fields["typed"] = field
+    return form
+
+
+def _input(column: Column, current: Any) -> Any:
+    field: Any = column.field
+    blank = [("", _("empty"))] if field is None or field.blank else []
+    if column.kind == "boolean":
+        choices = [*(blank if field is None or field.null else []), *_YES_NO]
+        return forms.TypedChoiceField(choices=choices, coerce="True".__eq__, empty_value=None)
+    if field is not None and holds_several(field):
+        return forms.MultipleChoiceField(choices=choices_of(field))
+    if field is not None and field.choices:
+        choices = [*blank, *choices_of(field)]
+        return forms.TypedChoiceField(choices=choices, coerce=field.to_python, empty_value=None)
+    if column.kind == "date":
+        return forms.DateField(widget=forms.DateInput({"type": "date"}, "%Y-%m-%d"))
+    if column.kind in _BY_KIND:
+        return _BY_KIND[column.kind]()
+    if column.kind == "other":
+        return field.formfield()
+    lines = forms.Textarea({"rows": 4})
+    if column.kind == "list":
+        return _Lines(widget=lines)
+    if column.kind == "any" and (field or not (isinstance(current, str) or is_empty(current))):
+        return forms.JSONField(widget=lines)
+    long = isinstance(field, models.TextField) or "\n" in str(current)
+    return _Text(widget=lines if long else forms.TextInput)

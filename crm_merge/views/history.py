@@ -1,0 +1,188 @@
+"""Past merges: finding one, seeing its before and after, undoing it, and erasing its person."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils.translation import gettext as _
+from django.views.decorators.http import require_http_methods, require_safe
+
+from crm_merge import access, actions, queries
+from crm_merge.access import SEE_HISTORY
+from crm_merge.conf import setting
+from crm_merge.errors import UndoRefused
+from crm_merge.models import Merge
+from crm_merge.queries.history import find_merges
+from crm_merge.queries.plans import MergeDetails
+from crm_merge.queries.record_names import names_of
+from crm_merge.undo.plan import UndoPlan
+from crm_merge.views.base import address, chosen_schema, cleaned, find, go, page
+from crm_merge.views.comparison import Comparison, Why
+from crm_merge.views.formatting import Words, particulars
+from crm_merge.views.forms import SearchForm
+from crm_merge.views.preview_context import Head
+from crm_merge.views.related_rows import RelatedWords
+
+PAGE_SIZE = 50
+
+
+@page(*SEE_HISTORY)
+@require_safe
+def history(request: HttpRequest) -> HttpResponse:
+    schema, form = chosen_schema(request), SearchForm(request.GET)
+    text, before = cleaned(form)["q"], form.cleaned_data["before"]
+    entries, older = find_merges(schema, request.user, text=text, before=before, most=PAGE_SIZE)
+    context = {
+        "schema": schema,
+        "section": "history",
+        "form": form,
+        "text": text,
+        "entries": entries,
+        "days": setting("SNAPSHOT_DAYS"),
+        "newest_url": before and address("history", schema, q=text),
+        "older_url": older and address("history", schema, q=text, before=older),
+    }
+    return render(request, "crm_merge/history.html", context)
+
+
+@page(*SEE_HISTORY)
+@require_safe
+def merge(request: HttpRequest, pk: int) -> HttpResponse:
+    found = find(access.visible_merges(request.user), pk)
+    details = queries.merge_details(found)
+    context = _about(found) | {
+        "set": access.visible_sets(request.user).filter(merge=found).first(),
+        "run": access.visible_runs(request.user).filter(merges=found).first(),
+        "others": _chain(found, request.user).exclude(pk=pk)[:PAGE_SIZE],
+        "days": setting("SNAPSHOT_DAYS"),
+        **(_before_and_after(found, details, request.user) if details else {}),
+    }
+    return render(request, "crm_merge/merge.html", context)
+
+
+def _about(found: Merge) -> dict[str, Any]:
+    return {
+        "schema": found.schema,
+        "section": "history",
+        "merge": found,
+        "history_url": address("history", found.schema),
+    }
+
+
+def _chain(found: Merge, user: access.User) -> QuerySet[Merge]:
+    """The merges that led to the same record, newest first."""
+    merges = access.visible_merges(user).filter(content_type=found.content_type_id)
+    same = merges.filter(living_key=found.living_key).exclude(living_key=None)
+    return same.defer("snapshot").order_by("-pk")
+
+
+def _before_and_after(found: Merge, details: MergeDetails, user: access.User) -> dict[str, Any]:
+    words, members = Words(user), list(details.before)
+    words.know(found.schema, details.names)
+    places = {key: at for at, key in enumerate(found.schema.table.keys(members))}
+
+    def why(name: str) -> Why:
+        unchanged = details.after.get(name) == details.before[found.survivor].get(name)
+        kept = ("kept", [found.survivor_key], "") if unchanged else ("", [], "")
+        outcome, keys, reason = details.reasons.get(name, kept)
+        return outcome, [places[key] for key in keys], reason
+
+    different, same = Comparison(
+        layout=details.layout,
+        records=list(details.before.values()),
+        after=details.after,
+        dropped=details.dropped,
+        why=why,
+        words=words,
+        pinned=details.reasons,
+    ).lines()
+    heads = [
+        Head(number=at + 1, name=details.names[pk], survives=pk == found.survivor)
+        for at, pk in enumerate(members)
+    ]
+    return {
+        "details": details,
+        "name": details.name,
+        "heads": heads,
+        "survivor": heads[places[found.survivor_key]],
+        "different": different,
+        "same": same,
+        "folds": RelatedWords(found.schema, words, members, details.folded).folds(),
+    }
+
+
+@page("undo")
+@require_http_methods(["GET", "HEAD", "POST"])
+def undo(request: HttpRequest, pk: int) -> HttpResponse:
+    found, user = find(access.visible_merges(request.user), pk), request.user
+    problems = []
+    if request.method == "POST":
+        try:
+            notes = actions.undo(found, user=user).notes
+        except UndoRefused as refusal:
+            problems = refusal.problems
+        else:
+            # The records that came back may be ones that this user cannot see.
+            seen = access.visible_merges(user).filter(pk=pk).exists()
+            url = address("merge", None, pk) if seen else address("history", found.schema)
+            done = _("The merge is undone, and its records are back.")
+            return go(request, url, " ".join([done, *notes]))
+    if found.undone_at:
+        return go(request, address("merge", None, pk))
+    plan = actions.preview_undo(found, user=user)
+    problems = problems or plan.problems
+    blocked = any(problem.code == "later_merge" for problem in problems)
+    context = _about(found) | {
+        "problems": problems,
+        "later": _chain(found, user).filter(undone_at=None).first() if blocked else None,
+        **({} if problems else _undo_effects(plan, user)),
+    }
+    return render(request, "crm_merge/undo.html", context)
+
+
+def _undo_effects(plan: UndoPlan, user: access.User) -> dict[str, Any]:
+    schema, words = plan.merge.schema, Words(user)
+    table, restored = schema.table, plan.survivor | plan.reverts
+    layout = schema.layout().covering([plan.survivor, restored])
+    now, then = layout.record(plan.survivor), layout.record(restored)
+    records = [table.instance(dict.fromkeys(table.fields) | row) for row in plan.losers]
+    name, *names = names_of([table.instance(plan.survivor), *records])
+    words.know(schema, {record.pk: own for record, own in zip(records, names, strict=True)})
+    columns = layout.columns
+    words.learn_records(columns.values(), now, then)
+    return {
+        "name": name,
+        "returning": [(n, particulars([r], n)) for n, r in zip(names, records, strict=True)],
+        "reverts": [
+            (column.label, words.text(column, now.get(n)), words.text(column, then.get(n)))
+            for n, column in columns.items()
+            if now.get(n) != then.get(n) and not column.automatic
+        ],
+        "kept": [
+            (columns[n].label, words.text(columns[n], now.get(n)))
+            for n in plan.kept_edits
+            if n in columns
+        ],
+        "opt_outs": [columns[n].label for n in plan.opt_outs],
+        "related": queries.returning_rows(plan),
+        "notes": plan.notes,
+    }
+
+
+@page("configure")
+@require_http_methods(["GET", "HEAD", "POST"])
+def erase(request: HttpRequest, pk: int) -> HttpResponse:
+    found = find(access.visible_merges(request.user), pk)
+    schema, key = found.schema, found.living_key
+    if key is None or found.erased_at:
+        return go(request, address("merge", None, pk))
+    if request.method == "POST":
+        actions.erase(schema.model, key, user=request.user)
+        return go(request, address("merge", None, pk), _("This person's merge history is erased."))
+    names = names_of(queries.instances(schema, [schema.table.pk(key)]).values())
+    context = _about(found) | {
+        "name": names[0] if names else found,
+        "count": _chain(found, request.user).filter(erased_at=None).count(),
+    }
+    return render(request, "crm_merge/erase.html", context)

@@ -1,0 +1,88 @@
+"""The first page: how many duplicates there are, and how the work is going."""
+
+from collections.abc import Sequence
+from datetime import date
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from crm_merge.access import SEE_SETS
+from crm_merge.models import Confidence, DuplicateSet
+from crm_merge.queries.overview import DAYS, figures
+from crm_merge.views.base import address, chosen_schema, page
+from crm_merge.views.formatting import plural
+
+State = DuplicateSet.State
+
+
+@page(*SEE_SETS)
+@require_safe
+def overview(request: HttpRequest) -> HttpResponse:
+    schema = chosen_schema(request)
+    found = figures(schema, request.user)
+    states = found.states.copy()
+    states[State.QUEUED] += states[State.MERGING]
+    tabs = (State.OPEN, State.HELD, State.QUEUED, State.DISMISSED)
+    urls = {state: address("sets", schema, state=state.value) for state in tabs}
+    urls |= dict.fromkeys((State.MERGED, State.UNDONE), address("history", schema))
+    by_confidence = [
+        (c, found.confidences[c], address("sets", schema, confidence=c.value)) for c in Confidence
+    ]
+    context = {
+        "schema": schema,
+        "section": "overview",
+        "plural": plural(schema),
+        "figures": found,
+        "rate": 100 * found.duplicate_rate,
+        "open": states[State.OPEN],
+        "held": states[State.HELD],
+        "merged": sum(found.merges.values()),
+        "period": DAYS,
+        "open_url": urls[State.OPEN],
+        "held_url": urls[State.HELD],
+        "confidences": _bars(by_confidence),
+        "states": _bars([(state, states[state], url) for state, url in urls.items()]),
+        **_days(found.merges),
+    }
+    return render(request, "crm_merge/overview.html", context)
+
+
+def _percent(share: float) -> str:
+    """As SVG reads it, whatever the page's language."""
+    return f"{100 * share:.2f}%"
+
+
+def _bars(counts: Sequence[tuple[Any, int, str]]) -> list[dict[str, Any]]:
+    most = max(1, *(count for _choice, count, _url in counts))
+    return [
+        {"name": c.value, "label": c.label, "count": n, "url": url, "width": _percent(n / most)}
+        for c, n, url in counts
+    ]
+
+
+def _days(merges: dict[date, int]) -> dict[str, Any]:
+    """Bars under a round number, in the upper part of a chart whose foot holds the dates."""
+    most = max(*merges.values(), 4)
+    step = 2 * 10 ** max(len(str(most)) - 2, 0)
+    top, head, foot = -(-most // step) * step, 0.08, 0.86
+    width = 1 / len(merges)
+
+    def y(count: float) -> str:
+        return _percent(foot - (foot - head) * count / top)
+
+    days = [
+        {
+            "day": day,
+            "count": count,
+            "x": _percent(width * (at + 0.15)),
+            "middle": _percent(width * (at + 0.5)),
+            "y": y(count),
+            "height": _percent((foot - head) * count / top),
+            "labelled": (len(merges) - at) % 7 == 2,
+        }
+        for at, (day, count) in enumerate(merges.items())
+    ]
+    grid = [(count, y(count)) for count in (0, top // 2, top)]
+    return {"days": days, "grid": grid, "day_width": _percent(width * 0.7)}

@@ -1,0 +1,201 @@
+"""From a plan to all that its preview page says."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+from django.forms import Form
+from django.utils.translation import gettext as _
+
+from crm_merge import access, matching, queries
+from crm_merge.merge import permissions
+from crm_merge.merge.plan import Change, Plan
+from crm_merge.models import DuplicateSet
+from crm_merge.queries.record_names import names_of
+from crm_merge.schema.columns import Column
+from crm_merge.schema.tables import is_generated, is_modified_time
+from crm_merge.views.comparison import Comparison, Line, Why
+from crm_merge.views.formatting import Words
+from crm_merge.views.forms import can_type
+from crm_merge.views.related_rows import RelatedWords
+from merge_rules import Problem
+
+_MOST_LINKS = 12
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Head:
+    """The top of one record's column."""
+
+    number: int
+    name: str
+    survives: bool
+
+
+def groups_of(plan: Plan) -> dict[str, tuple[str, tuple[str, ...]]]:
+    """For each field that comes whole from one record with others: the rule's name, and all."""
+    rules = plan.rules.engine.rules
+    groups = [(rule.name, rule.decides) for rule in rules if rule.is_group]
+    return {name: group for group in groups for name in group[1]}
+
+
+class Showing:
+    def __init__(self, plan: Plan, user: access.User) -> None:
+        self.plan, self.user, self.words = plan, user, Words(user)
+        table = plan.schema.table
+        self.places = {pk: at for at, pk in enumerate(plan.rows)}
+        merged = plan.rows[plan.survivor] | plan.changes
+        self.name, *names = names_of(map(table.instance, [merged, *plan.rows.values()]))
+        self.words.know(plan.schema, dict(zip(plan.rows, names, strict=True)))
+        self.heads = [
+            Head(number=at + 1, name=names[at], survives=pk == plan.survivor)
+            for pk, at in self.places.items()
+        ]
+        self.survivor = self.heads[self.places[plan.survivor]]
+
+    def context(self, editing: str, editor: Form | None) -> dict[str, Any]:
+        plan = self.plan
+        different, same = self._lines(editing, editor)
+        related = queries.related_rows(plan)
+        rows = RelatedWords(
+            plan.schema, self.words, plan.members, plan.related.drops, plan.related.collisions
+        )
+        lost = [line for line in different if line.dropped]
+        anchors = {line.name: line.anchor for line in different}
+        return {
+            "plan": plan,
+            "name": self.name,
+            "heads": self.heads,
+            "survivor": self.survivor,
+            "different": different,
+            "same": same,
+            "lost": lost,
+            "lost_count": sum(len(line.dropped) for line in lost),
+            "changed_count": sum(self._changes(line.name) for line in different),
+            "related": related,
+            "moved_count": sum(entry.moved for entry in related),
+            "notes": plan.related.notes,
+            "folds": rows.folds(),
+            "clashes": rows.clashes(),
+            "problems": [self._problem(problem, anchors) for problem in plan.problems],
+            "links": self._links(),
+            "editing": editor is not None,
+        }
+
+    @cached_property
+    def _records(self) -> dict[Any, dict[str, Any]]:
+        # Not `plan.records`, from which the links between members have been cut.
+        return {pk: self.plan.layout.record(row) for pk, row in self.plan.rows.items()}
+
+    def _changes(self, name: str) -> bool:
+        before, values = self._records[self.plan.survivor].get(name), self.plan.values
+        return name in values and values[name] != before
+
+    def _lines(self, editing: str, editor: Form | None) -> tuple[list[Line], list[Line]]:
+        plan, columns = self.plan, self.plan.layout.columns
+        problems = {problem.field: problem.message for problem in plan.problems if problem.field}
+        own = self._records[plan.survivor]
+        fixed = {n: own.get(n) for n, c in columns.items() if not _set_on_saving(c)}
+        different, same = Comparison(
+            layout=plan.layout,
+            records=list(self._records.values()),
+            after=fixed | plan.values,
+            dropped=plan.dropped,
+            why=self._why,
+            words=self.words,
+            choosable={n for n in plan.values if permissions.may_pick(plan.layout, columns[n])},
+            pinned={*problems, *plan.request.overrides, editing},
+        ).lines()
+        groups = groups_of(plan)
+        for line in (*different, *same):
+            name = line.name
+            line.typable = (
+                name in plan.values
+                and can_type(columns[name])
+                and permissions.may_type(plan.schema, columns[name], self.user)
+            )
+            line.overridden = line.outcome == "chosen"
+            line.problem = problems.get(name, "")
+            if name in groups:
+                line.group = groups[name][0] or _("Group")
+            if name == editing and editor:
+                line.editor = editor["typed"]
+        for above, line in pairwise(different):
+            together = line.name in groups and groups[line.name] == groups.get(above.name)
+            line.follows = together and line.reason == above.reason
+        return different, same
+
+    def _why(self, name: str) -> Why:
+        if name in self.plan.values:
+            decision = self.plan.decision(name)
+            return decision.outcome, [self.places[pk] for pk in decision.sources], decision.reason
+        if _set_on_saving(self.plan.layout.columns[name]):
+            return "automatic", (), _("It is set when the merged record is saved.")
+        reason = _("This field cannot be merged, so it stays as the surviving record has it.")
+        return "kept", [self.places[self.plan.survivor]], reason
+
+    def _problem(self, problem: Problem, anchors: dict[str, str]) -> dict[str, Any]:
+        """A problem, and the way to settle it."""
+        anchor = anchors.get(problem.field or "", "")
+        protected = self.plan.schema.protected if problem.code == "protected" else None
+        instance = self.plan.schema.table.instance
+        must = [pk for pk, row in self.plan.rows.items() if protected and protected(instance(row))]
+        of_rules = problem.code in ("unknown_field", "invalid_rule")
+        return {
+            "message": problem.message,
+            "of_rules": of_rules,
+            "of_permission": problem.code == "permission",
+            "anchor": anchor or ("clashes" if problem.code == "collision" else ""),
+            "release": problem.field if problem.field in self.plan.request.overrides else "",
+            "survivor": self.heads[self.places[must[0]]] if len(must) == 1 else None,
+        }
+
+    def _links(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "numbers": sorted(self.places[pk] + 1 for pk in (link.left, link.right)),
+                "confidence": link.confidence,
+                "reasons": link.reasons,
+                "notes": link.notes,
+            }
+            for link in matching.explain(self.plan.schema, self.plan.members, self.user)[
+                :_MOST_LINKS
+            ]
+            if link.reasons or link.notes
+        ]
+
+    def reason(self, duplicate_set: DuplicateSet) -> str:
+        """Say what agreed, and what keeps the set from certain."""
+        return matching.describe(self.plan.schema, [duplicate_set], self.user)[duplicate_set.pk]
+
+    def describe(self, changes: list[Change]) -> list[dict[str, str]]:
+        """What has changed since the plan was shown: a sentence, or a field before and after."""
+        columns = self.plan.layout.columns
+        sentences = {
+            "members": _("The set has different records now."),
+            "survivor": _("Record %d survives now.") % self.survivor.number,
+            "collisions": _("Different related rows would be dropped."),
+        }
+        said = [{"label": sentences[c.kind]} for c in changes if c.kind in sentences]
+        fields = [(columns[c.field], c) for c in changes if c.field and c.field in columns]
+        self.words.learn((column, v) for column, c in fields for v in _each(c, c.before, c.after))
+        for column, change in fields:
+            before, after = (
+                ", ".join(self.words.text(column, value) for value in _each(change, side))
+                for side in (change.before, change.after)
+            )
+            dropped = change.kind == "dropped"
+            label = _("Dropped from %s") % column.label if dropped else column.label
+            nothing = _("nothing") if dropped else _("empty")
+            said.append({"label": label, "before": before or nothing, "after": after or nothing})
+        return said
+
+
+def _each(change: Change, *sides: Any) -> list[Any]:
+    return [v for side in sides for v in ((side or ()) if change.kind == "dropped" else [side])]
+
+
+def _set_on_saving(column: Column) -> bool:
+    field = column.field
+    return field is not None and (is_modified_time(field) or is_generated(field))

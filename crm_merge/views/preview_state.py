@@ -1,0 +1,135 @@
+"""What a preview page carries from one request to the next, in one signed field.
+
+One field, because a host's limit on form fields is no limit on a record's. Signed, because the
+page puts names to the keys in it.
+"""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from django.core import signing
+from django.core.exceptions import BadRequest
+from django.utils.translation import gettext as _
+
+from crm_merge.merge.plan import Change, Plan
+from crm_merge.models import DuplicateSet
+from crm_merge.schema.roles.fields import public_key
+from crm_merge.sets.merge_request import load_choices
+from crm_merge.storage import codec
+
+# Well under Django's default limit on the size of a request.
+_LONGEST_OUTLINE = 1_000_000
+
+
+@dataclass(kw_only=True)
+class Sheet:
+    """A person's choices, naming records by text key, and the plan that they were shown."""
+
+    duplicate_set: DuplicateSet
+    survivor: str | None = None
+    overrides: dict[str, Any] = field(default_factory=dict)
+    collisions: dict[str, Any] = field(default_factory=dict)
+    keys: list[str] = field(default_factory=list)
+    fingerprint: str = ""
+    outline: dict[str, Any] | None = None
+
+    @classmethod
+    def stored(cls, duplicate_set: DuplicateSet) -> Self:
+        """The choices and the plan that someone approved, if anyone did."""
+        return cls(
+            duplicate_set=duplicate_set,
+            fingerprint=duplicate_set.fingerprint,
+            outline=_without_rows(duplicate_set.outline) if duplicate_set.outline else None,
+            **json.loads(duplicate_set.choices or "{}"),
+        )
+
+    @classmethod
+    def posted(cls, duplicate_set: DuplicateSet, token: str) -> Self:
+        try:
+            values = signing.loads(token, salt=_salt(duplicate_set))
+        except signing.BadSignature:
+            raise BadRequest(_("This form is not from this set's page. Open it again.")) from None
+        return cls(duplicate_set=duplicate_set, **values)
+
+    def token(self, plan: Plan) -> str:
+        values = {
+            "survivor": self.survivor,
+            "overrides": self.overrides,
+            "collisions": self.collisions,
+            "keys": plan.schema.table.keys(plan.members),
+            "fingerprint": plan.fingerprint,
+            "outline": _without_rows(plan.outline)
+            if len(plan.outline) < _LONGEST_OUTLINE
+            else None,
+        }
+        return signing.dumps(values, salt=_salt(self.duplicate_set), compress=True)
+
+    def arguments(self) -> dict[str, Any]:
+        """The choices as actions take them, without any that name a record which has left."""
+        schema, pks = self.duplicate_set.schema, self.duplicate_set.member_pks()
+        keys = {None, *schema.table.keys(pks)}
+        self.survivor = self.survivor if self.survivor in keys else None
+        self.overrides = {n: c for n, c in self.overrides.items() if c.get("from") in keys}
+        parts = {name: getattr(self, name) for name in ("survivor", "overrides", "collisions")}
+        return load_choices(schema, pks, json.dumps(parts))
+
+    def changes(self, plan: Plan) -> list[Change] | None:
+        """None if the plan is the one that was shown; else how it differs, as far as is known."""
+        if self.fingerprint in ("", plan.fingerprint):
+            return None
+        if self.outline is None:
+            return []
+        rows = json.loads(plan.outline)["collisions"]
+        same_rows = self.outline["collisions"] == codec.digest(rows)
+        return plan.changes_since(
+            json.dumps(self.outline | {"collisions": rows if same_rows else None})
+        )
+
+    def key_at(self, position: str) -> str:
+        """The record that was shown in this column."""
+        if position not in map(str, range(len(self.keys))):
+            raise BadRequest(_("This set has no such record."))
+        return self.keys[int(position)]
+
+    def pick(self, name: str, key: str, group: Collection[str]) -> None:
+        self.release(name, group)
+        self.overrides[name] = {"from": key}
+
+    def enter(self, name: str, value: Any, group: Collection[str]) -> None:
+        """The rest of the field's group stays with the record that was picked for it."""
+        picked = self.overrides.get(name, {})
+        others = [other for other in group if other != name and other not in self.overrides]
+        if "from" in picked and others:
+            self.overrides[others[0]] = picked
+        self.overrides[name] = {"value": json.loads(codec.dumps(value))}
+
+    def release(self, name: str, group: Collection[str]) -> None:
+        for each in (name, *group):
+            self.overrides.pop(each, None)
+
+    def keep(self, plan: Plan, relation: str, key: str, rival: str) -> None:
+        """Choose one of two rows. The relation's other collisions stay as they were settled."""
+        related = plan.related
+        if relation not in {
+            *(d.relation for d in related.drops),
+            *(c.relation for c in related.collisions),
+        }:
+            raise BadRequest(_("These related rows no longer collide. Open the set again."))
+        kept = {
+            public_key(drop.table, drop.table.pk_of(drop.kept))
+            for drop in plan.related.drops
+            if drop.relation == relation and drop.why == "collision" and drop.kept
+        }
+        self.collisions[relation] = {"keep": sorted(kept - {rival} | {key})}
+
+
+def _salt(duplicate_set: DuplicateSet) -> str:
+    return f"crm_merge.set.{duplicate_set.pk}"
+
+
+def _without_rows(outline: str) -> dict[str, Any]:
+    """Anyone can read a signed field, and an outline has every column of a colliding row."""
+    parsed: dict[str, Any] = json.loads(outline)
+    return parsed | {"collisions": codec.digest(parsed["collisions"])}

@@ -1,0 +1,198 @@
+"""The queue of sets, and deciding many of them at once."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.contrib import messages
+from django.core.exceptions import BadRequest
+from django.core.paginator import Paginator
+from django.db.models import Max, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+from django.views.decorators.http import require_POST, require_safe
+
+from crm_merge import access, matching
+from crm_merge.access import SEE_SETS
+from crm_merge.actions import bulk
+from crm_merge.errors import MergeRefused
+from crm_merge.models import Confidence, DuplicateSet
+from crm_merge.queries.queue import facets, members_of
+from crm_merge.queries.record_names import names_of
+from crm_merge.schema.schema import Schema
+from crm_merge.views.base import address, as_id, chosen_schema, go, page
+from crm_merge.views.done_notice import confirmation
+from crm_merge.views.formatting import Words, particulars, plural
+from crm_merge.views.forms import QueueForm
+
+PAGE_SIZE = 50
+_MOST_NAMED = 5
+_MOST_LISTED = 10
+
+
+@page(*SEE_SETS)
+@require_safe
+def sets(request: HttpRequest) -> HttpResponse:
+    schema = chosen_schema(request)
+    form = QueueForm(request, schema)
+    queue = form.queue
+    counts, ids = queue.listing()
+    paginator = Paginator(ids, PAGE_SIZE)
+    paginator.count = counts[queue.state]
+    current = paginator.get_page(request.GET.get("page"))
+    found = DuplicateSet.objects.defer("outline", "choices").in_bulk(list(current))
+    rows = _rows(schema, [found[pk] for pk in current if pk in found], request.user, form.chosen)
+    labels = {
+        "open": _("Open"),
+        "held": _("Held"),
+        "queued": _("Queued"),
+        "dismissed": _("Not duplicates"),
+        "all": _("All"),
+    }
+
+    def url(name: str = "sets", **query: Any) -> str:
+        return address(name, schema, **form.chosen | query)
+
+    context = {
+        "schema": schema,
+        "section": "sets",
+        "plural": plural(schema),
+        "form": form,
+        "state": queue.state,
+        "tabs": [(tab, label, counts[tab], url(state=tab)) for tab, label in labels.items()],
+        "facets": [
+            (form[name], sorted({text for row in rows for text in row["facets"][at]}))
+            for at, name in enumerate(facets(schema))
+        ],
+        "rows": rows,
+        "page": current,
+        "previous_url": current.has_previous() and url(page=current.number - 1),
+        "next_url": current.has_next() and url(page=current.number + 1),
+        "filtered": bool(form.chosen.keys() - {"state", "sort"}),
+        "clear_url": address("sets", schema, state=form.chosen.get("state")),
+        "bulk_url": url("bulk"),
+        "first": next((row for row in rows if row["waiting"]), None),
+        "may_dismiss_all": paginator.count <= bulk.MOST_DISMISSED,
+        "done": confirmation(request),
+    }
+    return render(request, "crm_merge/sets.html", context)
+
+
+def _rows(
+    schema: Schema, found: Sequence[DuplicateSet], user: access.User, filters: dict[str, str]
+) -> list[dict[str, Any]]:
+    members = members_of(schema, [each.pk for each in found], user, _MOST_NAMED)
+    records = [record for own in members.values() for record in own]
+    names = dict(zip(map(id, records), names_of(records), strict=True))
+    words, columns = Words(user), facets(schema).values()
+    words.learn((c, getattr(record, c.source)) for c in columns for record in records)
+    doubtful = [each for each in found if each.is_live and each.confidence != Confidence.CERTAIN]
+    reasons = matching.describe(schema, doubtful, user)
+    rows = []
+    for each in found:
+        own = members[each.pk]
+        name, *others = dict.fromkeys(names[id(record)] for record in own) or [str(each)]
+        texts = [{words.text(c, getattr(record, c.source)) for record in own} for c in columns]
+        rows.append(
+            {
+                "set": each,
+                "url": address("set", schema, each.pk, **filters),
+                "name": name,
+                "others": others,
+                "reason": reasons.get(each.pk, ""),
+                "particulars": particulars(own, " ".join([name, *others])),
+                "facets": [sorted(said - {""}, key=str.lower) for said in texts],
+                "waiting": each.state in (DuplicateSet.State.OPEN, DuplicateSet.State.HELD),
+            }
+        )
+    return rows
+
+
+@page(*SEE_SETS)
+@require_POST
+def bulk_action(request: HttpRequest) -> HttpResponse:
+    """The summary; and with its fingerprint, the deed."""
+    schema, user, post = chosen_schema(request), request.user, request.POST
+    form = QueueForm(request, schema)
+    queueing = post.get("action", "").startswith("queue")
+    if post.get("action", "").removesuffix("_all") not in ("queue", "dismiss"):
+        raise BadRequest(_("There is no such decision."))
+    chosen, carried = _selection(request, form)
+    list_url, refusal = address("sets", schema, **form.chosen), None
+    if fingerprint := post.get("fingerprint"):
+        try:
+            return go(request, list_url, _carry_out(schema, chosen, queueing, fingerprint, user))
+        except MergeRefused as error:
+            refusal = str(error)
+    summarise = bulk.summarise_queueing if queueing else bulk.summarise_dismissal
+    summary = summarise(schema, chosen, user=user)
+    if not summary.set_ids:
+        if fingerprint:
+            return go(request, list_url, _("Those sets have been dealt with."))
+        messages.warning(request, _("Select at least one open or held set."), fail_silently=True)
+        return go(request, list_url)
+    words, effects = Words(user), summary.effects.values()
+    words.learn((effect.column, effect.example) for effect in effects)
+    first = DuplicateSet.objects.filter(pk__in=summary.set_ids[:_MOST_LISTED]).order_by("pk")
+    count = len(summary.set_ids)
+    context = {
+        "schema": schema,
+        "section": "sets",
+        "queueing": queueing,
+        "summary": summary,
+        "count": count,
+        "removed": summary.records - count,
+        "confidences": [(c, c.label, n) for c in Confidence if (n := summary.confidences[c])],
+        "effects": [
+            (effect, words.text(effect.column, effect.example))
+            for effect in sorted(effects, key=lambda effect: (-effect.dropped, -effect.changed))
+        ],
+        "held": summary.held.most_common(),
+        "held_count": summary.held.total(),
+        "rows": _rows(schema, list(first), user, form.chosen),
+        "unlisted": max(count - _MOST_LISTED, 0),
+        "carried": carried,
+        "refusal": refusal,
+        "list_url": list_url,
+    }
+    return render(request, "crm_merge/bulk.html", context)
+
+
+def _selection(
+    request: HttpRequest, form: QueueForm
+) -> tuple[QuerySet[DuplicateSet], list[tuple[str, Any]]]:
+    """The chosen sets, and the form fields that choose the same ones again."""
+    action = request.POST["action"]
+    if not action.endswith("_all"):
+        ids = _numbers(request, "set")
+        carried = [("action", action), *(("set", pk) for pk in ids)]
+        return DuplicateSet.objects.filter(pk__in=ids), carried
+    # Sets that are found while someone reads the summary are no part of it.
+    (last, *_rest) = _numbers(request, "last") or [DuplicateSet.objects.aggregate(n=Max("pk"))["n"]]
+    return form.queue.sets().filter(pk__lte=last or 0), [("action", action), ("last", last)]
+
+
+def _numbers(request: HttpRequest, name: str) -> list[int]:
+    ids = list(map(as_id, request.POST.getlist(name)))
+    if None in ids:
+        raise BadRequest(_("There is no such set."))
+    return [pk for pk in ids if pk is not None]
+
+
+def _carry_out(
+    schema: Schema, chosen: QuerySet[DuplicateSet], queueing: bool, seen: str, user: access.User
+) -> str:
+    if queueing:
+        run = bulk.queue_selection(schema, chosen, fingerprint=seen, user=user)
+        return ngettext(
+            "%(count)d set is queued for merging, in run %(run)d.",
+            "%(count)d sets are queued for merging, in run %(run)d.",
+            run.total,
+        ) % {"count": run.total, "run": run.pk}
+    count = bulk.dismiss_selection(schema, chosen, fingerprint=seen, user=user)
+    return ngettext(
+        "%(count)d set is marked as not duplicates.",
+        "%(count)d sets are marked as not duplicates.",
+        count,
+    ) % {"count": count}

@@ -1,0 +1,139 @@
+"""Related rows in words: those that fold into one, and those between which someone must choose."""
+
+import json
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.utils.text import capfirst
+from django.utils.translation import gettext as _
+
+from crm_merge.merge import collisions
+from crm_merge.merge.related_rows import Collision
+from crm_merge.queries import record_names
+from crm_merge.schema.columns import Column
+from crm_merge.schema.roles.fields import public_key
+from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import Row, Table
+from crm_merge.storage import reads
+from crm_merge.storage.child_rows import Drop
+from crm_merge.views.formatting import Words, shown_columns
+
+_MOST_FACTS = 3
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Side:
+    """One of two rows that collide."""
+
+    owner: str
+    facts: list[tuple[str, str]]
+    kept: bool
+    #: What its button sends: the relation, this row's key and its rival's.
+    choice: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Clash:
+    title: str
+    settled: bool
+    sides: list[Side]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Fold:
+    title: str
+    why: str
+
+
+class RelatedWords:
+    """Describes the rows of a plan's or a past merge's collisions and drops."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        words: Words,
+        members: Sequence[Any],
+        drops: Sequence[Drop],
+        open_collisions: Sequence[Collision] = (),
+    ) -> None:
+        self.schema, self.words, self.members = schema, words, list(members)
+        self.drops, self.open = drops, open_collisions
+        rows: dict[Table, list[Row]] = {}
+        for drop in drops:
+            rows.setdefault(drop.table, []).extend(filter(None, (drop.row, drop.kept)))
+        for collision in open_collisions:
+            rows.setdefault(collision.table, []).extend(collision.rows)
+        self._columns = {table: shown_columns(table.model) for table in rows}
+        self._hidden = {table: self._unseen(table, own) for table, own in rows.items()}
+        words.learn(
+            (column, row.get(name))
+            for table, own in rows.items()
+            for name, column in self._columns[table].items()
+            for row in own
+        )
+
+    def folds(self) -> list[Fold]:
+        return [Fold(title=self._title(d.table, d.row), why=d.why) for d in self.drops]
+
+    def clashes(self) -> list[Clash]:
+        settled = [d for d in self.drops if d.why == "collision"]
+        return [
+            *(self._clash(c.relation, c.table, c.rows, None) for c in self.open),
+            *(self._clash(d.relation, d.table, (d.kept, d.row), d.kept) for d in settled if d.kept),
+        ]
+
+    def _clash(self, relation: str, table: Table, rows: Sequence[Row], kept: Row | None) -> Clash:
+        rows = sorted(rows, key=table.pk_of)
+        differing = collisions.differences(table, *rows)
+        keys = [public_key(table, table.pk_of(row)) for row in rows]
+        sides = [
+            Side(
+                owner=self._owner(table, row),
+                facts=self._facts(table, row, differing, blank=_("empty")),
+                kept=row is kept,
+                choice=json.dumps([relation, key, rival]),
+            )
+            for row, key, rival in zip(rows, keys, reversed(keys), strict=True)
+        ]
+        return Clash(title=self._title(table, rows[0], differing), settled=bool(kept), sides=sides)
+
+    def _title(self, table: Table, row: Row, without: Collection[str] = ()) -> str:
+        meta = table.concrete._meta
+        names = [name for name in collisions.content(table, row) if name not in without]
+        facts = [text for _label, text in self._facts(table, row, names) if text][:_MOST_FACTS]
+        kind = _("Link") if meta.auto_created else capfirst(meta.verbose_name)
+        return f"{kind}: {', '.join(facts)}" if facts else str(kind)
+
+    def _facts(
+        self, table: Table, row: Row, names: Iterable[str], blank: str = ""
+    ) -> list[tuple[str, str]]:
+        if table.pk_of(row) in self._hidden[table]:
+            return []
+        own = {r.column for r in self.schema.relations if r.table is table and r.type_column}
+        own |= {r.type_column for r in self.schema.relations if r.table is table and r.type_column}
+        columns = [(name, self._columns[table].get(name)) for name in names if name not in own]
+        return [
+            (column.label, self.words.text(column, row[name]) or blank)
+            for name, column in columns
+            if column and not self._is_member(column, row[name])
+        ]
+
+    def _is_member(self, column: Column, value: Any) -> bool:
+        link: Any = column.field
+        ours = column.kind == "link" and issubclass(self.schema.model, link.target_field.model)
+        return ours and value in self.members
+
+    def _owner(self, table: Table, row: Row) -> str:
+        for relation in self.schema.relations:
+            if relation.table is table and str(row[relation.column]) in map(str, self.members):
+                number = [*map(str, self.members)].index(str(row[relation.column])) + 1
+                return _("From record %d") % number
+        return ""
+
+    def _unseen(self, table: Table, rows: list[Row]) -> set[Any]:
+        """A row that is itself a registered record shows its values only to those who see it."""
+        if not any(schema.visible_to for schema in record_names.schemas_over(table.model)):
+            return set()
+        pks = set(map(table.pk_of, rows))
+        return pks - reads.present(record_names.seen(table.model, self.words.user), pks)

@@ -1,0 +1,66 @@
+"""The list on a run's page: the sets that it merged or did not, a page at a time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+
+from crm_merge import access
+from crm_merge.models import Merge, Run, RunEntry, UndoEntry
+from crm_merge.queries import record_names
+from crm_merge.queries import runs as run_queries
+
+
+@dataclass(slots=True, kw_only=True)
+class Line:
+    outcome: str
+    label: str
+    keys: list[str]
+    set_id: int | None = None
+    merge_id: int | None = None
+    reason: str = ""
+    #: The first record, if it still exists.
+    name: str = ""
+
+
+def listing(run: Run, user: access.User, wanted: str | None, number: str | None) -> dict[str, Any]:
+    """The tabs that have anything in them, and one page of the chosen or the first."""
+    lists: dict[str, tuple[str, QuerySet[Any]]] = {
+        "not_undone": (_("Not undone"), run_queries.not_undone(run, user).select_related("merge")),
+        "unmerged": (_("Held or failed"), run_queries.unmerged(run, user)),
+        "would_merge": (_("Would merge"), run_queries.would_merge(run, user)),
+        "merged": (_("Merged"), run_queries.merges(run, user).prefetch_related("records")),
+    }
+    tabs = {name: label for name, (label, rows) in lists.items() if rows.exists()}
+    if not tabs:
+        return {}
+    shown = wanted if wanted and wanted in tabs else next(iter(tabs))
+    page = Paginator(lists[shown][1], 25).get_page(number)
+    lines = [_line(row) for row in page]
+    _name(run, user, [line for line in lines if line.keys and (line.set_id or line.merge_id)])
+    return {"tabs": tabs, "shown": shown, "page": page, "lines": lines}
+
+
+def _line(row: Merge | RunEntry | UndoEntry) -> Line:
+    if isinstance(row, RunEntry):
+        label, set_id = row.get_outcome_display(), row.duplicate_set_id
+        return Line(
+            outcome=row.outcome, label=label, keys=row.keys, set_id=set_id, reason=row.message
+        )
+    if isinstance(row, UndoEntry):
+        keys, label = [row.merge.survivor_key], _("Not undone")
+        return Line(
+            outcome="held", label=label, keys=keys, merge_id=row.merge_id, reason=row.message
+        )
+    outcome, label = ("undone", _("Undone")) if row.undone_at else ("merged", _("Merged"))
+    keys = [row.survivor_key, *(record.key for record in row.records.all())]
+    return Line(outcome=outcome, label=label, keys=keys, merge_id=row.pk)
+
+
+def _name(run: Run, user: access.User, lines: list[Line]) -> None:
+    records = record_names.records_by_key(run.schema, [line.keys[0] for line in lines], user)
+    names = dict(zip(records, record_names.names_of(records.values()), strict=True))
+    for line in lines:
+        line.name = names.get(line.keys[0], "")

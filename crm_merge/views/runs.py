@@ -1,0 +1,219 @@
+"""The pages of runs: the list, starting one, following it, and undoing it."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.db import transaction
+from django.db.models import Exists, OuterRef
+from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpResponse
+from django.shortcuts import render
+from django.urls import path
+from django.utils.http import content_disposition_header
+from django.utils.translation import gettext as _
+from django.views.decorators.http import require_POST
+from django_htmx.http import HttpResponseClientRefresh
+
+from crm_merge import access, links
+from crm_merge.access import SEE_RUNS
+from crm_merge.actions import history, runs
+from crm_merge.errors import Refused
+from crm_merge.exports import csv_file
+from crm_merge.models import Confidence, Run, RunUndo, UndoEntry
+from crm_merge.queries import runs as run_queries
+from crm_merge.rules.documents import choose_rules
+from crm_merge.runs import lifecycle, select_sets
+from crm_merge.schema.schema import Schema
+from crm_merge.views import run_entries, run_held_reasons
+from crm_merge.views.base import address, chosen_schema, find, go, page
+
+_STEPS = {
+    "pause": runs.pause_run,
+    "resume": runs.resume_run,
+    "cancel": runs.cancel_run,
+    "retry": runs.retry_run,
+}
+
+
+def _show(request: HttpRequest, name: str, schema: Schema, **context: Any) -> HttpResponse:
+    context |= {"schema": schema, "section": "runs", "runs_url": address("runs", schema)}
+    return render(request, f"crm_merge/runs/{name}.html", context)
+
+
+def _refused(request: HttpRequest, refusal: Refused, url: str) -> HttpResponse:
+    messages.error(request, str(refusal), fail_silently=True)
+    return go(request, url)
+
+
+@page(*SEE_RUNS)
+def run_list(request: HttpRequest) -> HttpResponse:
+    schema, reviewed = chosen_schema(request), request.GET.get("kind") == Run.Kind.REVIEW
+    lifecycle.end_abandoned()
+    found = access.visible_runs(request.user).filter(content_type=schema.content_type)
+    found = (found.filter if reviewed else found.exclude)(kind=Run.Kind.REVIEW)
+    found = found.annotate(partly=Exists(UndoEntry.objects.filter(undo__run=OuterRef("pk"))))
+    pages = Paginator(found.select_related("undo").order_by("-pk"), 25)
+    shown = pages.get_page(request.GET.get("page"))
+    return _show(
+        request,
+        "list",
+        schema,
+        page=shown,
+        reviewed=reviewed,
+        live=any(run.is_live for run in shown),
+        reviewed_url=address("runs", schema, kind=Run.Kind.REVIEW.value),
+        start_url=address("start_run", schema),
+        schedules_url=_schedules_url(request),
+    )
+
+
+def _schedules_url(request: HttpRequest) -> str:
+    url = links.admin_page("crm_merge_schedules_schedule_changelist", request)
+    return url if access.allowed(request.user, "configure") else ""
+
+
+class StartForm(forms.Form):
+    confidence = forms.ChoiceField(choices=[("approved", ""), *Confidence.choices])
+    max_sets = forms.IntegerField(min_value=1, max_value=10**9, required=False)
+    scan_first = forms.BooleanField(required=False)
+    email = forms.BooleanField(required=False)
+    # Merging is what must be asked for, so that pressing Enter only starts a dry run.
+    merge = forms.BooleanField(required=False)
+
+
+@transaction.non_atomic_requests
+@page("merge_in_bulk")
+def start(request: HttpRequest) -> HttpResponse:
+    user: Any = request.user
+    schema, email = chosen_schema(request), getattr(user, user.get_email_field_name(), "")
+    form = StartForm(request.POST if request.method == "POST" else None)
+    if not form.is_valid():
+        context = {"choices": _choices(schema, user), "rules": choose_rules(schema), "email": email}
+        return _show(request, "start", schema, form=form, **context)
+    asked = form.cleaned_data
+    if asked["scan_first"]:
+        access.require(user, "configure")
+    try:
+        run = runs.start_run(
+            schema,
+            user=user,
+            series=f"user {user.pk} {schema.label} {'merge' if asked['merge'] else 'dry run'}",
+            confidence=asked["confidence"] if asked["confidence"] in Confidence.values else "",
+            max_sets=asked["max_sets"],
+            scan_first=asked["scan_first"],
+            dry_run=not asked["merge"],
+            notify=[email] if asked["email"] and email else [],
+            site_url=f"{request.scheme}://{request.get_host()}",
+        )
+    except Refused as refusal:
+        return _refused(request, refusal, address("runs", schema))
+    return go(request, address("run", schema, run.pk))
+
+
+def _choices(schema: Schema, user: access.User) -> list[dict[str, Any]]:
+    labels = {
+        "": _("Only the sets that a person approved"),
+        Confidence.CERTAIN.value: _("Approved and certain sets"),
+        Confidence.LIKELY.value: _("Approved, certain and likely sets"),
+    }
+    return [
+        {
+            "value": confidence or "approved",
+            "label": label,
+            "sets": select_sets.candidates(
+                Run(content_type=schema.content_type, user=user, confidence=confidence)
+            ).count(),
+        }
+        for confidence, label in labels.items()
+    ]
+
+
+@page(*SEE_RUNS)
+def detail(request: HttpRequest, pk: int) -> HttpResponse:
+    """While the run or its undo lasts, the page asks for its own progress."""
+    lifecycle.end_abandoned()
+    user = request.user
+    run = find(access.visible_runs(user), pk)
+    undo = RunUndo.objects.filter(run=run).first()
+    being_undone = bool(undo and not undo.finished_at)
+    # The buttons are not part of what is replaced, so that no click on one is lost.
+    phase = "undoing" if being_undone else "active" if run.state in Run.ACTIVE else run.state
+    context = {
+        "run": run,
+        "undo": undo,
+        "undo_done": run_queries.undo_progress(undo) if undo and being_undone else None,
+        "undo_refused": undo.entries.count() if undo else 0,
+        "phase": phase,
+        "polls": being_undone or not run.finished_at,
+        **run_held_reasons.listing(request, run),
+        **run_entries.listing(run, user, request.GET.get("show"), request.GET.get("page")),
+    }
+    if request.headers.get("HX-Request") and "phase" in request.GET:
+        if request.GET["phase"] != phase or not context["polls"]:
+            return HttpResponseClientRefresh()
+        return _show(request, "progress", run.schema, **context, polled=True)
+    return _show(
+        request,
+        "run",
+        run.schema,
+        **context,
+        rules=run_queries.rules_used(run),
+        may_cancel=runs.may_cancel(user, run),
+        can_be_retried=runs.can_be_retried(run) and not undo,
+        can_be_undone=not being_undone
+        and access.may_undo_run(user, run)
+        and run.merges.filter(undone_at=None).exists(),
+    )
+
+
+@transaction.non_atomic_requests
+@page(*SEE_RUNS)
+@require_POST
+def steer(request: HttpRequest, pk: int) -> HttpResponse:
+    run = find(access.visible_runs(request.user), pk)
+    if not (step := _STEPS.get(request.POST.get("step", ""))):
+        raise Http404(_("A run can be paused, resumed, cancelled or retried."))
+    try:
+        run = step(run, user=request.user)
+    except Refused as refusal:
+        return _refused(request, refusal, address("run", None, pk))
+    return go(request, address("run", None, run.pk))
+
+
+@transaction.non_atomic_requests
+@page("undo")
+def undo(request: HttpRequest, pk: int) -> HttpResponse:
+    run = find(access.visible_runs(request.user), pk)
+    access.require_undo_run(request.user, run)
+    if request.method == "POST":
+        try:
+            history.start_undo(run, user=request.user)
+        except Refused as refusal:
+            return _refused(request, refusal, address("run", None, pk))
+        return go(request, address("run", None, pk))
+    standing = run_queries.merges(run, request.user).filter(undone_at=None)
+    counts = {"standing": standing.count(), "expired": standing.filter(snapshot="").count()}
+    return _show(
+        request, "undo", run.schema, run=run, notes=run_queries.notes_for_run(run), **counts
+    )
+
+
+@page(*SEE_RUNS)
+def report(request: HttpRequest, pk: int) -> Any:
+    run = find(access.visible_runs(request.user), pk)
+    return StreamingHttpResponse(
+        csv_file.lines(run_queries.report(run, request.user)),
+        content_type="text/csv; charset=utf-8",
+        headers={"Content-Disposition": content_disposition_header(True, f"run-{run.pk}.csv")},
+    )
+
+
+urlpatterns = [
+    path("runs/", run_list, name="runs"),
+    path("runs/new/", start, name="start_run"),
+    path("runs/<int:pk>/", detail, name="run"),
+    path("runs/<int:pk>/steer/", steer, name="steer_run"),
+    path("runs/<int:pk>/undo/", undo, name="undo_run"),
+    path("runs/<int:pk>/report.csv", report, name="run_report"),
+]

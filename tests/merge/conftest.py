@@ -1,0 +1,1 @@
+from tests.host.customers import _database, a, b, c  # noqa: F401

@@ -1,1 +1,0 @@
-from tests.background.conftest import broker  # noqa: F401
