@@ -66,7 +66,7 @@ def unseen(schema: Schema, user: User, pks: Collection[Any]) -> set[Any]:
 def require_visible(schema: Schema, user: User, pks: Collection[Any]) -> None:
     """A merged-away record counts as the one it became, so a repeated request is not denied."""
     hidden = unseen(schema, user, pks)
-    forwards = journal.forwards(schema, hidden) if hidden else {}
+    forwards = journal.current_keys(schema, hidden) if hidden else {}
     if hidden - forwards.keys() or unseen(schema, user, set(forwards.values())):
         raise PermissionDenied(_("Some of these records do not exist, or you may not see them."))
 

@@ -31,13 +31,13 @@ def merge_all(model: str, **options: Any) -> int | None:
 @shared_task(name=dispatch.MERGE_QUEUED, **dispatch.TASK_OPTIONS)
 def merge_queued(run_id: int, nudge: int | None = None) -> None:
     with withholding_error_text(logger, f"A turn of run {run_id}"):
-        worker.take_turn(run_id, nudge)
+        worker.work_time_slice(run_id, nudge)
 
 
 @shared_task(name=dispatch.UNDO_RUN, **dispatch.TASK_OPTIONS)
 def undo_run(undo_id: int, nudge: int | None = None) -> None:
     with withholding_error_text(logger, f"A turn of undo {undo_id}"):
-        run_undo.take_turn(undo_id, nudge)
+        run_undo.work_time_slice(undo_id, nudge)
 
 
 @shared_task(name=dispatch.SCAN, **dispatch.TASK_OPTIONS)

@@ -12,7 +12,7 @@ from tests.runs.tools import Broker
 def broker(db, monkeypatch, settings):
     """Each message that it delivers gets one batch of two sets done."""
     settings.CRM_MERGE = {"BATCH_SIZE": 2, "WORKERS_PER_RUN": 1}
-    monkeypatch.setattr(worker, "TURN_SECONDS", 0)
+    monkeypatch.setattr(worker, "SLICE_SECONDS", 0)
     broker = Broker()
     monkeypatch.setattr(dispatch, "send", broker.send)
     return broker

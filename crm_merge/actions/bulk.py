@@ -30,7 +30,7 @@ MOST_DISMISSED = 50
 
 
 @dataclass(kw_only=True)
-class Effect:
+class FieldEffect:
     """In how many sets a field changes and loses a value, and one value that it loses."""
 
     column: Column
@@ -40,7 +40,7 @@ class Effect:
 
 
 @dataclass(kw_only=True)
-class Summary:
+class BulkSummary:
     set_ids: list[int]
     records: int
     confidences: Counter[str]
@@ -49,7 +49,7 @@ class Summary:
     #: The rest is only for queueing.
     rules: RuleVersion | None = None
     planned: int = 0
-    effects: dict[str, Effect] = field(default_factory=dict)
+    effects: dict[str, FieldEffect] = field(default_factory=dict)
     moved_rows: int = 0
     lost_rows: int = 0
     held: Counter[str] = field(default_factory=Counter)
@@ -62,7 +62,7 @@ class Summary:
 
 def summarise_dismissal(
     schema: Schema, chosen: QuerySet[DuplicateSet], *, user: access.User = None
-) -> Summary:
+) -> BulkSummary:
     access.require(user, "review")
     summary = _count(schema, chosen, user)
     if len(summary.set_ids) > MOST_DISMISSED:
@@ -85,7 +85,7 @@ def dismiss_selection(
 
 def summarise_queueing(
     schema: Schema, chosen: QuerySet[DuplicateSet], *, user: access.User = None
-) -> Summary:
+) -> BulkSummary:
     access.require(user, "merge_in_bulk")
     summary = _count(schema, chosen, user)
     rules = summary.rules = choose_rules(schema)
@@ -97,7 +97,7 @@ def summarise_queueing(
     }
     clear = {s: plan for s, plan in plans.items() if isinstance(plan, Plan) and not refusals[s]}
     unapproved = [(found, plan) for found, plan in clear.items() if not found.is_approved]
-    objections = auto_merge.objections(schema, unapproved, summary.confidence)
+    objections = auto_merge.reasons_to_hold(schema, unapproved, summary.confidence)
     refusals |= {found: why for (found, _plan), why in zip(unapproved, objections, strict=True)}
     marks = [summary.fingerprint, rules.digest]
     for found, refusal in refusals.items():
@@ -122,10 +122,10 @@ def queue_selection(
     assert summary.rules is not None
     with transaction.atomic():
         run = lifecycle.start(schema, summary.rules, user, confidence=summary.confidence)
-        enrolled = select_sets.enrol_given(run, _waiting(schema, chosen, user))
+        enrolled = select_sets.assign_to_run(run, _waiting(schema, chosen, user))
         if not enrolled or not set(enrolled) <= set(summary.set_ids):
             raise _stale()
-        lifecycle.nudge(run)
+        lifecycle.wake_workers(run)
     return run
 
 
@@ -137,9 +137,9 @@ def _waiting(
     return waiting.order_by("pk")
 
 
-def _count(schema: Schema, chosen: QuerySet[DuplicateSet], user: access.User) -> Summary:
+def _count(schema: Schema, chosen: QuerySet[DuplicateSet], user: access.User) -> BulkSummary:
     found = list(_waiting(schema, chosen, user).values_list("pk", "size", "confidence"))
-    return Summary(
+    return BulkSummary(
         set_ids=[pk for pk, _size, _confidence in found],
         records=sum(size for _pk, size, _confidence in found),
         confidences=Counter(confidence for _pk, _size, confidence in found),
@@ -147,13 +147,13 @@ def _count(schema: Schema, chosen: QuerySet[DuplicateSet], user: access.User) ->
     )
 
 
-def _add(summary: Summary, plan: Plan) -> None:
+def _add(summary: BulkSummary, plan: Plan) -> None:
     before, columns = plan.records[plan.survivor], plan.layout.columns
     for name, value in plan.values.items():
         changed = differ(value, before.get(name))
         lost = plan.dropped.get(name)
         if changed or lost:
-            effect = summary.effects.setdefault(name, Effect(column=columns[name]))
+            effect = summary.effects.setdefault(name, FieldEffect(column=columns[name]))
             effect.changed += changed
             effect.dropped += bool(lost)
             if lost and effect.example is None:
@@ -162,7 +162,7 @@ def _add(summary: Summary, plan: Plan) -> None:
     summary.lost_rows += sum(drop.why == "collision" for drop in plan.related.drops)
 
 
-def _check(summary: Summary, fingerprint: str) -> None:
+def _check(summary: BulkSummary, fingerprint: str) -> None:
     if not summary.set_ids or summary.fingerprint != fingerprint:
         raise _stale()
 

@@ -12,7 +12,7 @@ from crm_merge.errors import MergeRefused
 from crm_merge.models import Confidence, DuplicateSet, Member, Separation
 from crm_merge.schema.schema import Schema
 from crm_merge.sets import create, dismissals, states
-from crm_merge.sets.member_records import Members
+from crm_merge.sets.member_records import MemberRecords
 from crm_merge.sets.merge_request import make_request
 from crm_merge.sets.states import State
 from crm_merge.storage import reads
@@ -39,7 +39,7 @@ def _split(
 ) -> DuplicateSet | None:
     schema = duplicate_set.schema
     table = schema.table
-    present = Members(schema, duplicate_set.member_pks(), user=None, lock=True).rows
+    present = MemberRecords(schema, duplicate_set.member_pks(), user=None, lock=True).rows
     current, keys = sets.lock_waiting(duplicate_set, shown, user)
     if not leaving or not leaving < keys:
         sentence = _("Choose some of the set's records, but not all of them.")
@@ -51,9 +51,9 @@ def _split(
     if moved and staying:
         dismissals.record(schema, Separation.Kind.DISMISSED, [[moved, staying]])
     if len(keys) == len(present) == 2:
-        sets.settle([current], State.DISMISSED, decided_by=user)
+        sets.leave_runs([current], State.DISMISSED, decided_by=user)
         return None
-    sets.settle([current], State.OPEN, decided_by=None, **states.NO_APPROVAL)
+    sets.leave_runs([current], State.OPEN, decided_by=None, **states.NO_APPROVAL)
     states.recount(states.remove_members(schema, leaving))
     if len(moved) < 2:
         return None
@@ -79,7 +79,7 @@ def _add(duplicate_set: DuplicateSet, record: Any, user: access.User) -> None:
     schema, before = duplicate_set.schema, duplicate_set.member_pks()
     pks = make_request(schema, [*before, record]).pks
     access.require_visible(schema, user, pks)
-    if refusal := Members(schema, pks, user=user, lock=True).refusal(pks):
+    if refusal := MemberRecords(schema, pks, user=user, lock=True).refusal(pks):
         raise refusal
     new = schema.table.keys(set(pks) - set(before))
     locked = states.lock_many({duplicate_set.pk, *states.live_sets(schema, new).values()})
@@ -92,7 +92,9 @@ def _add(duplicate_set: DuplicateSet, record: Any, user: access.User) -> None:
     left = states.remove_members(schema, new)
     states.add_members(schema, [(current.pk, key) for key in new])
     chosen = {"origin": DuplicateSet.Origin.MANUAL, "confidence": Confidence.POSSIBLE}
-    sets.settle([current], State.OPEN, score=None, decided_by=None, **chosen, **states.NO_APPROVAL)
+    sets.leave_runs(
+        [current], State.OPEN, score=None, decided_by=None, **chosen, **states.NO_APPROVAL
+    )
     states.recount({current.pk, *left})
 
 
@@ -104,12 +106,12 @@ def reopen(duplicate_set: DuplicateSet, *, user: access.User = None) -> None:
 
 def _reopen(duplicate_set: DuplicateSet, user: access.User) -> None:
     schema, pks = duplicate_set.schema, duplicate_set.member_pks()
-    members = Members(schema, pks, user=None, lock=True)
+    members = MemberRecords(schema, pks, user=None, lock=True)
     current, keys = states.lock(duplicate_set, user), schema.table.keys(pks)
     if current.state in (State.OPEN, State.HELD):
         return
     if current.state in (State.MERGED, State.CLOSED):
-        raise states.not_waiting(current)
+        raise states.already_decided(current)
     if not current.is_live:
         if members.refusal(pks) or states.live_sets(schema, keys):
             sentence = _("One of these records has since been merged, deleted or put in a new set.")
@@ -117,7 +119,7 @@ def _reopen(duplicate_set: DuplicateSet, user: access.User) -> None:
         Member.objects.filter(duplicate_set=current).update(live=True)
     if current.state == State.DISMISSED:
         _forget_verdict(schema, keys)
-    sets.settle([current], State.OPEN, decided_by=None, merge=None, **states.NO_APPROVAL)
+    sets.leave_runs([current], State.OPEN, decided_by=None, merge=None, **states.NO_APPROVAL)
 
 
 def _forget_verdict(schema: Schema, keys: Iterable[str]) -> None:

@@ -13,12 +13,12 @@ from crm_merge import access
 from crm_merge.conf import setting
 from crm_merge.errors import Refused, UndoRefused
 from crm_merge.logs import log_done, who
-from crm_merge.merge.error_messages import OBJECTIONS, as_refusal
+from crm_merge.merge.error_messages import EXPECTED_ERRORS, as_refusal
 from crm_merge.models import Merge, Run, RunUndo
 from crm_merge.registry import get_schema
 from crm_merge.retention.erasure import erase_records
 from crm_merge.runs import lifecycle
-from crm_merge.runs.run_undo import nudge, take_turn, undo_now
+from crm_merge.runs.run_undo import undo_now, wake_worker, work_time_slice
 from crm_merge.storage import journal, reads
 from crm_merge.storage.transactions import atomically
 from crm_merge.undo.execute import UndoResult, undo_in_transaction
@@ -51,7 +51,7 @@ def undo(
     schema, merge_ids = target.schema, [_visible_merge(target, user).pk]
     try:
         result, _later = atomically(lambda: undo_in_transaction(schema, merge_ids, user))
-    except OBJECTIONS as error:
+    except EXPECTED_ERRORS as error:
         raise as_refusal(UndoRefused, error) from error
     if refusal := result.refused.get(target.pk):
         raise refusal
@@ -73,9 +73,9 @@ def start_undo(run: Run, *, user: access.User = None) -> RunUndo:
     The same request again returns the undo that is under way.
     """
     access.require_undo_run(user, run)
-    lifecycle.end(run, Run.State.CANCELLED)
+    lifecycle.stop(run, Run.State.CANCELLED)
     with transaction.atomic():
-        lifecycle.row(run).update(touched_at=timezone.now())  # Two requests take turns here.
+        lifecycle.run_row(run).update(touched_at=timezone.now())  # Two requests take turns here.
         earlier = RunUndo.objects.filter(run=run)
         if under_way := earlier.filter(finished_at=None).first():
             return under_way
@@ -84,10 +84,10 @@ def start_undo(run: Run, *, user: access.User = None) -> RunUndo:
         earlier.delete()
         undo = RunUndo.objects.create(run=run, total=total, **lifecycle.started_by(user))
     if total <= setting("BATCH_SIZE"):
-        take_turn(undo.pk)
+        work_time_slice(undo.pk)
         undo.refresh_from_db()
     else:
-        nudge(undo)
+        wake_worker(undo)
     return undo
 
 
@@ -102,6 +102,6 @@ def erase(model: type[Model], pk: Any, *, user: access.User = None) -> int:
     pk = schema.table.pk(pk)
     with transaction.atomic():
         access.require_visible(schema, user, [pk])
-        living = journal.forwards(schema, [pk]).get(pk, pk)
+        living = journal.current_keys(schema, [pk]).get(pk, pk)
         rows = reads.rows_by_pk(schema.table, [living], lock=True)
         return erase_records(schema, [schema.table.key(living)], rows.values())

@@ -11,8 +11,8 @@ from django.utils.translation import gettext as _
 from crm_merge import access
 from crm_merge.errors import Refused
 from crm_merge.matching import store_sets
-from crm_merge.matching.config import Setup, checked_rules
-from crm_merge.matching.rule_impact import Effect, effect_of
+from crm_merge.matching.config import MatchConfig, checked_rules
+from crm_merge.matching.rule_impact import RuleImpact, impact_of
 from crm_merge.models import Confidence, MatchRuleVersion, MatchSetup
 from crm_merge.registry import get_schema
 from crm_merge.storage import transactions
@@ -26,11 +26,11 @@ MAX_NOTE = 200
 def match_rules(model: type[Model], *, user: access.User = None) -> dict[str, Any]:
     """The document in force, stored or proposed, with the settings of the check on save."""
     access.require(user, "configure")
-    setup = Setup(get_schema(model))
+    setup = MatchConfig(get_schema(model))
     return document_of(setup, setup.stored)
 
 
-def document_of(setup: Setup, saved: MatchSetup | MatchRuleVersion) -> dict[str, Any]:
+def document_of(setup: MatchConfig, saved: MatchSetup | MatchRuleVersion) -> dict[str, Any]:
     """Return saved rules as one document, with the settings of the check on save."""
     document = saved.document or setup.proposed_rules.to_dict()
     return {**document, **{name: str(getattr(saved, name)) for name in _ON_SAVE}}
@@ -47,14 +47,14 @@ def match_rule_versions(
 
 def preview_match_rules(
     model: type[Model], document: Mapping[str, Any] | None, *, user: access.User = None
-) -> Effect:
+) -> RuleImpact:
     """Work out what a scan under these rules would do to today's sets. Writes nothing."""
     access.require(user, "configure")
-    setup = Setup(get_schema(model))
+    setup = MatchConfig(get_schema(model))
     rules, _settings = _parse(setup, document)
     setup.sample_again()
     setup.use_rules(rules)
-    return effect_of(setup, store_sets.standing(setup.schema), user)
+    return impact_of(setup, store_sets.stored_sets(setup.schema), user)
 
 
 def save_match_rules(
@@ -71,14 +71,14 @@ def save_match_rules(
     that was edited, or 0 if there was none: if someone has saved since, the edit is refused.
     """
     access.require(user, "configure")
-    setup = Setup(get_schema(model))
+    setup = MatchConfig(get_schema(model))
     rules, settings = _parse(setup, document)
     return _publish(
         setup, {"document": rules and rules.to_dict(), **settings}, based_on, note, user
     )
 
 
-def _parse(setup: Setup, document: object) -> tuple[MatchRules | None, dict[str, Any]]:
+def _parse(setup: MatchConfig, document: object) -> tuple[MatchRules | None, dict[str, Any]]:
     """Return a document's checked rules and its check-on-save settings."""
     if document is None:
         return None, {}
@@ -106,10 +106,10 @@ def _choice(name: str, value: object) -> object:
 
 @transaction.atomic
 def _publish(
-    setup: Setup, values: dict[str, Any], based_on: int | None, note: str, user: access.User
+    setup: MatchConfig, values: dict[str, Any], based_on: int | None, note: str, user: access.User
 ) -> MatchRuleVersion | None:
     schema = setup.schema
-    transactions.one_at_a_time(schema.model)
+    transactions.lock_model(schema.model)
     rows = MatchSetup.objects.filter(content_type=schema.content_type)
     stored = rows.defer("statistics").get_or_create(content_type=schema.content_type)[0]
     before = {name: getattr(stored, name) for name in _VERSIONED}

@@ -45,7 +45,7 @@ def save_rules(
     schema = get_schema(model)
     name = _checked_name(name)
     with transaction.atomic():
-        transactions.one_at_a_time(schema.model)
+        transactions.lock_model(schema.model)
         rule_set = RuleSet.objects.get_or_create(content_type=schema.content_type, name=name)[0]
         _publish(rule_set, document, note, user)
         if activate:
@@ -72,7 +72,7 @@ def edit_rules(
     access.require(user, "configure")
     name = _checked_name(name)
     with transaction.atomic():
-        transactions.one_at_a_time(rule_set.schema.model)
+        transactions.lock_model(rule_set.schema.model)
         siblings = RuleSet.objects.filter(content_type_id=rule_set.content_type_id)
         if siblings.filter(name=name).exclude(pk=rule_set.pk).exists():
             taken = _("Another rule set is called “%(name)s”. Choose a different name.")
@@ -96,7 +96,7 @@ def restore_version(
     if version.rule_set is None:
         raise Refused(_("This version belongs to no rule set. Start a new one from it."))
     with transaction.atomic():
-        transactions.one_at_a_time(version.schema.model)
+        transactions.lock_model(version.schema.model)
         note = _("Restored version %(number)s") % {"number": version.number}
         stored = _fresh(version.rule_set)
         _require_confirmation(stored, version.document, stored.is_active, confirmation)
@@ -133,7 +133,7 @@ def delete_rules(rule_set: RuleSet, *, user: User = None) -> None:
     """Delete a rule set that is not in force. Its versions stay, since merges name them."""
     access.require(user, "configure")
     with transaction.atomic():
-        transactions.one_at_a_time(rule_set.schema.model)
+        transactions.lock_model(rule_set.schema.model)
         stored = _fresh(rule_set)
         if stored.is_active:
             sentence = _("These rules are in force. Switch them off before you delete them.")

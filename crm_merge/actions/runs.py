@@ -32,16 +32,16 @@ def pause_run(run: Run, *, user: access.User = None) -> Run:
     if _still_live(run).in_process:
         sentence = _("This run belongs to the program that started it, and can only be cancelled.")
         raise Refused(sentence, code="in_process")
-    lifecycle.row(run).filter(state__in=Run.ACTIVE).update(state=Run.State.PAUSED)
+    lifecycle.run_row(run).filter(state__in=Run.ACTIVE).update(state=Run.State.PAUSED)
     return _still_live(run)
 
 
 def resume_run(run: Run, *, user: access.User = None) -> Run:
     access.require(user, "merge_in_bulk")
     access.require_run(user, run)
-    paused = lifecycle.row(run).filter(state=Run.State.PAUSED)
+    paused = lifecycle.run_row(run).filter(state=Run.State.PAUSED)
     if paused.update(state=Run.State.QUEUED, touched_at=timezone.now()):
-        lifecycle.nudge(run)
+        lifecycle.wake_workers(run)
         return run
     return _still_live(run)
 
@@ -62,7 +62,7 @@ def cancel_run(run: Run, *, user: access.User = None) -> Run:
     if not may_cancel(user, run):
         access.require(user, "merge_in_bulk")
     access.require_run(user, run)
-    lifecycle.end(run, Run.State.CANCELLED)
+    lifecycle.stop(run, Run.State.CANCELLED)
     return run
 
 
@@ -122,12 +122,12 @@ def merge_many(
     )
     planner = Planner(schema, run.rule_version, user=user)
     done = 0
-    with lifecycle.attending(run):
+    with lifecycle.running_in_process(run):
         for batch in sql.chunks(waiting, setting("BATCH_SIZE")):
-            if not lifecycle.goes_on(run):
+            if not lifecycle.should_continue(run):
                 break
             if run.total - done > _WORTH_ANALYSING:
-                analyze.analyse_outgrown(schema)
+                analyze.analyze_grown_tables(schema)
             merge_groups(planner, run, batch)
             done += len(batch)
             if progress:
@@ -161,20 +161,20 @@ def merge_all(
     if background:
         with leases.holding(run) as mine:
             if mine and not run.enrolled:
-                select_sets.enrol(run)
-        lifecycle.finish(run)
+                select_sets.select_for_run(run)
+        lifecycle.finish_if_done(run)
         if run.is_live:
-            lifecycle.nudge(run)
+            lifecycle.wake_workers(run)
     else:
-        with lifecycle.attending(run):
-            worker.work(run, progress)
+        with lifecycle.running_in_process(run):
+            worker.work_to_end(run, progress)
     return run
 
 
 def start_run(schema: Schema, *, rules: Any = None, user: access.User, **options: Any) -> Run:
     """Leave even the choice of sets to a worker. The options are the run's fields."""
     run = _create_run(schema, rules, user, **options)
-    lifecycle.nudge(run)
+    lifecycle.wake_workers(run)
     return run
 
 

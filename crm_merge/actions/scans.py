@@ -6,7 +6,7 @@ from crm_merge import access
 from crm_merge.jobs import dispatch
 from crm_merge.matching import scan_job
 from crm_merge.matching.columns import nearest_schema
-from crm_merge.matching.config import Setup
+from crm_merge.matching.config import MatchConfig
 from crm_merge.matching.on_save import Match, find_matches
 from crm_merge.matching.scan_job import (
     Progress,
@@ -50,4 +50,4 @@ def find_duplicates(
 
     Only records that the user may see are returned, and none that was told apart from it.
     """
-    return find_matches(Setup(nearest_schema(type(record))), record, confidence, user)
+    return find_matches(MatchConfig(nearest_schema(type(record))), record, confidence, user)

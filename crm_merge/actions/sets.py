@@ -58,7 +58,7 @@ def dismiss_locked(schema: Schema, locked: Sequence[DuplicateSet], user: access.
     keys = states.member_keys(found.pk for found in locked)
     verdicts = [[[schema.table.pk(key)] for key in sorted(own)] for own in keys.values()]
     dismissals.record(schema, Separation.Kind.DISMISSED, verdicts)
-    settle(locked, State.DISMISSED, decided_by=user)
+    leave_runs(locked, State.DISMISSED, decided_by=user)
 
 
 def lock_waiting(
@@ -67,14 +67,14 @@ def lock_waiting(
     """The set and its keys, if it is live and has the records that were shown."""
     current = states.lock(duplicate_set, user)
     if not current.is_live:
-        raise states.not_waiting(current)
+        raise states.already_decided(current)
     keys = states.member_keys([current.pk])[current.pk]
     if shown is not None and keys != set(shown):
         raise MergeRefused(_("The set's records have changed. Review it again."), code="stale")
     return current, keys
 
 
-def settle(locked: Sequence[DuplicateSet], state: str, **values: Any) -> None:
+def leave_runs(locked: Sequence[DuplicateSet], state: str, **values: Any) -> None:
     """Change sets by a person's decision, taking them out of any run that they wait in.
 
     A worker that has claimed one finds its lease gone, and leaves it.
@@ -82,7 +82,7 @@ def settle(locked: Sequence[DuplicateSet], state: str, **values: Any) -> None:
     states.change([found.pk for found in locked], state, run=None, **values)
     waited = {found.run_id for found in locked if found.state in lifecycle.WAITING}
     for run in Run.objects.filter(pk__in=waited, state__in=Run.ACTIVE):
-        lifecycle.finish(run)
+        lifecycle.finish_if_done(run)
 
 
 def approve(
@@ -99,7 +99,7 @@ def approve(
     with transaction.atomic():
         current = states.lock(duplicate_set, user)
         if not current.is_live:
-            raise states.not_waiting(current)
+            raise states.already_decided(current)
         plan = merges.preview_set(
             current, survivor=survivor, overrides=overrides, collisions=collisions, user=user
         )

@@ -17,10 +17,10 @@ from crm_merge import access, actions
 from crm_merge.actions import match_rules
 from crm_merge.admin.base import ListAdmin
 from crm_merge.admin.matching_changes import differences, effect_context
-from crm_merge.admin.matching_forms import Editor
+from crm_merge.admin.matching_forms import MatchRulesForms
 from crm_merge.admin.sites import register
 from crm_merge.errors import Refused
-from crm_merge.matching.config import Setup
+from crm_merge.matching.config import MatchConfig
 from crm_merge.models import MatchRuleVersion, MatchSetup, Scan
 from crm_merge.registry import content_types, schemas
 from crm_merge.schema.schema import Schema
@@ -56,7 +56,7 @@ def _version(schema: Schema, number: int | None) -> MatchRuleVersion | None:
 
 
 def _changes(
-    setup: Setup, old: MatchRuleVersion | None, new: MatchRuleVersion | MatchSetup
+    setup: MatchConfig, old: MatchRuleVersion | None, new: MatchRuleVersion | MatchSetup
 ) -> list[dict[str, str]]:
     """List the differences between two versions. Before the first come the defaults."""
     before, after = (match_rules.document_of(setup, v) for v in (old or MatchSetup(), new))
@@ -92,7 +92,7 @@ class MatchRulesAdmin(_ConfigureAdmin):
         return self._page(request, "models", title=_("Match rules"), rows=rows, scanning=scanning)
 
     def _summary(self, schema: Schema) -> dict[str, Any]:
-        setup = Setup(schema)
+        setup = MatchConfig(schema)
         scan = Scan.objects.filter(content_type=schema.content_type).order_by("pk").last()
         row = {"name": _name(schema), "label": schema.table.label, "stored": setup.stored}
         try:
@@ -105,11 +105,11 @@ class MatchRulesAdmin(_ConfigureAdmin):
     def rules_view(self, request: HttpRequest, label: str) -> HttpResponse:
         access.require(request.user, "configure")
         schema = _schema(label)
-        setup = Setup(schema)
+        setup = MatchConfig(schema)
         data = request.POST if request.method == "POST" else None
         restoring = None if data else _version(schema, _number(request.GET.get("version")))
         shown = match_rules.document_of(setup, restoring or setup.stored)
-        editor, context = Editor(shown, setup.columns, data), {}
+        editor, context = MatchRulesForms(shown, setup.columns, data), {}
         based_on = _number(data.get("based_on")) if data else None
         if restoring:
             note = _("Restored version %(number)s") % {"number": restoring.number}
@@ -131,7 +131,7 @@ class MatchRulesAdmin(_ConfigureAdmin):
         except Refused as refusal:
             if refusal.code == "edited_meanwhile":
                 # Show what the other person changed. Saving again then replaces it knowingly.
-                setup = Setup(schema)
+                setup = MatchConfig(schema)
                 theirs = _changes(setup, _version(schema, based_on), setup.stored)
                 context, based_on = {"conflict": str(refusal), "theirs": theirs}, None
             elif data:
@@ -160,7 +160,7 @@ class MatchRulesAdmin(_ConfigureAdmin):
     def versions_view(self, request: HttpRequest, label: str) -> HttpResponse:
         access.require(request.user, "configure")
         schema = _schema(label)
-        setup, versions = Setup(schema), match_rules.match_rule_versions(schema.model)
+        setup, versions = MatchConfig(schema), match_rules.match_rule_versions(schema.model)
         page = Paginator(versions, _VERSIONS_PER_PAGE).get_page(request.GET.get("page"))
         older = versions.filter(number__in=[version.number - 1 for version in page])
         by_number = {version.number: version for version in older}

@@ -8,8 +8,8 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from crm_merge import access
-from crm_merge.matching.rescore import Found
-from crm_merge.matching.rule_impact import Effect, Outcome, SetChange
+from crm_merge.matching.rescore import ScoredSet
+from crm_merge.matching.rule_impact import RuleImpact, SetChange, SetOutcome
 from crm_merge.models import Confidence, MatchSetup
 from crm_merge.queries import record_names
 from crm_merge.schema.columns import Column
@@ -18,11 +18,11 @@ from merge_rules.matching import KINDS, MUSTS
 
 _EXAMPLES = 5
 _OUTCOMES = {
-    Outcome.NEW: gettext_lazy("New sets"),
-    Outcome.STRONGER: gettext_lazy("Sets that become more certain"),
-    Outcome.REGROUPED: gettext_lazy("Sets that gain or lose records"),
-    Outcome.WEAKER: gettext_lazy("Sets that become less certain"),
-    Outcome.CLOSED: gettext_lazy("Sets that are closed"),
+    SetOutcome.NEW: gettext_lazy("New sets"),
+    SetOutcome.STRONGER: gettext_lazy("Sets that become more certain"),
+    SetOutcome.REGROUPED: gettext_lazy("Sets that gain or lose records"),
+    SetOutcome.WEAKER: gettext_lazy("Sets that become less certain"),
+    SetOutcome.CLOSED: gettext_lazy("Sets that are closed"),
 }
 
 
@@ -71,7 +71,7 @@ def _number(value: float) -> str:
     return number_format(f"{value:g}")
 
 
-def effect_context(schema: Schema, effect: Effect, user: access.User) -> dict[str, Any]:
+def effect_context(schema: Schema, effect: RuleImpact, user: access.User) -> dict[str, Any]:
     """Return the effect for its template: counts, and examples if the user may review sets."""
     most = _EXAMPLES if any(access.allowed(user, name) for name in access.SEE_SETS) else 0
     examples = {o: effect.changes[o][:most] for o in _OUTCOMES if effect.count(o)}
@@ -91,7 +91,7 @@ def effect_context(schema: Schema, effect: Effect, user: access.User) -> dict[st
         "total": effect.total,
         "judged": effect.judged,
         "complete": effect.complete,
-        "same": effect.count(Outcome.SAME),
+        "same": effect.count(SetOutcome.SAME),
         "groups": [
             {"label": _OUTCOMES[o], "count": effect.count(o), "examples": list(map(example, own))}
             for o, own in examples.items()
@@ -103,6 +103,6 @@ def _keys(change: SetChange) -> list[str]:
     return sorted((change.before or change.after[0]).keys)[:_EXAMPLES]
 
 
-def _rating(found: Found) -> str:
+def _rating(found: ScoredSet) -> str:
     values = {"confidence": Confidence(found.confidence).label, "size": len(found.keys)}
     return _("%(confidence)s, %(size)d records") % values

@@ -95,7 +95,7 @@ class _Rows(forms.BaseFormSet):  # type: ignore[type-arg]
             field.widget.attrs["aria-label"] = field.label
 
 
-class Editor:
+class MatchRulesForms:
     """The three parts of the page, between a document and posted data."""
 
     def __init__(

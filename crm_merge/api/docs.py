@@ -21,7 +21,7 @@ from crm_merge.api.endpoint import Endpoint, operation
 ASSETS = ("swagger-ui-bundle.js", "swagger-ui.css")
 
 
-class Schema(Endpoint):
+class SchemaView(Endpoint):
     routes: tuple[Any, ...] = ()
 
     @operation("schema", needs=())

@@ -165,7 +165,7 @@ def _undo_effects(plan: UndoPlan) -> dict[str, Any]:
     }
 
 
-class Preview(Endpoint):
+class PreviewMerge(Endpoint):
     @operation(
         "preview_merge",
         needs=SEE_SETS,
@@ -233,7 +233,7 @@ class OneMerge(Endpoint):
         return in_detail(find(access.visible_merges(self.user), id))
 
 
-class Undo(Endpoint):
+class UndoMerge(Endpoint):
     @operation("preview_undo", needs=("undo",), returns=UndoPlanSerializer)
     def get(self, id: int) -> Any:
         """Preview the undo of a merge"""
@@ -254,7 +254,7 @@ class Undo(Endpoint):
 
 urlpatterns = [
     path("merges/", Merges.as_view(), name="merges"),
-    path("merges/preview/", Preview.as_view(), name="preview"),
+    path("merges/preview/", PreviewMerge.as_view(), name="preview"),
     path("merges/<int:id>/", OneMerge.as_view(), name="merge"),
-    path("merges/<int:id>/undo/", Undo.as_view(), name="undo"),
+    path("merges/<int:id>/undo/", UndoMerge.as_view(), name="undo"),
 ]

@@ -235,7 +235,9 @@ def _collisions(plan: Plan, user: access.User) -> list[dict[str, Any]]:
     pks: dict[Table, set[Any]] = {}
     for _relation, table, rows, _kept in found:
         pks.setdefault(table, set()).update(map(table.pk_of, rows))
-    seen = {t: reads.present(record_names.seen(t.model, user), own) for t, own in pks.items()}
+    seen = {
+        t: reads.present(record_names.visible_rows(t.model, user), own) for t, own in pks.items()
+    }
 
     def side(table: Table, row: Row, rows: Sequence[Row], kept: Row | None) -> dict[str, Any]:
         pk = table.pk_of(row)

@@ -186,7 +186,7 @@ class Versions(Endpoint):
         return self.page(_find(id).versions.select_related("created_by"), newest_first=True)
 
 
-class MatchRules(Endpoint):
+class MatchRulesView(Endpoint):
     def _model(self, label: str) -> Any:
         if schema := schema_labelled(label):
             return schema.model
@@ -233,5 +233,5 @@ urlpatterns = [
     path("rule-sets/", RuleSets.as_view(), name="rule_sets"),
     path("rule-sets/<int:id>/", OneRuleSet.as_view(), name="rule_set"),
     path("rule-sets/<int:id>/versions/", Versions.as_view(), name="rule_versions"),
-    path("match-rules/<str:model>/", MatchRules.as_view(), name="match_rules"),
+    path("match-rules/<str:model>/", MatchRulesView.as_view(), name="match_rules"),
 ]

@@ -288,7 +288,7 @@ class Retry(RunEndpoint):
         return self.steer(actions.retry_run, id)
 
 
-class Undo(RunEndpoint):
+class UndoRun(RunEndpoint):
     @operation("get_run_undo", needs=SEE_RUNS, returns=RunUndoSerializer)
     def get(self, id: int) -> Any:
         """Follow the undo of a run"""
@@ -324,6 +324,6 @@ urlpatterns = [
     path("runs/<int:id>/resume/", Resume.as_view(), name="resume_run"),
     path("runs/<int:id>/cancel/", Cancel.as_view(), name="cancel_run"),
     path("runs/<int:id>/retry/", Retry.as_view(), name="retry_run"),
-    path("runs/<int:id>/undo/", Undo.as_view(), name="undo_run"),
+    path("runs/<int:id>/undo/", UndoRun.as_view(), name="undo_run"),
     path("runs/<int:id>/undo/refusals/", UndoRefusals.as_view(), name="run_undo_refusals"),
 ]

@@ -194,7 +194,7 @@ class OneSet(SetEndpoint):
         return found
 
 
-class Preview(SetEndpoint):
+class PreviewSet(SetEndpoint):
     @operation(
         "preview_set",
         needs=SEE_SETS,
@@ -213,7 +213,7 @@ class Preview(SetEndpoint):
 _DECIDING: dict[str, Any] = {"needs": ("merge",), "body": plans.ApprovalSerializer, "fails": (409,)}
 
 
-class Merge(SetEndpoint):
+class MergeSet(SetEndpoint):
     @operation("merge_set", returns=MergeDetailSerializer, **_DECIDING)
     def post(self, id: int) -> Any:
         """Merge a set now
@@ -241,7 +241,7 @@ class Enqueue(SetEndpoint):
         run = self.decide(actions.queue, id)
         # A bulk run that has merged the set already may be one that this user cannot see.
         if not access.visible_runs(self.user).filter(pk=run.pk).exists():
-            raise states.not_waiting(self.find(id))
+            raise states.already_decided(self.find(id))
         return with_worker(run)
 
 
@@ -281,8 +281,8 @@ class Reopen(SetEndpoint):
 urlpatterns = [
     path("sets/", Sets.as_view(), name="sets"),
     path("sets/<int:id>/", OneSet.as_view(), name="set"),
-    path("sets/<int:id>/preview/", Preview.as_view(), name="preview_set"),
-    path("sets/<int:id>/merge/", Merge.as_view(), name="merge_set"),
+    path("sets/<int:id>/preview/", PreviewSet.as_view(), name="preview_set"),
+    path("sets/<int:id>/merge/", MergeSet.as_view(), name="merge_set"),
     path("sets/<int:id>/approve/", Approve.as_view(), name="approve_set"),
     path("sets/<int:id>/queue/", Enqueue.as_view(), name="queue_set"),
     path("sets/<int:id>/split/", Split.as_view(), name="split_set"),

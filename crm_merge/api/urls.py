@@ -17,7 +17,7 @@ _OURS = "|".join(sorted({str(route.pattern).partition("/")[0] for route in route
 
 urlpatterns = [
     *routes,
-    path("schema/", docs.Schema.as_view(routes=routes), name="schema"),
+    path("schema/", docs.SchemaView.as_view(routes=routes), name="schema"),
     path("docs/", docs.page, name="docs"),
     path("docs/<str:name>", docs.asset, name="docs_asset"),
     re_path(rf"^(?:{_OURS})(?:/|$)", NoRoute.as_view(), name="no_route"),

@@ -172,7 +172,7 @@ class Contacts(ContactEndpoint):
         exact = {"external_id": "external_id", "source": "source"}
         contacts = self.filtered(Contact.objects.all(), **exact, since="updated_at__gte")
         if text := self.asked.get("q"):
-            contacts = contacts.filter(record_names.called(Contact, text))
+            contacts = contacts.filter(record_names.name_filter(Contact, text))
         if email := self.asked.get("email"):
             contacts = contacts.filter(Q(email__iexact=email) | Q(other_email__iexact=email))
         return self.page(contacts)

@@ -18,8 +18,8 @@ from crm_merge.contacts.importing.results import (
     ON_ERROR,
     PROBLEMS_SHOWN,
     ImportRefused,
+    ImportSummary,
     Options,
-    Summary,
     some_of,
 )
 from crm_merge.contacts.importing.table import HEADER_WITHIN
@@ -40,7 +40,7 @@ def add_file_options(parser: ArgumentParser) -> None:
     add("--on-error", choices=ON_ERROR, help="store nothing, skip bad rows, or keep cells as text")
 
 
-class Import(Subcommand):
+class ImportCommand(Subcommand):
     help = "Add or update the contacts in a file: all of them, or none if a row is bad."
 
     @classmethod
@@ -75,7 +75,7 @@ class Import(Subcommand):
         mapping = {c.label: c.target for c in ColumnMap(table.headers, options).columns}
         self.say(json.dumps(mapping, indent=2, ensure_ascii=False))
 
-    def _report(self, summary: Summary) -> None:
+    def _report(self, summary: ImportSummary) -> None:
         self.say(f"Imported {counted(summary.created, 'contact')} (source: {summary.source}).")
         if summary.opted_out:
             self.say(f"Opted out of email or calls: {summary.opted_out:,}.")
@@ -98,12 +98,12 @@ class Import(Subcommand):
             for problem in summary.problems[:PROBLEMS_SHOWN]:
                 self.say(f"  {problem}")
 
-    def _report_rules(self, summary: Summary) -> None:
+    def _report_rules(self, summary: ImportSummary) -> None:
         accepts = self.options.accept_rules
         if not (rules := proposed_rules.waiting() if accepts else summary.proposed_rules):
             return
         if accepts:
-            proposed_rules.settle()
+            proposed_rules.accept_or_decline()
             self.say(f"Added {counted(len(rules), 'merge rule')} for the custom fields:")
         else:
             self.say(

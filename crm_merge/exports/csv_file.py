@@ -8,7 +8,7 @@ from typing import Any
 
 from crm_merge.exports.cells import as_text
 from crm_merge.exports.formulas import guard
-from crm_merge.exports.sheet import Sheet
+from crm_merge.exports.sheet import ExportTable
 
 #: Without it, Excel reads a file in the computer's own code page.
 BYTE_ORDER_MARK = "\ufeff"
@@ -27,7 +27,7 @@ def lines(rows: Iterable[Sequence[Any]], *, raw: bool = False) -> Iterator[str]:
         yield writer.writerow(map(cell, row))
 
 
-def sheet_lines(sheet: Sheet, *, raw: bool = False) -> Iterator[str]:
+def sheet_lines(sheet: ExportTable, *, raw: bool = False) -> Iterator[str]:
     return lines(chain([sheet.header], sheet.rows), raw=raw or sheet.for_loader)
 
 

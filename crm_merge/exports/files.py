@@ -5,11 +5,11 @@ import os
 from pathlib import Path
 
 from crm_merge.exports.csv_file import sheet_lines
-from crm_merge.exports.sheet import Sheet
+from crm_merge.exports.sheet import ExportTable
 from crm_merge.exports.xlsx_file import write_xlsx
 
 
-def save(path: Path, sheet: Sheet, *, raw: bool = False) -> int:
+def save(path: Path, sheet: ExportTable, *, raw: bool = False) -> int:
     """Write the file and count its rows. A failure leaves any earlier file as it was."""
     suffix = path.suffix.lower()
     if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
@@ -26,7 +26,7 @@ def save(path: Path, sheet: Sheet, *, raw: bool = False) -> int:
     return written
 
 
-def _write(path: Path, suffix: str, sheet: Sheet, raw: bool) -> int:
+def _write(path: Path, suffix: str, sheet: ExportTable, raw: bool) -> int:
     if suffix == ".xlsx":
         with path.open("wb") as workbook:
             return write_xlsx(workbook, sheet)

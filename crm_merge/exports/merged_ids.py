@@ -7,7 +7,7 @@ from crm_merge import access
 from crm_merge.access import User
 from crm_merge.exports import record_rows
 from crm_merge.exports.record_rows import BATCH, external_id
-from crm_merge.exports.sheet import Rows, Sheet
+from crm_merge.exports.sheet import ExportTable, Rows
 from crm_merge.models import Merge, MergedRecord
 from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.schema import Schema
@@ -21,7 +21,7 @@ Recall: TypeAlias = Callable[[Collection[Any]], Mapping[str, Record]]
 
 def old_ids(
     schema: Schema, user: User, *, recall: Recall | None = None, also: tuple[str, ...] = ()
-) -> Sheet:
+) -> ExportTable:
     """Each record that was merged away, and the living record that it is part of today.
 
     `also` names more fields to give for both, where an external id alone is not unique.
@@ -55,7 +55,7 @@ def old_ids(
         *(f"{side}_{name}" for name in also for side in ("old", "surviving")),
     ]
     total = MergedRecord.objects.filter(merge__in=standing).count()
-    return Sheet(header=header, rows=rows(), total=total)
+    return ExportTable(header=header, rows=rows(), total=total)
 
 
 def _losers(layout: Layout, merge: Merge) -> dict[str, Record]:

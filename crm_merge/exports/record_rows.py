@@ -5,7 +5,7 @@ from typing import Any
 
 from crm_merge import access
 from crm_merge.access import User
-from crm_merge.exports.sheet import Rows, Sheet
+from crm_merge.exports.sheet import ExportTable, Rows
 from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import journal, reads
@@ -18,7 +18,7 @@ BATCH = 500
 EXTERNAL_ID = "external_id"
 
 
-def records(schema: Schema, user: User) -> Sheet:
+def records(schema: Schema, user: User) -> ExportTable:
     """Each record, with a column for every field and custom field."""
     layout = whole_layout(schema, user)
     names = ["id", *stored_columns(layout)]
@@ -28,13 +28,15 @@ def records(schema: Schema, user: User) -> Sheet:
         for pks in chunks(keys.distinct(), BATCH):
             found = read(layout, pks)
             # A model that only flags its deleted rows still has the records that were merged away.
-            merged_away = journal.lingering_among(schema, found)
+            merged_away = journal.soft_deleted_among(schema, found)
             for key, record in found.items():
                 if key not in merged_away:
                     yield [record.get(name) for name in names]
 
-    lingering = journal.lingering(schema).filter(access.key_among(schema, keys, "key"))
-    return Sheet(header=names, rows=rows(), total=keys.distinct().count() - lingering.count())
+    soft_deleted = journal.soft_deleted(schema).filter(access.key_among(schema, keys, "key"))
+    return ExportTable(
+        header=names, rows=rows(), total=keys.distinct().count() - soft_deleted.count()
+    )
 
 
 def whole_layout(schema: Schema, user: User) -> Layout:

@@ -9,7 +9,7 @@ from crm_merge.errors import MergeRefused
 from crm_merge.exports import record_rows
 from crm_merge.exports.cells import as_text
 from crm_merge.exports.record_rows import BATCH, EXTERNAL_ID, external_id
-from crm_merge.exports.sheet import Rows, Sheet
+from crm_merge.exports.sheet import ExportTable, Rows
 from crm_merge.merge.plan import Plan
 from crm_merge.merge.plan_sets import preview_sets
 from crm_merge.models import DuplicateSet, Member
@@ -25,7 +25,7 @@ _OWN = [
 ]
 
 
-def members(schema: Schema, user: User) -> Sheet:
+def members(schema: Schema, user: User) -> ExportTable:
     """Each member of the sets that are still to be settled. The survivor's row has the result."""
     layout = record_rows.whole_layout(schema, user)
     names = [name for name in record_rows.stored_columns(layout) if name != EXTERNAL_ID]
@@ -46,7 +46,7 @@ def members(schema: Schema, user: User) -> Sheet:
 
     results = [f"result_{name}" for name in names]
     taken = {*_OWN, *results}
-    return Sheet(
+    return ExportTable(
         header=[*_OWN, *(f"record_{name}" if name in taken else name for name in names), *results],
         rows=rows(),
         total=Member.objects.filter(duplicate_set__in=live).count(),

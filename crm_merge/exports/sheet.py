@@ -19,7 +19,7 @@ class ExportRefused(Refused):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Sheet:
+class ExportTable:
     """A header, and rows of typed values that are read when they are asked for."""
 
     header: list[str]
@@ -49,11 +49,11 @@ class Export:
     label: "StrOrPromise"
     description: "StrOrPromise"
     #: Called with the schema, the user and the value of each option, which may be empty.
-    make: Callable[..., Sheet]
+    make: Callable[..., ExportTable]
     options: tuple[Option, ...] = ()
     #: The label of the one model that it is for, if it is not for all.
     model: str = ""
 
-    def sheet(self, schema: Schema, user: access.User = None, **given: str) -> Sheet:
+    def sheet(self, schema: Schema, user: access.User = None, **given: str) -> ExportTable:
         access.require(user, "export")
         return self.make(schema, user, *(given.get(option.name, "") for option in self.options))

@@ -9,7 +9,7 @@ from xlsxwriter import Workbook  # type: ignore[import-untyped]
 from xlsxwriter.exceptions import FileCreateError  # type: ignore[import-untyped]
 
 from crm_merge.exports.cells import as_text
-from crm_merge.exports.sheet import ExportRefused, Sheet
+from crm_merge.exports.sheet import ExportRefused, ExportTable
 
 #: Excel's limits. The header takes a row, and an emoji counts as two characters.
 MAX_ROWS = 1_048_575
@@ -17,7 +17,7 @@ MAX_COLUMNS = 16_384
 MAX_CELL = 32_767
 
 
-def write_xlsx(file: IO[bytes], sheet: Sheet) -> int:
+def write_xlsx(file: IO[bytes], sheet: ExportTable) -> int:
     """Write the workbook and count its rows, or refuse where Excel would lose something."""
     _check_size(sheet.total, len(sheet.header))
     with TemporaryDirectory() as folder:
@@ -32,7 +32,7 @@ def write_xlsx(file: IO[bytes], sheet: Sheet) -> int:
     return written
 
 
-def _fill(book: Any, page: Any, sheet: Sheet) -> int:
+def _fill(book: Any, page: Any, sheet: ExportTable) -> int:
     # The text format keeps a cell from turning into a number or a formula when it is edited.
     plain = book.add_format({"num_format": "@"})
     bold = book.add_format({"num_format": "@", "bold": True})

@@ -98,13 +98,13 @@ def _guard_updates(model: Any) -> None:
             return write(rows, values)
         found = _schemas_for(rows.model)
         # A row that was only flagged is still there to update, so the update must be undone.
-        may_linger = any(hooks.overrides_delete(schema.table) for schema in found)
-        with transaction.atomic(using=rows.db) if may_linger else nullcontext():
+        may_be_soft_deleted = any(hooks.overrides_delete(schema.table) for schema in found)
+        with transaction.atomic(using=rows.db) if may_be_soft_deleted else nullcontext():
             if only is None and using == DEFAULT_DB_ALIAS and _READ_AT in vars(self._state):
                 updated = _write_around_merges(found, self, rows, values, write)
             else:
                 updated = write(rows, values)
-            if may_linger or not updated:
+            if may_be_soft_deleted or not updated:
                 _refuse_if_merged_away(found, self, updated)
         return updated
 
@@ -176,7 +176,7 @@ def _schemas_for(model: type[Model]) -> list[Schema]:
 
 def _refuse_if_merged_away(found: list[Schema], instance: Model, updated: Any) -> None:
     for schema in found:
-        records = journal.lingering(schema) if updated else journal.merged_away(schema)
+        records = journal.soft_deleted(schema) if updated else journal.merged_away(schema)
         if (
             record := records.filter(key=schema.table.key(instance.pk))
             .select_related("merge")

@@ -39,7 +39,7 @@ def checked_rules(schema: Schema, document: object, columns: dict[str, Column]) 
     return rules
 
 
-class Setup:
+class MatchConfig:
     """Read once for each piece of work, so that the work sees one state of the rules."""
 
     def __init__(self, schema: Schema) -> None:

@@ -9,9 +9,9 @@ from django.utils.translation import gettext
 
 from crm_merge import access
 from crm_merge.errors import Refused
-from crm_merge.matching.config import Setup
+from crm_merge.matching.config import MatchConfig
 from crm_merge.matching.hidden_links import as_seen_by
-from crm_merge.matching.records import Rows
+from crm_merge.matching.records import MatchRecords
 from crm_merge.matching.rescore import shown_score
 from crm_merge.schema.columns import Column
 from crm_merge.schema.schema import Schema
@@ -30,7 +30,7 @@ _NAME_PARTS = ("first_name", "middle_name", "last_name")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Reason:
+class FieldReason:
     """One comparison, such as "First name", "a nickname or short form", 4.8 points."""
 
     label: str
@@ -44,24 +44,26 @@ class Reason:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Link:
+class PairExplanation:
     """Two records, by primary key, and how they compare. `confidence` is None for no match."""
 
     left: Any
     right: Any
     score: float
     confidence: str | None
-    reasons: tuple[Reason, ...]
+    reasons: tuple[FieldReason, ...]
     notes: tuple[str, ...]
 
 
-def explain(schema: Schema, pks: Collection[Any], user: access.User = None) -> list[Link]:
+def explain(
+    schema: Schema, pks: Collection[Any], user: access.User = None
+) -> list[PairExplanation]:
     """Return the best pairs that connect these records, strongest first.
 
     The caller checks that the user may see the records themselves. The list is empty if the model
     has no usable match rules.
     """
-    setup = Setup(schema)
+    setup = MatchConfig(schema)
     rows = _read(setup, schema.table.keys(pks))
     if not rows:
         return []
@@ -76,7 +78,7 @@ def explain(schema: Schema, pks: Collection[Any], user: access.User = None) -> l
     if (seen := as_seen_by(user, setup, rows)) != rows:
         told = explain_pairs(Table(setup.rules, seen.values()), setup.statistics, links)
     return [
-        Link(
+        PairExplanation(
             left=found[a],
             right=found[b],
             score=shown_score(judged[at].score, judged[at].confidence, setup.rules.thresholds),
@@ -88,16 +90,16 @@ def explain(schema: Schema, pks: Collection[Any], user: access.User = None) -> l
     ]
 
 
-def _read(setup: Setup, keys: Iterable[str]) -> dict[str, Row]:
+def _read(setup: MatchConfig, keys: Iterable[str]) -> dict[str, Row]:
     try:
-        return Rows(setup).read(keys) if setup.rules.field_names else {}
+        return MatchRecords(setup).read(keys) if setup.rules.field_names else {}
     except Refused:
         return {}
 
 
-def reasons_of(explanation: Explanation, columns: Mapping[str, Column]) -> tuple[Reason, ...]:
+def reasons_of(explanation: Explanation, columns: Mapping[str, Column]) -> tuple[FieldReason, ...]:
     return tuple(
-        Reason(
+        FieldReason(
             label=_label(item, columns),
             description=gettext(item.description),
             points=item.points,

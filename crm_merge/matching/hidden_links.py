@@ -7,14 +7,14 @@ from django.db.models import Model
 
 from crm_merge import access
 from crm_merge.matching.columns import LinkedColumn, registrations_of
-from crm_merge.matching.config import Setup
+from crm_merge.matching.config import MatchConfig
 from crm_merge.storage import reads
 from merge_rules.matching import Row
 
 
 def as_seen_by(
     user: access.User,
-    setup: Setup,
+    setup: MatchConfig,
     rows: Mapping[str, Row],
     unsaved: Mapping[str, Model] | None = None,
 ) -> dict[str, Row]:

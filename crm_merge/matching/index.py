@@ -15,8 +15,8 @@ from crm_merge import signals
 from crm_merge.errors import Refused
 from crm_merge.matching import encrypted_fields
 from crm_merge.matching.columns import LinkedColumn, registrations_of
-from crm_merge.matching.config import Setup
-from crm_merge.matching.records import Rows
+from crm_merge.matching.config import MatchConfig
+from crm_merge.matching.records import MatchRecords
 from crm_merge.models import MatchSetup
 from crm_merge.registry import get_schema
 from crm_merge.schema.schema import Schema
@@ -25,7 +25,7 @@ from crm_merge.storage.match_keys import Integers
 from merge_rules.matching import MAX_BLOCK, Table, stored_keys
 
 
-def key_values(setup: Setup, table: Table) -> Integers:
+def key_values(setup: MatchConfig, table: Table) -> Integers:
     """A row of match keys for each record. Models share the key table, but never a value."""
     values = stored_keys(table)
     np.bitwise_xor(values, setup.schema.content_type.pk, out=values, where=values != 0)
@@ -43,9 +43,9 @@ def neighbours(schema: Schema, values: Integers) -> Counter[str]:
     return Counter(closeness)
 
 
-def file_record(setup: Setup, key: str) -> None:
+def index_record(setup: MatchConfig, key: str) -> None:
     """File one record as it is in the database, so that a check finds it before the next scan."""
-    schema, reader = setup.schema, Rows(setup)
+    schema, reader = setup.schema, MatchRecords(setup)
     if not (rows := reader.read([key])):
         return
     digests = reader.digests(rows, scanned=False)
@@ -63,12 +63,12 @@ def _file_saved(sender: type[Model], instance: Model, raw: bool, using: str, **k
     if raw or using != DEFAULT_DB_ALIAS or signals.merge_in_progress():
         return
     for schema in registrations_of(sender):
-        setup = Setup(schema)
+        setup = MatchConfig(schema)
         # Rules that name a missing field stop scans and checks, with a message, but never a save.
         with suppress(Refused):
             checked = setup.stored.on_save != MatchSetup.OnSave.OFF
             if checked and _touches(setup, kwargs["update_fields"]):
-                file_record(setup, key_of(schema, instance))
+                index_record(setup, key_of(schema, instance))
 
 
 def key_of(schema: Schema, record: Model) -> str:
@@ -77,7 +77,7 @@ def key_of(schema: Schema, record: Model) -> str:
     return table.key(table.pk_of({name: getattr(record, name) for name in table.pk_names}))
 
 
-def _touches(setup: Setup, saved: Iterable[str] | None) -> bool:
+def _touches(setup: MatchConfig, saved: Iterable[str] | None) -> bool:
     columns = [setup.columns[name] for name in setup.rules.field_names]
     names = {name for column in columns for name in (column.name, column.source)}
     links = [column.link for column in columns if isinstance(column, LinkedColumn)]

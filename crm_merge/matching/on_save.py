@@ -13,9 +13,9 @@ from crm_merge import access
 from crm_merge.errors import Refused
 from crm_merge.matching import hidden_links, index, rescore, store_sets, unindexed
 from crm_merge.matching.columns import nearest_schema
-from crm_merge.matching.config import Setup
-from crm_merge.matching.explanations import Reason, notes_of, reasons_of
-from crm_merge.matching.records import Rows
+from crm_merge.matching.config import MatchConfig
+from crm_merge.matching.explanations import FieldReason, notes_of, reasons_of
+from crm_merge.matching.records import MatchRecords
 from crm_merge.models import Confidence, DuplicateSet, MatchSetup, Separation
 from crm_merge.schema.schema import Schema
 from crm_merge.sets import dismissals, states
@@ -46,18 +46,18 @@ class Match:
     confidence: str
     #: One sentence: what agreed, and what keeps the match from certain.
     reason: str
-    reasons: tuple[Reason, ...]
+    reasons: tuple[FieldReason, ...]
     notes: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Objection:
+class DuplicateWarning:
     matches: list[Match]
     #: Otherwise the user may save anyway.
     blocks: bool
 
 
-def check_on_save(record: Model, *, user: access.User) -> Objection | None:
+def check_on_save(record: Model, *, user: access.User) -> DuplicateWarning | None:
     """What stands in the way of saving this record, under its model's setting.
 
     An edit answers only for the matches that it brings about, so a known duplicate stays editable.
@@ -73,12 +73,12 @@ def check_on_save(record: Model, *, user: access.User) -> Objection | None:
             known = {match.record.pk for match in find_matches(setup, stored, confidence, user)}
             matches = [match for match in matches if match.record.pk not in known]
     blocks = setup.stored.on_save == MatchSetup.OnSave.BLOCK
-    return Objection(matches=matches, blocks=blocks) if matches else None
+    return DuplicateWarning(matches=matches, blocks=blocks) if matches else None
 
 
-def _usable_setup(record: Model) -> Setup | None:
+def _usable_setup(record: Model) -> MatchConfig | None:
     """None if the check is off. Broken rules are logged: they must not stop people's work."""
-    setup = Setup(nearest_schema(type(record)))
+    setup = MatchConfig(nearest_schema(type(record)))
     try:
         usable = setup.stored.on_save != MatchSetup.OnSave.OFF and setup.rules.field_names
     except Refused as error:
@@ -87,12 +87,14 @@ def _usable_setup(record: Model) -> Setup | None:
     return setup if usable else None
 
 
-def find_matches(setup: Setup, record: Model, confidence: str, user: access.User) -> list[Match]:
+def find_matches(
+    setup: MatchConfig, record: Model, confidence: str, user: access.User
+) -> list[Match]:
     schema, accepted = setup.schema, Confidence.at_least(confidence)
     if not _may_see_any(schema, user):
         return []
     own = None if record._state.adding else index.key_of(schema, record)
-    row = Rows(setup).of_instance(record)
+    row = MatchRecords(setup).of_instance(record)
     rows = _candidates(setup, row)
     explained = {
         schema.table.pk(key): explanation
@@ -123,7 +125,7 @@ def _may_see_any(schema: Schema, user: access.User) -> bool:
     return access.allowed(user, "review") or any(map(user.has_perm, names))
 
 
-def _match(setup: Setup, record: Model, judged: Explanation, told: Explanation) -> Match:
+def _match(setup: MatchConfig, record: Model, judged: Explanation, told: Explanation) -> Match:
     """`told` is the comparison without the linked records that the user may not see."""
     return Match(
         record=record,
@@ -135,7 +137,7 @@ def _match(setup: Setup, record: Model, judged: Explanation, told: Explanation) 
     )
 
 
-def _compare(setup: Setup, rows: list[Row], *, matches_only: bool) -> dict[int, Explanation]:
+def _compare(setup: MatchConfig, rows: list[Row], *, matches_only: bool) -> dict[int, Explanation]:
     """Compare the first row with each of the others."""
     pairs = [(0, other) for other in range(1, len(rows))]
     table = Table(setup.rules, rows)
@@ -143,7 +145,7 @@ def _compare(setup: Setup, rows: list[Row], *, matches_only: bool) -> dict[int, 
 
 
 def _explained(
-    setup: Setup, record: Model, row: Row, own: str | None, candidates: dict[str, Row]
+    setup: MatchConfig, record: Model, row: Row, own: str | None, candidates: dict[str, Row]
 ) -> dict[str, Explanation]:
     """Return the candidates that match a record's row. `own` is its key, if it has one."""
     schema, keys = setup.schema, [key for key in candidates if key != own]
@@ -155,7 +157,7 @@ def _explained(
         del found[key]
     if own and found:
         pk = schema.table.pk
-        kinds = dismissals.told_apart(schema, [(pk(own), pk(key)) for key in found])
+        kinds = dismissals.marked_not_duplicates(schema, [(pk(own), pk(key)) for key in found])
         apart = {
             k for k, kind in zip(found, kinds, strict=True) if kind == Separation.Kind.DISMISSED
         }
@@ -163,8 +165,8 @@ def _explained(
     return found
 
 
-def _candidates(setup: Setup, row: Row) -> dict[str, Row]:
-    schema, reader = setup.schema, Rows(setup)
+def _candidates(setup: MatchConfig, row: Row) -> dict[str, Row]:
+    schema, reader = setup.schema, MatchRecords(setup)
     if not setup.is_scanned and not reader.query()[_SMALL_TABLE:].exists():
         return next(reader.pages(), {})
     values = index.key_values(setup, Table(setup.rules, [row]))
@@ -173,7 +175,7 @@ def _candidates(setup: Setup, row: Row) -> dict[str, Row]:
     rows = reader.read(keys)
     # Until the next scan, what a survivor took from a loser is still filed under the loser.
     if gone := [schema.table.pk(key) for key in keys if key not in rows]:
-        rows |= reader.read(schema.table.keys(journal.forwards(schema, gone).values()))
+        rows |= reader.read(schema.table.keys(journal.current_keys(schema, gone).values()))
     # Of the unindexed records, keep those that the index would have given.
     if more := {k: r for k, r in unindexed.similar_rows(setup, row).items() if k not in rows}:
         theirs = index.key_values(setup, Table(setup.rules, more.values()))
@@ -195,7 +197,7 @@ def report_duplicates(record: Model) -> None:
     if not (setup := _usable_setup(record)):
         return
     schema, own = setup.schema, index.key_of(setup.schema, record)
-    row = Rows(setup).read([own]).get(own)
+    row = MatchRecords(setup).read([own]).get(own)
     if row is None or not (matches := _explained(setup, record, row, own, _candidates(setup, row))):
         return
     live = states.live_sets(schema, [own, *matches])
@@ -205,5 +207,5 @@ def report_duplicates(record: Model) -> None:
     keys = keys.union(*states.member_keys(free).values())
     if own in keys and len(keys) <= MAX_CLUSTER:
         (sets,) = rescore.sets_within(setup, [keys], honour_dismissals=True)
-        writer = store_sets.Writer(setup, DuplicateSet.Origin.SAVE)
+        writer = store_sets.SetWriter(setup, DuplicateSet.Origin.SAVE)
         writer.store([found for found in sets if own in found.keys])

@@ -11,7 +11,7 @@ from django.db.models import F, Model, QuerySet, TextField, Value
 
 from crm_merge.matching import encrypted_fields
 from crm_merge.matching.columns import LinkedColumn
-from crm_merge.matching.config import Setup
+from crm_merge.matching.config import MatchConfig
 from crm_merge.schema.columns import Column
 from crm_merge.storage import hooks, journal, reads
 from crm_merge.storage.match_keys import Integers
@@ -20,10 +20,10 @@ from merge_rules.matching import Row
 _PAGE = 10_000
 
 
-class Rows:
+class MatchRecords:
     """The living records of a model, each under its text key."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: MatchConfig) -> None:
         self.setup, self.schema = setup, setup.schema
         self.columns = [setup.columns[name] for name in setup.rules.field_names]
         #: Read with the others, but only for the digest: a new parent can change a record's set.
@@ -90,7 +90,7 @@ class Rows:
         key = self.schema.table.key
         found: dict[str, Row] = {key(row[0]): row[1:] for row in page}
         if hooks.overrides_delete(self.schema.table):
-            for gone in journal.lingering_among(self.schema, found):
+            for gone in journal.soft_deleted_among(self.schema, found):
                 del found[gone]
         if self.has_custom:
             found = {key: self._with_custom(row) for key, row in found.items()}

@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from crm_merge.matching.config import Setup
-from crm_merge.matching.records import Rows
+from crm_merge.matching.config import MatchConfig
+from crm_merge.matching.records import MatchRecords
 from crm_merge.models import Confidence, Separation
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import journal, reads
@@ -20,7 +20,7 @@ from merge_rules.matching import (
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Found:
+class ScoredSet:
     """A set as matching sees it, by its members' keys."""
 
     keys: frozenset[str]
@@ -28,14 +28,14 @@ class Found:
     confidence: str
 
     @classmethod
-    def of(cls, cluster: Cluster, keys: Sequence[str], thresholds: Thresholds) -> "Found":
+    def of(cls, cluster: Cluster, keys: Sequence[str], thresholds: Thresholds) -> "ScoredSet":
         return cls(
             keys=frozenset(keys[member] for member in cluster.members),
             score=shown_score(cluster.score, cluster.confidence.value, thresholds),
             confidence=cluster.confidence.value,
         )
 
-    def for_review(self, thresholds: Thresholds) -> "Found":
+    def for_review(self, thresholds: Thresholds) -> "ScoredSet":
         """Return this set as one that only a person may merge."""
         if self.confidence != Confidence.CERTAIN:
             return self
@@ -55,7 +55,7 @@ def shown_score(score: float, confidence: str | None, thresholds: Thresholds) ->
     return round(min(score, max(limits[at - 1] - 1, limits[at])), 2)
 
 
-def kept_apart(setup: Setup, keys: Sequence[str], *, honour_dismissals: bool = True) -> Apart:
+def kept_apart(setup: MatchConfig, keys: Sequence[str], *, honour_dismissals: bool = True) -> Apart:
     """Return which of these records may not share a set: branches, and dismissed pairs."""
     places = _dismissals(setup.schema, keys) if honour_dismissals else []
     return Apart(places, branches=setup.branches.among(keys))
@@ -82,17 +82,17 @@ def _dismissals(schema: Schema, keys: Sequence[str]) -> list[tuple[int, str, int
 
 
 def sets_within(
-    setup: Setup, groups: Sequence[Collection[str]], *, honour_dismissals: bool = False
-) -> list[list[Found]]:
+    setup: MatchConfig, groups: Sequence[Collection[str]], *, honour_dismissals: bool = False
+) -> list[list[ScoredSet]]:
     """For each group of keys, the sets that its records make as they are now."""
-    rows = Rows(setup).read({key for group in groups for key in group})
+    rows = MatchRecords(setup).read({key for group in groups for key in group})
     keys = list(rows)
     at = {key: position for position, key in enumerate(keys)}
     positions = [[at[key] for key in group if key in at] for group in groups]
     apart = kept_apart(setup, keys, honour_dismissals=honour_dismissals)
     divided = divide(Table(setup.rules, rows.values()), setup.statistics, positions, apart)
     limits = setup.rules.thresholds
-    return [[Found.of(cluster, keys, limits) for cluster in clusters] for clusters in divided]
+    return [[ScoredSet.of(cluster, keys, limits) for cluster in clusters] for clusters in divided]
 
 
 def confidences(schema: Schema, groups: Sequence[Collection[Any]]) -> list[str | None]:
@@ -100,7 +100,7 @@ def confidences(schema: Schema, groups: Sequence[Collection[Any]]) -> list[str |
     if not groups:
         return []
     keyed = [frozenset(schema.table.keys(pks)) for pks in groups]
-    within = sets_within(Setup(schema), [g if len(g) <= MAX_CLUSTER else () for g in keyed])
+    within = sets_within(MatchConfig(schema), [g if len(g) <= MAX_CLUSTER else () for g in keyed])
     return [
         next((found.confidence for found in sets if found.keys == group), None)
         for group, sets in zip(keyed, within, strict=True)

@@ -7,10 +7,10 @@ from enum import StrEnum
 
 from crm_merge import access
 from crm_merge.matching import rescore
-from crm_merge.matching.config import Setup
-from crm_merge.matching.records import Rows
-from crm_merge.matching.rescore import Found
-from crm_merge.matching.search import Search, Standing
+from crm_merge.matching.config import MatchConfig
+from crm_merge.matching.records import MatchRecords
+from crm_merge.matching.rescore import ScoredSet
+from crm_merge.matching.search import Search, StoredSets
 from crm_merge.models import Confidence
 from crm_merge.sets import dismissals
 
@@ -20,7 +20,7 @@ SCANNED_WHOLE = 5_000
 _MOST_JUDGED = 3_000
 
 
-class Outcome(StrEnum):
+class SetOutcome(StrEnum):
     NEW = "new"
     STRONGER = "stronger"
     REGROUPED = "regrouped"
@@ -34,24 +34,24 @@ class SetChange:
     """One of today's sets and the sets that its records would be in, or else one new set."""
 
     set_id: int | None
-    before: Found | None
-    after: tuple[Found, ...]
+    before: ScoredSet | None
+    after: tuple[ScoredSet, ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Effect:
+class RuleImpact:
     #: The number of sets that a scan may change, and how many of them were judged.
     total: int
     judged: int
     #: Whether the whole table was searched. Otherwise new sets and new members are not known.
     complete: bool
-    changes: dict[Outcome, list[SetChange]]
+    changes: dict[SetOutcome, list[SetChange]]
 
-    def count(self, outcome: Outcome) -> int:
+    def count(self, outcome: SetOutcome) -> int:
         return len(self.changes.get(outcome, ()))
 
 
-def effect_of(setup: Setup, standing: Standing, user: access.User) -> Effect:
+def impact_of(setup: MatchConfig, standing: StoredSets, user: access.User) -> RuleImpact:
     """Compare the stored sets that the user may see with what `setup.rules` would find."""
     schema = setup.schema
     own = access.visible_sets(user).filter(content_type=schema.content_type)
@@ -59,7 +59,7 @@ def effect_of(setup: Setup, standing: Standing, user: access.User) -> Effect:
     if access.is_limited(schema, user):
         visible = set(own.filter(state__in=own.model.LIVE).values_list("pk", flat=True))
         today = {pk: found for pk, found in today.items() if pk in visible}
-    total, complete = len(today), not Rows(setup).query()[SCANNED_WHOLE:].exists()
+    total, complete = len(today), not MatchRecords(setup).query()[SCANNED_WHOLE:].exists()
     if complete:
         sets = Search(setup, standing, lambda stage, share: None).full().sets
     else:
@@ -69,19 +69,19 @@ def effect_of(setup: Setup, standing: Standing, user: access.User) -> Effect:
         within = rescore.sets_within(setup, groups, honour_dismissals=True)
         sets = [found for divided in within for found in divided]
     groups_of_pks = [[schema.table.pk(key) for key in found.keys] for found in sets]
-    undone = dismissals.told_apart(schema, groups_of_pks)
+    undone = dismissals.marked_not_duplicates(schema, groups_of_pks)
     limits = setup.rules.thresholds
     sets = [s.for_review(limits) if kind else s for s, kind in zip(sets, undone, strict=True)]
     hidden = schema.table.keys(access.unseen(schema, user, [p for g in groups_of_pks for p in g]))
     taken = {key for found in standing.replaceable.values() for key in found.keys}
     changes = _compare(today, sets, taken, set(hidden))
-    return Effect(total=total, judged=len(today), complete=complete, changes=changes)
+    return RuleImpact(total=total, judged=len(today), complete=complete, changes=changes)
 
 
 def _compare(
-    today: dict[int, Found], sets: Sequence[Found], taken: Collection[str], hidden: set[str]
-) -> dict[Outcome, list[SetChange]]:
-    changes: dict[Outcome, list[SetChange]] = defaultdict(list)
+    today: dict[int, ScoredSet], sets: Sequence[ScoredSet], taken: Collection[str], hidden: set[str]
+) -> dict[SetOutcome, list[SetChange]]:
+    changes: dict[SetOutcome, list[SetChange]] = defaultdict(list)
     place = {key: found for found in sets for key in found.keys}
     for set_id, before in today.items():
         after = tuple(dict.fromkeys(place[key] for key in sorted(before.keys) if key in place))
@@ -90,16 +90,16 @@ def _compare(
         changes[_outcome(before, after)].append(change)
     for found in sets:
         if not any(key in taken or key in hidden for key in found.keys):
-            changes[Outcome.NEW].append(SetChange(set_id=None, before=None, after=(found,)))
+            changes[SetOutcome.NEW].append(SetChange(set_id=None, before=None, after=(found,)))
     return dict(changes)
 
 
-def _outcome(before: Found, after: Sequence[Found]) -> Outcome:
+def _outcome(before: ScoredSet, after: Sequence[ScoredSet]) -> SetOutcome:
     if not after:
-        return Outcome.CLOSED
+        return SetOutcome.CLOSED
     if after[0].keys != before.keys:
-        return Outcome.REGROUPED
+        return SetOutcome.REGROUPED
     if after[0].confidence == before.confidence:
-        return Outcome.SAME
+        return SetOutcome.SAME
     stronger = after[0].confidence in Confidence.at_least(before.confidence)
-    return Outcome.STRONGER if stronger else Outcome.WEAKER
+    return SetOutcome.STRONGER if stronger else SetOutcome.WEAKER

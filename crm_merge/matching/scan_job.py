@@ -18,8 +18,8 @@ from crm_merge.conf import setting
 from crm_merge.errors import Refused
 from crm_merge.jobs import dispatch
 from crm_merge.matching import store_sets, unindexed
-from crm_merge.matching.config import Setup
-from crm_merge.matching.search import Findings, Search, Standing
+from crm_merge.matching.config import MatchConfig
+from crm_merge.matching.search import Search, SearchResult, StoredSets
 from crm_merge.models import DuplicateSet, Scan
 from crm_merge.registry import get_schema
 from crm_merge.schema.schema import Schema
@@ -79,7 +79,7 @@ def scans_of(schema: Schema) -> QuerySet[Scan]:
 def prepare(model: type[Model], user: access.User) -> Schema:
     access.require(user, "configure")
     schema = get_schema(model)
-    if not Setup(schema).rules.field_names:
+    if not MatchConfig(schema).rules.field_names:
         sentence = _("No field of %s is known to identify a record. Set up its match rules first.")
         raise Refused(sentence % schema.label, code="no_match_rules")
     _release_abandoned()
@@ -128,7 +128,7 @@ def run_scan(queued: Scan, progress: Progress | None = None, *, resumable: bool 
         raise _busy(queued.schema)
     queued.state, queued.attempts = Scan.State.RUNNING, queued.attempts + 1
     queued.refresh_from_db(fields=["incremental"])  # Someone may just have asked for a full one.
-    work = _Work(queued, progress)
+    work = _ScanAttempt(queued, progress)
     try:
         work.run()
     except BaseException as error:
@@ -155,7 +155,7 @@ def _stopped_by(error: BaseException) -> str:
     return _("The scan was stopped by %s. The log says where.") % type(error).__name__
 
 
-class _Work:
+class _ScanAttempt:
     """One attempt at a scan. After one that did not end well, the next scan is a full one."""
 
     def __init__(self, scan: Scan, progress: Progress | None) -> None:
@@ -164,11 +164,11 @@ class _Work:
         self.saved_at = 0.0
 
     def run(self) -> None:
-        setup = Setup(self.schema)
+        setup = MatchConfig(self.schema)
         self.report(Scan.Stage.READ, 0)
         setup.sample_again()
         setup.begin_scan()
-        standing = store_sets.standing(self.schema)
+        standing = store_sets.stored_sets(self.schema)
         search = Search(setup, standing, self.report)
         indexed_until = unindexed.high_water_mark(self.schema, search.expected)
         findings = self._incremental(setup, search) or search.full()
@@ -185,7 +185,7 @@ class _Work:
         done = {"state": Scan.State.DONE, "stage": "", "percent": 100}
         self.save(**done, rules_digest=setup.digest, finished_at=timezone.now())
 
-    def _incremental(self, setup: Setup, search: Search) -> Findings | None:
+    def _incremental(self, setup: MatchConfig, search: Search) -> SearchResult | None:
         """Only where the last scan ended well, and the statistics still describe the table."""
         earlier = scans_of(self.schema).filter(pk__lt=self.scan.pk).order_by("-pk")
         last, full = earlier.first(), earlier.filter(incremental=False).first()
@@ -198,8 +198,8 @@ class _Work:
             return None
         return search.incremental(store_sets.released_since(last))
 
-    def _store_sets(self, setup: Setup, findings: Findings, standing: Standing) -> None:
-        writer = store_sets.Writer(setup, DuplicateSet.Origin.SCAN)
+    def _store_sets(self, setup: MatchConfig, findings: SearchResult, standing: StoredSets) -> None:
+        writer = store_sets.SetWriter(setup, DuplicateSet.Origin.SCAN)
         unchanged = {f: pk for pk, f in standing.replaceable.items() if pk not in standing.outdated}
         writer.claimed.update(unchanged[found] for found in findings.sets if found in unchanged)
         sets = [found for found in findings.sets if found not in unchanged]
@@ -209,7 +209,7 @@ class _Work:
         closed = writer.close(findings.examined)
         self.save(sets_created=writer.created, sets_updated=writer.updated, sets_closed=closed)
 
-    def _store_keys(self, setup: Setup, findings: Findings) -> None:
+    def _store_keys(self, setup: MatchConfig, findings: SearchResult) -> None:
         self.report(Scan.Stage.KEYS, 0)
         setup.mark_filing()
         for stale in sql.chunks(findings.stale.tolist(), _RECORDS_PER_TRANSACTION):

@@ -7,9 +7,9 @@ from itertools import combinations
 import numpy as np
 
 from crm_merge.matching import index
-from crm_merge.matching.config import Setup
-from crm_merge.matching.records import Rows
-from crm_merge.matching.rescore import Found, kept_apart
+from crm_merge.matching.config import MatchConfig
+from crm_merge.matching.records import MatchRecords
+from crm_merge.matching.rescore import ScoredSet, kept_apart
 from crm_merge.models import Scan
 from crm_merge.storage import match_keys
 from crm_merge.storage.match_keys import Integers
@@ -24,11 +24,11 @@ _MOST_CHANGES = 20_000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Standing:
+class StoredSets:
     """The live sets when a scan began."""
 
     #: The sets that a scan may change, by id.
-    replaceable: Mapping[int, Found]
+    replaceable: Mapping[int, ScoredSet]
     #: The members of all other live sets, which belong to the people who made or decided them.
     reserved: Collection[str]
     #: The replaceable sets that are held for too low a confidence. A scan opens or closes them.
@@ -36,9 +36,9 @@ class Standing:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Findings:
+class SearchResult:
     records: int
-    sets: list[Found]
+    sets: list[ScoredSet]
     #: The replaceable sets that were looked at. Those not found again are over.
     examined: Collection[int]
     #: The records to file, with a digest and a row of match keys for each.
@@ -52,13 +52,13 @@ class Findings:
 
 
 class Search:
-    def __init__(self, setup: Setup, standing: Standing, report: Report) -> None:
+    def __init__(self, setup: MatchConfig, standing: StoredSets, report: Report) -> None:
         self.setup, self.schema, self.standing, self.report = setup, setup.schema, standing, report
-        self.reader = Rows(setup)
+        self.reader = MatchRecords(setup)
         self.expected = self.reader.query().count()
         self.filed = match_keys.digests(self.schema)
 
-    def full(self) -> Findings:
+    def full(self) -> SearchResult:
         keys: list[str] = []
         pages = [self.filed[:0]]
 
@@ -78,7 +78,7 @@ class Search:
         digests = np.concatenate(pages)
         trusted = not self.setup.stored.filing
         new = np.flatnonzero(~(self._is_filed(digests) & trusted))
-        return Findings(
+        return SearchResult(
             records=len(keys),
             sets=sets,
             examined=self.standing.replaceable,
@@ -89,7 +89,7 @@ class Search:
             statistics=statistics,
         )
 
-    def incremental(self, released: Collection[str]) -> Findings | None:
+    def incremental(self, released: Collection[str]) -> SearchResult | None:
         """Compare the changed and `released` records only. None if there are too many."""
         changed: dict[str, Row] = {}
         pages = [self.filed[:0]]
@@ -106,7 +106,7 @@ class Search:
             return None
         gone = match_keys.record_keys(self.schema, stale.tolist())
         sets, examined = self._sets_around({*changed, *gone, *released})
-        return Findings(
+        return SearchResult(
             records=len(digests),
             sets=sets,
             examined=examined,
@@ -116,7 +116,7 @@ class Search:
             stale=stale,
         )
 
-    def _sets_around(self, touched: set[str]) -> tuple[list[Found], list[int]]:
+    def _sets_around(self, touched: set[str]) -> tuple[list[ScoredSet], list[int]]:
         """The sets among these records, their neighbours, and the sets that any of them is in."""
         rules, replaceable = self.setup.rules, self.standing.replaceable
         # Whoever shared a set with a changed record may now belong in another.
@@ -138,7 +138,7 @@ class Search:
 
     def _sets(
         self, table: Table, keys: list[str], statistics: Statistics, left: Indexes, right: Indexes
-    ) -> list[Found]:
+    ) -> list[ScoredSet]:
         if reserved := self.standing.reserved:
             free = np.fromiter((key not in reserved for key in keys), bool, len(keys))
             usable = free[left] & free[right]
@@ -151,7 +151,7 @@ class Search:
             apart=kept_apart(self.setup, keys),
             progress=lambda share: self.report(Scan.Stage.COMPARE, share),
         )
-        return [Found.of(cluster, keys, self.setup.rules.thresholds) for cluster in clusters]
+        return [ScoredSet.of(cluster, keys, self.setup.rules.thresholds) for cluster in clusters]
 
     def _pages(self) -> Iterator[tuple[dict[str, Row], Integers]]:
         done = 0

@@ -7,9 +7,9 @@ from django.utils.translation import gettext as _
 
 from crm_merge import access
 from crm_merge.errors import Refused
-from crm_merge.matching.config import Setup
+from crm_merge.matching.config import MatchConfig
 from crm_merge.matching.hidden_links import as_seen_by
-from crm_merge.matching.records import Rows
+from crm_merge.matching.records import MatchRecords
 from crm_merge.matching.rescore import kept_apart
 from crm_merge.models import Confidence, DuplicateSet, Member, Separation
 from crm_merge.schema.schema import Schema
@@ -30,7 +30,7 @@ def describe(schema: Schema, sets: Sequence[DuplicateSet], user: access.User) ->
     unmerged = {found.pk: found for found in sets if found.state != DuplicateSet.State.MERGED}
     if not unmerged:
         return sentences
-    setup, keys = Setup(schema), defaultdict[int, list[str]](list)
+    setup, keys = MatchConfig(schema), defaultdict[int, list[str]](list)
     members = Member.objects.order_by("pk").values_list("duplicate_set_id", "key")
     for set_id, key in reads.where_in(members, "duplicate_set", unmerged):
         if len(keys[set_id]) < MAX_CLUSTER:
@@ -40,7 +40,7 @@ def describe(schema: Schema, sets: Sequence[DuplicateSet], user: access.User) ->
             return sentences
     except Refused:
         return sentences
-    rows = Rows(setup).read({key for own in keys.values() for key in own})
+    rows = MatchRecords(setup).read({key for own in keys.values() for key in own})
     at = {key: position for position, key in enumerate(rows)}
     present = {pk: [key for key in own if key in at] for pk, own in keys.items()}
     present = {pk: own for pk, own in present.items() if len(own) > 1}
@@ -56,7 +56,7 @@ def describe(schema: Schema, sets: Sequence[DuplicateSet], user: access.User) ->
         groups,
         describe_sets(told, setup.statistics, groups, gettext=_),
         divide(table, setup.statistics, groups, apart),
-        dismissals.told_apart(
+        dismissals.marked_not_duplicates(
             schema, [list(map(schema.table.pk, own)) for own in present.values()]
         ),
         strict=True,

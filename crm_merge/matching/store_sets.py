@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Sequence
 from django.db import IntegrityError
 from django.db.models import QuerySet
 
-from crm_merge.matching.config import Setup
-from crm_merge.matching.rescore import Found
-from crm_merge.matching.search import Standing
+from crm_merge.matching.config import MatchConfig
+from crm_merge.matching.rescore import ScoredSet
+from crm_merge.matching.search import StoredSets
 from crm_merge.models import DuplicateSet, Member, Scan, Separation
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import table_of
@@ -33,7 +33,7 @@ def replaceable(schema: Schema) -> QuerySet[DuplicateSet]:
     )
 
 
-def standing(schema: Schema) -> Standing:
+def stored_sets(schema: Schema) -> StoredSets:
     sets = replaceable(schema)
     rated = {row[0]: (row[1] or 0, row[2]) for row in sets.values_list("pk", "score", "confidence")}
     keys: dict[int, list[str]] = defaultdict(list)
@@ -41,10 +41,10 @@ def standing(schema: Schema) -> Standing:
     for set_id, key in members.values_list("duplicate_set_id", "key"):
         keys[set_id if set_id in rated else 0].append(key)
     outdated = sets.filter(state=State.HELD, problems__0__code=_TOO_WEAK)
-    return Standing(
+    return StoredSets(
         reserved=set(keys.pop(0, ())),
         replaceable={
-            pk: Found(keys=frozenset(own), score=rated[pk][0], confidence=rated[pk][1])
+            pk: ScoredSet(keys=frozenset(own), score=rated[pk][0], confidence=rated[pk][1])
             for pk, own in keys.items()
         },
         outdated=set(outdated.values_list("pk", flat=True)),
@@ -67,16 +67,16 @@ def released_since(scan: Scan) -> set[str]:
     }
 
 
-class Writer:
+class SetWriter:
     """Stores found sets, a batch to a transaction. A set that overlaps an old one keeps its id."""
 
-    def __init__(self, setup: Setup, origin: str) -> None:
+    def __init__(self, setup: MatchConfig, origin: str) -> None:
         self.schema, self.thresholds, self.origin = setup.schema, setup.rules.thresholds, origin
         #: The ids of the sets that stand for something found.
         self.claimed: set[int] = set()
         self.created = self.updated = 0
 
-    def store(self, batch: Sequence[Found]) -> None:
+    def store(self, batch: Sequence[ScoredSet]) -> None:
         try:
             kept, updated, created = atomically(lambda: self._store(batch))
         except IntegrityError:
@@ -98,14 +98,14 @@ class Writer:
         query = replaceable(self.schema).select_for_update().order_by("pk")
         return {found.pk: found for found in reads.where_in(query, "pk", sorted(set_ids))}
 
-    def _store(self, batch: Sequence[Found]) -> tuple[list[int], list[int], list[int]]:
+    def _store(self, batch: Sequence[ScoredSet]) -> tuple[list[int], list[int], list[int]]:
         batch = self._still_standing(batch)
         live = states.live_sets(self.schema, [key for found in batch for key in found.keys])
         free = self._lock(set(live.values()))
         old_keys = states.member_keys(free)
         kept: list[int] = []
-        reused: dict[int, Found] = {}
-        new: list[Found] = []
+        reused: dict[int, ScoredSet] = {}
+        new: list[ScoredSet] = []
         for found in batch:
             met = Counter(live[key] for key in sorted(found.keys) if key in live)
             if not met.keys() <= free.keys():
@@ -136,7 +136,7 @@ class Writer:
     def _taken(self, pk: int, reused: Collection[int]) -> bool:
         return pk in reused or pk in self.claimed
 
-    def _still_standing(self, batch: Sequence[Found]) -> list[Found]:
+    def _still_standing(self, batch: Sequence[ScoredSet]) -> list[ScoredSet]:
         """Drop the sets that a delete, merge or dismissal has overtaken.
 
         The records are not locked, so a scan never holds up the host. A merge checks them again.
@@ -144,21 +144,21 @@ class Writer:
         table = self.schema.table
         groups = [[table.pk(key) for key in found.keys] for found in batch]
         present = reads.present(table.query(), sorted(pk for pks in groups for pk in pks))
-        apart = dismissals.told_apart(self.schema, groups)
+        apart = dismissals.marked_not_duplicates(self.schema, groups)
         return [
             found.for_review(self.thresholds) if kind else found
             for found, pks, kind in zip(batch, groups, apart, strict=True)
             if present.issuperset(pks) and kind != Separation.Kind.DISMISSED
         ]
 
-    def _rewrite(self, sets: dict[int, Found]) -> None:
+    def _rewrite(self, sets: dict[int, ScoredSet]) -> None:
         table = table_of(DuplicateSet)
         scopes = self._scopes(sets.values())
         rows = [(f.score, f.confidence, scopes[f], pk) for pk, f in sets.items()]
         fields = [table.fields[name] for name in ("score", "confidence", "scope")]
         sql.update(table, fields, table.pk_fields, rows)
 
-    def _create(self, sets: Sequence[Found]) -> dict[int, Found]:
+    def _create(self, sets: Sequence[ScoredSet]) -> dict[int, ScoredSet]:
         scopes = self._scopes(sets)
         ids = sql.insert_variants(
             DuplicateSet(content_type=self.schema.content_type, origin=self.origin),
@@ -167,18 +167,18 @@ class Writer:
         )
         return dict(zip(ids, sets, strict=True))
 
-    def _scopes(self, sets: Iterable[Found]) -> dict[Found, str]:
+    def _scopes(self, sets: Iterable[ScoredSet]) -> dict[ScoredSet, str]:
         pks = {found: self.schema.table.pk(min(found.keys)) for found in sets}
         scopes = reads.scopes(self.schema, pks.values())
         return {found: scopes[pk] for found, pk in pks.items()}
 
 
-def _is_same(stored: DuplicateSet, keys: set[str], found: Found) -> bool:
+def _is_same(stored: DuplicateSet, keys: set[str], found: ScoredSet) -> bool:
     rated_alike = (stored.score, stored.confidence) == (found.score, found.confidence)
     settled = stored.state == State.OPEN or _stays_held(stored, keys, found)
     return settled and keys == found.keys and rated_alike
 
 
-def _stays_held(stored: DuplicateSet, keys: set[str], found: Found) -> bool:
+def _stays_held(stored: DuplicateSet, keys: set[str], found: ScoredSet) -> bool:
     too_weak = any(problem["code"] == _TOO_WEAK for problem in stored.problems[:1])
     return stored.state == State.HELD and keys == found.keys and not too_weak

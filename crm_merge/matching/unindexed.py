@@ -15,8 +15,8 @@ from django.db.models import Case, F, Func, Max, Q, QuerySet, Value, When
 from django.db.models.fields.json import KeyTextTransform
 from django.db.models.functions import Cast, Collate
 
-from crm_merge.matching.config import Setup
-from crm_merge.matching.records import Rows
+from crm_merge.matching.config import MatchConfig
+from crm_merge.matching.records import MatchRecords
 from crm_merge.schema.columns import Column
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Field, is_modified_time
@@ -65,9 +65,9 @@ def _rising_field(schema: Schema) -> Field | None:
     return next(iter([*serial, *created, *filter(is_modified_time, times)]), None)
 
 
-def similar_rows(setup: Setup, row: Row) -> dict[str, Row]:
+def similar_rows(setup: MatchConfig, row: Row) -> dict[str, Row]:
     """Return the possibly unindexed records that have values like this row's, by key."""
-    reader = Rows(setup)
+    reader = MatchRecords(setup)
     if (query := _unindexed(setup, reader.query())) is None:
         return {}
     conditions = list(_conditions(setup, dict(zip(setup.rules.field_names, row[1:], strict=True))))
@@ -80,7 +80,7 @@ def similar_rows(setup: Setup, row: Row) -> dict[str, Row]:
     return reader.first(query, _MOST_FOUND)
 
 
-def _unindexed(setup: Setup, query: QuerySet[Any]) -> QuerySet[Any] | None:
+def _unindexed(setup: MatchConfig, query: QuerySet[Any]) -> QuerySet[Any] | None:
     """Narrow the query to the rows that may be missing from the index. None if there are none."""
     stored, field = setup.stored, _rising_field(setup.schema)
     indexed = stored.indexed_digest == setup.keys_digest and not stored.written_in_bulk
@@ -90,7 +90,7 @@ def _unindexed(setup: Setup, query: QuerySet[Any]) -> QuerySet[Any] | None:
     return newer if newer.exists() else None
 
 
-def _conditions(setup: Setup, values: dict[str, Any]) -> Iterator[tuple[Q, int]]:
+def _conditions(setup: MatchConfig, values: dict[str, Any]) -> Iterator[tuple[Q, int]]:
     """Yield a condition for each telling part of the row's values, with its points."""
     families: dict[tuple[str, str], list[str]] = {}
     for rule in setup.rules.fields:

@@ -14,7 +14,7 @@ from crm_merge.merge import delete_losers, tree_positions, triggers
 from crm_merge.merge.plan import Plan
 from crm_merge.schema.relations import relations_of
 from crm_merge.schema.schema import Schema
-from crm_merge.schema.tables import Part, Row, Table, part_of
+from crm_merge.schema.tables import Row, SubclassTable, Table, part_of
 from crm_merge.sets import states
 from crm_merge.storage import child_rows, codec, files, hooks, journal, reads, writes
 from crm_merge.storage.child_rows import Move
@@ -44,18 +44,18 @@ def apply(
         rows = _detach(schema, plans)
         places = tree_positions.arrange(forest, plans, rows) if forest else {}
         _move_children(schema, plans)
-        lingering = delete_losers.delete(schema, plans, rows)
+        soft_deleted = delete_losers.delete(schema, plans, rows)
         effects = _side_effects(table, plans, rows) if hooked else {}
         changes = _save_survivors(table, plans, rows, effects)
         if forest:
             forest.tell_libraries()
-        _check_nothing_left_behind(schema, plans, changes, lingering)
+        _check_nothing_left_behind(schema, plans, changes, soft_deleted)
         common: Row = {"rule_version_id": version_id, "run_id": run_id}
         entries = [
             _entry(approved, changed, places.get(approved.plan.survivor, [])) | common
             for approved, changed in zip(batch, changes, strict=True)
         ]
-        merge_ids = _write_journal(schema, plans, entries, lingering)
+        merge_ids = _write_journal(schema, plans, entries, soft_deleted)
         if files.file_fields(table) or drops:
             files.keep(zip(merge_ids, map(_replaced_files, plans, changes), strict=True))
     return merge_ids
@@ -64,7 +64,9 @@ def apply(
 def _move_children(schema: Schema, plans: Sequence[Plan]) -> None:
     summaries = triggers.put_off_summaries(schema, plans)
     # A loser's rows in a subclass's table are deleted with the loser.
-    drops = [d for plan in plans for d in plan.related.drops if not isinstance(d.table, Part)]
+    drops = [
+        d for plan in plans for d in plan.related.drops if not isinstance(d.table, SubclassTable)
+    ]
     child_rows.apply([move for plan in plans for move in plan.related.moves], drops)
     if summaries:
         triggers.merge_summaries(schema, plans, summaries)
@@ -130,21 +132,21 @@ def _replaced_files(plan: Plan, changes: Row) -> set[files.File]:
 
 
 def _write_journal(
-    schema: Schema, plans: Sequence[Plan], entries: Sequence[Row], lingering: set[Any]
+    schema: Schema, plans: Sequence[Plan], entries: Sequence[Row], soft_deleted: set[Any]
 ) -> list[int]:
     table = schema.table
     now = timezone.now()
     loose = any(not r.constrained and not schema.stays(r) for r in schema.relations)
-    sweep_at = now if loose or lingering else None
+    sweep_at = now if loose or soft_deleted else None
     for entry in entries:
         entry["sweep_at"] = sweep_at
-    flags = [{table.key(pk): pk in lingering for pk in plan.losers} for plan in plans]
+    flags = [{table.key(pk): pk in soft_deleted for pk in plan.losers} for plan in plans]
     journal.set_living_keys(
         {merge_id: table.key(plan.survivor) for plan in plans for merge_id in _earlier(plan)}
     )
     merge_ids = journal.write(schema, entries, flags, now)
     keys = [[entry["survivor_key"], *own] for entry, own in zip(entries, flags, strict=True)]
-    states.follow_merges(schema, dict(zip(merge_ids, keys, strict=True)))
+    states.update_after_merges(schema, dict(zip(merge_ids, keys, strict=True)))
     return merge_ids
 
 
@@ -188,7 +190,7 @@ def _side_effects(table: Table, plans: Sequence[Plan], rows: dict[Any, Row]) -> 
 
 
 def _check_nothing_left_behind(
-    schema: Schema, plans: Sequence[Plan], changes: Sequence[Row], lingering: set[Any]
+    schema: Schema, plans: Sequence[Plan], changes: Sequence[Row], soft_deleted: set[Any]
 ) -> None:
     """The last guard for rows that a host's code attached to a loser while we worked.
 
@@ -196,7 +198,7 @@ def _check_nothing_left_behind(
     """
     gone: dict[Table, list[Row]] = {schema.table: []}
     for plan, changed in zip(plans, changes, strict=True):
-        for pk in set(plan.losers) - lingering:
+        for pk in set(plan.losers) - soft_deleted:
             row = plan.rows[pk]
             taken = {name: None for name, value in changed.items() if row[name] == value}
             gone[schema.table].append(row | taken)
@@ -213,8 +215,8 @@ def _check_nothing_left_behind(
 
 def _earlier(plan: Plan) -> dict[int, str]:
     key = plan.schema.table.key
-    pasts = ((pk, past) for pk, past in plan.pasts.items() if pk != plan.survivor)
-    return {merge_id: key(pk) for pk, past in pasts for merge_id in past.merge_ids}
+    histories = ((pk, past) for pk, past in plan.histories.items() if pk != plan.survivor)
+    return {merge_id: key(pk) for pk, past in histories for merge_id in past.merge_ids}
 
 
 def _entry(approved: Approved, changes: Row, places: list[Any]) -> Row:
@@ -268,7 +270,9 @@ def _stamps(plan: Plan, merged: Row) -> str:
     stamps: dict[str, list[datetime]] = {}
     for name in plan.schema.table.modified_times:
         times = [
-            (plan.pasts[pk].ranking_times(row) if pk in plan.pasts else {}).get(name, row[name])
+            (plan.histories[pk].ranking_times(row) if pk in plan.histories else {}).get(
+                name, row[name]
+            )
             for pk, row in plan.rows.items()
         ]
         if known := [time for time in times if time is not None]:

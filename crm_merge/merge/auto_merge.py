@@ -13,11 +13,11 @@ from crm_merge.schema.schema import Schema
 from crm_merge.sets import dismissals
 
 
-def objections(
+def reasons_to_hold(
     schema: Schema, sets: Sequence[tuple[DuplicateSet, Plan]], lowest: str
 ) -> list[MergeRefused | None]:
     """For each set, why it needs a person after all."""
-    apart = dismissals.told_apart(schema, [plan.members for _set, plan in sets])
+    apart = dismissals.marked_not_duplicates(schema, [plan.members for _set, plan in sets])
     try:
         confidences = _confidences(schema, sets)
     except Refused as refusal:
@@ -39,11 +39,11 @@ def _confidences(schema: Schema, sets: Sequence[tuple[DuplicateSet, Plan]]) -> l
     ]
 
 
-def _objection(told_apart: str | None, confident: bool) -> MergeRefused | None:
-    if told_apart == Separation.Kind.DISMISSED:
+def _objection(not_duplicates: str | None, confident: bool) -> MergeRefused | None:
+    if not_duplicates == Separation.Kind.DISMISSED:
         sentence = _("Someone has said that two of these records are not duplicates.")
         return MergeRefused(sentence, code="dismissed_pair")
-    if told_apart:
+    if not_duplicates:
         sentence = _("A merge of two of these records was undone, so a person must approve it.")
         return MergeRefused(sentence, code="undone_pair")
     if not confident:

@@ -6,14 +6,14 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from crm_merge.libraries.soft_deletion import is_deleted_flag
-from crm_merge.merge.related_plan import Union
+from crm_merge.merge.related_plan import RowGroup
 from crm_merge.schema.roles import field_roles
 from crm_merge.schema.tables import Table
 from crm_merge.storage.trees import Forest
 from merge_rules import Problem
 
 
-def check_deleted_flags(table: Table, unions: Sequence[Union]) -> None:
+def check_deleted_flags(table: Table, unions: Sequence[RowGroup]) -> None:
     """No merge changes such a flag, so a live record would vanish into a deleted one."""
     roles = field_roles(table)
     for flag in (n for n, f in table.fields.items() if roles[n].bookkeeping and is_deleted_flag(f)):
@@ -23,7 +23,7 @@ def check_deleted_flags(table: Table, unions: Sequence[Union]) -> None:
                 union.found.add_problem(Problem("survivor_deleted", None, sentence))
 
 
-def describe_tree_moves(table: Table, unions: Sequence[Union]) -> None:
+def describe_tree_moves(table: Table, unions: Sequence[RowGroup]) -> None:
     """Children that no link leads to move with their positions. Say so in the preview."""
     if table.tree is None or table.tree.parent:
         return

@@ -146,7 +146,7 @@ def preferred_first(table: Table, rows: Sequence[Row], choice: Any) -> list[int]
     return list(range(len(rows)))
 
 
-def settles(table: Table, choice: Any, kept: Row, other: Row) -> bool:
+def choice_resolves(table: Table, choice: Any, kept: Row, other: Row) -> bool:
     """Whether the choice says to keep one of two rows that differ, and not the other."""
     if isinstance(choice, Mapping):
         return _is_chosen(table, choice, kept) and not _is_chosen(table, choice, other)

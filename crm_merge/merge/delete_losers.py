@@ -10,7 +10,7 @@ from crm_merge.errors import MergeRefused
 from crm_merge.merge.plan import Plan
 from crm_merge.schema.constraints import compared_columns, unique_constraints
 from crm_merge.schema.schema import Schema
-from crm_merge.schema.tables import Part, Row, Table, is_generated, table_of
+from crm_merge.schema.tables import Row, SubclassTable, Table, is_generated, table_of
 from crm_merge.storage import files, hooks, reads, writes
 
 
@@ -27,24 +27,24 @@ def delete(schema: Schema, plans: Sequence[Plan], rows: dict[Any, Row]) -> set[A
         drop.table.pk_of(drop.row): table_of(drop.table.model)
         for plan in plans
         for drop in plan.related.drops
-        if isinstance(drop.table, Part)
+        if isinstance(drop.table, SubclassTable)
     }
     plain = [rows[pk] for plan in plans for pk in plan.losers if pk not in classes]
-    lingering = writes.delete(table, plain, staying=staying)
+    soft_deleted = writes.delete(table, plain, staying=staying)
     for pk, own in classes.items():
-        lingering |= writes.delete(own, [*reads.rows_by_pk(own, [pk]).values()], staying=staying)
-    if lingering:
-        _release_files(table, plans, rows, lingering)
-    for part in table.lineage if lingering else ():
+        soft_deleted |= writes.delete(own, [*reads.rows_by_pk(own, [pk]).values()], staying=staying)
+    if soft_deleted:
+        _release_files(table, plans, rows, soft_deleted)
+    for part in table.lineage if soft_deleted else ():
         for unique in unique_constraints(part):
             columns = {
                 n for n in compared_columns(part, unique) if not is_generated(part.fields[n])
             }
-            bound = lingering
+            bound = soft_deleted
             if unique.condition:
-                bound = reads.present(table.query().filter(unique.condition), lingering)
+                bound = reads.present(table.query().filter(unique.condition), soft_deleted)
             _release(table, plans, rows, [columns], bound)
-    return lingering
+    return soft_deleted
 
 
 def _release(
@@ -67,12 +67,12 @@ def _release(
 
 
 def _release_files(
-    table: Table, plans: Sequence[Plan], rows: dict[Any, Row], lingering: set[Any]
+    table: Table, plans: Sequence[Plan], rows: dict[Any, Row], soft_deleted: set[Any]
 ) -> None:
     """A flagged loser must not name a file that the survivor took: purging it would delete that."""
     for name in (field.attname for field in files.file_fields(table)):
         for plan in plans:
-            for pk in lingering.intersection(plan.losers):
+            for pk in soft_deleted.intersection(plan.losers):
                 if rows[pk][name] and rows[pk][name] == plan.changes.get(name):
                     writes.write_exactly(table, [(rows[pk], {name: ""})])
                     rows[pk] = rows[pk] | {name: ""}

@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 R = TypeVar("R", bound=Refused)
 
 #: What the records, a host's code or the database may object with. Any other error is a fault.
-OBJECTIONS = (Refused, ValidationError, IntegrityError, DataError)
+EXPECTED_ERRORS = (Refused, ValidationError, IntegrityError, DataError)
 
 
 def as_refusal(kind: type[R], error: Exception) -> R:
@@ -24,7 +24,7 @@ def as_refusal(kind: type[R], error: Exception) -> R:
     if isinstance(error, Refused):
         return kind(str(error), code=error.code, problems=error.problems)
     if isinstance(error, ValidationError):
-        return kind.because(validation.rejected(error))
+        return kind.because(validation.problems_from_save(error))
     # The lines after a database error's first quote the records' values.
     cause = str(error).partition("\n")[0][:300]
     if isinstance(error, IntegrityError | DataError):

@@ -10,22 +10,22 @@ from django.utils.translation import gettext as _
 from crm_merge import access, signals
 from crm_merge.errors import MergeRefused
 from crm_merge.merge import apply, auto_merge
-from crm_merge.merge.error_messages import OBJECTIONS, as_refusal
+from crm_merge.merge.error_messages import EXPECTED_ERRORS, as_refusal
 from crm_merge.merge.plan import Plan
 from crm_merge.merge.planner import Planner
 from crm_merge.models import DuplicateSet, Merge, Run
 from crm_merge.rules import documents
 from crm_merge.sets import states
-from crm_merge.sets.member_records import Members
-from crm_merge.sets.merge_request import Request
-from crm_merge.storage.transactions import Claims, atomically
+from crm_merge.sets.member_records import MemberRecords
+from crm_merge.sets.merge_request import MergeRequest
+from crm_merge.storage.transactions import RowClaims, atomically
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Job:
+class MergeItem:
     """One set to merge."""
 
-    request: Request
+    request: MergeRequest
     user: access.User = None
     #: Merge only the plan that has this fingerprint.
     fingerprint: str | None = None
@@ -38,14 +38,14 @@ class Job:
 
 #: A merge's id, why there is none, or None for a set that someone else has dealt with.
 Outcome: TypeAlias = int | MergeRefused | None
-Outcomes: TypeAlias = dict[Job, Outcome]
+Outcomes: TypeAlias = dict[MergeItem, Outcome]
 
 
-def merge_alone(planner: Planner, job: Job) -> Outcome:
+def merge_one(planner: Planner, job: MergeItem) -> Outcome:
     """Unexpected errors reach the caller."""
     try:
         return atomically(lambda: MergeBatch(planner, None).merge([job]))[job]
-    except OBJECTIONS as error:
+    except EXPECTED_ERRORS as error:
         return as_refusal(MergeRefused, error)
 
 
@@ -58,12 +58,12 @@ class MergeBatch:
         self.run = run
         self.outcomes: Outcomes = {}
 
-    def merge(self, jobs: Sequence[Job]) -> Outcomes:
-        claims = Claims()
+    def merge(self, jobs: Sequence[MergeItem]) -> Outcomes:
+        claims = RowClaims()
         jobs = [job for job in jobs if claims.free(job.request.pks)]
         pks = [pk for job in jobs for pk in job.request.pks]
         # Always records first and sets second, so that two merges cannot deadlock.
-        members = Members(self.schema, pks, user=self.planner.user, lock=True)
+        members = MemberRecords(self.schema, pks, user=self.planner.user, lock=True)
         sets = states.lock_many(job.set_id for job in jobs if job.set_id)
         with signals._merging():
             plans = self._plan(self._still_wanted(jobs, sets), members)
@@ -73,7 +73,9 @@ class MergeBatch:
                 self._apply(ready)
         return self.outcomes
 
-    def _still_wanted(self, jobs: Sequence[Job], sets: dict[int, DuplicateSet]) -> list[Job]:
+    def _still_wanted(
+        self, jobs: Sequence[MergeItem], sets: dict[int, DuplicateSet]
+    ) -> list[MergeItem]:
         keys = states.member_keys(sets)
         for job in jobs:
             if job.set_id is None:
@@ -86,8 +88,8 @@ class MergeBatch:
                 self.outcomes[job] = MergeRefused(sentence, code="stale")
         return [job for job in jobs if job not in self.outcomes]
 
-    def _plan(self, jobs: Sequence[Job], members: Members) -> dict[Job, Plan]:
-        claims, plans, requests = Claims(), {}, [job.request for job in jobs]
+    def _plan(self, jobs: Sequence[MergeItem], members: MemberRecords) -> dict[MergeItem, Plan]:
+        claims, plans, requests = RowClaims(), {}, [job.request for job in jobs]
         planned = self.planner.plan(requests, members, [job.user for job in jobs])
         for job, plan in zip(jobs, planned, strict=True):
             if isinstance(plan, MergeRefused):
@@ -101,14 +103,16 @@ class MergeBatch:
                 plans[job] = plan
         return plans
 
-    def _check_unattended(self, plans: dict[Job, Plan], sets: dict[int, DuplicateSet]) -> None:
+    def _check_unattended(
+        self, plans: dict[MergeItem, Plan], sets: dict[int, DuplicateSet]
+    ) -> None:
         for lowest in {job.confidence for job in plans if job.confidence}:
             jobs = [job for job in plans if job.confidence == lowest]
             pairs = [(sets[job.set_id], plans[job]) for job in jobs if job.set_id]
-            found = auto_merge.objections(self.schema, pairs, lowest)
+            found = auto_merge.reasons_to_hold(self.schema, pairs, lowest)
             self.outcomes |= {job: why for job, why in zip(jobs, found, strict=True) if why}
 
-    def _ask_receivers(self, plans: dict[Job, Plan]) -> None:
+    def _ask_receivers(self, plans: dict[MergeItem, Plan]) -> None:
         if not signals.pre_merge.has_listeners(self.schema.model):
             return
         for job, plan in plans.items():
@@ -119,11 +123,11 @@ class MergeBatch:
             except MergeRefused as refusal:
                 self.outcomes[job] = refusal
 
-    def _apply(self, plans: dict[Job, Plan]) -> None:
+    def _apply(self, plans: dict[MergeItem, Plan]) -> None:
         merge_ids = apply.apply(
             self.schema,
             [apply.Approved(plan, job.user) for job, plan in plans.items()],
-            version_id=documents.saved(self.planner.version).pk,
+            version_id=documents.save_version(self.planner.version).pk,
             run_id=self.run.pk if self.run else None,
         )
         self.outcomes |= dict(zip(plans, merge_ids, strict=True))

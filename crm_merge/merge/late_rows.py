@@ -13,7 +13,7 @@ from django.utils import timezone
 from crm_merge import signals
 from crm_merge.conf import setting
 from crm_merge.errors import log_failure
-from crm_merge.merge.related_rows import Related, Survey, Union
+from crm_merge.merge.related_rows import RelatedPlan, RelatedRowPlanner, RowGroup
 from crm_merge.models import Merge
 from crm_merge.schema.relations import Relation
 from crm_merge.schema.schema import Schema
@@ -27,14 +27,14 @@ logger = logging.getLogger(__name__)
 _LOOKS = (timedelta(minutes=10), timedelta(days=1))
 
 
-def adopt(schema: Schema) -> None:
+def move_late_rows(schema: Schema) -> None:
     now = timezone.now()
     due = Merge.objects.filter(content_type=schema.content_type, sweep_at__lte=now)
     for chunk in sql.chunks(list(due.values_list("pk", flat=True)), setting("BATCH_SIZE")):
         merges = due.filter(pk__in=chunk)
-        for merge_id in _with_strays(schema, list(merges.filter(undone_at=None))):
+        for merge_id in _with_late_rows(schema, list(merges.filter(undone_at=None))):
             try:
-                atomically(lambda: _adopt(schema, merge_id))  # noqa: B023
+                atomically(lambda: _move_for_merge(schema, merge_id))  # noqa: B023
             except Exception as error:
                 if is_temporary(error):
                     raise
@@ -53,33 +53,33 @@ def _moving(schema: Schema) -> list[Relation]:
     return [r for r in schema.relations if not (r.subclass or schema.stays(r))]
 
 
-def _with_strays(schema: Schema, merges: list[Merge]) -> set[int]:
+def _with_late_rows(schema: Schema, merges: list[Merge]) -> set[int]:
     losers = [(merge.pk, row) for merge in merges for row in _losers(schema, merge)]
-    may_linger = hooks.overrides_delete(schema.table)
+    may_be_soft_deleted = hooks.overrides_delete(schema.table)
     found = set()
     for relation in _moving(schema):
-        if may_linger or not relation.constrained:
+        if may_be_soft_deleted or not relation.constrained:
             counts = reads.count_children(relation, [row for _, row in losers])
             found |= {pk for (pk, _), count in zip(losers, counts, strict=True) if count}
     return found
 
 
-def _adopt(schema: Schema, merge_id: int) -> None:
+def _move_for_merge(schema: Schema, merge_id: int) -> None:
     table = schema.table
     living_key = Merge.objects.values_list("living_key", flat=True).get(pk=merge_id)
     if living_key is None:
         return
     living = reads.rows_by_pk(table, [table.pk(living_key)], lock=True).get(table.pk(living_key))
-    standing = journal.standing(schema).select_for_update().exclude(snapshot="")
+    standing = journal.not_undone(schema).select_for_update().exclude(snapshot="")
     if not living or not (merge := standing.filter(pk=merge_id, living_key=living_key).first()):
         return
     if not (snapshot := snapshots.read(merge)):
         return
-    forwards = journal.forwards(schema, map(table.pk_of, snapshot.losers))
+    forwards = journal.current_keys(schema, map(table.pk_of, snapshot.losers))
     rows = [living, *(_as_target(schema, r) for r in snapshot.losers if table.pk_of(r) in forwards)]
-    found = Related.of(table, rows, {})
+    found = RelatedPlan.of(table, rows, {})
     catalog.refresh()
-    Survey(schema, lock=True).follow(_moving(schema), [Union(rows, living, found)])
+    RelatedRowPlanner(schema, lock=True).follow(_moving(schema), [RowGroup(rows, living, found)])
     dropped = set().union(*(files.named_in(drop.table, [drop.row]) for drop in found.drops))
     with signals._merging(), files.guarded(dropped):
         child_rows.apply(found.moves, found.drops)

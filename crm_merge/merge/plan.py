@@ -10,16 +10,16 @@ from django.utils.translation import gettext as _
 
 from crm_merge.errors import MergeRefused
 from crm_merge.merge import collisions
-from crm_merge.merge.related_rows import Related
+from crm_merge.merge.related_rows import RelatedPlan
 from crm_merge.models import RuleVersion
-from crm_merge.rules.documents import Rules
+from crm_merge.rules.documents import CompiledRules
 from crm_merge.rules.job_change import JobChange
 from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row
-from crm_merge.sets.merge_request import Request
+from crm_merge.sets.merge_request import MergeRequest
 from crm_merge.storage import codec, encryption
-from crm_merge.storage.journal import Past
+from crm_merge.storage.journal import MergeHistory
 from merge_rules import Decision, Problem, Result
 
 
@@ -48,23 +48,23 @@ class Plan:
 
     schema: Schema
     layout: Layout
-    request: Request
+    request: MergeRequest
     #: What a person chose, as a set and the journal store it.
     choices: dict[str, Any]
     rule_version: RuleVersion
-    rules: Rules
+    rules: CompiledRules
     job_change: JobChange | None
     scope: str
     #: The members as stored and as the rules saw them, by primary key.
     rows: dict[Any, Row]
     records: dict[Any, Record]
-    pasts: dict[Any, Past]
+    histories: dict[Any, MergeHistory]
     result: Result
     #: Where the app had to depart from the rules' own decision.
     amended: dict[str, Decision]
     #: What to write to the survivor.
     changes: Row
-    related: Related
+    related: RelatedPlan
     #: Records outside the set that the plan relies on.
     consulted: set[tuple[str, Any]]
 

@@ -14,7 +14,7 @@ from crm_merge.models import DuplicateSet
 from crm_merge.rules.documents import choose_rules
 from crm_merge.schema.schema import Schema
 from crm_merge.sets import states
-from crm_merge.sets.merge_request import Request
+from crm_merge.sets.merge_request import MergeRequest
 from crm_merge.storage import sql
 
 
@@ -26,9 +26,9 @@ def preview_sets(
     planner = Planner(schema, choose_rules(schema, rules), user=user)
     for batch in sql.chunks(sets, setting("BATCH_SIZE")):
         requests = states.requests_for(schema, batch)
-        asked = {s: r for s, r in zip(batch, requests, strict=True) if isinstance(r, Request)}
+        asked = {s: r for s, r in zip(batch, requests, strict=True) if isinstance(r, MergeRequest)}
         prefetch_related_objects([s for s in asked if s.is_approved], "decided_by")
         deciders = [s.decided_by if s.is_approved else user for s in asked]
         plans = iter(planner.plan(list(asked.values()), deciders=deciders))
         for duplicate_set, request in zip(batch, requests, strict=True):
-            yield duplicate_set, next(plans) if isinstance(request, Request) else request
+            yield duplicate_set, next(plans) if isinstance(request, MergeRequest) else request

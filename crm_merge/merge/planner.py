@@ -12,17 +12,17 @@ from crm_merge import access
 from crm_merge.errors import MergeRefused
 from crm_merge.merge import permissions, values
 from crm_merge.merge.plan import Plan
-from crm_merge.merge.related_rows import Related, Survey, Union
-from crm_merge.merge.self_links import Chains
+from crm_merge.merge.related_rows import RelatedPlan, RelatedRowPlanner, RowGroup
+from crm_merge.merge.self_links import LinkChains
 from crm_merge.models import RuleVersion
-from crm_merge.rules.documents import Rules
+from crm_merge.rules.documents import CompiledRules
 from crm_merge.schema.layout import Layout
 from crm_merge.schema.relations import KEEP_LATEST
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row
 from crm_merge.sets import merge_request
-from crm_merge.sets.member_records import Members
-from crm_merge.sets.merge_request import Request
+from crm_merge.sets.member_records import MemberRecords
+from crm_merge.sets.merge_request import MergeRequest
 from crm_merge.storage import journal
 from merge_rules import Problem
 
@@ -35,8 +35,8 @@ class Planner:
         self.version = version
         self.user = user
         self.layout = schema.layout()
-        self.rules = Rules.compile(self.layout, version.document)
-        self._wider_rules: dict[tuple[str, ...], Rules] = {}
+        self.rules = CompiledRules.compile(self.layout, version.document)
+        self._wider_rules: dict[tuple[str, ...], CompiledRules] = {}
         columns = self.layout.columns.values()
         self._max_lengths = {c.name: c.max_length for c in columns if c.max_length}
         self._one_to_ones = [
@@ -45,7 +45,7 @@ class Planner:
             if isinstance(column.field, models.OneToOneField) and not column.read_only
         ]
 
-    def plan_one(self, request: Request) -> Plan:
+    def plan_one(self, request: MergeRequest) -> Plan:
         """Raises MergeRefused if the records cannot be a set at all."""
         (plan,) = self.plan([request])
         if isinstance(plan, MergeRefused):
@@ -54,8 +54,8 @@ class Planner:
 
     def plan(
         self,
-        requests: Sequence[Request],
-        members: Members | None = None,
+        requests: Sequence[MergeRequest],
+        members: MemberRecords | None = None,
         deciders: Sequence[access.User] | None = None,
     ) -> list[Plan | MergeRefused]:
         """Plan sets that share no record. With locked `members`, related rows are locked too.
@@ -67,18 +67,19 @@ class Planner:
         schema, lock = self.schema, members is not None
         if members is None:
             pks = [pk for request in requests for pk in request.pks]
-            members = Members(schema, pks, user=self.user, lock=False)
-        chains = Chains(schema, list(members.rows.values()), lock=lock)
+            members = MemberRecords(schema, pks, user=self.user, lock=False)
+        chains = LinkChains(schema, list(members.rows.values()), lock=lock)
         derived = members.derived(self.layout, self.rules.engine.fields_named)
-        pasts = journal.pasts(schema, schema.table.keys(members.rows))
+        histories = journal.histories(schema, schema.table.keys(members.rows))
         outcomes = [
-            members.refusal(request.pks) or self._decide(request, members, chains, derived, pasts)
+            members.refusal(request.pks)
+            or self._decide(request, members, chains, derived, histories)
             for request in requests
         ]
         plans = [plan for plan in outcomes if isinstance(plan, Plan)]
-        Survey(schema, lock).run(schema.table, [_union(plan) for plan in plans])
+        RelatedRowPlanner(schema, lock).run(schema.table, [_union(plan) for plan in plans])
         for plan in plans:
-            values.finish(plan, thorough=not lock or len(requests) == 1)
+            values.check_merged_row(plan, thorough=not lock or len(requests) == 1)
         for outcome, user in zip(outcomes, deciders or repeat(self.user), strict=False):
             if isinstance(outcome, Plan):
                 outcome.problems += permissions.permission_problems(outcome, user)
@@ -86,21 +87,21 @@ class Planner:
 
     def _decide(
         self,
-        request: Request,
-        members: Members,
-        chains: Chains,
+        request: MergeRequest,
+        members: MemberRecords,
+        chains: LinkChains,
         derived: dict[Any, Row],
-        pasts: dict[str, journal.Past],
+        histories: dict[str, journal.MergeHistory],
     ) -> Plan:
         table = self.schema.table
         rows = {pk: members.rows[pk] for pk in request.pks}
-        own_pasts = {pk: pasts[key] for pk in rows if (key := table.key(pk)) in pasts}
+        own_histories = {pk: histories[key] for pk in rows if (key := table.key(pk)) in histories}
         layout = self.layout.covering(rows.values())
         consulted: set[tuple[str, Any]] = set()
         cuts = dict(zip(rows, chains.cut(list(rows.values()), consulted), strict=True))
         records = {}
         for pk, row in rows.items():
-            times = own_pasts[pk].ranking_times(row) if pk in own_pasts else None
+            times = own_histories[pk].ranking_times(row) if pk in own_histories else None
             seen = row | cuts[pk] | (times or {}) if cuts[pk] or times else row
             records[pk] = layout.record(seen) | derived[pk] if derived[pk] else layout.record(seen)
 
@@ -137,35 +138,35 @@ class Planner:
             schema=self.schema,
             layout=layout,
             request=request,
-            choices=merge_request.storable(self.schema, request, overrides),
+            choices=merge_request.choices_as_json(self.schema, request, overrides),
             rule_version=self.version,
             rules=rules,
             job_change=job_change,
             scope=members.scopes[result.survivor],
             rows=rows,
             records=records,
-            pasts=own_pasts,
+            histories=own_histories,
             result=result,
             amended={},
             changes={},
-            related=Related.of(table, rows.values(), request.collisions),
+            related=RelatedPlan.of(table, rows.values(), request.collisions),
             consulted=consulted,
         )
-        values.settle(plan, cuts, chains, self.user)
+        values.prepare_changes(plan, cuts, chains, self.user)
         return plan
 
-    def _rules_for(self, layout: Layout) -> Rules:
+    def _rules_for(self, layout: Layout) -> CompiledRules:
         """A JSON key that no custom field describes has a role too, such as an opt-out's."""
         if layout is self.layout:
             return self.rules
         extra = tuple(layout.columns)[len(self.layout.columns) :]
         if extra not in self._wider_rules:
-            self._wider_rules[extra] = Rules.compile(layout, self.version.document)
+            self._wider_rules[extra] = CompiledRules.compile(layout, self.version.document)
         return self._wider_rules[extra]
 
     def _settle_one_to_ones(
         self,
-        request: Request,
+        request: MergeRequest,
         records: dict[Any, Row],
         survivor: Any,
         overrides: dict[str, Any],
@@ -199,9 +200,9 @@ def _latest_first(layout: Layout, records: dict[Any, Row], pks: list[Any]) -> li
     )
 
 
-def _union(plan: Plan) -> Union:
+def _union(plan: Plan) -> RowGroup:
     survivor = plan.rows[plan.survivor]
-    return Union(
+    return RowGroup(
         [survivor, *(plan.rows[pk] for pk in plan.losers)], survivor | plan.changes, plan.related
     )
 

@@ -21,7 +21,7 @@ class Collision:
 
 
 @dataclass(slots=True, kw_only=True)
-class Related:
+class RelatedPlan:
     """The survey's findings for one set."""
 
     #: A policy, or {"keep": [row keys]}, by relation name.
@@ -63,9 +63,9 @@ class Related:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Union:
+class RowGroup:
     """Rows that become the one row `final`. The first is kept, unless `final` is None."""
 
     rows: Sequence[Row]
     final: Row | None
-    found: Related
+    found: RelatedPlan

@@ -13,8 +13,8 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from crm_merge.merge import bookkeeping, collisions, database_objects, subclasses, validation
-from crm_merge.merge.related_plan import Collision, Related, Union
-from crm_merge.merge.reversibility import unreadable
+from crm_merge.merge.related_plan import Collision, RelatedPlan, RowGroup
+from crm_merge.merge.reversibility import unrestorable_values
 from crm_merge.registry import schemas
 from crm_merge.schema.constraints import check_constraints
 from crm_merge.schema.relations import Relation, relations_of
@@ -24,14 +24,14 @@ from crm_merge.schema.tables import Row, Table, part_of, stored_as
 from crm_merge.storage import catalog, hooks, reads
 from crm_merge.storage.child_rows import Drop, Move
 
-__all__ = ["DEEPEST", "Collision", "Related", "Survey", "Union"]
+__all__ = ["DEEPEST", "Collision", "RelatedPlan", "RelatedRowPlanner", "RowGroup"]
 
 DEEPEST = 8
 _BULK = 100
 
 
 #: For one relation: by the value that children hold, its union, its place there, and the new value.
-Pointers = dict[Any, tuple[Union, int, Any]]
+Pointers = dict[Any, tuple[RowGroup, int, Any]]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,12 +43,12 @@ class _Child:
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
+class RelatedRowPlanner:
     schema: Schema
     lock: bool
     depth: int = 0
 
-    def run(self, parent: Table, unions: Sequence[Union]) -> None:
+    def run(self, parent: Table, unions: Sequence[RowGroup]) -> None:
         """Plan all that merging these records does to other rows."""
         catalog.refresh(in_bulk=len(unions) >= _BULK)
         self._survey(parent, unions)
@@ -56,7 +56,7 @@ class Survey:
         if not self.lock:
             bookkeeping.describe_tree_moves(parent, unions)
 
-    def _survey(self, parent: Table, unions: Sequence[Union]) -> None:
+    def _survey(self, parent: Table, unions: Sequence[RowGroup]) -> None:
         relations = relations_of(parent)
         inheriting = [r for r in relations if r.subclass and self.depth == 0]
         self.follow([relation for relation in relations if relation not in inheriting], unions)
@@ -64,10 +64,13 @@ class Survey:
             self._survey_subclass(relation, unions)
         deleted = [(u, row) for u in unions for row in (u.rows[1:] if u.final else u.rows)]
         rows = [row for _union, row in deleted]
-        for at, problem in (*database_objects.unseen_rows(parent, rows), *unreadable(parent, rows)):
+        for at, problem in (
+            *database_objects.unseen_rows(parent, rows),
+            *unrestorable_values(parent, rows),
+        ):
             deleted[at][0].found.add_problem(problem)
 
-    def follow(self, relations: Sequence[Relation], unions: Sequence[Union]) -> None:
+    def follow(self, relations: Sequence[Relation], unions: Sequence[RowGroup]) -> None:
         """Plan the rows of just these relations."""
         by_table: dict[Table, list[Relation]] = defaultdict(list)
         for relation in relations:
@@ -86,12 +89,12 @@ class Survey:
             pointers = {relation: _pointers(relation, unions) for relation in own}
             uniques = collisions.uniques_on(table, {relation.column for relation in own})
             if uniques or self._needs_whole_rows(table, own):
-                self._survey_rows(table, pointers, uniques)
+                self._plan_by_rows(table, pointers, uniques)
             else:
                 for relation in own:
-                    self._survey_keys(relation, pointers[relation])
+                    self._plan_by_keys(relation, pointers[relation])
 
-    def _drop_index_rows(self, relation: Relation, unions: Sequence[Union]) -> None:
+    def _drop_index_rows(self, relation: Relation, unions: Sequence[RowGroup]) -> None:
         """A loser's entry in a search index describes the loser alone, and goes with it."""
         table, pointers = relation.table, _pointers(relation, unions)
         losers = [old for old, (_union, place, _new) in pointers.items() if place]
@@ -102,11 +105,11 @@ class Survey:
             found = pointers[row[relation.column]][0].found
             child = _Child(row=row, after=row, links=[(relation, 1)])
             found.drops.append(self._drop(table, child, None, "index"))
-            gone.append(Union([row], None, found))
+            gone.append(RowGroup([row], None, found))
         if gone:
             replace(self, depth=self.depth + 1)._survey(table, gone)
 
-    def _survey_subclass(self, relation: Relation, unions: Sequence[Union]) -> None:
+    def _survey_subclass(self, relation: Relation, unions: Sequence[RowGroup]) -> None:
         """A loser's row in a subclass's table is merged into the survivor's, or holds the set."""
         part, column = part_of(relation.table.model), relation.column
         pointers = _pointers(relation, unions)
@@ -143,7 +146,7 @@ class Survey:
         """Whether a row of this table can be, or be part of, a record of the merged model."""
         return not set(table.lineage).isdisjoint(self.schema.table.lineage)
 
-    def _check_staying(self, relation: Relation, unions: Sequence[Union]) -> None:
+    def _check_staying(self, relation: Relation, unions: Sequence[RowGroup]) -> None:
         if relation.constrained and not hooks.overrides_delete(self.schema.table):
             losers = [(union, row) for union in unions for row in union.rows[1:]]
             counts = reads.count_children(relation, [row for union, row in losers])
@@ -152,7 +155,7 @@ class Survey:
                 if count:
                     union.found.hold("blocked", relation, sentence)
 
-    def _survey_keys(self, relation: Relation, pointers: Pointers) -> None:
+    def _plan_by_keys(self, relation: Relation, pointers: Pointers) -> None:
         """The common case, in which no row can collide, needs nothing but keys."""
         table, column = relation.table, relation.column
         moving = [old for old, (_union, place, new) in pointers.items() if place or new != old]
@@ -163,11 +166,11 @@ class Survey:
         for old, pks in children.items():
             union, _place, new = pointers[old]
             if new is None:
-                _hold_homeless(union, relation)
+                _hold_without_parent(union, relation)
             else:
                 union.found.moves.append(Move(table, column, old, new, pks, self.depth))
 
-    def _survey_rows(
+    def _plan_by_rows(
         self, table: Table, pointers: dict[Relation, Pointers], uniques: list[collisions.Unique]
     ) -> None:
         extra = {name: part for unique in uniques for name, part in unique.extra.items()}
@@ -177,7 +180,7 @@ class Survey:
             found = reads.read_rows(table, query, column, values, lock=self.lock, extra=extra)
             rows |= {table.pk_of(row): row for row in found}
         # By set rather than by union, since one row can link two folded rows of one set.
-        children: dict[int, tuple[Related, list[_Child]]] = {}
+        children: dict[int, tuple[RelatedPlan, list[_Child]]] = {}
         for row in rows.values():
             for related, child in self._follow(table, row, pointers):
                 children.setdefault(id(related), (related, []))[1].append(child)
@@ -195,9 +198,9 @@ class Survey:
 
     def _follow(
         self, table: Table, row: Row, pointers: dict[Relation, Pointers]
-    ) -> list[tuple[Related, _Child]]:
+    ) -> list[tuple[RelatedPlan, _Child]]:
         """What the row becomes under each set that it points into."""
-        children: dict[int, tuple[Related, _Child]] = {}
+        children: dict[int, tuple[RelatedPlan, _Child]] = {}
         for relation, values in pointers.items():
             if (old := relation.value_in(row)) not in values:
                 continue
@@ -216,7 +219,7 @@ class Survey:
             # A link to a loser from the survivor's subclass row is a link between two members.
             inner = is_member and self.depth == 0 and place > 0
             if (not relation.field.null) if inner else new is None:
-                _hold_homeless(union, relation)
+                _hold_without_parent(union, relation)
                 continue
             blank = _Child(row=row, after=dict(row), links=[])
             child = children.setdefault(id(found), (found, blank))[1]
@@ -225,8 +228,12 @@ class Survey:
         return list(children.values())
 
     def _settle(
-        self, table: Table, found: Related, children: list[_Child], uniques: list[collisions.Unique]
-    ) -> list[Union]:
+        self,
+        table: Table,
+        found: RelatedPlan,
+        children: list[_Child],
+        uniques: list[collisions.Unique],
+    ) -> list[RowGroup]:
         """Decide each child's fate. Returns the rows whose own children must follow them."""
         inner = list(filter(_is_inner_link, children))
         if inner and _is_registered(table):
@@ -236,7 +243,7 @@ class Survey:
             )
             found.hold("blocked", inner[0].links[0][0], sentence)
         found.drops += [self._drop(table, child, None, "inner_link") for child in inner]
-        deeper = [Union([child.row], None, found) for child in inner]
+        deeper = [RowGroup([child.row], None, found) for child in inner]
         children = list(filterfalse(_is_inner_link, children))
         if not children:
             return deeper
@@ -248,7 +255,7 @@ class Survey:
         lost = collisions.clashes(uniques, collisions.as_compared(table, uniques, pairs))
         folded: dict[int, list[Row]] = defaultdict(list)
         for at, rival in lost.items():
-            if self._fold(table, found, children[at], children[rival], choice):
+            if self._collapse(table, found, children[at], children[rival], choice):
                 folded[rival].append(children[at].row)
         moves: dict[tuple[str, Any, Any], list[Any]] = defaultdict(list)
         for at, child in enumerate(children):
@@ -263,11 +270,11 @@ class Survey:
             if len(child.links) > 1 and row != child.row:
                 found.problems += validation.check_child(table, row, child.links[0][0])
             if folded[at] or table.pk_of(row) != table.pk_of(child.row):
-                deeper.append(Union([child.row, *folded[at]], child.after, found))
+                deeper.append(RowGroup([child.row, *folded[at]], child.after, found))
         found.moves += [Move(table, *change, pks, self.depth) for change, pks in moves.items()]
         return deeper
 
-    def _choice(self, found: Related, relations: Collection[Relation]) -> Any:
+    def _choice(self, found: RelatedPlan, relations: Collection[Relation]) -> Any:
         """A person's choice for any of the table's relations, or else its policy."""
         for source in (found.choices, self.schema.policies):
             for name in (name for relation in relations for name in relation.names):
@@ -275,7 +282,9 @@ class Survey:
                     return source[name]
         return None
 
-    def _fold(self, table: Table, found: Related, child: _Child, kept: _Child, choice: Any) -> bool:
+    def _collapse(
+        self, table: Table, found: RelatedPlan, child: _Child, kept: _Child, choice: Any
+    ) -> bool:
         relation = child.links[0][0]
         if self._holds_records(table) or _is_registered(table):
             sentence = _(
@@ -294,7 +303,7 @@ class Survey:
         differences = collisions.differences(table, child.after, kept.after)
         if database_objects.made_by_triggers(table, differences):
             differences = []
-        if differences and not collisions.settles(table, choice, kept.row, child.row):
+        if differences and not collisions.choice_resolves(table, choice, kept.row, child.row):
             rows = (_bare(table, kept.row), _bare(table, child.row))
             found.collisions.append(
                 Collision(relation=relation.name, table=table, rows=rows, differences=differences)
@@ -327,7 +336,7 @@ class Survey:
         )
 
 
-def _pointers(relation: Relation, unions: Sequence[Union]) -> Pointers:
+def _pointers(relation: Relation, unions: Sequence[RowGroup]) -> Pointers:
     pointers: Pointers = {}
     value_for = relation.value_for
     for union in unions:
@@ -364,6 +373,6 @@ def _is_inner_link(child: _Child) -> bool:
     return len(ends) == 2 and any(place for _relation, place in ends)
 
 
-def _hold_homeless(union: Union, relation: Relation) -> None:
+def _hold_without_parent(union: RowGroup, relation: Relation) -> None:
     sentence = _("%(rows)s would be left with nothing to point at. Move or delete them first.")
     union.found.hold("blocked", relation, sentence)

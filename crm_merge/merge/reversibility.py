@@ -12,7 +12,7 @@ from crm_merge.storage import codec
 from merge_rules import Problem
 
 
-def unreadable(table: Table, rows: Sequence[Row]) -> Iterator[tuple[int, Problem]]:
+def unrestorable_values(table: Table, rows: Sequence[Row]) -> Iterator[tuple[int, Problem]]:
     """The index of each row with an object, from a field of the host's, that would not return."""
     for name, field in codec.converted_columns(table).items():
         if name in table.json_names or field_roles(table)[name].encrypted:

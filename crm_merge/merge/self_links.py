@@ -13,7 +13,7 @@ from crm_merge.storage.child_rows import Move
 from merge_rules import Problem
 
 
-class Chains:
+class LinkChains:
     """Where each such link leads, and the link of the record there, and so on."""
 
     def __init__(self, schema: Schema, rows: Sequence[Row], *, lock: bool) -> None:

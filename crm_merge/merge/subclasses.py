@@ -6,9 +6,9 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from crm_merge.merge import collisions
-from crm_merge.merge.related_plan import Related, Union
+from crm_merge.merge.related_plan import RelatedPlan, RowGroup
 from crm_merge.registry import find_schema
-from crm_merge.rules.documents import Rules
+from crm_merge.rules.documents import CompiledRules
 from crm_merge.schema.columns import Column, field_column
 from crm_merge.schema.layout import Layout
 from crm_merge.schema.relations import Relation, relations_of
@@ -25,7 +25,7 @@ def can_merge_through(relation: Relation, base: Table) -> bool:
     return plain and not find_schema(table.model) and (base.tree is not None or not table.tree)
 
 
-def hold(found: Related, relation: Relation, depth: int) -> None:
+def hold(found: RelatedPlan, relation: Relation, depth: int) -> None:
     if depth:
         sentence = _("A related row that would be folded away is also one of the %(rows)s.")
     else:
@@ -36,7 +36,7 @@ def hold(found: Related, relation: Relation, depth: int) -> None:
     found.hold("subclass", relation, sentence)
 
 
-def merge(relation: Relation, rows: Sequence[Row], choice: Any, found: Related) -> Union:
+def merge(relation: Relation, rows: Sequence[Row], choice: Any, found: RelatedPlan) -> RowGroup:
     """Merge the subclass's own columns into `rows[0]` by the default rules.
 
     The survivor's values come first, unless `choice` prefers another of the rows.
@@ -46,7 +46,7 @@ def merge(relation: Relation, rows: Sequence[Row], choice: Any, found: Related) 
     # A link to a record of the set is never taken over.
     inner = {r.column for r in relations_of(relation.table) if r.table is relation.table}
     seen = [row | {n: None for n in inner & row.keys() if row[n] in pks} for row in rows]
-    records, rules = [layout.record(row) for row in seen], Rules.compile(layout, {})
+    records, rules = [layout.record(row) for row in seen], CompiledRules.compile(layout, {})
     first = part.pk_of(rows[collisions.preferred_first(part, rows, choice)[0]])
     lengths = {c.name: c.max_length for c in layout.columns.values() if c.max_length}
     result = rules.engine.merge(records, first, lengths, {}, read_only=rules.fixed)
@@ -69,10 +69,10 @@ def merge(relation: Relation, rows: Sequence[Row], choice: Any, found: Related) 
         Drop(table=part, relation=relation.name, row=row, kept=kept, why=why, depth=0)
         for row in rows[1:]
     ]
-    return Union(rows, kept, found)
+    return RowGroup(rows, kept, found)
 
 
-def describe_moves(part: Table, found: Related) -> None:
+def describe_moves(part: Table, found: RelatedPlan) -> None:
     """The preview counts the registered model's own relations, and these are not among them."""
     for relation in relations_of(part):
         own = [m for m in found.moves if (m.table, m.column) == (relation.table, relation.column)]
@@ -97,7 +97,9 @@ def _loses_a_login(part: Table, rows: Sequence[Row]) -> bool:
     return any(row[name] not in (None, rows[0][name]) for row in rows for name in links)
 
 
-def _describe(layout: Layout, values: Row, dropped: dict[str, list[Any]], found: Related) -> None:
+def _describe(
+    layout: Layout, values: Row, dropped: dict[str, list[Any]], found: RelatedPlan
+) -> None:
     for name, value in values.items():
         found.notes.append(_note(_("%(field)s becomes %(values)s."), layout, name, [value]))
     for name, lost in dropped.items():

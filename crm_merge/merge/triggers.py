@@ -7,8 +7,8 @@ from crm_merge.errors import MergeRefused
 from crm_merge.merge import database_objects
 from crm_merge.merge.collisions import uniques_on
 from crm_merge.merge.plan import Plan
-from crm_merge.merge.related_plan import Related, Union
-from crm_merge.merge.related_rows import DEEPEST, Survey
+from crm_merge.merge.related_plan import RelatedPlan, RowGroup
+from crm_merge.merge.related_rows import DEEPEST, RelatedRowPlanner
 from crm_merge.schema.relations import relations_of
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row, Table
@@ -37,9 +37,11 @@ def merge_summaries(schema: Schema, plans: Sequence[Plan], tables: set[Table]) -
     unions = []
     for plan in plans:
         rows = [plan.rows[pk] for pk in (plan.survivor, *plan.losers)]
-        found = Related.of(schema.table, rows, plan.related.choices)
-        unions.append(Union(rows, rows[0] | plan.changes, found))
-    Survey(schema, lock=True).follow([r for r in schema.relations if r.table in tables], unions)
+        found = RelatedPlan.of(schema.table, rows, plan.related.choices)
+        unions.append(RowGroup(rows, rows[0] | plan.changes, found))
+    RelatedRowPlanner(schema, lock=True).follow(
+        [r for r in schema.relations if r.table in tables], unions
+    )
     for plan, found in zip(plans, (union.found for union in unions), strict=True):
         if found.problems:
             raise MergeRefused.because(found.problems)

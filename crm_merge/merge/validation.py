@@ -94,7 +94,7 @@ def _clean_errors(table: Table, row: Row) -> list[tuple[str, str]]:
     return []
 
 
-def rejected(error: ValidationError) -> list[Problem]:
+def problems_from_save(error: ValidationError) -> list[Problem]:
     """What the host's own code objected to as it saved a row, typically in `full_clean()`."""
     problems = []
     for name, errors in error.update_error_dict({}).items():

@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 from crm_merge import access
 from crm_merge.merge import currency, validation
 from crm_merge.merge.plan import Plan
-from crm_merge.merge.self_links import Chains
+from crm_merge.merge.self_links import LinkChains
 from crm_merge.registry import find_schema
 from crm_merge.schema.columns import Column
 from crm_merge.schema.tables import JSON_NULL, Row
@@ -17,7 +17,9 @@ from merge_rules import Problem, is_empty
 from merge_rules.survivorship import Outcome
 
 
-def settle(plan: Plan, cuts: dict[Any, Row], chains: Chains, user: access.User) -> None:
+def prepare_changes(
+    plan: Plan, cuts: dict[Any, Row], chains: LinkChains, user: access.User
+) -> None:
     """Round, blank and check each value that changes, and work out what to write."""
     currency.keep_with_amounts(plan)
     row, values = plan.rows[plan.survivor], plan.values
@@ -45,7 +47,7 @@ def settle(plan: Plan, cuts: dict[Any, Row], chains: Chains, user: access.User) 
         _explain_cuts(plan, cuts)
 
 
-def _settle_cuts(plan: Plan, cut: Row, chains: Chains) -> Row:
+def _settle_cuts(plan: Plan, cut: Row, chains: LinkChains) -> Row:
     """Returns the survivor's links into the set that no rule decides, but that must still go."""
     row, cleared = plan.rows[plan.survivor], dict(cut)
     for relation in chains.relations:
@@ -73,7 +75,9 @@ def _was_held(plan: Plan, name: str, value: Any) -> bool:
     return False
 
 
-def _check_new(plan: Plan, column: Column, value: Any, chains: Chains, user: access.User) -> None:
+def _check_new(
+    plan: Plan, column: Column, value: Any, chains: LinkChains, user: access.User
+) -> None:
     problem = validation.check_value(column, value)
     if problem is None and column.kind == "link" and value is not None:
         problem = _check_typed_link(plan, column, value, chains, user)
@@ -82,7 +86,7 @@ def _check_new(plan: Plan, column: Column, value: Any, chains: Chains, user: acc
 
 
 def _check_typed_link(
-    plan: Plan, column: Column, value: Any, chains: Chains, user: access.User
+    plan: Plan, column: Column, value: Any, chains: LinkChains, user: access.User
 ) -> Problem | None:
     field: Any = column.field
     for relation in chains.relations:
@@ -120,7 +124,7 @@ def _explain_cuts(plan: Plan, cuts: dict[Any, Row]) -> None:
             )
 
 
-def finish(plan: Plan, *, thorough: bool) -> None:
+def check_merged_row(plan: Plan, *, thorough: bool) -> None:
     """Take in what the survey of related rows found, and check the merged row as a whole."""
     table, row = plan.schema.table, plan.rows[plan.survivor]
     for (column, old), new in plan.related.repointed.items():

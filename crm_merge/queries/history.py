@@ -28,7 +28,7 @@ _VERBATIM = re.compile(r"[ !#-\[\]-~]+")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Entry:
+class HistoryEntry:
     merge: Merge
     #: What the survivor was called afterwards, and the others before. Empty without a snapshot.
     name: str
@@ -38,7 +38,7 @@ class Entry:
 
 def find_merges(
     schema: Schema, user: access.User, *, text: str, before: int | None, most: int
-) -> tuple[list[Entry], int | None]:
+) -> tuple[list[HistoryEntry], int | None]:
     """The newest merges below an id that match, and the id to go on from if there may be more."""
     merges = access.visible_merges(user).filter(content_type=schema.content_type).order_by("-pk")
     merges = merges.select_related("rule_version").defer("rule_version__document")
@@ -96,7 +96,7 @@ def _rows(merge: Merge) -> list[Row]:
     return [snapshot.survivor | snapshot.changes, snapshot.survivor, *snapshot.losers]
 
 
-def _entries(schema: Schema, merges: list[Merge]) -> list[Entry]:
+def _entries(schema: Schema, merges: list[Merge]) -> list[HistoryEntry]:
     table = schema.table
     blank = {name: "" if f.empty_strings_allowed else None for name, f in table.fields.items()}
     rows = [_rows(merge) for merge in merges]
@@ -107,5 +107,5 @@ def _entries(schema: Schema, merges: list[Merge]) -> list[Entry]:
         name, *former = list(islice(names, len(own))) or [""]
         others = [other for other in dict.fromkeys(former) if other != name]
         size = losers.count(merge.pk) + 1
-        entries.append(Entry(merge=merge, name=name, former_names=others, size=size))
+        entries.append(HistoryEntry(merge=merge, name=name, former_names=others, size=size))
     return entries

@@ -17,7 +17,7 @@ DAYS = 30
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Figures:
+class OverviewFigures:
     records: int
     #: The records that would go if every waiting set were merged.
     surplus: int
@@ -32,7 +32,7 @@ class Figures:
         return self.surplus / self.records if self.records else 0.0
 
 
-def figures(schema: Schema, user: access.User) -> Figures:
+def figures(schema: Schema, user: access.User) -> OverviewFigures:
     """Counts only what the user may see."""
     sets = access.visible_sets(user).filter(content_type=schema.content_type)
     groups = sets.values_list("state", "confidence").annotate(n=Count("*"), total=Sum("size"))
@@ -45,8 +45,8 @@ def figures(schema: Schema, user: access.User) -> Figures:
             confidences[confidence] += count
             surplus += members - count
     records = access.visible_records(schema, user)
-    flagged = map(schema.table.pk, journal.lingering(schema).values_list("key", flat=True))
-    return Figures(
+    flagged = map(schema.table.pk, journal.soft_deleted(schema).values_list("key", flat=True))
+    return OverviewFigures(
         records=records.count() - len(reads.present(records, flagged)),
         surplus=surplus,
         confidences=confidences,

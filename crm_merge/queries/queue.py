@@ -118,7 +118,9 @@ class Queue:
         field: Any = column.field
         if column.kind == "link":
             model = field.related_model
-            linked = record_names.seen(model, self.user).filter(record_names.called(model, text))
+            linked = record_names.visible_rows(model, self.user).filter(
+                record_names.name_filter(model, text)
+            )
             return Q(**{f"{field.name}__in": linked})
         if column.kind == "choice":
             codes = [c for c, label in choices_of(field) if text.lower() in str(label).lower()]
@@ -165,5 +167,5 @@ def candidates(duplicate_set: DuplicateSet, text: str, user: access.User, most: 
         own = schema.table.query().filter(pk__in=members[:100])
         found = found.filter(**{schema.scope: own.values_list(schema.scope, flat=True).first()})
     records = [r for r in found.order_by("pk")[: most + len(members)] if r.pk not in members]
-    gone = journal.lingering_among(schema, schema.table.keys(r.pk for r in records))
+    gone = journal.soft_deleted_among(schema, schema.table.keys(r.pk for r in records))
     return [record for record in records if schema.table.key(record.pk) not in gone][:most]

@@ -51,7 +51,7 @@ def naming_fields(model: type[Model]) -> list[Field]:
     return [field for field in texts if _IDENTIFYING.search(field.name)] or texts[:3]
 
 
-def seen(model: type[Model], user: access.User) -> QuerySet[Any]:
+def visible_rows(model: type[Model], user: access.User) -> QuerySet[Any]:
     """The rows of any model, without those that a registration hides from the user."""
     rows = table_of(model).query()
     for schema in schemas_over(model):
@@ -98,7 +98,7 @@ def _secret_columns(model: type[Model]) -> list[str]:
 def linked_names(link: Any, values: Iterable[Any], user: access.User) -> dict[Any, str]:
     """For the values of a foreign key: the names of those records that the user may see."""
     target = link.target_field.attname
-    records = list(reads.where_in(seen(link.related_model, user), target, values))
+    records = list(reads.where_in(visible_rows(link.related_model, user), target, values))
     return dict(zip((getattr(r, target) for r in records), names_of(records), strict=True))
 
 
@@ -113,7 +113,7 @@ def words_of(text: str) -> list[str]:
     return text.split()[:_MOST_WORDS]
 
 
-def called(model: type[Model], text: str) -> Q:
+def name_filter(model: type[Model], text: str) -> Q:
     """Whether each word of the text is somewhere in a record's naming fields."""
     names = [field.name for field in naming_fields(model)]
     each = Q()
@@ -124,7 +124,7 @@ def called(model: type[Model], text: str) -> Q:
 
 def search(schema: Schema, text: str) -> Q:
     """Whether a record is called this, or has it as its key."""
-    condition = called(schema.model, text)
+    condition = name_filter(schema.model, text)
     if not schema.table.composite:
         with suppress(ValidationError, ValueError):
             condition |= Q(pk=schema.table.pk(text.removeprefix("#")))

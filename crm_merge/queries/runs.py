@@ -75,7 +75,7 @@ def rules_used(run: Run) -> list[RuleVersion]:
 
 def undo_progress(undo: RunUndo) -> int:
     """How many of its merges the undo has dealt with."""
-    return max(undo.total - run_undo.to_come(undo).count(), 0)
+    return max(undo.total - run_undo.remaining_merges(undo).count(), 0)
 
 
 def report(run: Run, user: access.User) -> Iterator[list[Any]]:

@@ -42,13 +42,13 @@ def forget_deleted(schema: Schema, deleted: Mapping[Any, Row]) -> None:
     table = schema.table
     for keys in sql.chunks(table.keys(deleted)):
         # Where the host has cleared out a flagged loser, the person lives on in the survivor.
-        if cleared := journal.lingering_among(schema, keys):
-            journal.lingering(schema).filter(key__in=cleared).update(lingers=False)
+        if cleared := journal.soft_deleted_among(schema, keys):
+            journal.soft_deleted(schema).filter(key__in=cleared).update(lingers=False)
             _forget_mentions(schema, cleared, [deleted[table.pk(key)] for key in cleared])
         gone = [key for key in keys if key not in cleared]
         erase_records(schema, gone, [deleted[table.pk(key)] for key in gone])
         # Otherwise a new record that takes the key would inherit this one's past.
-        journal.standing(schema).filter(living_key__in=gone).update(living_key=None)
+        journal.not_undone(schema).filter(living_key__in=gone).update(living_key=None)
         Separation.objects.filter(content_type=schema.content_type, key__in=gone).delete()
         personal_keys.replace(schema, gone)
 
@@ -57,7 +57,7 @@ def erase_records(schema: Schema, living_keys: Sequence[str], living: Iterable[R
     table, about = schema.table, {"content_type": schema.content_type}
     chain = journal.merged_away(schema).filter(merge__living_key__in=living_keys)
     # An old key that a new record has taken is somebody else's now.
-    former = journal.forwards(schema, map(table.pk, chain.values_list("key", flat=True)))
+    former = journal.current_keys(schema, map(table.pk, chain.values_list("key", flat=True)))
     keys, rows, erased = [*living_keys, *table.keys(former)], list(living), 0
     undone = MergedRecord.objects.filter(merge__undone_at__isnull=False, **about)
     merges = Merge.objects.filter(**about)
@@ -111,7 +111,7 @@ def expire(due: QuerySet[Merge]) -> int:
             list(merges.select_for_update().order_by("pk").values_list("pk"))
             for schema in schemas():
                 if schema.content_type.pk in found.values():
-                    _forget_merged_away(schema, journal.standing(schema).filter(pk__in=found))
+                    _forget_merged_away(schema, journal.not_undone(schema).filter(pk__in=found))
             UndoEntry.objects.filter(merge__in=found).update(message="")
             expired += merges.update(**_EMPTIED)
     files.release()
@@ -123,7 +123,7 @@ def _forget_merged_away(schema: Schema, merges: QuerySet[Merge]) -> None:
     old = set(journal.merged_away(schema).filter(merge__in=merges).values_list("key", flat=True))
     # An old key that a new record has taken is somebody else's now.
     reused = set(table.keys(reads.present(table.query(), map(table.pk, old))))
-    keys = sorted(old - reused | journal.lingering_among(schema, reused))
+    keys = sorted(old - reused | journal.soft_deleted_among(schema, reused))
     rows = list(_earlier_rows(schema, merges, old))
     living = set(merges.exclude(living_key=None).values_list("living_key", flat=True))
     _forget_mentions(schema, keys, rows)
@@ -135,7 +135,7 @@ def _forget_merged_away(schema: Schema, merges: QuerySet[Merge]) -> None:
 def _replace_old_keys(schema: Schema, keys: Sequence[str]) -> None:
     """A record that is only flagged as deleted is still known by its key."""
     if personal_keys.are_personal(schema.table):
-        personal_keys.replace(schema, set(keys) - journal.lingering_among(schema, keys))
+        personal_keys.replace(schema, set(keys) - journal.soft_deleted_among(schema, keys))
 
 
 def _earlier_rows(schema: Schema, merges: QuerySet[Merge], keys: set[str]) -> Iterator[Row]:

@@ -43,7 +43,7 @@ def choose_rules(schema: Schema, given: Any = None) -> RuleVersion:
     )
 
 
-def saved(version: RuleVersion) -> RuleVersion:
+def save_version(version: RuleVersion) -> RuleVersion:
     """The version as a row that a merge or a run can name."""
     if version.pk:
         return version
@@ -87,7 +87,7 @@ def _named(engine: merge_rules.RuleSet) -> frozenset[str]:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Rules:
+class CompiledRules:
     """A document and the built-in rules under it, parsed once for one model."""
 
     engine: merge_rules.RuleSet
@@ -102,7 +102,7 @@ class Rules:
     jobs: JobColumns
 
     @classmethod
-    def compile(cls, layout: Layout, document: Mapping[str, Any]) -> "Rules":
+    def compile(cls, layout: Layout, document: Mapping[str, Any]) -> "CompiledRules":
         own = parse_rules(layout, document)
         named = _named(own)
         implied = built_in.rules_for(layout, document.get("default", {}), named)

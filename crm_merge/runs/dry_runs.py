@@ -11,10 +11,10 @@ from crm_merge.models import DuplicateSet, Run, RunEntry
 from crm_merge.runs import lifecycle
 from crm_merge.sets import states
 from crm_merge.storage import reads
-from crm_merge.storage.transactions import atomically, in_halves
+from crm_merge.storage.transactions import atomically, bisect_failures
 
 
-def rehearse_batch(run: Run) -> bool:
+def check_next_batch(run: Run) -> bool:
     """Check the next sets. Returns whether there were any."""
     pending = run.entries.filter(outcome=RunEntry.Outcome.PENDING)
     batch = dict(pending.values_list("pk", "duplicate_set")[: setting("BATCH_SIZE")])
@@ -22,29 +22,29 @@ def rehearse_batch(run: Run) -> bool:
     entries: list[RunEntry] = []
 
     def work(sets: Sequence[DuplicateSet]) -> list[DuplicateSet]:
-        entries.extend(_rehearse(run, sets))
+        entries.extend(_check_sets(run, sets))
         return []
 
     def failed(duplicate_set: DuplicateSet, error: Exception) -> None:
         keys = run.schema.table.keys(duplicate_set.member_pks())
         entries.append(
-            lifecycle.entry(run, keys, duplicate_set.pk, as_refusal(MergeRefused, error))
+            lifecycle.held_entry(run, keys, duplicate_set.pk, as_refusal(MergeRefused, error))
         )
 
     def record() -> None:
         # Nothing is pending any more if the run was cancelled meanwhile.
         if RunEntry.objects.filter(pk__in=batch).delete()[0]:
-            lifecycle.count(
+            lifecycle.record_batch(
                 run, sum(e.outcome == RunEntry.Outcome.WOULD_MERGE for e in entries), entries
             )
 
     if sets := [duplicate_set for duplicate_set in found if duplicate_set.is_live]:
-        in_halves(sets, work, failed)
+        bisect_failures(sets, work, failed)
     atomically(record)
     return bool(batch)
 
 
-def _rehearse(run: Run, sets: Sequence[DuplicateSet]) -> list[RunEntry]:
+def _check_sets(run: Run, sets: Sequence[DuplicateSet]) -> list[RunEntry]:
     schema = run.schema
     approved = [s for s in sets if s.is_approved]
     others = [s for s in sets if not s.is_approved]
@@ -56,7 +56,7 @@ def _rehearse(run: Run, sets: Sequence[DuplicateSet]) -> list[RunEntry]:
     }
     clear = [(s, plan) for s in others if isinstance(plan := outcomes[s], Plan)]
     if run.confidence:
-        objections = auto_merge.objections(schema, clear, run.confidence)
+        objections = auto_merge.reasons_to_hold(schema, clear, run.confidence)
         outcomes |= {s: why for (s, _), why in zip(clear, objections, strict=True) if why}
     else:
         outcomes |= {s: lifecycle.not_approved() for s, _ in clear}
@@ -64,7 +64,7 @@ def _rehearse(run: Run, sets: Sequence[DuplicateSet]) -> list[RunEntry]:
     return [
         _would_merge(run, s, outcome)
         if isinstance(outcome := outcomes[s], Plan)
-        else lifecycle.entry(run, sorted(keys[s.pk]), s.pk, outcome)
+        else lifecycle.held_entry(run, sorted(keys[s.pk]), s.pk, outcome)
         for s in sets
     ]
 

@@ -47,7 +47,7 @@ class Offer:
 
 
 @dataclass(slots=True, kw_only=True)
-class Reason:
+class HeldReason:
     """One problem in one field. A set with several problems counts under each."""
 
     outcome: str
@@ -80,7 +80,7 @@ class Reason:
         return f"{self.field_name}: {self.title}" if unlabelled else self.title
 
 
-def reasons(run: Run, user: access.User = None) -> list[Reason]:
+def reasons(run: Run, user: access.User = None) -> list[HeldReason]:
     """Why the run did not merge sets that this user may see, the commonest reason first."""
     if not (run.held or run.failed):
         return []
@@ -96,13 +96,13 @@ def next_rules(run: Run) -> RuleVersion:
     return choose_rules(run.schema, (version.rule_set or version) if run.own_rules else None)
 
 
-def _count(run: Run, user: access.User) -> list[Reason]:
+def _count(run: Run, user: access.User) -> list[HeldReason]:
     entries = access.visible_entries(user).filter(run=run, outcome__in=UNMERGED).order_by()
     groups = entries.values_list("outcome", "code", "field", "other_problems")
-    found: dict[tuple[str, str, str], Reason] = {}
+    found: dict[tuple[str, str, str], HeldReason] = {}
     for outcome, code, name, others, sets, message in groups.annotate(Count("pk"), Min("message")):
         for problem in dict.fromkeys([(code, name), *map(tuple, others or ())]):
-            new = Reason(outcome=outcome, code=problem[0], field_name=problem[1])
+            new = HeldReason(outcome=outcome, code=problem[0], field_name=problem[1])
             reason = found.setdefault((outcome, *problem), new)
             reason.sets += sets
             if not others:
@@ -114,7 +114,7 @@ def _count(run: Run, user: access.User) -> list[Reason]:
     return list(found.values())
 
 
-def _describe(run: Run, found: list[Reason]) -> None:
+def _describe(run: Run, found: list[HeldReason]) -> None:
     layout = run.schema.layout()
     labels = {relation.name: relation.label for relation in run.schema.relations} | layout.labels
     engine = parse_rules(layout, next_rules(run).document)

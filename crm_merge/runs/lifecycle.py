@@ -39,7 +39,7 @@ _SETS_PER_RELEASE = 900
 def start(schema: Schema, version: RuleVersion, user: access.User, **values: Any) -> Run:
     return Run.objects.create(
         content_type=schema.content_type,
-        rule_version=documents.saved(version),
+        rule_version=documents.save_version(version),
         **started_by(user),
         **values,
     )
@@ -56,12 +56,12 @@ def lost_permission(work: Run | RunUndo, permission: str) -> str | None:
     return _("The user who started it no longer has permission for it.")
 
 
-def met(error: Exception) -> str:
+def format_error(error: Exception) -> str:
     """An error's own text could quote a record, and this is sent by email."""
     return _("It met an error (%s). The worker's log says where.") % type(error).__name__
 
 
-def row(run: Run) -> QuerySet[Run]:
+def run_row(run: Run) -> QuerySet[Run]:
     return Run.objects.filter(pk=run.pk)
 
 
@@ -71,9 +71,9 @@ def refresh(run: Run) -> None:
     run.refresh_from_db(fields=["state", "enrolled", "problem", "finished_at", *counts])
 
 
-def nudge(run: Run) -> None:
+def wake_workers(run: Run) -> None:
     """Send for as many workers as the run can keep busy."""
-    row(run).update(nudges=F("nudges") + 1)
+    run_row(run).update(nudges=F("nudges") + 1)
     refresh(run)
     alone = run.dry_run or not run.enrolled or connection.vendor == "sqlite"
     batches = ceil(run.left / setting("BATCH_SIZE"))
@@ -81,7 +81,7 @@ def nudge(run: Run) -> None:
     dispatch.send(dispatch.MERGE_QUEUED, run.pk, run.nudges, copies=workers)
 
 
-def entry(run: Run, keys: list[str], set_id: int | None, refusal: MergeRefused) -> RunEntry:
+def held_entry(run: Run, keys: list[str], set_id: int | None, refusal: MergeRefused) -> RunEntry:
     first, *others = dict.fromkeys((p.code, p.field or "") for p in refusal.problems)
     return RunEntry(
         run=run,
@@ -105,11 +105,11 @@ def database_busy() -> MergeRefused:
     return MergeRefused(sentence, code="database_busy")
 
 
-def count(run: Run, merged: int, entries: list[RunEntry]) -> None:
+def record_batch(run: Run, merged: int, entries: list[RunEntry]) -> None:
     """Add a batch to the run. Do this last, because workers queue for the run's row."""
     RunEntry.objects.bulk_create(entries)
     outcomes = [entry.outcome for entry in entries]
-    row(run).update(
+    run_row(run).update(
         merged=F("merged") + merged,
         held=F("held") + outcomes.count(RunEntry.Outcome.HELD),
         failed=F("failed") + outcomes.count(RunEntry.Outcome.FAILED),
@@ -123,33 +123,33 @@ def fails_too_often(run: Run) -> bool:
     return run.failed >= setting("MAX_FAILURES")
 
 
-def goes_on(run: Run) -> bool:
+def should_continue(run: Run) -> bool:
     """Whether to start another batch. Stops a run in which too many sets have failed."""
     refresh(run)
     if run.is_live and fails_too_often(run):
-        end(run, Run.State.STOPPED, _("Too many sets failed."))
+        stop(run, Run.State.STOPPED, _("Too many sets failed."))
     return run.state in Run.ACTIVE
 
 
-def finish(run: Run) -> None:
+def finish_if_done(run: Run) -> None:
     """Mark the run as done, unless a set is still waiting in it or it has ended already."""
     waiting = DuplicateSet.objects.filter(run=OuterRef("pk"), state__in=WAITING)
     pending = RunEntry.objects.filter(run=OuterRef("pk"), outcome=RunEntry.Outcome.PENDING)
-    live = row(run).filter(state__in=Run.LIVE, enrolled=True)
+    live = run_row(run).filter(state__in=Run.LIVE, enrolled=True)
     live.filter(~Exists(waiting), ~Exists(pending)).update(state=Run.State.DONE)
-    close(run)
+    clean_up_ended(run)
 
 
-def end(run: Run, state: str, problem: str = "") -> None:
+def stop(run: Run, state: str, problem: str = "") -> None:
     """End the run early. Its merges stand, and its waiting sets are open again."""
     if connection.in_atomic_block:
         # The run's row will stay locked, so its sets must be locked first.
         list(_waiting(run).select_for_update().order_by("pk").values_list("pk"))
-    row(run).filter(state__in=Run.LIVE).update(state=state, problem=problem)
-    close(run)
+    run_row(run).filter(state__in=Run.LIVE).update(state=state, problem=problem)
+    clean_up_ended(run)
 
 
-def close(run: Run) -> None:
+def clean_up_ended(run: Run) -> None:
     """Clear up after a run that is over. The sweep repeats this if it is cut short."""
     refresh(run)
     if run.is_live or run.finished_at:
@@ -159,7 +159,7 @@ def close(run: Run) -> None:
             atomically(lambda: _release_some(run))
         run.entries.filter(outcome=RunEntry.Outcome.PENDING).delete()
     # A process that is still at work, such as on a scan, keeps the run's series to itself.
-    closed = row(run).filter(leases.free(), finished_at=None).update(finished_at=timezone.now())
+    closed = run_row(run).filter(leases.free(), finished_at=None).update(finished_at=timezone.now())
     refresh(run)
     if closed:
         _log_end(run)
@@ -197,7 +197,7 @@ def _release_some(run: Run) -> None:
 
 
 @contextmanager
-def attending(run: Run) -> Iterator[None]:
+def running_in_process(run: Run) -> Iterator[None]:
     """Work on a run in this process, and end it however the work ends."""
     try:
         with leases.holding(run):
@@ -205,14 +205,14 @@ def attending(run: Run) -> Iterator[None]:
     except BaseException as error:
         with suppress(db.Error):  # The sweep then ends it.
             stopped = isinstance(error, KeyboardInterrupt)
-            end(run, Run.State.CANCELLED if stopped else Run.State.INTERRUPTED)
+            stop(run, Run.State.CANCELLED if stopped else Run.State.INTERRUPTED)
         raise
-    goes_on(run)
-    finish(run)
+    should_continue(run)
+    finish_if_done(run)
 
 
 def end_abandoned() -> None:
     """End the runs whose own process was killed."""
     silent = Q(leases.free(), touched_at__lt=timezone.now() - leases.length())
     for run in Run.objects.filter(silent, in_process=True, finished_at=None):
-        end(run, Run.State.INTERRUPTED)
+        stop(run, Run.State.INTERRUPTED)

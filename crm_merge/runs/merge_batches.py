@@ -5,20 +5,20 @@ from contextlib import nullcontext
 
 from crm_merge.errors import MergeRefused
 from crm_merge.merge.error_messages import as_refusal
-from crm_merge.merge.execute import Job, MergeBatch, Outcomes
+from crm_merge.merge.execute import MergeBatch, MergeItem, Outcomes
 from crm_merge.merge.planner import Planner
 from crm_merge.models import Run
 from crm_merge.runs import lifecycle
 from crm_merge.storage import hooks
-from crm_merge.storage.transactions import atomically, in_halves, without_garbage_collection
+from crm_merge.storage.transactions import atomically, bisect_failures, without_garbage_collection
 
 
-def merge_together(
+def merge_items(
     planner: Planner,
-    jobs: Sequence[Job],
+    jobs: Sequence[MergeItem],
     run: Run,
     record: Callable[[Outcomes], None],
-    busy: Callable[[Job, Exception], None] | None = None,
+    busy: Callable[[MergeItem, Exception], None] | None = None,
 ) -> None:
     """Merge the jobs together as far as possible. `record` commits with each batch.
 
@@ -27,22 +27,22 @@ def merge_together(
     # A host's code runs for each row, and may leave any amount of garbage.
     hooked = hooks.any_in([planner.schema.table, *(r.table for r in planner.schema.relations)])
 
-    def attempt(batch: Sequence[Job]) -> Outcomes:
+    def attempt(batch: Sequence[MergeItem]) -> Outcomes:
         with nullcontext() if hooked else without_garbage_collection():
             outcomes = MergeBatch(planner, run).merge(batch)
         record(outcomes)
         return outcomes
 
-    def work(batch: Sequence[Job]) -> list[Job]:
+    def work(batch: Sequence[MergeItem]) -> list[MergeItem]:
         if lifecycle.fails_too_often(run):
             return []
         outcomes = atomically(lambda: attempt(batch))
         return [job for job in batch if job not in outcomes]
 
-    def failed(job: Job, error: Exception) -> None:
+    def failed(job: MergeItem, error: Exception) -> None:
         atomically(lambda: record({job: as_refusal(MergeRefused, error)}))
 
-    def hold_as_busy(job: Job, _error: Exception) -> None:
+    def hold_as_busy(job: MergeItem, _error: Exception) -> None:
         atomically(lambda: record({job: lifecycle.database_busy()}))
 
-    in_halves(jobs, work, failed, busy or hold_as_busy)
+    bisect_failures(jobs, work, failed, busy or hold_as_busy)

@@ -25,22 +25,22 @@ from crm_merge.undo.execute import UndoResult, undo_merges
 logger = logging.getLogger(__name__)
 
 
-def nudge(undo: RunUndo) -> None:
+def wake_worker(undo: RunUndo) -> None:
     _row(undo).update(nudges=F("nudges") + 1)
     undo.refresh_from_db(fields=["nudges"])
     dispatch.send(dispatch.UNDO_RUN, undo.pk, undo.nudges)
 
 
-def to_come(undo: RunUndo) -> QuerySet[Merge]:
+def remaining_merges(undo: RunUndo) -> QuerySet[Merge]:
     standing = Merge.objects.filter(run=undo.run_id, undone_at=None)
     return standing if undo.reached is None else standing.filter(pk__lt=undo.reached)
 
 
-def take_turn(undo_id: int, nudge: int | None = None) -> None:
+def work_time_slice(undo_id: int, nudge: int | None = None) -> None:
     """One worker at a time, because a chain of merges must be undone in order."""
     if not (undo := RunUndo.objects.filter(pk=undo_id, finished_at=None).first()):
         return
-    deadline = time.monotonic() + worker.TURN_SECONDS
+    deadline = time.monotonic() + worker.SLICE_SECONDS
     with leases.holding(undo) as mine:
         if not mine or undo.finished_at:
             return
@@ -58,7 +58,7 @@ def take_turn(undo_id: int, nudge: int | None = None) -> None:
             return
         except Exception as error:
             log_failure(logger, f"{undo} stopped", error)
-            _end(undo, lifecycle.met(error))
+            _end(undo, lifecycle.format_error(error))
     if not undo.finished_at and nudge in (None, undo.nudges):
         dispatch.send(dispatch.UNDO_RUN, undo.pk, undo.nudges)
 
@@ -72,7 +72,9 @@ def _lost_permission(undo: RunUndo) -> str | None:
 
 def _undo_batch(undo: RunUndo) -> None:
     size = setting("BATCH_SIZE")
-    merge_ids = list(to_come(undo).order_by("-pk").values_list("pk", flat=True)[: size + 1])
+    merge_ids = list(
+        remaining_merges(undo).order_by("-pk").values_list("pk", flat=True)[: size + 1]
+    )
     result = execute.undo_merges(undo.run.schema, merge_ids[:size], undo.user)
 
     def record() -> None:
@@ -101,7 +103,7 @@ def _row(undo: RunUndo) -> QuerySet[RunUndo]:
 
 def undo_now(run: Run, user: access.User, progress: lifecycle.Progress | None) -> UndoResult:
     require_undo_run(user, run)
-    lifecycle.end(run, Run.State.CANCELLED)
+    lifecycle.stop(run, Run.State.CANCELLED)
     merge_ids = list(run.merges.filter(undone_at=None).order_by("-pk").values_list("pk", flat=True))
     result = UndoResult()
     for chunk in sql.chunks(merge_ids, setting("BATCH_SIZE")):

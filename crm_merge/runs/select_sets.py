@@ -47,9 +47,9 @@ def _available(run: Run) -> Q:
     return free
 
 
-def enrol(run: Run) -> None:
+def select_for_run(run: Run) -> None:
     """Give the run its sets, or the rest of them. Held sets come last, so they use up no cap."""
-    analyze.analyse_outgrown(run.schema)
+    analyze.analyze_grown_tables(run.schema)
     found = candidates(run).values_list("pk", *_WATCHED)
     listed = set(run.entries.values_list("duplicate_set", flat=True))
     seen = [values for values in found if values[0] not in listed]
@@ -57,15 +57,15 @@ def enrol(run: Run) -> None:
     if run.max_sets:
         del seen[max(run.max_sets - run.total, 0) :]
     for chunk in sql.chunks(seen):
-        atomically(partial(_enrol_some, run, chunk))
-    lifecycle.row(run).update(enrolled=True, touched_at=timezone.now())
+        atomically(partial(_select_some, run, chunk))
+    lifecycle.run_row(run).update(enrolled=True, touched_at=timezone.now())
     lifecycle.refresh(run)
     if run.in_process and not run.dry_run:
         for former in Run.objects.filter(state__in=Run.ACTIVE, in_process=False):
-            lifecycle.finish(former)
+            lifecycle.finish_if_done(former)
 
 
-def enrol_given(run: Run, sets: QuerySet[DuplicateSet]) -> list[int]:
+def assign_to_run(run: Run, sets: QuerySet[DuplicateSet]) -> list[int]:
     """Make just these the run's sets. Call it in the transaction that started the run."""
     locked = sets.select_for_update(skip_locked=True, of=["self"])
     set_ids = list(locked.values_list("pk", flat=True))
@@ -75,7 +75,7 @@ def enrol_given(run: Run, sets: QuerySet[DuplicateSet]) -> list[int]:
     return set_ids
 
 
-def _enrol_some(run: Run, seen: Sequence[tuple[Any, ...]]) -> None:
+def _select_some(run: Run, seen: Sequence[tuple[Any, ...]]) -> None:
     set_ids = [values[0] for values in seen]
     if run.dry_run:
         table = table_of(RunEntry)
@@ -88,5 +88,9 @@ def _enrol_some(run: Run, seen: Sequence[tuple[Any, ...]]) -> None:
         unchanged = set(seen).intersection(locked.values_list("pk", *_WATCHED))
         set_ids = [values[0] for values in unchanged]
         states.change(set_ids, State.QUEUED, run=run, expired_leases=0)
-    if not lifecycle.row(run).filter(state__in=Run.LIVE).update(total=F("total") + len(set_ids)):
+    if (
+        not lifecycle.run_row(run)
+        .filter(state__in=Run.LIVE)
+        .update(total=F("total") + len(set_ids))
+    ):
         transaction.set_rollback(True)

@@ -14,13 +14,13 @@ from crm_merge.conf import setting
 from crm_merge.errors import MergeRefused
 from crm_merge.jobs import leases
 from crm_merge.merge import execute
-from crm_merge.merge.execute import Job
+from crm_merge.merge.execute import MergeItem
 from crm_merge.merge.planner import Planner
 from crm_merge.models import DuplicateSet, Run
 from crm_merge.rules.documents import choose_rules
 from crm_merge.runs import lifecycle, merge_batches
 from crm_merge.sets import states
-from crm_merge.sets.merge_request import Request
+from crm_merge.sets.merge_request import MergeRequest
 from crm_merge.sets.states import State
 from crm_merge.storage import reads
 from crm_merge.storage.transactions import atomically, is_slow_statement
@@ -31,7 +31,7 @@ _SMALLEST_BATCH = 10
 _RECORDS_PER_SET = 4
 
 
-def merge_batch(run: Run, lease: str) -> bool:
+def merge_next_batch(run: Run, lease: str) -> bool:
     """Returns whether there was a set to claim."""
     claimed = atomically(lambda: _claim(run, lease))
     if claimed:
@@ -41,7 +41,7 @@ def merge_batch(run: Run, lease: str) -> bool:
     return bool(claimed)
 
 
-def give_back(run: Run, lease: str) -> None:
+def release_claimed(run: Run, lease: str) -> None:
     """Queue again whatever is still under this lease, as it is after a lost connection."""
     mine = _in(run, State.MERGING).filter(lease=lease).order_by("pk").values_list("pk", flat=True)
     if mine.exists():
@@ -85,24 +85,24 @@ def _resize(run: Run, sets: int, seconds: float) -> None:
     fitting = min(max(int(sets * _LONGEST_BATCH_SECONDS / seconds), _SMALLEST_BATCH), most)
     slow = seconds > _LONGEST_BATCH_SECONDS
     if (slow or sets == run.batch_size) and fitting != (run.batch_size or most):
-        lifecycle.row(run).update(batch_size=fitting)
+        lifecycle.run_row(run).update(batch_size=fitting)
 
 
 def halve_batches(run: Run) -> bool:
     """Make the run's batches smaller. Returns False if they are single sets already."""
     if half := (run.batch_size or setting("BATCH_SIZE")) // 2:
-        lifecycle.row(run).update(batch_size=half)
+        lifecycle.run_row(run).update(batch_size=half)
     return bool(half)
 
 
 def _merge(run: Run, claimed: list[DuplicateSet], lease: str) -> None:
     schema = run.schema
-    approved: list[Job] = []
-    others: list[Job] = []
+    approved: list[MergeItem] = []
+    others: list[MergeItem] = []
     unfit: execute.Outcomes = {}
     for found, request in zip(claimed, states.requests_for(schema, claimed), strict=True):
-        job = Job(
-            request=request if isinstance(request, Request) else Request(pks=()),
+        job = MergeItem(
+            request=request if isinstance(request, MergeRequest) else MergeRequest(pks=()),
             set_id=found.pk,
             lease=lease,
             user=found.decided_by if found.is_approved else run.user,
@@ -123,12 +123,12 @@ def _merge(run: Run, claimed: list[DuplicateSet], lease: str) -> None:
     for jobs, rules in ((approved, None), (others, run.rule_version)):
         if jobs:
             planner = Planner(schema, choose_rules(schema, rules), user=run.user)
-            merge_batches.merge_together(
+            merge_batches.merge_items(
                 planner, jobs, run, partial(_record, run), partial(_postpone, run)
             )
 
 
-def _postpone(run: Run, job: Job, error: Exception) -> None:
+def _postpone(run: Run, job: MergeItem, error: Exception) -> None:
     """Queue a set that met a lock or a timeout again, to go alone after all the others.
 
     A lock is waited for however long it lasts. A set that is too slow by itself is held in the end.
@@ -144,7 +144,7 @@ def _postpone(run: Run, job: Job, error: Exception) -> None:
             else:
                 now = timezone.now()
                 states.change([found.pk], State.QUEUED, lease_until=now, expired_leases=attempts)
-                lifecycle.row(run).update(touched_at=now)
+                lifecycle.run_row(run).update(touched_at=now)
 
     atomically(postpone)
 
@@ -164,6 +164,8 @@ def hold(run: Run, refusals: dict[int, MergeRefused], *, merged: int = 0) -> Non
     """Hold these locked sets, and count them in the run."""
     states.hold(refusals)
     keys = states.member_keys(refusals)
-    lifecycle.count(
-        run, merged, [lifecycle.entry(run, sorted(keys[pk]), pk, refusals[pk]) for pk in refusals]
+    lifecycle.record_batch(
+        run,
+        merged,
+        [lifecycle.held_entry(run, sorted(keys[pk]), pk, refusals[pk]) for pk in refusals],
     )

@@ -25,19 +25,19 @@ from crm_merge.storage.transactions import is_contention, is_outage
 logger = logging.getLogger(__name__)
 
 #: After this long a worker sends the run to the back of the queue, behind any other task.
-TURN_SECONDS = 1.0
+SLICE_SECONDS = 1.0
 #: The waits for a database that is busy or away. After the last, the sweep takes over.
 _OUTAGE_WAITS = (0.5, 1, 2, 4, 8, 16, 32)
 _REVIEWS_AT_ONCE = 20
 
 
-def work(run: Run, progress: lifecycle.Progress | None = None) -> None:
+def work_to_end(run: Run, progress: lifecycle.Progress | None = None) -> None:
     """Work on the run until it ends or is paused."""
     lease = uuid4().hex
     while run.state in Run.ACTIVE:
-        if not _patiently(run, lease):
-            set_batches.give_back(run, lease)
-            lifecycle.finish(run)
+        if not _retry_on_outage(run, lease):
+            set_batches.release_claimed(run, lease)
+            lifecycle.finish_if_done(run)
             if not run.in_process:
                 return
             if run.is_live:  # Someone has one of its sets locked.
@@ -47,7 +47,7 @@ def work(run: Run, progress: lifecycle.Progress | None = None) -> None:
             progress(run.done, run.total)
 
 
-def take_turn(run_id: int, nudge: int | None = None) -> None:
+def work_time_slice(run_id: int, nudge: int | None = None) -> None:
     """What a worker does with a message: a short stretch of the run, then passing it on."""
     run = Run.objects.filter(pk=run_id, in_process=False, finished_at=None).first()
     if run is None:
@@ -67,35 +67,35 @@ def _merge_reviewed_sets() -> None:
 
 def _turn(run: Run, between: Callable[[], None]) -> bool:
     """Returns whether there is more to do."""
-    lease, deadline = uuid4().hex, time.monotonic() + TURN_SECONDS
+    lease, deadline = uuid4().hex, time.monotonic() + SLICE_SECONDS
     permission = "merge" if run.kind == Run.Kind.REVIEW else "merge_in_bulk"
     if problem := lifecycle.lost_permission(run, permission):
-        lifecycle.end(run, Run.State.STOPPED, problem)
+        lifecycle.stop(run, Run.State.STOPPED, problem)
     try:
         between()
-        while (busy := _patiently(run, lease)) and time.monotonic() < deadline:
+        while (busy := _retry_on_outage(run, lease)) and time.monotonic() < deadline:
             between()
     except SoftTimeLimitExceeded:
         logger.warning("A turn of run %d reached Celery's time limit.", run.pk)
-        set_batches.give_back(run, lease)
+        set_batches.release_claimed(run, lease)
         # With nothing left to make smaller, the next turn waits for the sweep.
         return run.enrolled and set_batches.halve_batches(run)
     except (OperationalError, InterfaceError) as error:
         log_failure(logger, f"Run {run.pk} was left to the sweep", error)
         with suppress(db.Error):  # The lease then expires instead.
-            set_batches.give_back(run, lease)
+            set_batches.release_claimed(run, lease)
         return False
     except Exception as error:
         log_failure(logger, f"Run {run.pk} stopped", error)
-        lifecycle.end(run, Run.State.STOPPED, lifecycle.met(error))
+        lifecycle.stop(run, Run.State.STOPPED, lifecycle.format_error(error))
         return False
-    set_batches.give_back(run, lease)
-    lifecycle.goes_on(run)
-    lifecycle.finish(run)
+    set_batches.release_claimed(run, lease)
+    lifecycle.should_continue(run)
+    lifecycle.finish_if_done(run)
     return busy and run.state in Run.ACTIVE
 
 
-def _patiently(run: Run, lease: str) -> bool:
+def _retry_on_outage(run: Run, lease: str) -> bool:
     """Take a step, waiting for a database that is busy or being restarted."""
     step = partial(_step, run, lease)
     for wait in _OUTAGE_WAITS:
@@ -115,19 +115,19 @@ def _patiently(run: Run, lease: str) -> bool:
 def _step(run: Run, lease: str, *, again: bool = False) -> bool:
     """Do the next piece of the run. Returns whether there was one for this process."""
     if again:
-        set_batches.give_back(run, lease)
-    if not lifecycle.goes_on(run):
+        set_batches.release_claimed(run, lease)
+    if not lifecycle.should_continue(run):
         return False
     if run.state == Run.State.QUEUED:
-        waiting = lifecycle.row(run).filter(state=Run.State.QUEUED)
+        waiting = lifecycle.run_row(run).filter(state=Run.State.QUEUED)
         waiting.update(state=Run.State.RUNNING, touched_at=timezone.now())
     if run.left > setting("BATCH_SIZE"):
-        analyze.analyse_outgrown(run.schema)
+        analyze.analyze_grown_tables(run.schema)
     if not run.enrolled:
         return _alone(run, _prepare)
     if run.dry_run:
-        return _alone(run, dry_runs.rehearse_batch)
-    return set_batches.merge_batch(run, lease)
+        return _alone(run, dry_runs.check_next_batch)
+    return set_batches.merge_next_batch(run, lease)
 
 
 def _alone(run: Run, step: Callable[[Run], bool]) -> bool:
@@ -135,7 +135,7 @@ def _alone(run: Run, step: Callable[[Run], bool]) -> bool:
         return step(run)
     with leases.holding(run) as mine:
         if mine and run.expired_leases >= leases.MOST_EXPIRED:
-            lifecycle.end(
+            lifecycle.stop(
                 run, Run.State.STOPPED, _("A worker died three times while working on it.")
             )
         return mine and run.state in Run.ACTIVE and step(run)
@@ -146,10 +146,10 @@ def _prepare(run: Run) -> bool:
         return True
     if run.scan_first and not _scan(run):
         return False
-    select_sets.enrol(run)
+    select_sets.select_for_run(run)
     if not run.in_process and run.total:
         # This worker's own message is replaced by one for each worker that the run can use.
-        lifecycle.nudge(run)
+        lifecycle.wake_workers(run)
     return True
 
 
@@ -160,6 +160,6 @@ def _scan(run: Run) -> bool:
         scan_job.scan_now(schema, True, None, lambda *_counts: _merge_reviewed_sets())
     except Refused as refusal:
         if refusal.code != "scan_running":  # For that, the sweep brings the run back.
-            lifecycle.end(run, Run.State.STOPPED, str(refusal))
+            lifecycle.stop(run, Run.State.STOPPED, str(refusal))
         return False
     return True

@@ -73,5 +73,5 @@ def _why_not_started(schedule: Schedule) -> str:
         if is_temporary(error):  # It stays due.
             raise
         log_failure(logger, f"Schedule {schedule.pk} failed", error)
-        return lifecycle.met(error)
+        return lifecycle.format_error(error)
     return ""

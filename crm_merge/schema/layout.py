@@ -8,7 +8,7 @@ from django.db import models
 
 from crm_merge.schema.columns import Column, CustomField, label_for, to_json
 from crm_merge.schema.roles.fields import custom_field_roles, given_roles
-from crm_merge.schema.roles.groups import Part
+from crm_merge.schema.roles.groups import GroupPart
 from crm_merge.schema.tables import JSON_NULL, Row, Table
 from merge_rules import is_empty
 
@@ -65,7 +65,7 @@ class Layout:
 
     def amounts_in(self, currency: Column) -> list[Column]:
         """The sums of money that are in this column's currency."""
-        wanted = Part(currency.role.group, "amount")
+        wanted = GroupPart(currency.role.group, "amount")
         same_origin = (c for c in self.columns.values() if c.origin == currency.origin)
         return [column for column in same_origin if column.role.part == wanted]
 

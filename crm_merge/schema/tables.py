@@ -133,7 +133,7 @@ class Table:
         return [(part.label, part.pk_of(row)) for part in self.lineage]
 
 
-class Part(Table):
+class SubclassTable(Table):
     """The columns that a subclass adds to the model that it inherits from, as a table."""
 
     SUFFIX = ":part"
@@ -148,10 +148,10 @@ class Part(Table):
 
 
 table_of: Callable[[type[Model]], Table] = cache(Table)
-part_of: Callable[[type[Model]], Part] = cache(Part)
+part_of: Callable[[type[Model]], SubclassTable] = cache(SubclassTable)
 
 
 def table_labelled(label: str) -> Table:
     """The table that has this `label`. Raises LookupError."""
-    model = apps.get_model(label.removesuffix(Part.SUFFIX))
-    return part_of(model) if label.endswith(Part.SUFFIX) else table_of(model)
+    model = apps.get_model(label.removesuffix(SubclassTable.SUFFIX))
+    return part_of(model) if label.endswith(SubclassTable.SUFFIX) else table_of(model)

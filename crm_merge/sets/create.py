@@ -10,7 +10,7 @@ from crm_merge.errors import MergeRefused
 from crm_merge.models import DuplicateSet
 from crm_merge.schema.schema import Schema
 from crm_merge.sets import states
-from crm_merge.sets.member_records import Members
+from crm_merge.sets.member_records import MemberRecords
 from crm_merge.sets.merge_request import make_request
 from crm_merge.sets.states import State
 from crm_merge.storage import sql
@@ -46,7 +46,9 @@ def _create(
             wanted[at] = make_request(schema, group).pks
         except MergeRefused as refusal:
             outcomes[at] = refusal
-    members = Members(schema, [pk for pks in wanted.values() for pk in pks], user=None, lock=True)
+    members = MemberRecords(
+        schema, [pk for pks in wanted.values() for pk in pks], user=None, lock=True
+    )
     live = states.live_sets(schema, table.keys(members.rows))
     existing, existing_keys = (
         states.lock_many(set(live.values())),

@@ -23,7 +23,7 @@ def record(schema: Schema, kind: str, verdicts: Iterable[Sequence[Sequence[Any]]
     sql.insert(table, [table.fields[name] for name in names], rows)
 
 
-def told_apart(schema: Schema, groups: Sequence[Sequence[Any]]) -> list[str | None]:
+def marked_not_duplicates(schema: Schema, groups: Sequence[Sequence[Any]]) -> list[str | None]:
     """For each group of living records: the kind of a verdict that separates two of them."""
     table = schema.table
     separations = Separation.objects.filter(content_type=schema.content_type)

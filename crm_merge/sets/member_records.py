@@ -13,7 +13,7 @@ from crm_merge.schema.tables import Row
 from crm_merge.storage import hooks, journal, reads
 
 
-class Members:
+class MemberRecords:
     """Some records as they are now, locked if asked."""
 
     def __init__(
@@ -24,11 +24,11 @@ class Members:
         rows = reads.rows_by_pk(table, pks, lock=lock)
         gone = reads.hidden_by_manager(schema, rows)
         if hooks.overrides_delete(table):
-            gone.update(map(table.pk, journal.lingering_among(schema, table.keys(rows))))
+            gone.update(map(table.pk, journal.soft_deleted_among(schema, table.keys(rows))))
         gone |= access.unseen(schema, user, rows)
         self.rows = {pk: row for pk, row in rows.items() if pk not in gone}
         self.scopes = reads.scopes(schema, self.rows)
-        self._forwards = journal.forwards(schema, [pk for pk in pks if pk not in self.rows])
+        self._forwards = journal.current_keys(schema, [pk for pk in pks if pk not in self.rows])
         self._unseen_forwards = access.unseen(schema, user, set(self._forwards.values()))
 
     def refusal(self, pks: Collection[Any]) -> MergeRefused | None:

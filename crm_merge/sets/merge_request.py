@@ -20,7 +20,7 @@ from merge_rules import Problem
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Request:
+class MergeRequest:
     """The records to merge, by primary key in ascending order, and a person's choices."""
 
     pks: tuple[Any, ...]
@@ -44,7 +44,7 @@ def make_request(
     survivor: Any = None,
     overrides: Mapping[str, Any] | None = None,
     collisions: Mapping[str, Any] | None = None,
-) -> Request:
+) -> MergeRequest:
     """A request for these instances or keys. Raises MergeRefused."""
     given = [_pk(schema, record) for record in records]
     pks = tuple(sorted(set(given)))
@@ -59,7 +59,7 @@ def make_request(
         raise MergeRefused(_("The survivor must be one of the records."), code="bad_survivor")
     for name, choice in (collisions or {}).items():
         _check_collision_choice(schema, name, choice)
-    return Request(
+    return MergeRequest(
         pks=pks, survivor=survivor, overrides=overrides or {}, collisions=collisions or {}
     )
 
@@ -120,7 +120,9 @@ def typed_overrides(
     return typed, problems
 
 
-def storable(schema: Schema, request: Request, overrides: Mapping[str, Any]) -> dict[str, Any]:
+def choices_as_json(
+    schema: Schema, request: MergeRequest, overrides: Mapping[str, Any]
+) -> dict[str, Any]:
     """A request's choices, with its typed overrides, naming records by their text keys."""
     key = schema.table.key
     choices: dict[str, Any] = {}

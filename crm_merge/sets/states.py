@@ -14,7 +14,7 @@ from crm_merge.errors import MergeRefused
 from crm_merge.models import DuplicateSet, Member
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import table_of
-from crm_merge.sets.merge_request import Request, load_choices, make_request
+from crm_merge.sets.merge_request import MergeRequest, load_choices, make_request
 from crm_merge.storage import reads, sql
 
 State = DuplicateSet.State
@@ -67,7 +67,7 @@ def lock_many(set_ids: Iterable[int]) -> dict[int, DuplicateSet]:
     return {found.pk: found for found in reads.where_in(query, "pk", sorted(set_ids))}
 
 
-def not_waiting(duplicate_set: DuplicateSet) -> MergeRefused:
+def already_decided(duplicate_set: DuplicateSet) -> MergeRefused:
     sentence = _("This set is no longer waiting for a decision: it is marked “%s”.")
     return MergeRefused(sentence % duplicate_set.get_state_display(), code=duplicate_set.state)
 
@@ -86,16 +86,16 @@ def live_sets(schema: Schema, keys: Iterable[str]) -> dict[str, int]:
     return dict(reads.where_in(members.values_list("key", "duplicate_set_id"), "key", keys))
 
 
-def request_for(duplicate_set: DuplicateSet, **given: Any) -> Request:
+def request_for(duplicate_set: DuplicateSet, **given: Any) -> MergeRequest:
     """The set's members and stored choices, with any choice given in place of the stored one."""
     schema, pks = duplicate_set.schema, duplicate_set.member_pks()
     stored = load_choices(schema, pks, duplicate_set.choices)
     return make_request(schema, pks, **stored | {k: v for k, v in given.items() if v is not None})
 
 
-def requests_for(schema: Schema, sets: Sequence[DuplicateSet]) -> list[Request | MergeRefused]:
+def requests_for(schema: Schema, sets: Sequence[DuplicateSet]) -> list[MergeRequest | MergeRefused]:
     keys = member_keys(duplicate_set.pk for duplicate_set in sets)
-    requests: list[Request | MergeRefused] = []
+    requests: list[MergeRequest | MergeRefused] = []
     for duplicate_set in sets:
         own = keys[duplicate_set.pk]
         try:
@@ -140,7 +140,7 @@ def recount(set_ids: Collection[int], *, keep_queued: bool = False) -> None:
     change([set_id for size, set_id in sizes if size < 2], State.CLOSED)
 
 
-def follow_merges(schema: Schema, merges: Mapping[int, Sequence[str]]) -> None:
+def update_after_merges(schema: Schema, merges: Mapping[int, Sequence[str]]) -> None:
     """Bring live sets up to date with merges, each given by id as its keys, survivor first."""
     merge_of = {key: merge_id for merge_id, keys in merges.items() for key in keys}
     affected = lock_many(set(live_sets(schema, merge_of).values()))

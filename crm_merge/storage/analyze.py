@@ -21,7 +21,7 @@ _OUTGROWN = """
 _too_slow: set[str] = set()
 
 
-def analyse_outgrown(schema: Schema) -> None:
+def analyze_grown_tables(schema: Schema) -> None:
     """Analyse the tables that have doubled since they last were. It blocks no read or write."""
     if connection.vendor != "postgresql" or connection.in_atomic_block:
         return

@@ -9,7 +9,7 @@ from django.db import DEFAULT_DB_ALIAS
 from django.db.models import signals
 
 from crm_merge.schema.relations import Relation, relations_of
-from crm_merge.schema.tables import Part, Row, Table, is_automatic_time, table_of
+from crm_merge.schema.tables import Row, SubclassTable, Table, is_automatic_time, table_of
 from crm_merge.storage import codec, hooks, reads, sql, writes
 
 
@@ -99,7 +99,7 @@ def move(moves: Iterable[Move], *, backwards: bool = False, exactly: bool = Fals
     order = sorted(groups, key=lambda group: (group[0].label, group[1]), reverse=backwards)
     for table, column in order:
         group = groups[table, column]
-        if isinstance(table, Part):
+        if isinstance(table, SubclassTable):
             # Any value of a subclass, which SQL may be unable to compare.
             writes.write_exactly(table, _edits(table, column, group))
         elif exactly or column in table.pk_names:

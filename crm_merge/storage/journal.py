@@ -15,7 +15,7 @@ from crm_merge.schema.tables import Row, table_of
 from crm_merge.storage import codec, personal_keys, reads, sql
 
 
-def standing(schema: Schema) -> QuerySet[Merge]:
+def not_undone(schema: Schema) -> QuerySet[Merge]:
     """The model's merges that have not been undone."""
     merges = Merge.objects.using(DEFAULT_DB_ALIAS)
     return merges.filter(content_type=schema.content_type, undone_at=None)
@@ -26,16 +26,16 @@ def merged_away(schema: Schema) -> QuerySet[MergedRecord]:
     return records.filter(content_type=schema.content_type, merge__undone_at=None)
 
 
-def lingering(schema: Schema) -> QuerySet[MergedRecord]:
+def soft_deleted(schema: Schema) -> QuerySet[MergedRecord]:
     """Merged-away records that are still in the host's table, flagged as deleted."""
     return merged_away(schema).filter(lingers=True)
 
 
-def lingering_among(schema: Schema, keys: Iterable[str]) -> set[str]:
-    return set(reads.where_in(lingering(schema).values_list("key", flat=True), "key", keys))
+def soft_deleted_among(schema: Schema, keys: Iterable[str]) -> set[str]:
+    return set(reads.where_in(soft_deleted(schema).values_list("key", flat=True), "key", keys))
 
 
-def forwards(schema: Schema, pks: Iterable[Any]) -> dict[Any, Any]:
+def current_keys(schema: Schema, pks: Iterable[Any]) -> dict[Any, Any]:
     """For each of these keys that was merged away, the key of the record it is now part of."""
     table = schema.table
     query = merged_away(schema).order_by("merge_id").values_list("key", "merge__living_key")
@@ -45,12 +45,12 @@ def forwards(schema: Schema, pks: Iterable[Any]) -> dict[Any, Any]:
     found = {table.pk(old): None if new is None else table.pk(new) for old, new in pairs}
     # A key that a new record has taken belongs to that record.
     reused = reads.present(table.query(), found)
-    reused -= set(map(table.pk, lingering_among(schema, table.keys(reused))))
+    reused -= set(map(table.pk, soft_deleted_among(schema, table.keys(reused))))
     return {old: new for old, new in found.items() if old not in reused and new is not None}
 
 
 @dataclass(frozen=True, slots=True)
-class Past:
+class MergeHistory:
     """The standing merges that led to a living record, oldest first."""
 
     merge_ids: list[int]
@@ -64,11 +64,13 @@ class Past:
         return {name: ranked for name, (left, ranked) in stamps.items() if row.get(name) == left}
 
 
-def pasts(schema: Schema, keys: Iterable[str]) -> dict[str, Past]:
-    query = standing(schema).values_list("pk", "living_key", "stamps")
-    found: dict[str, Past] = {}
+def histories(schema: Schema, keys: Iterable[str]) -> dict[str, MergeHistory]:
+    query = not_undone(schema).values_list("pk", "living_key", "stamps")
+    found: dict[str, MergeHistory] = {}
     for merge_id, key, stamps in sorted(reads.where_in(query, "living_key", keys)):
-        found[key] = Past([*found[key].merge_ids, merge_id] if key in found else [merge_id], stamps)
+        found[key] = MergeHistory(
+            [*found[key].merge_ids, merge_id] if key in found else [merge_id], stamps
+        )
     return found
 
 

@@ -21,7 +21,7 @@ def where_in(query: QuerySet[Any, Any], column: str, values: Iterable[Any]) -> I
     field = table.fields.get(name) or table.fields.get(f"{name}_id")
     plain = field is not None and set(map(type, values)) == {sql.plain_type(field)}
     for chunk in sql.chunks(values):
-        condition = sql.Among(F(column), chunk) if plain else Q(**{f"{column}__in": chunk})
+        condition = sql.InList(F(column), chunk) if plain else Q(**{f"{column}__in": chunk})
         yield from query.filter(condition)
 
 

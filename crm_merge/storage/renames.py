@@ -11,7 +11,7 @@ from django.db import DEFAULT_DB_ALIAS, connections, migrations
 from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.recorder import MigrationRecorder
 
-from crm_merge.schema.tables import Part, Table, part_of, table_labelled, table_of
+from crm_merge.schema.tables import SubclassTable, Table, part_of, table_labelled, table_of
 
 #: An app's label and a migration's name.
 MigrationKey = tuple[str, str]
@@ -47,7 +47,7 @@ class Renames:
 
     def table(self, label: str) -> Table | None:
         """The table that had this label, if it is still there."""
-        label, suffix, _rest = label.partition(Part.SUFFIX)
+        label, suffix, _rest = label.partition(SubclassTable.SUFFIX)
         for step in self._in_order_applied(_steps() if self._later else []):
             if step.kind == "rename_model" and step.old == label:
                 label = step.new

@@ -67,7 +67,7 @@ class Snapshot:
     @classmethod
     def loads(cls, table: Table, text: str, renames: Renames | None = None) -> "Snapshot":
         """The snapshot under today's names. Raises UndoRefused if none of it can be read."""
-        stored, reader = _parse(text), _Reader(renames or Renames())
+        stored, reader = _parse(text), _SnapshotReader(renames or Renames())
         names = reader.columns(table, {**stored["survivor"], **stored["losers"][0]})
         if not set(table.pk_names) <= set(names.values()):
             sentence = _("The primary key of %s has changed since this merge.") % table.label
@@ -246,7 +246,7 @@ def _decode(column: Any, stored: Any) -> Any:
     return codec.decode(column, stored)
 
 
-class _Reader:
+class _SnapshotReader:
     """Decodes one snapshot's rows and steps, and keeps account of what no longer fits."""
 
     def __init__(self, renames: Renames) -> None:

@@ -165,7 +165,7 @@ def plain_type(field: Field) -> type | None:
     return str if kind in _TEXT else int if kind in _WHOLE else bool if kind in _FLAG else None
 
 
-class Among(Lookup):  # type: ignore[type-arg]
+class InList(Lookup):  # type: ignore[type-arg]
     """`__in` for values of the column's `plain_type`, which takes a tenth of the time to build."""
 
     prepare_rhs = False

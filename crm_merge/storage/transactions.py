@@ -106,7 +106,7 @@ def is_outage(error: BaseException) -> bool:
     return connection.connection is None or not connection.is_usable()
 
 
-def in_halves(
+def bisect_failures(
     items: Sequence[T],
     work: Callable[[Sequence[T]], Sequence[T]],
     failed: Callable[[T, Exception], None],
@@ -148,7 +148,7 @@ def without_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
-class Claims:
+class RowClaims:
     """Rows claimed by the earlier items of a batch. An item that meets one waits for the next."""
 
     def __init__(self) -> None:
@@ -168,7 +168,7 @@ class Claims:
         return not met
 
 
-def one_at_a_time(model: type[Model]) -> None:
+def lock_model(model: type[Model]) -> None:
     """Wait for every other transaction that called this for the model, by locking its content type.
 
     Rows that only name the model do not wait.

@@ -20,7 +20,7 @@ from crm_merge.storage import reads, sql, writes
 from crm_merge.storage.child_rows import Move
 
 
-class Place(NamedTuple):
+class TreePosition(NamedTuple):
     """Where a node was before a merge, and the parent under which the merge left it."""
 
     pk: Any
@@ -35,7 +35,7 @@ class Place(NamedTuple):
         return [*(None if pk is None else table.key(pk) for pk in self[:5]), self.step]
 
     @classmethod
-    def decode(cls, table: Table, stored: Sequence[Any]) -> "Place":
+    def decode(cls, table: Table, stored: Sequence[Any]) -> "TreePosition":
         return cls._make([*(key and table.pk(key) for key in stored[:5]), stored[5]])
 
 
@@ -101,11 +101,11 @@ class Forest:
 
     def merge(
         self, survivor: Any, losers: Collection[Any], links: Mapping[Any, Any], changes: Row
-    ) -> list[Place]:
+    ) -> list[TreePosition]:
         """Give nodes the parents in `links`. `changes` are those to the survivor's values."""
         touched = {*links.values(), *(self.parents.get(pk) for pk in (survivor, *losers, *links))}
         before = [
-            Place(pk, parent, after, following, None, self.steps[pk])
+            TreePosition(pk, parent, after, following, None, self.steps[pk])
             for parent in sorted(touched, key=lambda pk: (pk is not None, len(self.ancestors(pk))))
             for present in [[pk for pk in self.children[parent] if pk not in self._leaving]]
             for after, pk, following in _with_neighbours(present)
@@ -132,7 +132,7 @@ class Forest:
         self,
         survivor: Any,
         losers: Mapping[Any, Row],
-        places: Sequence[Place],
+        places: Sequence[TreePosition],
         links: Mapping[Any, Any],
         forwards: Mapping[Any, Any],
     ) -> None:
@@ -144,7 +144,8 @@ class Forest:
         # Rows that the sweep moved later have no place, nor have those of an early snapshot.
         unknown = [pk for pk in dict.fromkeys([*losers, *links]) if pk not in recorded]
         guessed = [
-            Place(pk, self._guess_parent(losers.get(pk)), pk, None, None, None) for pk in unknown
+            TreePosition(pk, self._guess_parent(losers.get(pk)), pk, None, None, None)
+            for pk in unknown
         ]
         touched = set()
         for place in [*places, *guessed]:
@@ -204,7 +205,7 @@ class Forest:
         self.children[parent].append(pk)
         self._moved.add(pk)
 
-    def _put_back(self, place: Place) -> None:
+    def _put_back(self, place: TreePosition) -> None:
         self._put(place.pk, place.parent, place.step)
         siblings = self.children[place.parent]
         if place.after is None or place.after in siblings:

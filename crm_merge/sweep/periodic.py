@@ -23,10 +23,10 @@ from crm_merge.retention import erasure
 from crm_merge.runs import lifecycle, run_undo, set_batches
 from crm_merge.schema.schema import Schema
 from crm_merge.sets import states
-from crm_merge.sets.member_records import Members
+from crm_merge.sets.member_records import MemberRecords
 from crm_merge.sets.states import State
 from crm_merge.storage import sql
-from crm_merge.storage.transactions import atomically, in_halves, is_interruption
+from crm_merge.storage.transactions import atomically, bisect_failures, is_interruption
 from merge_rules import Problem
 
 logger = logging.getLogger(__name__)
@@ -48,11 +48,15 @@ def sweep() -> None:
     """A step that fails does not keep the others from their work."""
     unfinished = Run.objects.filter(finished_at=None).order_by("pk")
     steps: list[Callable[[], object]] = [lifecycle.end_abandoned]
-    steps += [partial(_look_after, run) for run in unfinished]
-    steps += [partial(run_undo.nudge, undo) for undo in RunUndo.objects.filter(finished_at=None)]
+    steps += [partial(_resume_run, run) for run in unfinished]
+    steps += [
+        partial(run_undo.wake_worker, undo) for undo in RunUndo.objects.filter(finished_at=None)
+    ]
     steps += [scan_job.resume_scans, *_added_steps]
     steps += [
-        partial(step, schema) for schema in schemas() for step in (recheck_held, late_rows.adopt)
+        partial(step, schema)
+        for schema in schemas()
+        for step in (recheck_held, late_rows.move_late_rows)
     ]
     for step in [*steps, erasure.expire_snapshots, _forget_old_dry_runs]:
         try:
@@ -63,15 +67,15 @@ def sweep() -> None:
             log_failure(logger, "A step of the sweep failed", error)
 
 
-def _look_after(run: Run) -> None:
+def _resume_run(run: Run) -> None:
     if run.in_process:
-        lifecycle.close(run)
+        lifecycle.clean_up_ended(run)
         return
     _expire_leases(run)
-    lifecycle.goes_on(run)
-    lifecycle.finish(run)
+    lifecycle.should_continue(run)
+    lifecycle.finish_if_done(run)
     if run.state in Run.ACTIVE:
-        lifecycle.nudge(run)
+        lifecycle.wake_workers(run)
 
 
 def _expire_leases(run: Run) -> None:
@@ -108,7 +112,7 @@ def recheck_held(schema: Schema) -> None:
 
     deadline = time.monotonic() + _SECONDS_FOR_HELD_SETS
     for chunk in sql.chunks(due, 100):
-        in_halves(chunk, partial(_recheck, schema), failed, busy=failed)
+        bisect_failures(chunk, partial(_recheck, schema), failed, busy=failed)
         if time.monotonic() > deadline:
             break
 
@@ -154,6 +158,6 @@ def _why_still_held(duplicate_set: DuplicateSet, plan: Plan | MergeRefused) -> M
 def _drop_missing_members(schema: Schema, set_ids: Sequence[int]) -> None:
     table = schema.table
     pks = [table.pk(key) for keys in states.member_keys(set_ids).values() for key in keys]
-    if gone := set(pks) - Members(schema, pks, user=None, lock=False).rows.keys():
+    if gone := set(pks) - MemberRecords(schema, pks, user=None, lock=False).rows.keys():
         with transaction.atomic():
             states.recount(states.remove_members(schema, table.keys(gone)))

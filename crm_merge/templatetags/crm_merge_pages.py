@@ -14,7 +14,7 @@ from django_htmx.jinja import htmx_script
 from crm_merge import access, links
 from crm_merge.access import SEE_HISTORY, SEE_RUNS, SEE_SETS
 from crm_merge.registry import schemas
-from crm_merge.views.base import address
+from crm_merge.views.base import page_url
 
 register = template.Library()
 
@@ -36,7 +36,7 @@ def page_frame(context: template.RequestContext) -> dict[str, Any]:
         ("export", _("Export"), ("export",)),
     ]
     menu = [
-        {"name": name, "label": label, "url": address(name, schema)}
+        {"name": name, "label": label, "url": page_url(name, schema)}
         for name, label, any_of in sections
         if any(can[permission] for permission in any_of) and links.optional(f"crm_merge:{name}")
     ]
@@ -44,7 +44,7 @@ def page_frame(context: template.RequestContext) -> dict[str, Any]:
     models = [
         {
             "label": capfirst(other.model._meta.verbose_name_plural),
-            "url": address(section, other),
+            "url": page_url(section, other),
             "current": other is schema,
         }
         for other in (schemas() if schema and len(schemas()) > 1 else ())

@@ -10,7 +10,7 @@ from crm_merge.errors import UndoRefused
 from crm_merge.merge import tree_positions, triggers
 from crm_merge.merge.database_objects import keeps_itself
 from crm_merge.schema.schema import Schema
-from crm_merge.schema.tables import Part, Table, table_of
+from crm_merge.schema.tables import SubclassTable, Table, table_of
 from crm_merge.storage import catalog, child_rows, codec, files, hooks, reads, writes
 from crm_merge.storage.child_rows import Move
 from crm_merge.undo import tree_positions as tree_position_undo
@@ -20,7 +20,7 @@ from crm_merge.undo.plan import UndoPlan
 Classes = dict[Any, Table]
 
 
-def footprint(table: Table, plan: UndoPlan) -> set[tuple[str, Any]]:
+def rows_written(table: Table, plan: UndoPlan) -> set[tuple[str, Any]]:
     """The rows that the plan writes."""
     members = [plan.survivor, *plan.losers] if plan.losers else []
     rows = {name for row in members for name in table.identities(row)}
@@ -61,7 +61,7 @@ def _restore(schema: Schema, plans: Sequence[UndoPlan]) -> None:
     classes = {
         d.table.pk_of(row): table_of(d.table.model)
         for d in drops
-        if isinstance(d.table, Part)
+        if isinstance(d.table, SubclassTable)
         for row in filter(None, (d.row, d.kept))
     }
     following = [move for plan in plans for move in _following(schema, plan)]
@@ -69,12 +69,14 @@ def _restore(schema: Schema, plans: Sequence[UndoPlan]) -> None:
     own = [move for move in moves if move.table in table.lineage and move.depth == 0]
     child_rows.move((move.backwards() for move in own), backwards=True, exactly=True)
     _announce_reverts(table, plans, classes)
-    child_rows.move((m.backwards() for m in moves if isinstance(m.table, Part)), backwards=True)
+    child_rows.move(
+        (m.backwards() for m in moves if isinstance(m.table, SubclassTable)), backwards=True
+    )
     writes.write_exactly(table, [(plan.survivor, plan.reverts) for plan in plans])
     flagged, deleted = [], []
     for plan in plans:
         for row in plan.losers:
-            if present := plan.lingering.get(table.pk_of(row)):
+            if present := plan.soft_deleted.get(table.pk_of(row)):
                 flagged.append((present, row))
             else:
                 deleted.append(row)
@@ -82,13 +84,15 @@ def _restore(schema: Schema, plans: Sequence[UndoPlan]) -> None:
     writes.write_exactly(table, flagged)
     writes.insert_exactly(table, deleted)
     triggers.remove_new_rows(schema, table, deleted)
-    for part, rows in child_rows.by_table(d for d in drops if isinstance(d.table, Part)).items():
+    for part, rows in child_rows.by_table(
+        d for d in drops if isinstance(d.table, SubclassTable)
+    ).items():
         there = reads.rows_by_pk(part, map(part.pk_of, rows))
         writes.write_exactly(part, [(there[pk], r) for r in rows if (pk := part.pk_of(r)) in there])
         writes.insert_exactly(part, [row for row in rows if part.pk_of(row) not in there])
     others = [move for move in moves if move.table not in table.lineage or move.depth]
-    others = [move for move in others if not isinstance(move.table, Part)]
-    child_rows.revert(others, [drop for drop in drops if not isinstance(drop.table, Part)])
+    others = [move for move in others if not isinstance(move.table, SubclassTable)]
+    child_rows.revert(others, [drop for drop in drops if not isinstance(drop.table, SubclassTable)])
     child_rows.move(following)
     children = [*(move.table for move in others + following), *(drop.table for drop in drops)]
     if hooks.has_side_effects(children) or catalog.current().has_triggers([table]):
@@ -116,7 +120,7 @@ def _announce_reverts(table: Table, plans: Sequence[UndoPlan], classes: Classes)
     for own, pks in _by_class(table, by_pk, classes).items():
         if hooks.is_recorded_before_save(own):
             for pk, row in reads.rows_by_pk(own, pks).items():
-                moves = [move for move in by_pk[pk].moves if isinstance(move.table, Part)]
+                moves = [move for move in by_pk[pk].moves if isinstance(move.table, SubclassTable)]
                 back = {move.column: move.old for move in moves if row[move.column] == move.new}
                 writes.announce_coming(own, [(row, by_pk[pk].reverts | back)])
 

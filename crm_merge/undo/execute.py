@@ -15,7 +15,7 @@ from crm_merge.schema.schema import Schema
 from crm_merge.sets import dismissals, states
 from crm_merge.sets.states import State
 from crm_merge.storage import journal, reads
-from crm_merge.storage.transactions import Claims, atomically, in_halves
+from crm_merge.storage.transactions import RowClaims, atomically, bisect_failures
 from crm_merge.undo import apply
 from crm_merge.undo.plan import UndoPlan
 from crm_merge.undo.planner import plan_undos
@@ -55,7 +55,7 @@ def undo_merges(schema: Schema, merge_ids: Sequence[int], user: access.User) -> 
         result.refused[merge_id] = as_refusal(UndoRefused, error)
 
     if allowed := [pk for pk in merge_ids if pk not in result.refused]:
-        in_halves(allowed, work, failed)
+        bisect_failures(allowed, work, failed)
     return result
 
 
@@ -64,16 +64,16 @@ def undo_in_transaction(
 ) -> tuple[UndoResult, list[int]]:
     """One transaction. Also returns the merges that must wait until these are undone."""
     table = schema.table
-    standing = journal.standing(schema).filter(pk__in=merge_ids).order_by("-pk")
+    standing = journal.not_undone(schema).filter(pk__in=merge_ids).order_by("-pk")
     # Records first, as a merge locks them, and only then the journal, which may have moved on.
     survivors = map(table.pk, standing.values_list("survivor_key", flat=True))
     reads.rows_by_pk(table, survivors, lock=True)
     merges = list(standing.select_for_update())
-    chains, rows = Claims(), Claims()
+    chains, rows = RowClaims(), RowClaims()
     first = [merge for merge in merges if chains.free([merge.living_key or merge.pk])]
     refused, ready = {}, []
     for plan in plan_undos(schema, first, lock=True, user=user):
-        if not rows.free(apply.footprint(table, plan), plan.consulted):
+        if not rows.free(apply.rows_written(table, plan), plan.consulted):
             continue
         if plan.problems:
             refused[plan.merge.pk] = UndoRefused.because(plan.problems)

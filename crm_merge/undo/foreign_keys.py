@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from crm_merge.undo.plan import UndoPlan
 
 
-def mend(schema: Schema, plans: Sequence["UndoPlan"]) -> None:
+def repair_foreign_keys(schema: Schema, plans: Sequence["UndoPlan"]) -> None:
     """Do to each such link what would have been done had the row been there all along."""
     links: dict[Any, list[tuple[UndoPlan, Row, Drop | None]]] = defaultdict(list)
     for plan in plans:
@@ -30,7 +30,7 @@ def mend(schema: Schema, plans: Sequence["UndoPlan"]) -> None:
             plan.consulted.add((_target(key).label, row[key.attname]))
     away: dict[UndoPlan, dict[int, Drop]] = defaultdict(dict)
     for key, holders in links.items():
-        today = _today(key, {row[key.attname] for _plan, row, _drop in holders})
+        today = _current_values(key, {row[key.attname] for _plan, row, _drop in holders})
         for plan, row, drop in holders:
             if row[key.attname] in today:
                 row[key.attname] = today[row[key.attname]]
@@ -44,17 +44,17 @@ def mend(schema: Schema, plans: Sequence["UndoPlan"]) -> None:
         _leave_out(plan, drops)
     # Other restored rows may point at those that stay away.
     if again := [plan for plan in away if not plan.problems]:
-        mend(schema, again)
+        repair_foreign_keys(schema, again)
 
 
-def followed(table: Table, columns: Collection[str], then: Row, now: Row) -> list[str]:
+def changed_with_target(table: Table, columns: Collection[str], then: Row, now: Row) -> list[str]:
     """Those of these links that changed only because their target was merged away or deleted."""
     keys = [key for key in _foreign_keys(table) if key.attname in columns]
     return [
         key.attname
         for key in keys
         if (old := then[key.attname]) is not None
-        and _today(key, {old}).get(old) == now[key.attname]
+        and _current_values(key, {old}).get(old) == now[key.attname]
     ]
 
 
@@ -92,13 +92,13 @@ def _outward_links(table: Table, plan: "UndoPlan") -> Iterator[tuple[Any, Row, D
                 yield key, row, drop
 
 
-def _today(key: Any, values: set[Any]) -> dict[Any, Any]:
+def _current_values(key: Any, values: set[Any]) -> dict[Any, Any]:
     """What each value has become: itself, or the record that it was merged into."""
     column = key.target_field.attname
     query = _target(key).query().values_list(column, flat=True)
     today = {value: value for value in reads.where_in(query, column, values)}
     if (schema := find_schema(key.related_model)) and key.target_field.primary_key:
-        today |= journal.forwards(schema, values)
+        today |= journal.current_keys(schema, values)
     return today
 
 

@@ -60,9 +60,9 @@ def pass_to_records(plan: "UndoPlan", layout: Layout, merged: Row, ticks: set[st
 
 def keep_on_flagged(plan: "UndoPlan", layout: Layout, ticks: set[str]) -> None:
     """A record that was only flagged as deleted may have been opted out in its own row since."""
-    view = _Refusals(layout.covering(plan.lingering.values()), ticks)
+    view = _Refusals(layout.covering(plan.soft_deleted.values()), ticks)
     for at, row in enumerate(plan.losers):
-        if present := plan.lingering.get(layout.table.pk_of(row)):
+        if present := plan.soft_deleted.get(layout.table.pk_of(row)):
             plan.losers[at] = view.given(row, view.made(present | row, present))
 
 

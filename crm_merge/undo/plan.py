@@ -23,7 +23,7 @@ class UndoPlan:
     opt_outs: list[str] = field(default_factory=list)
     #: The records that come back, and the present rows of those that were only flagged.
     losers: list[Row] = field(default_factory=list)
-    lingering: dict[Any, Row] = field(default_factory=dict)
+    soft_deleted: dict[Any, Row] = field(default_factory=dict)
     moves: list[Move] = field(default_factory=list)
     drops: list[Drop] = field(default_factory=list)
     #: Sentences about anything that cannot come back exactly as it was.

@@ -27,7 +27,7 @@ def plan_undos(
     snapshots, unreadable = read_snapshots(schema, merges)
     members = [row for s in snapshots.values() for row in (s.survivor, *s.losers)]
     rows = reads.rows_by_pk(table, map(table.pk_of, members), lock=lock)
-    present = _Present(schema, merges, rows)
+    present = _CurrentState(schema, merges, rows)
     layout = schema.layout()
     ticks = later_opt_outs.ticks_by_version(schema, layout, {m.rule_version_id for m in merges})
     plans = []
@@ -36,14 +36,14 @@ def plan_undos(
         snapshot = snapshots.get(merge.pk)
         if merge.pk in unreadable:
             plan.problems += unreadable[merge.pk]
-        elif problem := present.obstacle(merge, snapshot):
+        elif problem := present.problem_with(merge, snapshot):
             plan.problems.append(problem)
         elif snapshot:
             _fill(plan, layout, snapshot, rows, ticks[merge.rule_version_id])
         plans.append(plan)
     possible = [plan for plan in plans if not plan.problems]
     later_opt_outs.pass_to_related(possible)
-    foreign_keys.mend(schema, possible)
+    foreign_keys.repair_foreign_keys(schema, possible)
     for plan in (plan for plan in possible if not plan.problems):
         restored = plan.survivor | plan.reverts
         plan.problems += self_links.loops_after_undo(schema, restored, plan.losers, plan.moves)
@@ -74,20 +74,20 @@ def read_snapshots(
     return snapshots, unreadable
 
 
-class _Present:
+class _CurrentState:
     """What has become of the merges' records."""
 
     def __init__(self, schema: Schema, merges: Sequence[Merge], rows: dict[Any, Row]) -> None:
         table = self.table = schema.table
         self.rows = rows
-        self.pasts = journal.pasts(schema, [m.living_key for m in merges if m.living_key])
+        self.histories = journal.histories(schema, [m.living_key for m in merges if m.living_key])
         survivors = [pk for merge in merges if (pk := table.pk(merge.survivor_key)) in rows]
         self.hidden = reads.hidden_by_manager(schema, survivors)
         self.scopes = reads.scopes(schema, survivors)
-        flagged = journal.lingering(schema).values_list("merge_id", "key")
-        self.lingering = set(reads.where_in(flagged, "merge_id", [merge.pk for merge in merges]))
+        flagged = journal.soft_deleted(schema).values_list("merge_id", "key")
+        self.soft_deleted = set(reads.where_in(flagged, "merge_id", [merge.pk for merge in merges]))
 
-    def obstacle(self, merge: Merge, snapshot: Snapshot | None) -> Problem | None:
+    def problem_with(self, merge: Merge, snapshot: Snapshot | None) -> Problem | None:
         table = self.table
         deleted = _problem("survivor_deleted", _("The surviving record has been deleted."))
         if merge.living_key is None:
@@ -96,7 +96,7 @@ class _Present:
             return _problem("erased", _("This person's data has been erased from the journal."))
         if snapshot is None:
             return _problem("expired", _("The snapshot of these records has expired."))
-        if (latest := self.pasts[merge.living_key].merge_ids[-1]) != merge.pk:
+        if (latest := self.histories[merge.living_key].merge_ids[-1]) != merge.pk:
             sentence = _("The surviving record was merged again. Undo merge %d first.")
             return _problem("later_merge", sentence % latest)
         survivor = table.pk_of(snapshot.survivor)
@@ -105,7 +105,7 @@ class _Present:
         if self.scopes[survivor] != merge.scope:
             return _problem("scope", _("The surviving record has moved to another scope."))
         for pk in map(table.pk_of, snapshot.losers):
-            if pk in self.rows and (merge.pk, table.key(pk)) not in self.lingering:
+            if pk in self.rows and (merge.pk, table.key(pk)) not in self.soft_deleted:
                 sentence = _("Another record has taken the key %s.") % table.key(pk)
                 return _problem("key_reused", sentence)
         return None
@@ -128,7 +128,7 @@ def _fill(
         and name not in table.position_columns
         and not codec.same(table.fields[name], value, merged[name])
     ]
-    if followed := foreign_keys.followed(table, edited, merged, now):
+    if followed := foreign_keys.changed_with_target(table, edited, merged, now):
         merged |= {name: now[name] for name in followed}
         edited = [name for name in edited if name not in followed]
     plan.reverts = {
@@ -143,8 +143,8 @@ def _fill(
         covering = layout.covering([now, merged])
         _keep_edits(plan, covering, snapshot, merged)
         later_opt_outs.pass_to_records(plan, covering, merged, ticks)
-    plan.lingering = {pk: rows[pk] for pk in map(table.pk_of, plan.losers) if pk in rows}
-    if plan.lingering:
+    plan.soft_deleted = {pk: rows[pk] for pk in map(table.pk_of, plan.losers) if pk in rows}
+    if plan.soft_deleted:
         later_opt_outs.keep_on_flagged(plan, layout, ticks)
     plan.moves, plan.drops, plan.earlier = snapshot.moves, snapshot.drops, snapshot.earlier
     plan.places = snapshot.places
@@ -182,7 +182,7 @@ def _check_constraints(schema: Schema, plan: UndoPlan) -> None:
     defaults = {n: f.get_default() for n, f in table.fields.items() if n not in plan.losers[0]}
     # The rows that move back are still in the way, so leave links between records to the database.
     skipped = {relation.column for relation in schema.own_relations} | table.position_columns
-    flagged, check = list(plan.lingering.values()), validation.check_constraints_of
+    flagged, check = list(plan.soft_deleted.values()), validation.check_constraints_of
     found = check(table, survivor, plan.reverts, [survivor, *flagged], skipped)
     for row in plan.losers:
         # The survivor is in a loser's way only with the values that it keeps.

@@ -7,7 +7,7 @@ from crm_merge.errors import MergeRefused, UndoRefused
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row, Table
 from crm_merge.storage import journal
-from crm_merge.storage.trees import Forest, Place, parent_moves
+from crm_merge.storage.trees import Forest, TreePosition, parent_moves
 from crm_merge.undo.plan import UndoPlan
 
 
@@ -16,11 +16,13 @@ def arrange_for_undo(schema: Schema, plans: Sequence[UndoPlan]) -> Forest | None
     table = schema.table
     if not (tree := table.tree):
         return None
-    places = {plan: [Place.decode(table, stored) for stored in plan.places] for plan in plans}
+    places = {
+        plan: [TreePosition.decode(table, stored) for stored in plan.places] for plan in plans
+    }
     members = [row for plan in plans for row in (plan.survivor | plan.reverts, *plan.losers)]
     parents = {place.parent for own in places.values() for place in own}
     parents |= {row.get(tree.parent or "") for row in members}
-    forwards = journal.forwards(schema, parents - {None})
+    forwards = journal.current_keys(schema, parents - {None})
     pks = [*map(table.pk_of, members), *parents, *forwards.values()]
     forest = Forest(tree, pks, lock=True)
     for plan in plans:
@@ -37,7 +39,7 @@ def arrange_for_undo(schema: Schema, plans: Sequence[UndoPlan]) -> Forest | None
 
     for plan in plans:
         plan.survivor, plan.losers = placed(plan.survivor), list(map(placed, plan.losers))
-        plan.lingering = {pk: placed(row) for pk, row in plan.lingering.items()}
+        plan.soft_deleted = {pk: placed(row) for pk, row in plan.soft_deleted.items()}
     return forest
 
 

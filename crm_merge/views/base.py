@@ -39,23 +39,23 @@ def page(*any_of: str) -> Callable[[View], View]:
         @wraps(view)
         def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponse:
             if not request.user.is_authenticated:
-                return go(request, redirect_to_login(request.get_full_path()).url)
+                return redirect_to(request, redirect_to_login(request.get_full_path()).url)
             try:
                 access.require(request.user, *any_of)
                 sweep_if_no_worker()
                 return view(request, **kwargs)
             except PermissionDenied as error:
-                return dead_end(request, _("You cannot do this"), str(error), 403)
+                return error_page(request, _("You cannot do this"), str(error), 403)
             except Http404 as error:
-                return dead_end(request, _("Nothing here"), str(error), 404)
+                return error_page(request, _("Nothing here"), str(error), 404)
             except BadRequest as error:
-                return dead_end(request, _("That did not work"), str(error), 400)
+                return error_page(request, _("That did not work"), str(error), 400)
             except OperationalError as error:
                 if not is_contention(error):
                     raise
                 log_failure(logger, "A page met a busy database", error)
                 reason = _("Someone else is changing these records, or the database is busy.")
-                return dead_end(request, _("Try again in a moment"), reason, 503)
+                return error_page(request, _("Try again in a moment"), reason, 503)
 
         # Actions choose their own transactions, and retry them.
         return transaction.non_atomic_requests(never_cache(csrf_protect(guarded)))
@@ -63,7 +63,7 @@ def page(*any_of: str) -> Callable[[View], View]:
     return decorate
 
 
-def dead_end(request: HttpRequest, title: str, reason: str, status: int) -> HttpResponse:
+def error_page(request: HttpRequest, title: str, reason: str, status: int) -> HttpResponse:
     context = {"title": title, "reason": reason}
     return render(request, "crm_merge/dead_end.html", context, status=status)
 
@@ -97,7 +97,7 @@ def cleaned(form: Form) -> dict[str, Any]:
     return form.cleaned_data
 
 
-def address(name: str, schema: Schema | None, *args: Any, **query: Any) -> str:
+def page_url(name: str, schema: Schema | None, *args: Any, **query: Any) -> str:
     """The URL of a page. Those that list things name their model, if there are several."""
     if schema and not args and len(schemas()) > 1:
         query = {"model": schema.label.lower()} | query
@@ -105,7 +105,7 @@ def address(name: str, schema: Schema | None, *args: Any, **query: Any) -> str:
     return reverse(f"crm_merge:{name}", args=args, query=query)
 
 
-def go(request: HttpRequest, url: str, notice: str = "") -> HttpResponse:
+def redirect_to(request: HttpRequest, url: str, notice: str = "") -> HttpResponse:
     """Send the whole window to another page, even if htmx asked."""
     if notice:
         messages.success(request, notice, fail_silently=True)

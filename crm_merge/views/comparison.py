@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy
 
 from crm_merge.schema.columns import Column
 from crm_merge.schema.layout import Layout, Record
-from crm_merge.views.formatting import Words
+from crm_merge.views.formatting import ValueFormatter
 from merge_rules.survivorship.values import differ
 
 #: A field's outcome, the positions of the records that it comes from, and the reason.
@@ -28,7 +28,7 @@ _OUTCOMES = {
 
 
 @dataclass(slots=True, kw_only=True)
-class Line:
+class FieldLine:
     """One field of the table."""
 
     name: str
@@ -51,18 +51,18 @@ class Line:
 
 
 @dataclass(kw_only=True)
-class Comparison:
+class ComparisonTable:
     layout: Layout
     records: Sequence[Record]
     after: Record
     dropped: Mapping[str, list[Any]]
     why: Callable[[str], Why | None]
-    words: Words
+    words: ValueFormatter
     #: The fields whose values are buttons, and those to show even if all records agree.
     choosable: Collection[str] = ()
     pinned: Collection[str] = ()
 
-    def lines(self) -> tuple[list[Line], list[Line]]:
+    def lines(self) -> tuple[list[FieldLine], list[FieldLine]]:
         """The fields that differ or change, and the others."""
         columns = [c for c in self.layout.columns.values() if c.origin in ("field", "custom")]
         self.words.learn_records(columns, self.after, *self.records)
@@ -72,7 +72,7 @@ class Comparison:
             name = column.name
             values = [record.get(name) for record in self.records]
             result = self.words.text(column, self.after.get(name))
-            line = Line(name=name, label=column.label, anchor=f"field-{at}", result=result)
+            line = FieldLine(name=name, label=column.label, anchor=f"field-{at}", result=result)
             shown = [*values, self.after.get(name, values[0])]
             if name in self.pinned or any(differ(value, values[0]) for value in shown):
                 self._explain(line, column, values)
@@ -82,7 +82,7 @@ class Comparison:
                 same.append(line)
         return different, sorted(same, key=lambda line: not line.result)
 
-    def _explain(self, line: Line, column: Column, values: list[Any]) -> None:
+    def _explain(self, line: FieldLine, column: Column, values: list[Any]) -> None:
         line.outcome, sources, line.reason = self.why(column.name) or ("", (), "")
         line.badge = str(_OUTCOMES.get(line.outcome, ""))
         if sources and line.outcome in ("filled", "replaced", "chosen"):

@@ -22,11 +22,11 @@ from crm_merge.exports import csv_file
 from crm_merge.exports.available import RECORDS, exports_of
 from crm_merge.exports.cells import as_text
 from crm_merge.exports.record_rows import BATCH
-from crm_merge.exports.sheet import Export, Sheet
+from crm_merge.exports.sheet import Export, ExportTable
 from crm_merge.exports.xlsx_file import write_xlsx
 from crm_merge.schema.schema import Schema
 from crm_merge.storage.sql import chunks
-from crm_merge.views.base import address, chosen_schema, page
+from crm_merge.views.base import chosen_schema, page, page_url
 from merge_rules import InvalidRules
 
 SAMPLE_ROWS = 5
@@ -35,7 +35,7 @@ XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 
 @dataclass(frozen=True, slots=True)
-class Wanted:
+class ExportRequest:
     """The export that a request names, and the values of its options."""
 
     schema: Schema
@@ -43,7 +43,7 @@ class Wanted:
     given: dict[str, str]
 
     @classmethod
-    def by(cls, request: HttpRequest) -> "Wanted":
+    def by(cls, request: HttpRequest) -> "ExportRequest":
         schema = chosen_schema(request)
         if not (export := exports_of(schema).get(request.GET.get("what", RECORDS.name))):
             raise Http404(_("There is no such export."))
@@ -52,7 +52,7 @@ class Wanted:
     def downloads(self) -> dict[str, str]:
         query: dict[str, Any] = {"what": self.export.name, **self.given}
         return {
-            kind: address("download", self.schema, format=kind, **query)
+            kind: page_url("download", self.schema, format=kind, **query)
             for kind in ("xlsx", "csv", "raw")
         }
 
@@ -73,7 +73,7 @@ def choose(request: HttpRequest) -> HttpResponse:
 @require_safe
 def summary(request: HttpRequest) -> HttpResponse:
     """What a file will hold and what it leaves out, to be read before it is loaded anywhere."""
-    wanted = Wanted.by(request)
+    wanted = ExportRequest.by(request)
     try:
         sheet = wanted.export.sheet(wanted.schema, request.user, **wanted.given)
     except (Refused, InvalidRules) as refusal:
@@ -93,7 +93,7 @@ def summary(request: HttpRequest) -> HttpResponse:
         "header": sheet.header[:SAMPLE_COLUMNS],
         "sample": sample,
         "downloads": wanted.downloads(),
-        "back_url": address("export", wanted.schema),
+        "back_url": page_url("export", wanted.schema),
     }
     return render(request, "crm_merge/export/summary.html", context)
 
@@ -101,7 +101,7 @@ def summary(request: HttpRequest) -> HttpResponse:
 @page("export")
 @require_safe
 def download(request: HttpRequest) -> Any:
-    wanted, kind = Wanted.by(request), request.GET.get("format", "csv")
+    wanted, kind = ExportRequest.by(request), request.GET.get("format", "csv")
     if kind not in ("xlsx", "csv", "raw"):
         raise BadRequest(_("The format must be xlsx, csv or raw."))
     try:
@@ -127,7 +127,7 @@ def _choices(request: HttpRequest, schema: Schema, refusal: str = "") -> HttpRes
         "schema": schema,
         "section": "export",
         "refusal": refusal,
-        "direct": [(e, Wanted(schema, e, {}).downloads()) for e in exports if not e.options],
+        "direct": [(e, ExportRequest(schema, e, {}).downloads()) for e in exports if not e.options],
         # An option with nothing to choose from means that there is nothing to export.
         "guided": guided if all(choices for _option, choices in menus) else [],
         "menus": [(o, choices.items(), request.GET.get(o.name)) for o, choices in menus],
@@ -135,7 +135,7 @@ def _choices(request: HttpRequest, schema: Schema, refusal: str = "") -> HttpRes
     return render(request, "crm_merge/export/choose.html", context, status=400 if refusal else 200)
 
 
-def _workbook(sheet: Sheet, name: str) -> FileResponse:
+def _workbook(sheet: ExportTable, name: str) -> FileResponse:
     """It is finished on disk first, so that a refusal is a page rather than half a file."""
     with closing(sheet.rows), ExitStack() as on_failure:
         file = on_failure.enter_context(TemporaryFile())
@@ -145,7 +145,7 @@ def _workbook(sheet: Sheet, name: str) -> FileResponse:
     return FileResponse(file, as_attachment=True, filename=name, content_type=XLSX)
 
 
-def _stream(sheet: Sheet, *, raw: bool) -> Iterator[str]:
+def _stream(sheet: ExportTable, *, raw: bool) -> Iterator[str]:
     with closing(sheet.rows):
         if not raw:
             yield csv_file.BYTE_ORDER_MARK

@@ -21,7 +21,7 @@ from crm_merge.schema.tables import JSON_NULL
 from merge_rules import is_empty
 
 
-class Words:
+class ValueFormatter:
     """Puts values into words for one user. `learn` all links first, so that they cost one query."""
 
     def __init__(self, user: access.User) -> None:
@@ -91,7 +91,7 @@ def plural(schema: Schema) -> str:
     return str(capfirst(schema.model._meta.verbose_name_plural))
 
 
-def particulars(records: Iterable[Any], name: str, most: int = 3) -> list[str]:
+def distinguishing_values(records: Iterable[Any], name: str, most: int = 3) -> list[str]:
     """A few values that tell like-named records apart: an email, a company, a phone."""
     records = list(records)
     fields = record_names.naming_fields(type(records[0])) if records else []

@@ -17,12 +17,12 @@ from crm_merge.queries.history import find_merges
 from crm_merge.queries.plans import MergeDetails
 from crm_merge.queries.record_names import names_of
 from crm_merge.undo.plan import UndoPlan
-from crm_merge.views.base import address, chosen_schema, cleaned, find, go, page
-from crm_merge.views.comparison import Comparison, Why
-from crm_merge.views.formatting import Words, particulars
+from crm_merge.views.base import chosen_schema, cleaned, find, page, page_url, redirect_to
+from crm_merge.views.comparison import ComparisonTable, Why
+from crm_merge.views.formatting import ValueFormatter, distinguishing_values
 from crm_merge.views.forms import SearchForm
-from crm_merge.views.preview_context import Head
-from crm_merge.views.related_rows import RelatedWords
+from crm_merge.views.preview_context import ColumnHead
+from crm_merge.views.related_rows import RelatedRowDescriber
 
 PAGE_SIZE = 50
 
@@ -40,8 +40,8 @@ def history(request: HttpRequest) -> HttpResponse:
         "text": text,
         "entries": entries,
         "days": setting("SNAPSHOT_DAYS"),
-        "newest_url": before and address("history", schema, q=text),
-        "older_url": older and address("history", schema, q=text, before=older),
+        "newest_url": before and page_url("history", schema, q=text),
+        "older_url": older and page_url("history", schema, q=text, before=older),
     }
     return render(request, "crm_merge/history.html", context)
 
@@ -66,7 +66,7 @@ def _about(found: Merge) -> dict[str, Any]:
         "schema": found.schema,
         "section": "history",
         "merge": found,
-        "history_url": address("history", found.schema),
+        "history_url": page_url("history", found.schema),
     }
 
 
@@ -78,7 +78,7 @@ def _chain(found: Merge, user: access.User) -> QuerySet[Merge]:
 
 
 def _before_and_after(found: Merge, details: MergeDetails, user: access.User) -> dict[str, Any]:
-    words, members = Words(user), list(details.before)
+    words, members = ValueFormatter(user), list(details.before)
     words.know(found.schema, details.names)
     places = {key: at for at, key in enumerate(found.schema.table.keys(members))}
 
@@ -88,7 +88,7 @@ def _before_and_after(found: Merge, details: MergeDetails, user: access.User) ->
         outcome, keys, reason = details.reasons.get(name, kept)
         return outcome, [places[key] for key in keys], reason
 
-    different, same = Comparison(
+    different, same = ComparisonTable(
         layout=details.layout,
         records=list(details.before.values()),
         after=details.after,
@@ -98,7 +98,7 @@ def _before_and_after(found: Merge, details: MergeDetails, user: access.User) ->
         pinned=details.reasons,
     ).lines()
     heads = [
-        Head(number=at + 1, name=details.names[pk], survives=pk == found.survivor)
+        ColumnHead(number=at + 1, name=details.names[pk], survives=pk == found.survivor)
         for at, pk in enumerate(members)
     ]
     return {
@@ -108,7 +108,7 @@ def _before_and_after(found: Merge, details: MergeDetails, user: access.User) ->
         "survivor": heads[places[found.survivor_key]],
         "different": different,
         "same": same,
-        "folds": RelatedWords(found.schema, words, members, details.folded).folds(),
+        "folds": RelatedRowDescriber(found.schema, words, members, details.folded).folds(),
     }
 
 
@@ -125,11 +125,11 @@ def undo(request: HttpRequest, pk: int) -> HttpResponse:
         else:
             # The records that came back may be ones that this user cannot see.
             seen = access.visible_merges(user).filter(pk=pk).exists()
-            url = address("merge", None, pk) if seen else address("history", found.schema)
+            url = page_url("merge", None, pk) if seen else page_url("history", found.schema)
             done = _("The merge is undone, and its records are back.")
-            return go(request, url, " ".join([done, *notes]))
+            return redirect_to(request, url, " ".join([done, *notes]))
     if found.undone_at:
-        return go(request, address("merge", None, pk))
+        return redirect_to(request, page_url("merge", None, pk))
     plan = actions.preview_undo(found, user=user)
     problems = problems or plan.problems
     blocked = any(problem.code == "later_merge" for problem in problems)
@@ -142,7 +142,7 @@ def undo(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _undo_effects(plan: UndoPlan, user: access.User) -> dict[str, Any]:
-    schema, words = plan.merge.schema, Words(user)
+    schema, words = plan.merge.schema, ValueFormatter(user)
     table, restored = schema.table, plan.survivor | plan.reverts
     layout = schema.layout().covering([plan.survivor, restored])
     now, then = layout.record(plan.survivor), layout.record(restored)
@@ -153,7 +153,9 @@ def _undo_effects(plan: UndoPlan, user: access.User) -> dict[str, Any]:
     words.learn_records(columns.values(), now, then)
     return {
         "name": name,
-        "returning": [(n, particulars([r], n)) for n, r in zip(names, records, strict=True)],
+        "returning": [
+            (n, distinguishing_values([r], n)) for n, r in zip(names, records, strict=True)
+        ],
         "reverts": [
             (column.label, words.text(column, now.get(n)), words.text(column, then.get(n)))
             for n, column in columns.items()
@@ -176,10 +178,12 @@ def erase(request: HttpRequest, pk: int) -> HttpResponse:
     found = find(access.visible_merges(request.user), pk)
     schema, key = found.schema, found.living_key
     if key is None or found.erased_at:
-        return go(request, address("merge", None, pk))
+        return redirect_to(request, page_url("merge", None, pk))
     if request.method == "POST":
         actions.erase(schema.model, key, user=request.user)
-        return go(request, address("merge", None, pk), _("This person's merge history is erased."))
+        return redirect_to(
+            request, page_url("merge", None, pk), _("This person's merge history is erased.")
+        )
     names = names_of(queries.instances(schema, [schema.table.pk(key)]).values())
     context = _about(found) | {
         "name": names[0] if names else found,

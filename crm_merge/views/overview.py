@@ -11,7 +11,7 @@ from django.views.decorators.http import require_safe
 from crm_merge.access import SEE_SETS
 from crm_merge.models import Confidence, DuplicateSet
 from crm_merge.queries.overview import DAYS, figures
-from crm_merge.views.base import address, chosen_schema, page
+from crm_merge.views.base import chosen_schema, page, page_url
 from crm_merge.views.formatting import plural
 
 State = DuplicateSet.State
@@ -25,10 +25,10 @@ def overview(request: HttpRequest) -> HttpResponse:
     states = found.states.copy()
     states[State.QUEUED] += states[State.MERGING]
     tabs = (State.OPEN, State.HELD, State.QUEUED, State.DISMISSED)
-    urls = {state: address("sets", schema, state=state.value) for state in tabs}
-    urls |= dict.fromkeys((State.MERGED, State.UNDONE), address("history", schema))
+    urls = {state: page_url("sets", schema, state=state.value) for state in tabs}
+    urls |= dict.fromkeys((State.MERGED, State.UNDONE), page_url("history", schema))
     by_confidence = [
-        (c, found.confidences[c], address("sets", schema, confidence=c.value)) for c in Confidence
+        (c, found.confidences[c], page_url("sets", schema, confidence=c.value)) for c in Confidence
     ]
     context = {
         "schema": schema,

@@ -15,17 +15,17 @@ from crm_merge.models import DuplicateSet
 from crm_merge.queries.record_names import names_of
 from crm_merge.schema.columns import Column
 from crm_merge.schema.tables import is_generated, is_modified_time
-from crm_merge.views.comparison import Comparison, Line, Why
-from crm_merge.views.formatting import Words
+from crm_merge.views.comparison import ComparisonTable, FieldLine, Why
+from crm_merge.views.formatting import ValueFormatter
 from crm_merge.views.forms import can_type
-from crm_merge.views.related_rows import RelatedWords
+from crm_merge.views.related_rows import RelatedRowDescriber
 from merge_rules import Problem
 
 _MOST_LINKS = 12
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Head:
+class ColumnHead:
     """The top of one record's column."""
 
     number: int
@@ -40,16 +40,16 @@ def groups_of(plan: Plan) -> dict[str, tuple[str, tuple[str, ...]]]:
     return {name: group for group in groups for name in group[1]}
 
 
-class Showing:
+class PreviewContext:
     def __init__(self, plan: Plan, user: access.User) -> None:
-        self.plan, self.user, self.words = plan, user, Words(user)
+        self.plan, self.user, self.words = plan, user, ValueFormatter(user)
         table = plan.schema.table
         self.places = {pk: at for at, pk in enumerate(plan.rows)}
         merged = plan.rows[plan.survivor] | plan.changes
         self.name, *names = names_of(map(table.instance, [merged, *plan.rows.values()]))
         self.words.know(plan.schema, dict(zip(plan.rows, names, strict=True)))
         self.heads = [
-            Head(number=at + 1, name=names[at], survives=pk == plan.survivor)
+            ColumnHead(number=at + 1, name=names[at], survives=pk == plan.survivor)
             for pk, at in self.places.items()
         ]
         self.survivor = self.heads[self.places[plan.survivor]]
@@ -58,7 +58,7 @@ class Showing:
         plan = self.plan
         different, same = self._lines(editing, editor)
         related = queries.related_rows(plan)
-        rows = RelatedWords(
+        rows = RelatedRowDescriber(
             plan.schema, self.words, plan.members, plan.related.drops, plan.related.collisions
         )
         lost = [line for line in different if line.dropped]
@@ -92,12 +92,12 @@ class Showing:
         before, values = self._records[self.plan.survivor].get(name), self.plan.values
         return name in values and values[name] != before
 
-    def _lines(self, editing: str, editor: Form | None) -> tuple[list[Line], list[Line]]:
+    def _lines(self, editing: str, editor: Form | None) -> tuple[list[FieldLine], list[FieldLine]]:
         plan, columns = self.plan, self.plan.layout.columns
         problems = {problem.field: problem.message for problem in plan.problems if problem.field}
         own = self._records[plan.survivor]
         fixed = {n: own.get(n) for n, c in columns.items() if not _set_on_saving(c)}
-        different, same = Comparison(
+        different, same = ComparisonTable(
             layout=plan.layout,
             records=list(self._records.values()),
             after=fixed | plan.values,

@@ -24,7 +24,7 @@ _LONGEST_OUTLINE = 1_000_000
 
 
 @dataclass(kw_only=True)
-class Sheet:
+class PreviewState:
     """A person's choices, naming records by text key, and the plan that they were shown."""
 
     duplicate_set: DuplicateSet

@@ -21,9 +21,9 @@ from crm_merge.models import Confidence, DuplicateSet
 from crm_merge.queries.queue import facets, members_of
 from crm_merge.queries.record_names import names_of
 from crm_merge.schema.schema import Schema
-from crm_merge.views.base import address, as_id, chosen_schema, go, page
+from crm_merge.views.base import as_id, chosen_schema, page, page_url, redirect_to
 from crm_merge.views.done_notice import confirmation
-from crm_merge.views.formatting import Words, particulars, plural
+from crm_merge.views.formatting import ValueFormatter, distinguishing_values, plural
 from crm_merge.views.forms import QueueForm
 
 PAGE_SIZE = 50
@@ -52,7 +52,7 @@ def sets(request: HttpRequest) -> HttpResponse:
     }
 
     def url(name: str = "sets", **query: Any) -> str:
-        return address(name, schema, **form.chosen | query)
+        return page_url(name, schema, **form.chosen | query)
 
     context = {
         "schema": schema,
@@ -70,7 +70,7 @@ def sets(request: HttpRequest) -> HttpResponse:
         "previous_url": current.has_previous() and url(page=current.number - 1),
         "next_url": current.has_next() and url(page=current.number + 1),
         "filtered": bool(form.chosen.keys() - {"state", "sort"}),
-        "clear_url": address("sets", schema, state=form.chosen.get("state")),
+        "clear_url": page_url("sets", schema, state=form.chosen.get("state")),
         "bulk_url": url("bulk"),
         "first": next((row for row in rows if row["waiting"]), None),
         "may_dismiss_all": paginator.count <= bulk.MOST_DISMISSED,
@@ -85,7 +85,7 @@ def _rows(
     members = members_of(schema, [each.pk for each in found], user, _MOST_NAMED)
     records = [record for own in members.values() for record in own]
     names = dict(zip(map(id, records), names_of(records), strict=True))
-    words, columns = Words(user), facets(schema).values()
+    words, columns = ValueFormatter(user), facets(schema).values()
     words.learn((c, getattr(record, c.source)) for c in columns for record in records)
     doubtful = [each for each in found if each.is_live and each.confidence != Confidence.CERTAIN]
     reasons = matching.describe(schema, doubtful, user)
@@ -97,11 +97,11 @@ def _rows(
         rows.append(
             {
                 "set": each,
-                "url": address("set", schema, each.pk, **filters),
+                "url": page_url("set", schema, each.pk, **filters),
                 "name": name,
                 "others": others,
                 "reason": reasons.get(each.pk, ""),
-                "particulars": particulars(own, " ".join([name, *others])),
+                "particulars": distinguishing_values(own, " ".join([name, *others])),
                 "facets": [sorted(said - {""}, key=str.lower) for said in texts],
                 "waiting": each.state in (DuplicateSet.State.OPEN, DuplicateSet.State.HELD),
             }
@@ -119,20 +119,22 @@ def bulk_action(request: HttpRequest) -> HttpResponse:
     if post.get("action", "").removesuffix("_all") not in ("queue", "dismiss"):
         raise BadRequest(_("There is no such decision."))
     chosen, carried = _selection(request, form)
-    list_url, refusal = address("sets", schema, **form.chosen), None
+    list_url, refusal = page_url("sets", schema, **form.chosen), None
     if fingerprint := post.get("fingerprint"):
         try:
-            return go(request, list_url, _carry_out(schema, chosen, queueing, fingerprint, user))
+            return redirect_to(
+                request, list_url, _carry_out(schema, chosen, queueing, fingerprint, user)
+            )
         except MergeRefused as error:
             refusal = str(error)
     summarise = bulk.summarise_queueing if queueing else bulk.summarise_dismissal
     summary = summarise(schema, chosen, user=user)
     if not summary.set_ids:
         if fingerprint:
-            return go(request, list_url, _("Those sets have been dealt with."))
+            return redirect_to(request, list_url, _("Those sets have been dealt with."))
         messages.warning(request, _("Select at least one open or held set."), fail_silently=True)
-        return go(request, list_url)
-    words, effects = Words(user), summary.effects.values()
+        return redirect_to(request, list_url)
+    words, effects = ValueFormatter(user), summary.effects.values()
     words.learn((effect.column, effect.example) for effect in effects)
     first = DuplicateSet.objects.filter(pk__in=summary.set_ids[:_MOST_LISTED]).order_by("pk")
     count = len(summary.set_ids)

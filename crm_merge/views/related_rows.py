@@ -17,13 +17,13 @@ from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row, Table
 from crm_merge.storage import reads
 from crm_merge.storage.child_rows import Drop
-from crm_merge.views.formatting import Words, shown_columns
+from crm_merge.views.formatting import ValueFormatter, shown_columns
 
 _MOST_FACTS = 3
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Side:
+class CollidingRow:
     """One of two rows that collide."""
 
     owner: str
@@ -34,25 +34,25 @@ class Side:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Clash:
+class CollisionChoiceRow:
     title: str
     settled: bool
-    sides: list[Side]
+    sides: list[CollidingRow]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Fold:
+class CollapsedRow:
     title: str
     why: str
 
 
-class RelatedWords:
+class RelatedRowDescriber:
     """Describes the rows of a plan's or a past merge's collisions and drops."""
 
     def __init__(
         self,
         schema: Schema,
-        words: Words,
+        words: ValueFormatter,
         members: Sequence[Any],
         drops: Sequence[Drop],
         open_collisions: Sequence[Collision] = (),
@@ -73,22 +73,24 @@ class RelatedWords:
             for row in own
         )
 
-    def folds(self) -> list[Fold]:
-        return [Fold(title=self._title(d.table, d.row), why=d.why) for d in self.drops]
+    def folds(self) -> list[CollapsedRow]:
+        return [CollapsedRow(title=self._title(d.table, d.row), why=d.why) for d in self.drops]
 
-    def clashes(self) -> list[Clash]:
+    def clashes(self) -> list[CollisionChoiceRow]:
         settled = [d for d in self.drops if d.why == "collision"]
         return [
             *(self._clash(c.relation, c.table, c.rows, None) for c in self.open),
             *(self._clash(d.relation, d.table, (d.kept, d.row), d.kept) for d in settled if d.kept),
         ]
 
-    def _clash(self, relation: str, table: Table, rows: Sequence[Row], kept: Row | None) -> Clash:
+    def _clash(
+        self, relation: str, table: Table, rows: Sequence[Row], kept: Row | None
+    ) -> CollisionChoiceRow:
         rows = sorted(rows, key=table.pk_of)
         differing = collisions.differences(table, *rows)
         keys = [public_key(table, table.pk_of(row)) for row in rows]
         sides = [
-            Side(
+            CollidingRow(
                 owner=self._owner(table, row),
                 facts=self._facts(table, row, differing, blank=_("empty")),
                 kept=row is kept,
@@ -96,7 +98,9 @@ class RelatedWords:
             )
             for row, key, rival in zip(rows, keys, reversed(keys), strict=True)
         ]
-        return Clash(title=self._title(table, rows[0], differing), settled=bool(kept), sides=sides)
+        return CollisionChoiceRow(
+            title=self._title(table, rows[0], differing), settled=bool(kept), sides=sides
+        )
 
     def _title(self, table: Table, row: Row, without: Collection[str] = ()) -> str:
         meta = table.concrete._meta
@@ -136,4 +140,4 @@ class RelatedWords:
         if not any(schema.visible_to for schema in record_names.schemas_over(table.model)):
             return set()
         pks = set(map(table.pk_of, rows))
-        return pks - reads.present(record_names.seen(table.model, self.words.user), pks)
+        return pks - reads.present(record_names.visible_rows(table.model, self.words.user), pks)

@@ -14,7 +14,7 @@ from crm_merge.queries import runs as run_queries
 
 
 @dataclass(slots=True, kw_only=True)
-class Line:
+class EntryLine:
     outcome: str
     label: str
     keys: list[str]
@@ -43,23 +43,23 @@ def listing(run: Run, user: access.User, wanted: str | None, number: str | None)
     return {"tabs": tabs, "shown": shown, "page": page, "lines": lines}
 
 
-def _line(row: Merge | RunEntry | UndoEntry) -> Line:
+def _line(row: Merge | RunEntry | UndoEntry) -> EntryLine:
     if isinstance(row, RunEntry):
         label, set_id = row.get_outcome_display(), row.duplicate_set_id
-        return Line(
+        return EntryLine(
             outcome=row.outcome, label=label, keys=row.keys, set_id=set_id, reason=row.message
         )
     if isinstance(row, UndoEntry):
         keys, label = [row.merge.survivor_key], _("Not undone")
-        return Line(
+        return EntryLine(
             outcome="held", label=label, keys=keys, merge_id=row.merge_id, reason=row.message
         )
     outcome, label = ("undone", _("Undone")) if row.undone_at else ("merged", _("Merged"))
     keys = [row.survivor_key, *(record.key for record in row.records.all())]
-    return Line(outcome=outcome, label=label, keys=keys, merge_id=row.pk)
+    return EntryLine(outcome=outcome, label=label, keys=keys, merge_id=row.pk)
 
 
-def _name(run: Run, user: access.User, lines: list[Line]) -> None:
+def _name(run: Run, user: access.User, lines: list[EntryLine]) -> None:
     records = record_names.records_by_key(run.schema, [line.keys[0] for line in lines], user)
     names = dict(zip(records, record_names.names_of(records.values()), strict=True))
     for line in lines:

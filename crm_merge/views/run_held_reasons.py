@@ -10,7 +10,7 @@ from crm_merge import access, links
 from crm_merge.merge import auto_merge_holds
 from crm_merge.models import Run
 from crm_merge.runs import held_reasons
-from crm_merge.runs.held_reasons import Offer, Reason
+from crm_merge.runs.held_reasons import HeldReason, Offer
 
 SHOWN = 20
 
@@ -50,7 +50,7 @@ def _editor(request: HttpRequest, run: Run) -> tuple[str, str]:
     )
 
 
-def _offers(run: Run, reason: Reason, editor: str) -> list[tuple[Offer, str]]:
+def _offers(run: Run, reason: HeldReason, editor: str) -> list[tuple[Offer, str]]:
     query = {"run": run.pk, "hold": reason.code, "field": reason.field_name}
     return [
         (offer, editor and f"{editor}?{urlencode(query | {'offer': number})}")

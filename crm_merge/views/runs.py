@@ -26,7 +26,7 @@ from crm_merge.rules.documents import choose_rules
 from crm_merge.runs import lifecycle, select_sets
 from crm_merge.schema.schema import Schema
 from crm_merge.views import run_entries, run_held_reasons
-from crm_merge.views.base import address, chosen_schema, find, go, page
+from crm_merge.views.base import chosen_schema, find, page, page_url, redirect_to
 
 _STEPS = {
     "pause": runs.pause_run,
@@ -37,13 +37,13 @@ _STEPS = {
 
 
 def _show(request: HttpRequest, name: str, schema: Schema, **context: Any) -> HttpResponse:
-    context |= {"schema": schema, "section": "runs", "runs_url": address("runs", schema)}
+    context |= {"schema": schema, "section": "runs", "runs_url": page_url("runs", schema)}
     return render(request, f"crm_merge/runs/{name}.html", context)
 
 
 def _refused(request: HttpRequest, refusal: Refused, url: str) -> HttpResponse:
     messages.error(request, str(refusal), fail_silently=True)
-    return go(request, url)
+    return redirect_to(request, url)
 
 
 @page(*SEE_RUNS)
@@ -62,8 +62,8 @@ def run_list(request: HttpRequest) -> HttpResponse:
         page=shown,
         reviewed=reviewed,
         live=any(run.is_live for run in shown),
-        reviewed_url=address("runs", schema, kind=Run.Kind.REVIEW.value),
-        start_url=address("start_run", schema),
+        reviewed_url=page_url("runs", schema, kind=Run.Kind.REVIEW.value),
+        start_url=page_url("start_run", schema),
         schedules_url=_schedules_url(request),
     )
 
@@ -107,8 +107,8 @@ def start(request: HttpRequest) -> HttpResponse:
             site_url=f"{request.scheme}://{request.get_host()}",
         )
     except Refused as refusal:
-        return _refused(request, refusal, address("runs", schema))
-    return go(request, address("run", schema, run.pk))
+        return _refused(request, refusal, page_url("runs", schema))
+    return redirect_to(request, page_url("run", schema, run.pk))
 
 
 def _choices(schema: Schema, user: access.User) -> list[dict[str, Any]]:
@@ -170,15 +170,15 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
 @transaction.non_atomic_requests
 @page(*SEE_RUNS)
 @require_POST
-def steer(request: HttpRequest, pk: int) -> HttpResponse:
+def control_run(request: HttpRequest, pk: int) -> HttpResponse:
     run = find(access.visible_runs(request.user), pk)
     if not (step := _STEPS.get(request.POST.get("step", ""))):
         raise Http404(_("A run can be paused, resumed, cancelled or retried."))
     try:
         run = step(run, user=request.user)
     except Refused as refusal:
-        return _refused(request, refusal, address("run", None, pk))
-    return go(request, address("run", None, run.pk))
+        return _refused(request, refusal, page_url("run", None, pk))
+    return redirect_to(request, page_url("run", None, run.pk))
 
 
 @transaction.non_atomic_requests
@@ -190,8 +190,8 @@ def undo(request: HttpRequest, pk: int) -> HttpResponse:
         try:
             history.start_undo(run, user=request.user)
         except Refused as refusal:
-            return _refused(request, refusal, address("run", None, pk))
-        return go(request, address("run", None, pk))
+            return _refused(request, refusal, page_url("run", None, pk))
+        return redirect_to(request, page_url("run", None, pk))
     standing = run_queries.merges(run, request.user).filter(undone_at=None)
     counts = {"standing": standing.count(), "expired": standing.filter(snapshot="").count()}
     return _show(
@@ -213,7 +213,7 @@ urlpatterns = [
     path("runs/", run_list, name="runs"),
     path("runs/new/", start, name="start_run"),
     path("runs/<int:pk>/", detail, name="run"),
-    path("runs/<int:pk>/steer/", steer, name="steer_run"),
+    path("runs/<int:pk>/steer/", control_run, name="steer_run"),
     path("runs/<int:pk>/undo/", undo, name="undo_run"),
     path("runs/<int:pk>/report.csv", report, name="run_report"),
 ]

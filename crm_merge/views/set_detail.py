@@ -19,38 +19,38 @@ from crm_merge.models import DuplicateSet
 from crm_merge.queries.queue import members_of
 from crm_merge.queries.record_names import names_of
 from crm_merge.schema.columns import Column
-from crm_merge.views.base import address, find, go, page
+from crm_merge.views.base import find, page, page_url, redirect_to
 from crm_merge.views.done_notice import confirmation
-from crm_merge.views.formatting import particulars
+from crm_merge.views.formatting import distinguishing_values
 from crm_merge.views.forms import QueueForm, can_type, value_form
-from crm_merge.views.preview_context import Showing, groups_of
-from crm_merge.views.preview_state import Sheet
+from crm_merge.views.preview_context import PreviewContext, groups_of
+from crm_merge.views.preview_state import PreviewState
 
 
 @page(*SEE_SETS)
 @require_http_methods(["GET", "HEAD", "POST"])
 def preview(request: HttpRequest, pk: int) -> HttpResponse:
-    visit = _Visit(request, find(access.visible_sets(request.user), pk))
+    visit = _SetPage(request, find(access.visible_sets(request.user), pk))
     return visit.decide() if "decide" in request.POST else visit.show()
 
 
 @page(*SEE_SETS)
 @require_safe
 def skip(request: HttpRequest, pk: int) -> HttpResponse:
-    visit = _Visit(request, find(access.visible_sets(request.user), pk))
+    visit = _SetPage(request, find(access.visible_sets(request.user), pk))
     following = visit.filters.queue.after(pk)
     return visit.move_on(following, "" if following else _("That was the last set in this list."))
 
 
-class _Visit:
+class _SetPage:
     def __init__(self, request: HttpRequest, duplicate_set: DuplicateSet) -> None:
         self.request, self.user, self.set = request, request.user, duplicate_set
         self.schema = duplicate_set.schema
         self.filters = QueueForm(request, self.schema)
         if request.method == "POST":
-            self.sheet = Sheet.posted(duplicate_set, request.POST.get("sheet", ""))
+            self.sheet = PreviewState.posted(duplicate_set, request.POST.get("sheet", ""))
         else:
-            self.sheet = Sheet.stored(duplicate_set)
+            self.sheet = PreviewState.stored(duplicate_set)
         self.editing = ""
         self.editor: Form | None = None
 
@@ -74,7 +74,7 @@ class _Visit:
 
     def move_on(self, following: int | None, notice: str = "", **done: int) -> HttpResponse:
         name, args = ("set", [following]) if following else ("sets", [])
-        return go(self.request, self._url(name, *args, **done), notice)
+        return redirect_to(self.request, self._url(name, *args, **done), notice)
 
     def show(self, refusal: MergeRefused | None = None) -> HttpResponse:
         if not self.set.is_live:
@@ -92,8 +92,8 @@ class _Visit:
         except MergeRefused as error:
             refusal = error
         if not self.set.is_live:
-            return go(self.request, self._url("set", self.set.pk))
-        showing = Showing(plan, self.user)
+            return redirect_to(self.request, self._url("set", self.set.pk))
+        showing = PreviewContext(plan, self.user)
         said = {problem.message for problem in plan.problems}
         refused = refusal.problems if refusal else []
         context = showing.context(self.editing, self.editor) | {
@@ -163,11 +163,11 @@ class _Visit:
     def _without_plan(self) -> HttpResponse:
         """The set has been dealt with, or has lost a record."""
         if self.request.method == "POST":
-            return go(self.request, self._url("set", self.set.pk, late=1))
+            return redirect_to(self.request, self._url("set", self.set.pk, late=1))
         (records,) = members_of(self.schema, [self.set.pk], self.user, self.set.size).values()
         named = zip(names_of(records), records, strict=True)
         context = {
-            "records": [(name, particulars([record], name)) for name, record in named],
+            "records": [(name, distinguishing_values([record], name)) for name, record in named],
             "late": "late" in self.request.GET,
         }
         return self._render("settled", context)
@@ -185,7 +185,7 @@ class _Visit:
         return render(self.request, f"crm_merge/{template}.html", context)
 
     def _url(self, name: str, *args: Any, **query: Any) -> str:
-        return address(name, self.schema, *args, **self.filters.chosen, **query)
+        return page_url(name, self.schema, *args, **self.filters.chosen, **query)
 
 
 def _three_texts(posted: str) -> list[str]:

@@ -14,8 +14,8 @@ from crm_merge.models import DuplicateSet
 from crm_merge.queries import record_names
 from crm_merge.queries.queue import candidates
 from crm_merge.sets import states
-from crm_merge.views.base import address, cleaned, dead_end, find, go, page
-from crm_merge.views.formatting import particulars
+from crm_merge.views.base import cleaned, error_page, find, page, page_url, redirect_to
+from crm_merge.views.formatting import distinguishing_values
 from crm_merge.views.forms import QueueForm, SearchForm
 
 _MOST_FOUND = 10
@@ -23,13 +23,13 @@ _MOST_FOUND = 10
 
 @page("review")
 @require_http_methods(["GET", "HEAD", "POST"])
-def fix(request: HttpRequest, pk: int) -> HttpResponse:
+def edit_set(request: HttpRequest, pk: int) -> HttpResponse:
     duplicate_set = find(access.visible_sets(request.user), pk)
     schema, refusal = duplicate_set.schema, None
     filters = QueueForm(request, schema).chosen
-    set_url = address("set", schema, pk, **filters)
+    set_url = page_url("set", schema, pk, **filters)
     if not duplicate_set.is_live:
-        return go(request, set_url)
+        return redirect_to(request, set_url)
     if request.method == "POST":
         try:
             return _change(request, duplicate_set, filters)
@@ -76,13 +76,13 @@ def _change(request: HttpRequest, current: DuplicateSet, filters: dict[str, str]
             notice = _("The set was split. The records that you chose are now set %d.") % made.pk
     current.refresh_from_db()
     target = made if made and not current.is_live else current
-    return go(request, address("set", None, target.pk, **filters), notice)
+    return redirect_to(request, page_url("set", None, target.pk, **filters), notice)
 
 
 def _described(duplicate_set: DuplicateSet, records: Any) -> dict[str, dict[str, Any]]:
     records, key = list(records), duplicate_set.schema.table.key
     return {
-        key(r.pk): {"key": key(r.pk), "name": name, "particulars": particulars([r], name)}
+        key(r.pk): {"key": key(r.pk), "name": name, "particulars": distinguishing_values([r], name)}
         for r, name in zip(records, record_names.names_of(records), strict=True)
     }
 
@@ -96,6 +96,8 @@ def reopen(request: HttpRequest, pk: int) -> HttpResponse:
         edit_sets.reopen(duplicate_set, user=request.user)
     except MergeRefused as refusal:
         if refusal.code == DuplicateSet.State.MERGED:
-            return go(request, address("set", None, pk, **filters, late=1))
-        return dead_end(request, _("This set cannot be reopened"), str(refusal), 409)
-    return go(request, address("set", None, pk, **filters), _("This set is open for review again."))
+            return redirect_to(request, page_url("set", None, pk, **filters, late=1))
+        return error_page(request, _("This set cannot be reopened"), str(refusal), 409)
+    return redirect_to(
+        request, page_url("set", None, pk, **filters), _("This set is open for review again.")
+    )

@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from .draft import Draft
-from .safeguards import Consent, CurrentJob
+from merge_rules.survivorship.draft import MergeState
+from merge_rules.survivorship.safeguards import ConsentField, CurrentJob
+
 from .wording import problems
 
 _DELIMITER = "|"
 
 
-def keep_refusals(draft: Draft) -> None:
+def keep_refusals(draft: MergeState) -> None:
     """In each consent field that no rule names, let any record's refusal win."""
     document = draft.document
     for field, consent in document.safeguards.consent.items():
@@ -25,7 +26,9 @@ def keep_refusals(draft: Draft) -> None:
             _keep_refusal(draft, field, consent, refusing)
 
 
-def _keep_refusal(draft: Draft, field: str, consent: Consent, refusing: list[int]) -> None:
+def _keep_refusal(
+    draft: MergeState, field: str, consent: ConsentField, refusing: list[int]
+) -> None:
     by_subject: dict[Any, int] = {}
     for at in refusing:
         by_subject.setdefault(consent.subject(draft.records[at][field]), at)
@@ -53,7 +56,7 @@ def _joined(values: list[Any]) -> Any:
     return None
 
 
-def take_current_job(draft: Draft, job: CurrentJob) -> None:
+def take_current_job(draft: MergeState, job: CurrentJob) -> None:
     """Take the job's fields from one record, where the rules would only favour the survivor."""
     at = draft.ids.index(job.record_id)
     row = draft.rows[at]

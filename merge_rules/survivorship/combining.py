@@ -6,7 +6,8 @@ from decimal import MAX_PREC, Context, Decimal
 from functools import reduce
 from typing import Any
 
-from .draft import Draft
+from merge_rules.survivorship.draft import MergeState
+
 from .rule import Rule
 from .values import Key, Unusable, alike_key, as_decimal, exact_key, is_empty, is_number, magnitudes
 from .vocabulary import JOINS
@@ -17,7 +18,7 @@ Held = dict[int, Any]
 """The non-empty values of one field in rank order, by the position of their record."""
 
 
-def combine_each(draft: Draft, rule: Rule, fields: Sequence[str]) -> None:
+def combine_each(draft: MergeState, rule: Rule, fields: Sequence[str]) -> None:
     ranker, rows = draft.ranker(rule), draft.rows
     combine = _join if rule.strategy in JOINS else _calculate
     for field in fields:
@@ -44,7 +45,7 @@ def parts(rule: Rule, value: Any) -> list[Any]:
     return [value]
 
 
-def _join(draft: Draft, rule: Rule, field: str, held: Held) -> None:
+def _join(draft: MergeState, rule: Rule, field: str, held: Held) -> None:
     is_text = all(isinstance(value, str) for value in held.values())
     if not is_text and not all(isinstance(value, list) for value in held.values()):
         raise Unusable
@@ -82,7 +83,7 @@ def _count_fitting(texts: list[str], gap: int, limit: int) -> int:
     return len(texts)
 
 
-def _calculate(draft: Draft, rule: Rule, field: str, held: Held) -> None:
+def _calculate(draft: MergeState, rule: Rule, field: str, held: Held) -> None:
     values, sources = list(held.values()), tuple(held)
     why: Why
     match rule.strategy:

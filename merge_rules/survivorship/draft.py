@@ -14,7 +14,7 @@ from .vocabulary import PICKS
 from .wording import problems, reasons
 
 
-class Draft:
+class MergeState:
     """A merge in progress. Records are known by their position in load order."""
 
     def __init__(

@@ -3,14 +3,15 @@
 from collections.abc import Hashable
 from typing import Any
 
+from merge_rules.survivorship.draft import MergeState
+
 from .combining import parts
-from .draft import Draft
 from .rule import Rule
 from .values import alike_key, detached, is_empty
 from .vocabulary import JOINS, PICKS
 
 
-def spill(draft: Draft) -> None:
+def spill(draft: MergeState) -> None:
     """Move each spilling rule's best loser into its target. The first rule to fill one keeps it."""
     spills: dict[str, tuple[Rule, int]] = {}
     for rule in draft.document.rules:
@@ -27,7 +28,7 @@ def spill(draft: Draft) -> None:
         draft.kept[field].add(rule.key(value))
 
 
-def _spilling_record(draft: Draft, rule: Rule, field: str, target: str) -> int | None:
+def _spilling_record(draft: MergeState, rule: Rule, field: str, target: str) -> int | None:
     if field not in draft.values or target not in draft.values:
         return None
     if draft.bases[field][0] == "typed" or draft.bases[target][0] in ("typed", "chosen"):
@@ -46,7 +47,7 @@ def _spilling_record(draft: Draft, rule: Rule, field: str, target: str) -> int |
     return None
 
 
-def discarded(draft: Draft) -> dict[str, list[Any]]:
+def discarded(draft: MergeState) -> dict[str, list[Any]]:
     """The values that are neither alike the result nor part of it, each once, in load order."""
     values = draft.values
     differing: dict[str, list[Any]] = {}
@@ -60,7 +61,7 @@ def discarded(draft: Draft) -> dict[str, list[Any]]:
     }
 
 
-def _lost(draft: Draft, field: str, others: list[Any]) -> list[Any]:
+def _lost(draft: MergeState, field: str, others: list[Any]) -> list[Any]:
     rule, result = draft.rule_for(field), draft.values[field]
     key = rule.key
     if len(others) == 1 and rule.strategy in PICKS and field not in draft.kept:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from merge_rules.survivorship.draft import MergeState
+
 from . import built_in, losses
 from .combining import combine_each
-from .draft import Draft
 from .overrides import apply_overrides
 from .picking import keep_own, pick_each, pick_group
 from .result import Decisions, Result
@@ -15,7 +16,7 @@ from .vocabulary import PICKS
 from .wording import problems
 
 
-def merge(draft: Draft, overrides: object, current_job: CurrentJob | None) -> Result:
+def merge(draft: MergeState, overrides: object, current_job: CurrentJob | None) -> Result:
     document, values = draft.document, draft.values
     for rule in document.rules:
         _decide(draft, rule, [field for field in rule.decides if field in values])
@@ -45,7 +46,7 @@ def merge(draft: Draft, overrides: object, current_job: CurrentJob | None) -> Re
     )
 
 
-def _decide(draft: Draft, rule: Rule, fields: Sequence[str]) -> None:
+def _decide(draft: MergeState, rule: Rule, fields: Sequence[str]) -> None:
     if not fields:
         return
     if rule.is_group:
@@ -60,14 +61,14 @@ def _decide(draft: Draft, rule: Rule, fields: Sequence[str]) -> None:
         _hold_if_different(draft, rule, fields)
 
 
-def _hold_if_different(draft: Draft, rule: Rule, fields: Sequence[str]) -> None:
+def _hold_if_different(draft: MergeState, rule: Rule, fields: Sequence[str]) -> None:
     rows = [draft.rows[at] for at in draft.ranker(rule).taking_part]
     for field in fields:
         if len({rule.key(row[field]) for row in rows if field in row}) > 1:
             draft.report("conflict", field, problems.conflict(rule, field))
 
 
-def _check_lengths(draft: Draft) -> None:
+def _check_lengths(draft: MergeState) -> None:
     for field, limit in draft.max_lengths.items():
         value = draft.values.get(field)
         if isinstance(value, str) and limit is not None and len(value) > limit:

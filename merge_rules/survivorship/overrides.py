@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .draft import Draft
+from merge_rules.survivorship.draft import MergeState
+
 from .rule import Rule
 from .wording import problems
 
 
-def apply_overrides(draft: Draft, overrides: object) -> None:
+def apply_overrides(draft: MergeState, overrides: object) -> None:
     """Apply the well-formed choices over what the rules decided, and report the others."""
     if not isinstance(overrides, Mapping):
         draft.report(
@@ -36,7 +37,7 @@ def apply_overrides(draft: Draft, overrides: object) -> None:
         draft.values[field], draft.bases[field] = value, ("typed", (), None)
 
 
-def _spread_over_groups(draft: Draft, sources: dict[str, int]) -> dict[str, int]:
+def _spread_over_groups(draft: MergeState, sources: dict[str, int]) -> dict[str, int]:
     """A record chosen for one field of a group gives them all, unless another is chosen too."""
     spread: dict[str, int] = {}
     groups: dict[Rule, int | None] = {}
@@ -53,11 +54,11 @@ def _spread_over_groups(draft: Draft, sources: dict[str, int]) -> dict[str, int]
     return spread
 
 
-def _choose(draft: Draft, field: str) -> None:
+def _choose(draft: MergeState, field: str) -> None:
     draft.kept.pop(field, None)
     for code in ("conflict", "wrong_type"):
         draft.problems.pop((code, field), None)
 
 
-def _refuse(draft: Draft, field: str, fault: str) -> None:
+def _refuse(draft: MergeState, field: str, fault: str) -> None:
     draft.report("bad_override", field, problems.bad_override(fault, field, draft.document.phrases))

@@ -2,21 +2,22 @@
 
 from collections.abc import Sequence
 
+from merge_rules.survivorship.draft import MergeState
+
 from .criteria import Ranking
-from .draft import Draft
 from .result import Basis
 from .rule import Rule
 from .wording.reasons import Why
 
 
-def keep_own(draft: Draft, rule: Rule, fields: Sequence[str]) -> None:
+def keep_own(draft: MergeState, rule: Rule, fields: Sequence[str]) -> None:
     """`do_not_merge`."""
     basis: Basis = ("not_merged", (draft.survivor,), None)
     for field in fields:
         draft.settle(field, draft.own.get(field), basis)
 
 
-def pick_each(draft: Draft, rule: Rule, fields: Sequence[str]) -> None:
+def pick_each(draft: MergeState, rule: Rule, fields: Sequence[str]) -> None:
     """`fill_if_empty` or `always_replace`, one field at a time."""
     ranker, rows, values, bases = draft.ranker(rule), draft.rows, draft.values, draft.bases
     stays = draft.own if _survivor_comes_first(draft, rule) else {}
@@ -34,7 +35,7 @@ def pick_each(draft: Draft, rule: Rule, fields: Sequence[str]) -> None:
             draft.settle(field, None, ("none_passed", (), None))
 
 
-def pick_group(draft: Draft, rule: Rule, fields: Sequence[str]) -> None:
+def pick_group(draft: MergeState, rule: Rule, fields: Sequence[str]) -> None:
     """`fill_if_empty` or `always_replace`, with every value from one record."""
     rows = draft.rows
     ranking = draft.ranker(rule).rank(fields)
@@ -55,7 +56,7 @@ def pick_group(draft: Draft, rule: Rule, fields: Sequence[str]) -> None:
         draft.copy_from(rivals[0], field, basis)
 
 
-def _main_parts(draft: Draft, fields: Sequence[str], ranking: Ranking) -> Sequence[str]:
+def _main_parts(draft: MergeState, fields: Sequence[str], ranking: Ranking) -> Sequence[str]:
     """The fields by which a record has a value for the group."""
     lesser = draft.document.safeguards.lesser_parts
     if lesser.keys().isdisjoint(fields):
@@ -65,11 +66,13 @@ def _main_parts(draft: Draft, fields: Sequence[str], ranking: Ranking) -> Sequen
     return [field for field in fields if lesser.get(field, 0) <= greatest]
 
 
-def _survivor_comes_first(draft: Draft, rule: Rule) -> bool:
+def _survivor_comes_first(draft: MergeState, rule: Rule) -> bool:
     return rule.strategy == "fill_if_empty" and draft.survivor in draft.ranker(rule).taking_part
 
 
-def _best(draft: Draft, rule: Rule, ranking: Ranking, rivals: list[int], had_value: bool) -> Basis:
+def _best(
+    draft: MergeState, rule: Rule, ranking: Ranking, rivals: list[int], had_value: bool
+) -> Basis:
     """The basis for taking the first of these ranked records."""
     why: Why = "best"
     if rule.strategy == "fill_if_empty":
@@ -81,7 +84,7 @@ def _best(draft: Draft, rule: Rule, ranking: Ranking, rivals: list[int], had_val
 
 
 def _complete_group(
-    draft: Draft, rule: Rule, fields: Sequence[str], filled: list[str], ranking: Ranking
+    draft: MergeState, rule: Rule, fields: Sequence[str], filled: list[str], ranking: Ranking
 ) -> None:
     own, rows, key = draft.own, draft.rows, rule.key
     gaps = [field for field in fields if field not in own]

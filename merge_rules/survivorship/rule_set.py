@@ -4,9 +4,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from merge_rules.survivorship.draft import MergeState
+
 from . import checks, merging
 from .document import parse
-from .draft import Draft
 from .result import Problem, Result
 from .rule import Document, Rule
 from .safeguards import CurrentJob, Safeguards
@@ -87,5 +88,5 @@ class RuleSet:
 
         Filters and criteria can read the `read_only` fields, but nothing decides them.
         """
-        draft = Draft(self._document, list(records), survivor_id, max_lengths or {}, read_only)
+        draft = MergeState(self._document, list(records), survivor_id, max_lengths or {}, read_only)
         return merging.merge(draft, overrides, current_job)

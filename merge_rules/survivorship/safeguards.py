@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 
-class Consent(Protocol):
+class ConsentField(Protocol):
     """How one field says "do not contact"."""
 
     def refuses(self, value: Any) -> bool: ...
@@ -21,7 +21,7 @@ class Safeguards:
     #: By field, a test for values such as "N/A". They count as empty beside a real value.
     placeholders: Mapping[str, Callable[[Any], bool]] = field(default_factory=dict)
     #: The fields that record consent. The document's `where` never applies to them.
-    consent: Mapping[str, Consent] = field(default_factory=dict)
+    consent: Mapping[str, ConsentField] = field(default_factory=dict)
     #: Parts of a group that say less than others, as a currency does than its amount; the higher
     #: the number, the less. They give a record the group only if no record has a greater part.
     lesser_parts: Mapping[str, int] = field(default_factory=dict)

@@ -88,7 +88,7 @@ def test_bad_cells_can_be_kept_and_a_doubtful_opt_out_counts_as_one(load):
 def test_accepted_proposals_keep_all_the_choices_of_a_multi_select(load):
     load(EXTRAS)
 
-    assert proposed_rules.settle() == 1
+    assert proposed_rules.accept_or_decline() == 1
     actions.merge_all(Contact)
 
     assert Contact.objects.get().custom["interests"] == "Golf;Chess;Opera"
@@ -98,7 +98,7 @@ def test_accepted_proposals_keep_all_the_choices_of_a_multi_select(load):
 def test_a_custom_opt_out_and_a_further_address_need_no_proposal(load):
     load(EXTRAS)
 
-    assert proposed_rules.settle([]) == 0
+    assert proposed_rules.accept_or_decline([]) == 0
     actions.merge_all(Contact)
 
     custom = Contact.objects.get().custom
@@ -117,4 +117,4 @@ def test_only_an_admin_settles_proposals(load):
     load(EXTRAS)
 
     with pytest.raises(PermissionDenied):
-        proposed_rules.settle(user=make_user("ben", "import"))
+        proposed_rules.accept_or_decline(user=make_user("ben", "import"))

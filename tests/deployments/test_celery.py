@@ -129,7 +129,7 @@ def test_eager_turns_follow_each_other_without_recursing(
     transactional_db, eager, settings, monkeypatch
 ):
     settings.CRM_MERGE = {"BATCH_SIZE": 1}
-    monkeypatch.setattr(working, "TURN_SECONDS", 0)
+    monkeypatch.setattr(working, "SLICE_SECONDS", 0)
     make_sets(3)
     depths = set()
 

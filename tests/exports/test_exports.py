@@ -14,7 +14,7 @@ from crm_merge.exports.available import exports_of
 from crm_merge.exports.csv_file import sheet_lines
 from crm_merge.exports.files import save
 from crm_merge.exports.formulas import guard, unguard
-from crm_merge.exports.sheet import Sheet
+from crm_merge.exports.sheet import ExportTable
 from crm_merge.models import Merge
 from crm_merge.registry import get_schema
 from tests.host.models import Account, Customer, Tenant
@@ -241,10 +241,10 @@ def test_a_failed_export_leaves_the_earlier_file(tmp_path):
         yield ["header"]
         raise OSError
 
-    save(tmp_path / "out.csv.gz", Sheet(header=["earlier"], rows=[], total=0))
+    save(tmp_path / "out.csv.gz", ExportTable(header=["earlier"], rows=[], total=0))
 
     with pytest.raises(OSError):  # noqa: PT011
-        save(tmp_path / "out.csv.gz", Sheet(header=["later"], rows=rows(), total=2))
+        save(tmp_path / "out.csv.gz", ExportTable(header=["later"], rows=rows(), total=2))
 
     assert [gzip.decompress(path.read_bytes()) for path in tmp_path.iterdir()] == [b"earlier\r\n"]
 

@@ -10,7 +10,7 @@ from django.core.management import CommandError
 from crm_merge.contacts.models import Contact
 from crm_merge.exports import xlsx_file
 from crm_merge.exports.files import save
-from crm_merge.exports.sheet import ExportRefused, Sheet
+from crm_merge.exports.sheet import ExportRefused, ExportTable
 from crm_merge.exports.spool import spooled
 from crm_merge.exports.xlsx_file import MAX_CELL, MAX_COLUMNS, MAX_ROWS, write_xlsx
 
@@ -18,7 +18,7 @@ from crm_merge.exports.xlsx_file import MAX_CELL, MAX_COLUMNS, MAX_ROWS, write_x
 def cells(header, *rows):
     """The type and text of each cell that is written, from the workbook's own XML."""
     file = io.BytesIO()
-    write_xlsx(file, Sheet(header=header, rows=rows, total=len(rows)))
+    write_xlsx(file, ExportTable(header=header, rows=rows, total=len(rows)))
     page = ElementTree.fromstring(ZipFile(file).read("xl/worksheets/sheet1.xml"))
     return [(cell.get("t"), "".join(cell.itertext())) for cell in page.iterfind(".//{*}c")]
 
@@ -48,14 +48,14 @@ def test_a_cell_that_excel_would_cut_is_refused_by_row_and_column(dedupe, tmp_pa
 )
 def test_too_many_rows_or_columns_are_refused_before_any_is_read(total, width, cause):
     with pytest.raises(ExportRefused, match=cause):
-        write_xlsx(io.BytesIO(), Sheet(header=["a"] * width, rows=None, total=total))
+        write_xlsx(io.BytesIO(), ExportTable(header=["a"] * width, rows=None, total=total))
 
 
 def test_rows_that_arrive_during_the_export_count_towards_the_limit(monkeypatch):
     monkeypatch.setattr(xlsx_file, "MAX_ROWS", 1)
 
     with pytest.raises(ExportRefused, match="2 rows"):
-        write_xlsx(io.BytesIO(), Sheet(header=["a"], rows=[["b"], ["c"]], total=1))
+        write_xlsx(io.BytesIO(), ExportTable(header=["a"], rows=[["b"], ["c"]], total=1))
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
@@ -64,7 +64,7 @@ def test_memory_does_not_grow_with_the_rows(tmp_path, name):
         tracemalloc.start()
         try:
             total, rows = spooled([f"{number:01000}"] for number in range(count))
-            assert save(tmp_path / name, Sheet(header=["a"], rows=rows, total=total)) == count
+            assert save(tmp_path / name, ExportTable(header=["a"], rows=rows, total=total)) == count
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

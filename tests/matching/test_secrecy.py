@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from crm_merge import actions
-from crm_merge.matching.config import Setup
+from crm_merge.matching.config import MatchConfig
 from crm_merge.models import MatchEntry, MatchKey, MatchSetup
 from crm_merge.registry import get_schema
 from merge_rules.matching import Statistics
@@ -55,10 +55,10 @@ def test_every_stored_hash_depends_on_the_secret_key(pair, settings):
 
 
 def test_the_stored_counts_can_be_read_with_the_key(pair):
-    setup = Setup(get_schema(Buyer))
+    setup = MatchConfig(get_schema(Buyer))
     hashes, counts = np.array([3, 5, 9], np.uint64), np.array([30, 50, 90], np.uint32)
 
     setup.store_statistics(Statistics(hashes=hashes, counts=counts))
 
     wanted = np.array([9, 4, 3], np.uint64)
-    assert Setup(setup.schema).statistics.count(wanted).tolist() == [90, 0, 30]
+    assert MatchConfig(setup.schema).statistics.count(wanted).tolist() == [90, 0, 30]

@@ -179,7 +179,7 @@ def test_no_acknowledged_write_is_lost_during_a_thousand_merges(start, settings)
     finally:
         done.set()
     (notes, refused), (comments, _), (marks, _) = (future.result() for future in writers)
-    late_rows.adopt(get_schema(m.Customer))
+    late_rows.move_late_rows(get_schema(m.Customer))
 
     survivor = {pk: keys[0] for keys in sets for pk in keys}
     found = {

@@ -35,7 +35,7 @@ def when_all_is_written_and_nothing_committed(plan, **_):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-def standing_after_a_gate(schema, standing=store_sets.standing):
+def standing_after_a_gate(schema, standing=store_sets.stored_sets):
     gate()
     return standing(schema)
 
@@ -44,6 +44,6 @@ def publish_twice(task_name, args, copies, publish=dispatch._publish):
     publish(task_name, args, 2 * copies)
 
 
-store_sets.standing = standing_after_a_gate
+store_sets.stored_sets = standing_after_a_gate
 if os.environ.get("TWICE"):
     dispatch._publish = publish_twice

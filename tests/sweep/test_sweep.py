@@ -92,12 +92,12 @@ def test_three_expired_leases_hold_a_set_and_spare_its_neighbours(broker):
 def test_a_run_whose_own_process_was_killed_ends_and_frees_its_sets(broker):
     found = make_sets(2)
     run = actions.merge_all(Customer, background=True)
-    lifecycle.row(run).update(in_process=True, state="running", lease_until=leases.expiry())
-    lifecycle.row(run).update(touched_at=ago(hours=1))
+    lifecycle.run_row(run).update(in_process=True, state="running", lease_until=leases.expiry())
+    lifecycle.run_row(run).update(touched_at=ago(hours=1))
     periodic.sweep()
     assert tally(run)[0] == "running"
 
-    lifecycle.row(run).update(lease_until=ago(seconds=1))
+    lifecycle.run_row(run).update(lease_until=ago(seconds=1))
     periodic.sweep()
 
     assert (tally(run)[0], states(found)) == ("interrupted", ["open", "open"])
@@ -106,7 +106,7 @@ def test_a_run_whose_own_process_was_killed_ends_and_frees_its_sets(broker):
 def test_a_cancellation_that_was_cut_short_is_completed(broker):
     found = make_sets(1)
     run = actions.merge_all(Customer, background=True)
-    lifecycle.row(run).update(state="cancelled")
+    lifecycle.run_row(run).update(state="cancelled")
 
     periodic.sweep()
 
@@ -150,12 +150,12 @@ def test_a_held_set_left_with_one_record_is_closed(broker):
 def test_a_step_that_fails_does_not_stop_the_sweep(broker, monkeypatch, broken):
     held_by_two_logins()
     old = actions.merge_all(Customer, dry_run=True)
-    lifecycle.row(old).update(finished_at=ago(days=91))
+    lifecycle.run_row(old).update(finished_at=ago(days=91))
     monkeypatch.setattr(*broken, lambda *_: 1 / 0)
 
     periodic.sweep()
 
-    assert not lifecycle.row(old).exists()
+    assert not lifecycle.run_row(old).exists()
 
 
 def set_with_two_balances():

@@ -303,7 +303,7 @@ class TestRowsThatArriveTooLate:
         make(m.AuditEntry, customer_id=b.pk)
         if merged_again:
             merges.append(actions.merge([a, c], survivor=c))
-        late_rows.adopt(get_schema(m.Customer))
+        late_rows.move_late_rows(get_schema(m.Customer))
         assert fresh(comment).about == (c if merged_again else a)
         assert column(m.AuditEntry, "customer") == [b.pk]
         for merge in reversed(merges):
@@ -314,13 +314,13 @@ class TestRowsThatArriveTooLate:
         first, second = make(m.Member, email="a"), make(m.Member, email="b")
         actions.merge([first, second])
         make(m.Payment, member=second)
-        late_rows.adopt(get_schema(m.Member))
+        late_rows.move_late_rows(get_schema(m.Member))
         assert column(m.Payment, "member") == [first.pk]
 
     def test_a_new_record_that_took_the_key_keeps_its_rows(self):
         actions.merge([make(m.Product, sku=sku) for sku in "ab"])
         make(m.Bookmark, about=make(m.Product, sku="b"))
-        late_rows.adopt(get_schema(m.Product))
+        late_rows.move_late_rows(get_schema(m.Product))
         assert column(m.Bookmark, "object_id") == ["b"]
 
     def test_a_merge_is_looked_at_less_often_as_it_ages_and_then_no_more(self, a, b):
@@ -328,7 +328,7 @@ class TestRowsThatArriveTooLate:
         for age in (timedelta(0), timedelta(hours=1), timedelta(days=2)):
             now = timezone.now()
             Merge.objects.update(merged_at=now - age, sweep_at=now)
-            late_rows.adopt(get_schema(m.Customer))
+            late_rows.move_late_rows(get_schema(m.Customer))
             waits.append(
                 fresh(merge).sweep_at and (fresh(merge).sweep_at - now).total_seconds() // 60
             )

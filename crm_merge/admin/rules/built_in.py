@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from django.utils.translation import gettext_lazy as _
 
-from crm_merge.admin.rules.field_choices import Catalogue
+from crm_merge.admin.rules.field_choices import FieldChoices
 from crm_merge.rules.built_in import BuiltInRule
 from crm_merge.rules.overruled import Overruled, all_built_in
 
@@ -29,7 +29,7 @@ _KINDS = {
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Entry:
+class BuiltInEntry:
     name: str
     #: The labels of a group's fields.
     parts: str
@@ -41,20 +41,20 @@ class Section:
     kind: str
     heading: str
     sentence: str
-    entries: list[Entry]
+    entries: list[BuiltInEntry]
     more: int
 
 
-def sections(catalogue: Catalogue, overruled: Sequence[Overruled]) -> list[Section]:
+def sections(catalogue: FieldChoices, overruled: Sequence[Overruled]) -> list[Section]:
     """A section for each kind of built-in rule that the model has. Overruled rules come first."""
     marks = {found.built_in.fields: found for found in overruled}
     ordered = [found.built_in for found in overruled]
     ordered += [rule for rule in all_built_in(catalogue.layout) if rule.fields not in marks]
 
-    def entry(rule: BuiltInRule) -> Entry:
+    def entry(rule: BuiltInRule) -> BuiltInEntry:
         labels = ", ".join(map(catalogue.label, rule.fields))
         name, parts = (rule.name, labels) if rule.kind == "group" else (labels, "")
-        return Entry(name=name, parts=parts, overruled=marks.get(rule.fields))
+        return BuiltInEntry(name=name, parts=parts, overruled=marks.get(rule.fields))
 
     return [
         Section(

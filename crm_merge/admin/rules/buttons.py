@@ -6,18 +6,18 @@ from typing import Any
 from django.core.exceptions import BadRequest
 from django.utils.translation import gettext as _
 
-from crm_merge.admin.rules.draft import Draft, Part
-from crm_merge.admin.rules.field_choices import Catalogue
+from crm_merge.admin.rules.draft import Part, RuleDraft
+from crm_merge.admin.rules.field_choices import FieldChoices
 from crm_merge.admin.rules.open_part import Picker
 from crm_merge.rules.overruled import all_built_in
 
 VIEWS = ("rules", "fields", "impact")
 
 
-class Commands:
+class ButtonActions:
     """Carries out one command, and notes what to announce and where the keyboard should go."""
 
-    def __init__(self, draft: Draft, catalogue: Catalogue) -> None:
+    def __init__(self, draft: RuleDraft, catalogue: FieldChoices) -> None:
         self.draft = draft
         self.catalogue = catalogue
         self.said = ""

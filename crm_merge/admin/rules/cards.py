@@ -10,10 +10,10 @@ from django.utils.translation import gettext as _
 
 import merge_rules
 from crm_merge.admin.rules import built_in, rule_labels
-from crm_merge.admin.rules.draft import Draft, Part
-from crm_merge.admin.rules.field_choices import Catalogue
+from crm_merge.admin.rules.draft import Part, RuleDraft
+from crm_merge.admin.rules.field_choices import FieldChoices
 from crm_merge.admin.rules.rule_warnings import Advice, advice_for
-from crm_merge.admin.rules.validation import Faults
+from crm_merge.admin.rules.validation import DraftValidator
 from crm_merge.models import RuleVersion
 from crm_merge.rules.built_in import BuiltInRule, rules_for
 from crm_merge.rules.documents import parse_rules
@@ -60,11 +60,11 @@ class FieldRow:
 
 
 class Cards:
-    def __init__(self, draft: Draft, catalogue: Catalogue) -> None:
+    def __init__(self, draft: RuleDraft, catalogue: FieldChoices) -> None:
         self.draft = draft
         self.catalogue = catalogue
         self.deciders = draft.deciders()
-        self._faults = Faults(draft, catalogue)
+        self._faults = DraftValidator(draft, catalogue)
         self._document = draft.document()
         self._parsed = [self._parse_rule(index) for index in range(len(draft.rules))]
         self.overruled = overruled_by_rules(
@@ -73,8 +73,8 @@ class Cards:
         self.by_key = {key: self._card(key, part) for key, part in draft.items()}
 
     @classmethod
-    def of(cls, version: RuleVersion, catalogue: Catalogue) -> "Cards":
-        return cls(Draft.of(version.document, name=version.name, active=False), catalogue)
+    def of(cls, version: RuleVersion, catalogue: FieldChoices) -> "Cards":
+        return cls(RuleDraft.of(version.document, name=version.name, active=False), catalogue)
 
     @cached_property
     def rules(self) -> list[Card]:

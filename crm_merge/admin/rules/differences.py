@@ -18,7 +18,7 @@ Runs = list[tuple[str, bool]]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Difference:
+class RuleDifference:
     #: "added", "removed", "changed" or "moved".
     kind: str
     title: str
@@ -58,7 +58,7 @@ class _Side:
     fields: Sequence[str]
 
 
-def differences(before: Cards, after: Cards) -> list[Difference]:
+def differences(before: Cards, after: Cards) -> list[RuleDifference]:
     old, new = _sides(before), _sides(after)
     _pair_renamed(old, new)
     moved = _moved(*([key for key in sides if key[0] == "rule"] for sides in (old, new)))
@@ -67,7 +67,7 @@ def differences(before: Cards, after: Cards) -> list[Difference]:
         title, sentence = side.card.title, side.card.sentence
         if key not in old:
             details = list(_field_changes((), side.fields, after)) if key[0] == "tag" else []
-            found.append(Difference(kind="added", title=title, after=sentence, details=details))
+            found.append(RuleDifference(kind="added", title=title, after=sentence, details=details))
             continue
         was = old[key]
         changed = codec.canonical(was.written) != codec.canonical(side.written)
@@ -79,7 +79,7 @@ def differences(before: Cards, after: Cards) -> list[Difference]:
             if key in moved or was.card.heading != side.card.heading:
                 details.append(_("Was: %(title)s.") % {"title": was.card.title})
             found.append(
-                Difference(
+                RuleDifference(
                     kind="changed" if changed else "moved",
                     title=title,
                     before=was.card.sentence,
@@ -88,7 +88,7 @@ def differences(before: Cards, after: Cards) -> list[Difference]:
                 )
             )
     return found + [
-        Difference(kind="removed", title=side.card.title, before=side.card.sentence)
+        RuleDifference(kind="removed", title=side.card.title, before=side.card.sentence)
         for key, side in old.items()
         if key not in new
     ]

@@ -19,7 +19,7 @@ Part = dict[str, Any]
 
 
 @dataclass(kw_only=True)
-class Draft:
+class RuleDraft:
     name: str
     active: bool
     note: str = ""

@@ -19,14 +19,14 @@ from django.utils.translation import gettext as _
 from crm_merge import access
 from crm_merge.actions import rules as actions
 from crm_merge.admin.rules import base, offered_rules, presets
-from crm_merge.admin.rules.buttons import Commands
+from crm_merge.admin.rules.buttons import ButtonActions
 from crm_merge.admin.rules.cards import Cards
 from crm_merge.admin.rules.differences import differences
-from crm_merge.admin.rules.draft import Draft
-from crm_merge.admin.rules.field_choices import Catalogue
+from crm_merge.admin.rules.draft import RuleDraft
+from crm_merge.admin.rules.field_choices import FieldChoices
 from crm_merge.admin.rules.forms import HeadForm
 from crm_merge.admin.rules.impact import FIELDS_WITH_EXAMPLES, Impact
-from crm_merge.admin.rules.open_part import Opened
+from crm_merge.admin.rules.open_part import OpenPart
 from crm_merge.errors import MergeRefused, Refused
 from crm_merge.models import RuleSet, RuleVersion
 from crm_merge.rules.documents import choose_rules
@@ -36,11 +36,11 @@ from crm_merge.views.formatting import plural
 from merge_rules import InvalidRules
 
 
-class Editor(base.Page):
+class RuleEditor(base.Page):
     def __init__(self, site: AdminSite, request: HttpRequest, stored: RuleSet | None) -> None:
         super().__init__(site, request)
         self.stored = stored
-        self.catalogue = Catalogue(stored.schema if stored else self.schema())
+        self.catalogue = FieldChoices(stored.schema if stored else self.schema())
         self.model = self.catalogue.schema
         # A draft holds examples from records, so it is good only for the user who made it.
         self.salt = f"crm_merge.draft:{self.model.label}:{stored and stored.pk}:{request.user.pk}"
@@ -51,7 +51,7 @@ class Editor(base.Page):
     def respond(self) -> HttpResponse:
         request = self.request
         draft = self._posted_draft() if request.method == "POST" else self._first_draft()
-        commands, command = Commands(draft, self.catalogue), request.POST.get("do", "")
+        commands, command = ButtonActions(draft, self.catalogue), request.POST.get("do", "")
         offered = request.method != "POST" and "offer" in request.GET and self._add_offer(draft)
         if offered:
             command = "view:impact"
@@ -69,16 +69,16 @@ class Editor(base.Page):
         offered_card = context["cards"].rules[-1] if offered else None
         return self.render("editor", title, offered=offered_card, **context)
 
-    def _add_offer(self, draft: Draft) -> bool:
+    def _add_offer(self, draft: RuleDraft) -> bool:
         """Add the rule that a run's page offered, unless a rule names its field by now."""
         rule = offered_rules.offered_rule(self.catalogue.layout, self.request.GET)
         if (index := draft.deciders().get(self.request.GET["field"])) is not None:
             draft.open = f"rule-{index}"
             return False
-        draft.rules.extend(Draft.of({"rules": [rule]}, name="", active=False).rules)
+        draft.rules.extend(RuleDraft.of({"rules": [rule]}, name="", active=False).rules)
         return True
 
-    def _first_draft(self) -> Draft:
+    def _first_draft(self) -> RuleDraft:
         query, stored, schema = self.request.GET, self.stored, self.model
         latest = stored.latest_version() if stored else None
         name = _("%(model)s rules") % {"model": capfirst(schema.model._meta.verbose_name)}
@@ -93,7 +93,7 @@ class Editor(base.Page):
             document, name = preset.document, preset.name
         else:
             raise Http404("There is no such preset.")
-        draft = Draft.of(
+        draft = RuleDraft.of(
             document,
             name=stored.name if stored else presets.free_name(schema, name),
             active=stored.is_active if stored else not base.active_rule_set(schema),
@@ -102,18 +102,18 @@ class Editor(base.Page):
         draft.open = query["open"] if draft.part(query.get("open", "")) else ""
         return draft
 
-    def _posted_draft(self) -> Draft:
+    def _posted_draft(self) -> RuleDraft:
         data = self.request.POST
         try:
-            draft = Draft.unpack(data.get("draft", ""), self.salt)
+            draft = RuleDraft.unpack(data.get("draft", ""), self.salt)
         except signing.BadSignature as error:
             raise BadRequest("This draft is from another page or user. Open it again.") from error
         if draft.view == "rules" and (part := draft.part(draft.open)):
-            Opened(part, draft, self.catalogue, data).apply()
+            OpenPart(part, draft, self.catalogue, data).apply()
         HeadForm(draft, self.catalogue, data).apply()
         return draft
 
-    def _save(self, draft: Draft) -> HttpResponse | None:
+    def _save(self, draft: RuleDraft) -> HttpResponse | None:
         if faulty := Cards(draft, self.catalogue).faulty:
             draft.view, self.refusal = "rules", {"cards": faulty}
             return None
@@ -149,7 +149,7 @@ class Editor(base.Page):
                 return reverse("crm_merge:run", args=[run.pk])
         return ""
 
-    def _catch_up(self, draft: Draft, rule_set: RuleSet) -> None:
+    def _catch_up(self, draft: RuleDraft, rule_set: RuleSet) -> None:
         """Show what the other person changed. Saving again then replaces it knowingly."""
         old, new = rule_set.versions.get(number=draft.based_on or 0), rule_set.latest_version()
         self.refusal["theirs"] = differences(self._cards(old), self._cards(new))
@@ -158,7 +158,7 @@ class Editor(base.Page):
     def _cards(self, version: RuleVersion) -> Cards:
         return Cards.of(version, self.catalogue)
 
-    def _context(self, draft: Draft, command: str) -> dict[str, Any]:
+    def _context(self, draft: RuleDraft, command: str) -> dict[str, Any]:
         cards, stored = Cards(draft, self.catalogue), self.stored
         latest = stored.latest_version() if stored else None
         changes = differences(self._cards(latest or choose_rules(self.model)), cards)
@@ -169,7 +169,7 @@ class Editor(base.Page):
         elif draft.view == "fields":
             context["fields"] = cards.field_page()
         elif part := draft.part(draft.open):
-            context["opened"] = Opened(part, draft, self.catalogue)
+            context["opened"] = OpenPart(part, draft, self.catalogue)
         active = base.active_rule_set(self.model)
         context |= self._question(draft, cards)
         return context | {
@@ -188,7 +188,7 @@ class Editor(base.Page):
             "shortfalls_url": self.url("ruleset_shortfalls", model=self.model.label),
         }
 
-    def _question(self, draft: Draft, cards: Cards) -> dict[str, Any]:
+    def _question(self, draft: RuleDraft, cards: Cards) -> dict[str, Any]:
         """What must be confirmed before a save. A tick counts only for the same risks."""
         if cards.faulty or not any(found.risk for found in cards.overruled):
             return {}
@@ -199,7 +199,7 @@ class Editor(base.Page):
         wanted = confirmation_for(risks)
         return {"risks": risks, "confirmation": wanted, "confirmed": wanted == self.confirmation}
 
-    def _impact(self, draft: Draft, cards: Cards, command: str) -> dict[str, Any]:
+    def _impact(self, draft: RuleDraft, cards: Cards, command: str) -> dict[str, Any]:
         if cards.faulty:
             return {"blocked": cards.faulty}
         try:

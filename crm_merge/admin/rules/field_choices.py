@@ -14,7 +14,7 @@ from crm_merge.schema.types import kind_of
 WIDE = 200
 
 
-class Catalogue:
+class FieldChoices:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self.layout = schema.layout()

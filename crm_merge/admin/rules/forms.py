@@ -9,8 +9,8 @@ from django.utils.translation import gettext_lazy as _
 
 from crm_merge.actions.rules import MAX_NAME, MAX_TAG
 from crm_merge.admin.rules import rule_labels, typed_values
-from crm_merge.admin.rules.draft import Draft, Part
-from crm_merge.admin.rules.field_choices import Catalogue
+from crm_merge.admin.rules.draft import Part, RuleDraft
+from crm_merge.admin.rules.field_choices import FieldChoices
 from merge_rules.survivorship import STRATEGIES
 from merge_rules.survivorship.checks import can_spill
 from merge_rules.survivorship.tidying import option_defaults
@@ -33,7 +33,7 @@ _DELIMITERS = {str(number): delimiter for number, delimiter in enumerate(rule_la
 class DraftForm(forms.Form):
     """Shows some of a draft and, when bound, writes what was posted back into it."""
 
-    def __init__(self, catalogue: Catalogue, data: QueryDict | None, prefix: str) -> None:
+    def __init__(self, catalogue: FieldChoices, data: QueryDict | None, prefix: str) -> None:
         super().__init__(data, prefix=prefix, label_suffix="", use_required_attribute=False)
         self.catalogue = catalogue
 
@@ -93,7 +93,7 @@ class DraftForm(forms.Form):
 class HeadForm(DraftForm):
     """The rule set's own details, and what is typed in the editor's search boxes."""
 
-    def __init__(self, draft: Draft, catalogue: Catalogue, data: QueryDict | None) -> None:
+    def __init__(self, draft: RuleDraft, catalogue: FieldChoices, data: QueryDict | None) -> None:
         super().__init__(catalogue, data, "")
         self.draft = draft
         self.text("name", _("Name"), draft.name, max_length=MAX_NAME)
@@ -118,7 +118,7 @@ class HeadForm(DraftForm):
 
 
 class TagForm(DraftForm):
-    def __init__(self, tag: Part, catalogue: Catalogue, data: QueryDict | None) -> None:
+    def __init__(self, tag: Part, catalogue: FieldChoices, data: QueryDict | None) -> None:
         super().__init__(catalogue, data, "part")
         self.tag = tag
         self.text("name", _("Name of the tag"), tag["name"], max_length=MAX_TAG)
@@ -134,7 +134,7 @@ class RuleForm(DraftForm):
     """A rule or the default, with only the options that its strategy uses."""
 
     def __init__(
-        self, rule: Part, draft: Draft, catalogue: Catalogue, data: QueryDict | None
+        self, rule: Part, draft: RuleDraft, catalogue: FieldChoices, data: QueryDict | None
     ) -> None:
         super().__init__(catalogue, data, "part")
         self.rule = rule
@@ -167,7 +167,7 @@ class RuleForm(DraftForm):
     def options(self) -> list[forms.BoundField]:
         return [self[name] for name in self._options]
 
-    def _add_subject(self, draft: Draft) -> None:
+    def _add_subject(self, draft: RuleDraft) -> None:
         self.text("name", _("Name (optional)"), self.rule["name"], max_length=MAX_NAME)
         if draft.tags:
             tags = [(tag["key"], rule_labels.tag_title(tag["name"])) for tag in draft.tags]

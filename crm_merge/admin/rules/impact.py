@@ -19,7 +19,7 @@ from crm_merge.rules.documents import choose_rules
 from crm_merge.schema.columns import Column
 from crm_merge.schema.schema import Schema
 from crm_merge.storage.codec import digest
-from crm_merge.views.formatting import Words
+from crm_merge.views.formatting import ValueFormatter
 from merge_rules import Problem
 from merge_rules.survivorship.values import differ
 
@@ -87,7 +87,7 @@ class Trial:
 
 class Impact:
     def __init__(self, schema: Schema, document: Mapping[str, Any], user: access.User) -> None:
-        self.schema, self.user, self.words = schema, user, Words(user)
+        self.schema, self.user, self.words = schema, user, ValueFormatter(user)
         self.in_force, self.draft = choose_rules(schema), choose_rules(schema, document)
 
     @property

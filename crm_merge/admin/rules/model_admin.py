@@ -7,7 +7,7 @@ from django.urls import URLPattern, path
 from crm_merge import access
 from crm_merge.admin.base import ModelAdmin
 from crm_merge.admin.rules import base, offered_rules, override_report, rule_sets, versions
-from crm_merge.admin.rules.editor import Editor
+from crm_merge.admin.rules.editor import RuleEditor
 from crm_merge.admin.sites import register
 from crm_merge.models import RuleSet
 
@@ -36,7 +36,7 @@ class RuleSetAdmin(ModelAdmin):
             ("", rule_sets.overview, "ruleset_changelist"),
             ("add/", _add, "ruleset_add"),
             ("offer/", offered_rules.offer, "ruleset_offer"),
-            ("shortfalls/", override_report.shortfalls, "ruleset_shortfalls"),
+            ("shortfalls/", override_report.override_report, "ruleset_shortfalls"),
             ("version/<object_id>/", versions.version, "ruleversion_change"),
             ("version/<object_id>/restore/", versions.restore, "ruleversion_restore"),
             ("<object_id>/change/", _change, "ruleset_change"),
@@ -60,8 +60,8 @@ class RuleSetAdmin(ModelAdmin):
 def _add(page: base.Page) -> HttpResponse:
     if "start" not in page.request.GET:
         return rule_sets.start(page)
-    return Editor(page.site, page.request, None).respond()
+    return RuleEditor(page.site, page.request, None).respond()
 
 
 def _change(page: base.Page, object_id: str) -> HttpResponse:
-    return Editor(page.site, page.request, base.find(RuleSet, object_id)).respond()
+    return RuleEditor(page.site, page.request, base.find(RuleSet, object_id)).respond()

@@ -6,8 +6,8 @@ from functools import cached_property
 from django.http import QueryDict
 
 from crm_merge.admin.rules import row_forms, rule_labels
-from crm_merge.admin.rules.draft import Draft, Part
-from crm_merge.admin.rules.field_choices import Catalogue
+from crm_merge.admin.rules.draft import Part, RuleDraft
+from crm_merge.admin.rules.field_choices import FieldChoices
 from crm_merge.admin.rules.forms import DraftForm, RuleForm, TagForm
 from merge_rules.survivorship import STRATEGIES
 
@@ -25,7 +25,7 @@ class Pick:
 class Picker:
     """The fields that a rule or a tag has and those that it could have, narrowed by a search."""
 
-    def __init__(self, fields: list[str], catalogue: Catalogue, search: str) -> None:
+    def __init__(self, fields: list[str], catalogue: FieldChoices, search: str) -> None:
         self._catalogue = catalogue
         self.total = len(fields)
         # A short list of chosen fields stays whole while others are searched for.
@@ -55,9 +55,9 @@ class Picker:
         return Pick(name, catalogue.label(name), kind, not catalogue.exists(name))
 
 
-class Opened:
+class OpenPart:
     def __init__(
-        self, part: Part, draft: Draft, catalogue: Catalogue, data: QueryDict | None = None
+        self, part: Part, draft: RuleDraft, catalogue: FieldChoices, data: QueryDict | None = None
     ) -> None:
         self.part, self._draft, self._catalogue = part, draft, catalogue
         self.form: DraftForm | None = None

@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 from crm_merge import access
 from crm_merge.admin.rules import base
 from crm_merge.admin.rules.cards import Card, Cards
-from crm_merge.admin.rules.field_choices import Catalogue
+from crm_merge.admin.rules.field_choices import FieldChoices
 from crm_merge.merge.auto_merge_holds import CODES
 from crm_merge.models import DuplicateSet, RunEntry
 from crm_merge.rules.documents import choose_rules
@@ -26,7 +26,7 @@ SHOWN = 25
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Shortfall:
+class OverrideStatistic:
     #: A field's label, or the reason for a hold.
     what: str
     count: int
@@ -36,14 +36,14 @@ class Shortfall:
     url: str
 
 
-def shortfalls(page: base.Page) -> HttpResponse:
+def override_report(page: base.Page) -> HttpResponse:
     schema, user = page.schema(), page.request.user
-    catalogue, rule_set = Catalogue(schema), base.active_rule_set(schema)
+    catalogue, rule_set = FieldChoices(schema), base.active_rule_set(schema)
     cards = Cards.of(choose_rules(schema), catalogue)
 
-    def row(what: str, card: Card | None, count: int, of_which: int | None) -> Shortfall:
+    def row(what: str, card: Card | None, count: int, of_which: int | None) -> OverrideStatistic:
         url = page.editor_url(schema, rule_set, open=card.key) if card else ""
-        return Shortfall(what=what, count=count, of_which=of_which, card=card, url=url)
+        return OverrideStatistic(what=what, count=count, of_which=of_which, card=card, url=url)
 
     merges, choices = _recent_choices(schema, user)
     overrides = [pair for c in choices for pair in c.get("overrides", {}).items()]

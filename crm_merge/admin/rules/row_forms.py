@@ -10,14 +10,14 @@ from django.utils.translation import gettext as _
 
 from crm_merge.admin.rules import rule_labels, typed_values
 from crm_merge.admin.rules.draft import Part, word_of
-from crm_merge.admin.rules.field_choices import Catalogue
+from crm_merge.admin.rules.field_choices import FieldChoices
 from crm_merge.admin.rules.forms import DraftForm
 from merge_rules.survivorship import CRITERIA, TESTS
 from merge_rules.survivorship.vocabulary import TEXTS
 
 
 class RowForm(DraftForm):
-    def __init__(self, entry: Part, catalogue: Catalogue, data: QueryDict | None, path: str):
+    def __init__(self, entry: Part, catalogue: FieldChoices, data: QueryDict | None, path: str):
         super().__init__(catalogue, data, path)
         self.entry = entry
         self.reads = catalogue.columns.get(entry.get("field", ""))
@@ -124,34 +124,36 @@ def fits(choice: str, kind: str) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class FormRow:
     """A criterion or a test; or, without a form, a group of tests of which one must pass."""
 
     #: The keys that lead to it from its part, such as "where-0-any-2".
     path: str
     form: RowForm | None
-    rows: list["Row"] = field(default_factory=list)
+    rows: list["FormRow"] = field(default_factory=list)
 
 
-def criterion_rows(part: Part, catalogue: Catalogue, data: QueryDict | None) -> list[Row]:
+def criterion_rows(part: Part, catalogue: FieldChoices, data: QueryDict | None) -> list[FormRow]:
     paths = ((f"priority-{n}", entry) for n, entry in enumerate(part.get("priority", ())))
     form = CriterionForm if "strategy" in part else SurvivorCriterionForm
-    return [Row(path, form(entry, catalogue, data, path)) for path, entry in paths]
+    return [FormRow(path, form(entry, catalogue, data, path)) for path, entry in paths]
 
 
 def filter_rows(
-    tests: Sequence[Part], catalogue: Catalogue, data: QueryDict | None, within: str = "where"
-) -> list[Row]:
+    tests: Sequence[Part], catalogue: FieldChoices, data: QueryDict | None, within: str = "where"
+) -> list[FormRow]:
     rows = []
     for number, test in enumerate(tests):
         path = f"{within}-{number}"
         if "any" in test:
-            rows.append(Row(path, None, filter_rows(test["any"], catalogue, data, f"{path}-any")))
+            rows.append(
+                FormRow(path, None, filter_rows(test["any"], catalogue, data, f"{path}-any"))
+            )
         else:
-            rows.append(Row(path, FilterForm(test, catalogue, data, path)))
+            rows.append(FormRow(path, FilterForm(test, catalogue, data, path)))
     return rows
 
 
-def forms_in(rows: Sequence[Row]) -> Iterator[RowForm]:
+def forms_in(rows: Sequence[FormRow]) -> Iterator[RowForm]:
     for row in rows:
         yield from [row.form] if row.form else forms_in(row.rows)

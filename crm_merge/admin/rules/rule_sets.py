@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 
 from crm_merge.actions.rules import delete_rules
 from crm_merge.admin.rules import base, built_in, presets
-from crm_merge.admin.rules.field_choices import Catalogue
+from crm_merge.admin.rules.field_choices import FieldChoices
 from crm_merge.errors import Refused
 from crm_merge.models import RuleSet, RuleVersion
 from crm_merge.registry import schemas
@@ -51,7 +51,7 @@ def overview(page: base.Page) -> HttpResponse:
         own = [found for found in stored if found.content_type_id == schema.content_type.pk]
         in_force = next((found for found in own if found.is_active), None)
         document = documents.get(schema.content_type.pk, schema.default_rules)
-        catalogue = Catalogue(schema)
+        catalogue = FieldChoices(schema)
         try:
             problems = [problem.message for problem in check_rules(catalogue.layout, document)]
             overruled = overruled_by(catalogue.layout, document)

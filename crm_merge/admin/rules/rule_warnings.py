@@ -7,7 +7,7 @@ from itertools import chain, islice
 from django.utils.translation import gettext as _
 
 from crm_merge.admin.rules.draft import Part
-from crm_merge.admin.rules.field_choices import Catalogue
+from crm_merge.admin.rules.field_choices import FieldChoices
 from crm_merge.rules.overruled import Overruled
 from merge_rules.survivorship.vocabulary import JOINS
 
@@ -23,7 +23,7 @@ class Advice:
 
 
 def advice_for(
-    rule: Part, decides: Sequence[str], overruled: Iterable[Overruled], catalogue: Catalogue
+    rule: Part, decides: Sequence[str], overruled: Iterable[Overruled], catalogue: FieldChoices
 ) -> list[Advice]:
     """The first few warnings about a rule that decides these fields and overrules these rules."""
     about_fields = (advice for name in decides for advice in _about(name, rule, catalogue))
@@ -37,7 +37,7 @@ def _risks(overruled: Iterable[Overruled]) -> Iterator[Advice]:
             yield Advice(found.risk, f"use-built-in:{found.built_in.fields[0]}", label)
 
 
-def _about(name: str, rule: Part, catalogue: Catalogue) -> Iterator[Advice]:
+def _about(name: str, rule: Part, catalogue: FieldChoices) -> Iterator[Advice]:
     if name in catalogue.withheld:
         sentence = _("%(field)s is never merged, so this rule does not apply to it.")
         yield Advice(sentence % {"field": catalogue.label(name)})

@@ -8,8 +8,8 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from crm_merge.admin.rules import row_forms, rule_labels, typed_values
-from crm_merge.admin.rules.draft import Draft, Part, word_of
-from crm_merge.admin.rules.field_choices import Catalogue
+from crm_merge.admin.rules.draft import Part, RuleDraft, word_of
+from crm_merge.admin.rules.field_choices import FieldChoices
 from merge_rules.survivorship import CRITERIA, STRATEGIES, TESTS
 from merge_rules.survivorship.checks import can_match, can_spill
 from merge_rules.survivorship.values import is_number, read_date, read_number
@@ -18,8 +18,8 @@ from merge_rules.survivorship.vocabulary import DATES
 MOST = 5
 
 
-class Faults:
-    def __init__(self, draft: Draft, catalogue: Catalogue) -> None:
+class DraftValidator:
+    def __init__(self, draft: RuleDraft, catalogue: FieldChoices) -> None:
         self.draft = draft
         self.catalogue = catalogue
 

@@ -12,7 +12,7 @@ from crm_merge.actions.rules import restore_version, risks_to_confirm
 from crm_merge.admin.rules import base
 from crm_merge.admin.rules.cards import Cards
 from crm_merge.admin.rules.differences import differences
-from crm_merge.admin.rules.field_choices import Catalogue
+from crm_merge.admin.rules.field_choices import FieldChoices
 from crm_merge.errors import Refused
 from crm_merge.models import RuleSet, RuleVersion
 from crm_merge.rules.overruled import confirmation_for
@@ -45,7 +45,7 @@ def compare(page: base.Page, object_id: str) -> HttpResponse:
         messages.error(page.request, _("Choose two versions of this rule set to compare."))
         return redirect(page.url("ruleset_history", rule_set.pk))
     old, new = (found[number] for number in numbers)
-    catalogue = Catalogue(rule_set.schema)
+    catalogue = FieldChoices(rule_set.schema)
     return page.render(
         "compare",
         _("From version %(old)s to version %(new)s") % {"old": old.number, "new": new.number},
@@ -58,7 +58,7 @@ def compare(page: base.Page, object_id: str) -> HttpResponse:
 
 def version(page: base.Page, object_id: str) -> HttpResponse:
     shown: RuleVersion = base.find(RuleVersion, object_id)
-    catalogue, rule_set = Catalogue(shown.schema), shown.rule_set
+    catalogue, rule_set = FieldChoices(shown.schema), shown.rule_set
     cards, latest = Cards.of(shown, catalogue), rule_set.latest_version() if rule_set else None
     is_past = latest and latest != shown
     risks = []

@@ -23,7 +23,7 @@ _MOST_NOTES = 20
 
 
 @dataclass(frozen=True, slots=True)
-class Difference:
+class SourceDifference:
     name: str
     before: Any
     after: Any
@@ -31,7 +31,7 @@ class Difference:
     objection: str
 
 
-class Comparison:
+class SourceComparison:
     """Compares a source's people with their rows, and keeps count for the notes."""
 
     def __init__(self, source: Source, target: Target) -> None:
@@ -49,7 +49,7 @@ class Comparison:
         self.cleared = self.odd_ids = 0
         self._left_out: Counter[tuple[str, str]] = Counter()
 
-    def __iter__(self) -> Iterator[tuple[Person, list[Difference]]]:
+    def __iter__(self) -> Iterator[tuple[Person, list[SourceDifference]]]:
         for person in self.source.people():
             if differences := list(self._differences(person)):
                 self._count(person, differences)
@@ -74,7 +74,7 @@ class Comparison:
             notes.append(sentence % {"target": self.target.label, "count": f"{self.odd_ids:,}"})
         return notes
 
-    def _differences(self, person: Person) -> Iterator[Difference]:
+    def _differences(self, person: Person) -> Iterator[SourceDifference]:
         imported, record = self._defaults | person.kept.values, person.record
         names = (imported.keys() | record.keys()) & self._columns.keys()
         if person.kept.file_id in self.source.own_exports:
@@ -82,12 +82,12 @@ class Comparison:
         elif person.manager_is_elsewhere:
             names.discard("reports_to")
             reason = _("the manager has no id in this source")
-            yield Difference("reports_to", imported.get("reports_to"), None, reason)
+            yield SourceDifference("reports_to", imported.get("reports_to"), None, reason)
         unequal = [name for name in names if imported.get(name) != record.get(name)]
         for name in sorted(unequal, key=self._places.__getitem__):
             before, after = imported.get(name), record.get(name)
             if not _same(self._columns[name], before, after):
-                yield Difference(name, before, after, self._objection(person, name, after))
+                yield SourceDifference(name, before, after, self._objection(person, name, after))
 
     def _objection(self, person: Person, name: str, value: Any) -> str:
         if not person.kept.id:
@@ -107,7 +107,7 @@ class Comparison:
             return _("its cell held more than this field does")
         return self.target.objection(self.source.headers[name], self._columns[name], value)
 
-    def _count(self, person: Person, differences: list[Difference]) -> None:
+    def _count(self, person: Person, differences: list[SourceDifference]) -> None:
         going = [difference for difference in differences if not difference.objection]
         self.written.update(difference.name for difference in going)
         self.record_types.update([person.kept.record_type] if going else ())

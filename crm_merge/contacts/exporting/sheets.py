@@ -7,7 +7,7 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from crm_merge.access import User
-from crm_merge.contacts.exporting.differences import BOOKKEEPING, Comparison
+from crm_merge.contacts.exporting.differences import BOOKKEEPING, SourceComparison
 from crm_merge.contacts.exporting.sources import Source, listed, source_names
 from crm_merge.contacts.exporting.targets import target_for
 from crm_merge.contacts.models import ImportedRow
@@ -16,7 +16,7 @@ from crm_merge.contacts.tags import write_tags
 from crm_merge.exports import merged_ids
 from crm_merge.exports.formulas import guard
 from crm_merge.exports.record_rows import BATCH, stored_columns
-from crm_merge.exports.sheet import Rows, Sheet
+from crm_merge.exports.sheet import ExportTable, Rows
 from crm_merge.exports.spool import spooled
 from crm_merge.schema.layout import Record
 from crm_merge.schema.schema import Schema
@@ -24,10 +24,10 @@ from crm_merge.storage.sql import chunks
 from merge_rules import is_empty
 
 
-def changes(schema: Schema, user: User, source_name: str, target_name: str) -> Sheet:
+def changes(schema: Schema, user: User, source_name: str, target_name: str) -> ExportTable:
     """A row for each record to update, and a column for each field that changed in any."""
     source, target = Source(source_name, user), target_for(target_name)
-    id_header, comparison = source.id_header(), Comparison(source, target)
+    id_header, comparison = source.id_header(), SourceComparison(source, target)
     columns = source.layout.columns
     files: set[int] = set()
     guarded: set[str] = set()
@@ -59,7 +59,7 @@ def changes(schema: Schema, user: User, source_name: str, target_name: str) -> S
         notes += _cautions(
             source, unseen, lists, [n for n in ("external_id", *names) if n in guarded]
         )
-    return Sheet(
+    return ExportTable(
         header=[id_header, *(source.headers[name] for name in names)],
         rows=([record["external_id"], *map(record.get, names)] for record in records),
         total=total,
@@ -97,10 +97,10 @@ def _cautions(
             yield sentence % {"columns": listed([source.headers[name] for name in names])}
 
 
-def differences(schema: Schema, user: User, source_name: str, target_name: str) -> Sheet:
+def differences(schema: Schema, user: User, source_name: str, target_name: str) -> ExportTable:
     """A row for each value that differs from the import, whether or not it can go back."""
     source = Source(source_name, user)
-    comparison = Comparison(source, target_for(target_name))
+    comparison = SourceComparison(source, target_for(target_name))
     total, rows = spooled(
         [
             *(person.kept.id, person.kept.contact_id, comparison.label(d.name)),
@@ -110,10 +110,10 @@ def differences(schema: Schema, user: User, source_name: str, target_name: str) 
         for d in found
     )
     header = ["external_id", "id", "column", "imported", "now", "left_out_because"]
-    return Sheet(header=header, rows=rows, total=total)
+    return ExportTable(header=header, rows=rows, total=total)
 
 
-def removals(schema: Schema, user: User, source_name: str, target_name: str) -> Sheet:
+def removals(schema: Schema, user: User, source_name: str, target_name: str) -> ExportTable:
     """The source's records that another of its records now stands for."""
     source, target = Source(source_name, user), target_for(target_name)
     header = [source.id_header(), "surviving_id"]
@@ -136,10 +136,12 @@ def removals(schema: Schema, user: User, source_name: str, target_name: str) -> 
             "%(count)s (%(ids)s). If they are still there, import a new export that has both."
         )
         notes.append(sentence % {"count": f"{len(unsure):,}", "ids": listed(unsure, 5)})
-    return Sheet(header=header, rows=rows, total=total, notes=notes, for_loader=target.is_loader)
+    return ExportTable(
+        header=header, rows=rows, total=total, notes=notes, for_loader=target.is_loader
+    )
 
 
-def as_imported(schema: Schema, user: User, source_name: str) -> Sheet:
+def as_imported(schema: Schema, user: User, source_name: str) -> ExportTable:
     """The source's file without its duplicates. Values that have no column there get one."""
     source = Source(source_name, user)
     columns = source.layout.columns
@@ -175,7 +177,7 @@ def as_imported(schema: Schema, user: User, source_name: str) -> Sheet:
     if unread := [header for header in source.unread if header and header not in taken]:
         sentence = _("Left out, as no field holds them as they were written: %(columns)s.")
         notes.append(sentence % {"columns": listed(unread)})
-    return Sheet(
+    return ExportTable(
         header=[*source.headers.values(), *added],
         rows=([record.get(name) for name in names] for record in records),
         total=total,
@@ -183,12 +185,12 @@ def as_imported(schema: Schema, user: User, source_name: str) -> Sheet:
     )
 
 
-def old_ids(schema: Schema, user: User) -> Sheet:
+def old_ids(schema: Schema, user: User) -> ExportTable:
     sheet = merged_ids.old_ids(schema, user, recall=_recall, also=("source",))
     return replace(sheet, rows=_with_live_ids(sheet, user))
 
 
-def _with_live_ids(sheet: Sheet, user: User) -> Rows:
+def _with_live_ids(sheet: ExportTable, user: User) -> Rows:
     """Where a source keeps another record than the survivor's own, the two ids change places."""
     sources = {name: Source(name, user) for name in source_names(user)}
     for batch in chunks((dict(zip(sheet.header, row, strict=True)) for row in sheet.rows), BATCH):

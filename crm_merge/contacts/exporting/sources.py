@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 
 from crm_merge import access
 from crm_merge.contacts.digests import matching
-from crm_merge.contacts.exporting.records_to_keep import Decision, Keepers, Row
+from crm_merge.contacts.exporting.records_to_keep import KeepDecision, RecordsToKeep, SourceRow
 from crm_merge.contacts.importing.headers import product_of
 from crm_merge.contacts.models import Contact, ImportedFile, ImportedRow
 from crm_merge.contacts.source_status import describes_record, gives_status
@@ -35,7 +35,7 @@ _AS_WRITTEN = " (as written)"
 class Person:
     """A living contact, and the record that stands for it in the source."""
 
-    kept: Row
+    kept: SourceRow
     #: The contact now. Its `reports_to` is the manager's id in the source, if there is one.
     record: Record
     #: It reports to someone who has no id in the source.
@@ -81,7 +81,7 @@ class Source:
         self.tag_separator = ""
         for file in files:
             self._add(file)
-        self._keepers = Keepers()
+        self._keepers = RecordsToKeep()
         parts = _SEVERAL | {f"{h[:200]}{_AS_WRITTEN}": (name,) for name, h in self.headers.items()}
         labels = self.layout.labels
         self._overflows = {name: parts[label] for name, label in labels.items() if label in parts}
@@ -105,7 +105,7 @@ class Source:
         if "id" in uses:
             self.own_exports.add(file.pk)
 
-    def partly_read(self, row: Row) -> set[str]:
+    def partly_read(self, row: SourceRow) -> set[str]:
         """The fields whose cells held more than the field does, or something that it cannot."""
         filled = row.digests or row.values
         return {name for key, names in self._overflows.items() if key in filled for name in names}
@@ -119,7 +119,7 @@ class Source:
             raise ExportRefused(sentence % {"source": self.name}, code="no_ids")
         return self.headers["external_id"]
 
-    def decisions(self) -> Iterator[Decision]:
+    def decisions(self) -> Iterator[KeepDecision]:
         return self._keepers.decide(self._rows)
 
     def people(self) -> Iterator[Person]:
@@ -143,7 +143,7 @@ class Source:
         ]
         return {row.contact_id: row.id for row in sorted(kept, key=lambda r: not r.record_type)}
 
-    def _person(self, decision: Decision, record: Record, manager_is_elsewhere: bool) -> Person:
+    def _person(self, decision: KeepDecision, record: Record, manager_is_elsewhere: bool) -> Person:
         kept = decision.kept
         record["external_id"] = kept.id
         if kept.digests:
@@ -158,7 +158,7 @@ class Source:
         return Person(kept, record, manager_is_elsewhere, unknown, outdated)
 
     def _outdated(
-        self, record: Record, kept: Row, unknown: Collection[str], old: dict[str, Any]
+        self, record: Record, kept: SourceRow, unknown: Collection[str], old: dict[str, Any]
     ) -> set[str]:
         """A refusal is never outdated, and an address or a name is outdated as a whole."""
         roles = {name: self.layout.columns[name].role for name in record if name != "id"}

@@ -48,7 +48,7 @@ class Changes:
         for name, column in columns.items():
             if column.role.group:
                 self._groups[column.origin, column.role.group].add(name)
-        merges = journal.standing(get_schema(Contact)).values_list("living_key", flat=True)
+        merges = journal.not_undone(get_schema(Contact)).values_list("living_key", flat=True)
         self._merged = set(reads.where_in(merges, "living_key", list(map(str, contact_ids))))
 
     def apply(self, contact_id: int, values: Mapping[str, Any], names: set[str]) -> bool:

@@ -19,7 +19,7 @@ _ROUNDED = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+", re.IGNORECASE)
 _NO_SET = re.compile("|".join([*map(re.escape, NO_VALUE), "-1", "#[a-z/0]+[!?]"]), re.IGNORECASE)
 
 
-class Role(Enum):
+class ColumnUse(Enum):
     FIELD = auto()
     CUSTOM = auto()
     FULL_NAME = auto()
@@ -39,7 +39,7 @@ class FileColumn:
     label: str
     #: Its destination, as a mapping names it.
     target: str
-    role: Role
+    role: ColumnUse
     name: str = ""
     type: str = "text"
     style: str = ""
@@ -64,14 +64,14 @@ class FileColumn:
             return None
         if self.name in ("external_id", "set_id") and _ROUNDED.fullmatch(text):
             raise ValueError("is an id that a spreadsheet has rounded. Export the file again.")
-        if self.role is Role.SET_ID and _NO_SET.fullmatch(text):
+        if self.role is ColumnUse.SET_ID and _NO_SET.fullmatch(text):
             return None
         if self.name in OPT_OUTS:
             return read_opt_out(text)
         if self.type not in ("text", "list") and is_placeholder(text):
             return None
         value = READERS[self.type](text, self.style)
-        if self.role is Role.FIELD:
+        if self.role is ColumnUse.FIELD:
             check_bounds(self.name, value)
         if isinstance(value, date) and SHORT_YEAR.match(text) and not self._fixes_century(value):
             raise ValueError("could be in either of two centuries. Write its year in full.")
@@ -81,7 +81,7 @@ class FileColumn:
         """A contact's own dates are past, but a small child could as well be a centenarian."""
         if self.name == "birthdate":
             return value.year <= date.today().year - 10
-        return self.role is Role.FIELD
+        return self.role is ColumnUse.FIELD
 
 
 def check_bounds(name: str, value: Any) -> None:

@@ -7,23 +7,23 @@ from pathlib import Path
 from django.db import transaction
 
 from crm_merge import access
-from crm_merge.contacts.importing.columns import FileColumn, Role
+from crm_merge.contacts.importing.columns import ColumnUse, FileColumn
 from crm_merge.contacts.importing.mapping import ColumnMap
 from crm_merge.contacts.importing.proposed_rules import propose
 from crm_merge.contacts.importing.readers import open_sheets, read_bytes
 from crm_merge.contacts.importing.records import Reader
 from crm_merge.contacts.importing.results import (
     ImportRefused,
+    ImportSummary,
     Options,
     Problems,
-    Summary,
     on_lines,
     quoted,
 )
 from crm_merge.contacts.importing.set_ids import make_sets
 from crm_merge.contacts.importing.store import Store
 from crm_merge.contacts.importing.table import FileTable, find_table
-from crm_merge.contacts.importing.type_inference import Survey
+from crm_merge.contacts.importing.type_inference import TypeInference
 from crm_merge.contacts.models import Contact, CustomField, ImportedFile
 from crm_merge.logs import log_done, who
 from crm_merge.matching.on_save import note_bulk_write
@@ -41,7 +41,7 @@ def import_file(
     *,
     user: access.User = None,
     progress: Progress | None = None,
-) -> Summary:
+) -> ImportSummary:
     """Add new rows and apply changed cells, or raise ImportRefused and store nothing."""
     access.require(user, "import")
     # A name that is not in the system's encoding arrives with characters that cannot be stored.
@@ -63,7 +63,7 @@ class FileImport:
         self.layout = ColumnMap(table.headers, options)
         self.file = ImportedFile(name=name[-MAX_SOURCE:], digest=hashlib.sha256(data).hexdigest())
         self.file.source = self._source()
-        self.summary = Summary(source=self.file.source, product=self.layout.product)
+        self.summary = ImportSummary(source=self.file.source, product=self.layout.product)
         notes = self.summary.notes
         if not options.encoding and not table.sheet.encoding.startswith("utf"):
             notes.append(
@@ -72,7 +72,7 @@ class FileImport:
             )
         if table.sheet.tab and not options.sheet:
             notes.append(f"Read the sheet {quoted(table.sheet.tab)}. --sheet chooses another.")
-        survey = Survey(self.layout, options, table.separator)
+        survey = TypeInference(self.layout, options, table.separator)
         for rows in table.batches(self.problems, notes):
             survey.see(rows)
         survey.conclude(notes)
@@ -92,7 +92,7 @@ class FileImport:
         )
 
     @transaction.atomic
-    def store(self, user: access.User, progress: Progress | None) -> Summary:
+    def store(self, user: access.User, progress: Progress | None) -> ImportSummary:
         _one_import_at_a_time(self.layout)
         summary, problems = self.summary, self.problems
         reader = Reader(self.layout, summary.source, problems)
@@ -131,12 +131,12 @@ class FileImport:
 
     def _columns(self, reader: Reader) -> list[list[str | None]]:
         def name(column: FileColumn) -> str | None:
-            if column.role in (Role.SKIP, Role.FULL_NAME):
+            if column.role in (ColumnUse.SKIP, ColumnUse.FULL_NAME):
                 return None
             return reader.as_written(column) if column.is_unread else column.name
 
         columns = self.layout.columns
-        return [[c.header, name(c)] for c in columns if c.header or c.role is not Role.SKIP]
+        return [[c.header, name(c)] for c in columns if c.header or c.role is not ColumnUse.SKIP]
 
     def _check_same_people(self, store: Store) -> None:
         """Two systems can use the same ids, and their files the same name."""
@@ -167,7 +167,7 @@ class FileImport:
 
 
 def _one_import_at_a_time(layout: ColumnMap) -> None:
-    transactions.one_at_a_time(ImportedFile)
+    transactions.lock_model(ImportedFile)
     made = {column.name for column in layout.columns if column.is_new}
     if made.intersection(CustomField.objects.values_list("name", flat=True)):
         raise ImportRefused("Another import has just added the same fields. Try again.")

@@ -16,7 +16,7 @@ from crm_merge.storage import reads, sql
 MOST_FILES = 24
 
 
-class Sightings:
+class LastSeen:
     """What one file shows about its source's records. The caller holds the transaction."""
 
     def __init__(self, file: ImportedFile) -> None:

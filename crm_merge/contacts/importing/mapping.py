@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from crm_merge.contacts.importing import headers as vocabulary
-from crm_merge.contacts.importing.columns import FileColumn, Role
+from crm_merge.contacts.importing.columns import ColumnUse, FileColumn
 from crm_merge.contacts.importing.consent import OPT_OUTS, ConsentColumn, consent_column
 from crm_merge.contacts.importing.custom_fields import CustomFields
 from crm_merge.contacts.importing.headers import FIELDS, FULL_NAME, plain
@@ -19,7 +19,11 @@ TYPED = {f"{CUSTOM}:{type_}": type_ for type_ in CustomField.Type.values}
 SHARED = {CUSTOM, SKIP, OPT_OUT, OPT_IN, *TYPED}
 
 _EXPORTED_ID = "id"
-_ROLES = {FULL_NAME: Role.FULL_NAME, SET_ID: Role.SET_ID, _EXPORTED_ID: Role.EXPORTED_ID}
+_ROLES = {
+    FULL_NAME: ColumnUse.FULL_NAME,
+    SET_ID: ColumnUse.SET_ID,
+    _EXPORTED_ID: ColumnUse.EXPORTED_ID,
+}
 _CONSENTS = {OPT_OUT: Consent("opt_out"), OPT_IN: Consent("opt_in")}
 _BACKED = ("email", "other_email", "phone", "mobile", "company", FULL_NAME)
 _TYPES = {
@@ -107,9 +111,11 @@ class ColumnMap:
 
     def _column(self, index: int, target: str) -> FileColumn:
         header, label = self.headers[index], self.labels[index]
-        column = FileColumn(index=index, header=header, label=label, target=target, role=Role.SKIP)
+        column = FileColumn(
+            index=index, header=header, label=label, target=target, role=ColumnUse.SKIP
+        )
         if target in FIELDS:
-            column.role, column.name = Role.FIELD, target
+            column.role, column.name = ColumnUse.FIELD, target
             column.type = _TYPES.get(FIELDS[target].get_internal_type(), "text")
             if target == "other_phone" and index not in self._chosen:
                 column.backs = "phone" if self._meanings.get(index) == "phone" else ""
@@ -128,7 +134,12 @@ class ColumnMap:
                 f"Column {quoted(column.label)} goes to a field whose type is {field.type}. "
                 "Change that in the admin first."
             )
-        column.role, column.custom, column.name, column.type = Role.CUSTOM, field, field.name, type_
+        column.role, column.custom, column.name, column.type = (
+            ColumnUse.CUSTOM,
+            field,
+            field.name,
+            type_,
+        )
         if column.index not in self._chosen or column.target in TYPED:
             column.consent = self._consents[column.index]
             meaning = self._meanings.get(column.index, "")

@@ -61,7 +61,7 @@ def in_words(rules: Sequence[Rule]) -> list[tuple[str, str]]:
 
 
 @transaction.atomic
-def settle(accepted: Sequence[str] | None = None, *, user: access.User = None) -> int:
+def accept_or_decline(accepted: Sequence[str] | None = None, *, user: access.User = None) -> int:
     """Add proposals to the rules in force, and drop the others. Returns how many were added.
 
     `accepted` names each by its first field. None accepts all.

@@ -29,7 +29,7 @@ Row = tuple[int, list[str]]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Sheet:
+class InputSheet:
     text: str
     encoding: str = "utf-8"
     #: The name of a workbook's sheet, whose rows here each start with their number.
@@ -80,7 +80,9 @@ def check_size(size: int) -> None:
         raise ImportRefused(f"The file is over the limit of {MAX_BYTES >> 20} MB. Split it.")
 
 
-def open_sheets(data: bytes, options: Options, most_rows: int | None = None) -> Iterator[Sheet]:
+def open_sheets(
+    data: bytes, options: Options, most_rows: int | None = None
+) -> Iterator[InputSheet]:
     """The file's one table, or each sheet of a workbook. Content decides, not the file's name."""
     check_size(len(data))
     if data.startswith(b"\xd0\xcf\x11\xe0"):
@@ -92,7 +94,7 @@ def open_sheets(data: bytes, options: Options, most_rows: int | None = None) -> 
     elif data.startswith(b"PK\x03\x04"):
         if (member := _unzipped(data, options.sheet)) is None:
             for tab, text in workbooks.as_csv(data, options, most_rows, check_size):
-                yield Sheet(text=text, tab=tab)
+                yield InputSheet(text=text, tab=tab)
             return
         data = member
     if _NOTHING.fullmatch(data):
@@ -126,17 +128,17 @@ def _unzipped(data: bytes, wanted: str) -> bytes | None:
     raise ImportRefused(f"Choose a file with --sheet: {some_of(list(map(quoted, names)), 10)}.")
 
 
-def _decoded(data: bytes, encoding: str) -> Sheet:
+def _decoded(data: bytes, encoding: str) -> InputSheet:
     if encoding:
         try:
-            return Sheet(text=data.decode(encoding), encoding=encoding)
+            return InputSheet(text=data.decode(encoding), encoding=encoding)
         except (LookupError, ValueError) as error:
             raise ImportRefused(f"--encoding {quoted(encoding)} does not fit: {error}.") from None
     decoded = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"])
     text = decoded.unicode_markup
     if text is None or decoded.contains_replacement_characters or "\0" in text[:4]:
         raise ImportRefused("The file is not UTF-8 text. Name its encoding with --encoding.")
-    return Sheet(text=text, encoding=decoded.original_encoding or "utf-8")
+    return InputSheet(text=text, encoding=decoded.original_encoding or "utf-8")
 
 
 def _explain(error: csv.Error) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from crm_merge.contacts.importing.cells import NO_VALUE, NO_YEAR
-from crm_merge.contacts.importing.columns import FileColumn, Role, check_bounds
+from crm_merge.contacts.importing.columns import ColumnUse, FileColumn, check_bounds
 from crm_merge.contacts.importing.consent import OPT_OUTS
 from crm_merge.contacts.importing.headers import FIELDS, FULL_NAME, NAME, ROLES, plain
 from crm_merge.contacts.importing.mapping import ColumnMap
@@ -55,7 +55,7 @@ class Reader:
 
     def __init__(self, layout: ColumnMap, source: str, problems: Problems) -> None:
         self.layout, self.source, self.problems = layout, source, problems
-        self.columns = [column for column in layout.columns if column.role is not Role.SKIP]
+        self.columns = [column for column in layout.columns if column.role is not ColumnUse.SKIP]
         #: The custom fields without a column that some row has used.
         self.used: set[str] = set()
         #: The columns in which someone refuses to be contacted.
@@ -73,10 +73,10 @@ class Reader:
         """The fields that this file speaks of: where it has no value for one, there is none."""
         names: set[str] = set()
         for column in self.columns:
-            if column.role in (Role.FIELD, Role.CUSTOM):
+            if column.role in (ColumnUse.FIELD, ColumnUse.CUSTOM):
                 names.add(self.as_written(column))
                 names.update(() if column.is_unread else [column.name])
-            if column.role is Role.FULL_NAME:
+            if column.role is ColumnUse.FULL_NAME:
                 names.update(NAME)
             if column.name in _MORE and self.layout.product in _BETWEEN_VALUES:
                 names.add(self.layout.custom.extra(_MORE[column.name], "list").name)
@@ -116,7 +116,7 @@ class Reader:
 
     def _read_column(self, column: FileColumn, cells: list[tuple[Record, str]]) -> None:
         name = column.name
-        if column.role is Role.CUSTOM and column.type == "text":
+        if column.role is ColumnUse.CUSTOM and column.type == "text":
             for record, text in cells:
                 record.custom[name] = text
             return
@@ -136,13 +136,13 @@ class Reader:
 
     def _put(self, record: Record, column: FileColumn, value: Any) -> None:
         name = column.name
-        if column.role is Role.CUSTOM:
+        if column.role is ColumnUse.CUSTOM:
             record.custom[name] = value
-        elif column.role is Role.FULL_NAME:
+        elif column.role is ColumnUse.FULL_NAME:
             self._put_name(record, value)
-        elif column.role is Role.SET_ID:
+        elif column.role is ColumnUse.SET_ID:
             record.set_id = value
-        elif column.role is Role.EXPORTED_ID:
+        elif column.role is ColumnUse.EXPORTED_ID:
             record.exported_id = value
         elif name in _MORE and self.layout.product in _BETWEEN_VALUES:
             first, *others = self._values(value)
@@ -266,7 +266,9 @@ class Reader:
     def _key_from(self, cells: list[str]) -> str:
         """Identical rows with no id are separate contacts, so each repeat gets a key of its own."""
         pairs = zip(self._words, cells, self.layout.columns, strict=True)
-        content = sorted((w, text) for w, text, c in pairs if text and c.role is not Role.SET_ID)
+        content = sorted(
+            (w, text) for w, text, c in pairs if text and c.role is not ColumnUse.SET_ID
+        )
         digest = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
         self._repeats[digest] += 1
         return f"#{digest}-{self._repeats[digest]}"

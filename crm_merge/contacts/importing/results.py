@@ -39,7 +39,7 @@ class RowProblem:
 
 
 @dataclass(slots=True, kw_only=True)
-class Summary:
+class ImportSummary:
     source: str
     product: str = ""
     created: int = 0

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from django.db.models import Max
 
-from crm_merge.contacts.importing.results import Summary, quoted, some_of
+from crm_merge.contacts.importing.results import ImportSummary, quoted, some_of
 from crm_merge.contacts.models import Contact
 from crm_merge.errors import MergeRefused
 from crm_merge.models import Confidence, DuplicateSet
@@ -17,14 +17,14 @@ TOLD_APART = "Someone has dismissed these records or undone their merge."
 IN_ANOTHER_SET = "A record is already in another set."
 
 
-def make_sets(contact_ids: Mapping[str, list[int]], summary: Summary) -> None:
+def make_sets(contact_ids: Mapping[str, list[int]], summary: ImportSummary) -> None:
     """Make a certain set of each group, but never against a person's decision or another set."""
     schema = get_schema(Contact)
     groups = {name: list(set(pks)) for name, pks in contact_ids.items() if len(set(pks)) > 1}
     if not groups:
         return
     left_out: defaultdict[str, list[str]] = defaultdict(list)
-    verdicts = dismissals.told_apart(schema, list(groups.values()))
+    verdicts = dismissals.marked_not_duplicates(schema, list(groups.values()))
     for name, verdict in zip(list(groups), verdicts, strict=True):
         if verdict:
             left_out[TOLD_APART].append(name)

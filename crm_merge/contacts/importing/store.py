@@ -11,10 +11,10 @@ from crm_merge.contacts.importing.changes import Changes, changed_names
 from crm_merge.contacts.importing.consent import OPT_OUTS
 from crm_merge.contacts.importing.headers import FIELDS, NAME
 from crm_merge.contacts.importing.known_rows import Identity
-from crm_merge.contacts.importing.last_seen import Sightings
+from crm_merge.contacts.importing.last_seen import LastSeen
 from crm_merge.contacts.importing.mapping import ColumnMap
 from crm_merge.contacts.importing.records import Record
-from crm_merge.contacts.importing.results import Problems, Summary, on_lines, quoted, some_of
+from crm_merge.contacts.importing.results import ImportSummary, Problems, on_lines, quoted, some_of
 from crm_merge.contacts.models import Contact, ImportedFile, ImportedRow
 from crm_merge.schema.tables import table_of
 from crm_merge.storage import sql
@@ -39,12 +39,14 @@ _OTHER_VALUE = object()
 class Store:
     """One file's way into the database. The caller holds the transaction."""
 
-    def __init__(self, file: ImportedFile, layout: ColumnMap, names: set[str], summary: Summary):
+    def __init__(
+        self, file: ImportedFile, layout: ColumnMap, names: set[str], summary: ImportSummary
+    ):
         self.file, self.layout, self.names, self.summary = file, layout, names, summary
         self.sets: defaultdict[str, list[int]] = defaultdict(list)
         #: The known rows that now seem to be someone else.
         self.strangers: list[int] = []
-        self.sightings = Sightings(file)
+        self.sightings = LastSeen(file)
         self._by_exported_id: dict[Identity, int] = {}
         self._managers: list[tuple[int, int, Identity]] = []
         self._nameless: list[int] = []

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from crm_merge.contacts.importing.headers import is_known, plain
-from crm_merge.contacts.importing.readers import Row, Sheet
+from crm_merge.contacts.importing.readers import InputSheet, Row
 from crm_merge.contacts.importing.results import ImportRefused, Options, Problems, on_lines, quoted
 
 MAX_COLUMNS = 5_000
@@ -27,7 +27,7 @@ _UNIT = re.compile(r"\W*|[(\[]\D{1,12}[)\]]|kg|km|cm|USD|EUR|GBP")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FileTable:
-    sheet: Sheet
+    sheet: InputSheet
     separator: str
     header_line: int
     headers: list[str]
@@ -40,7 +40,7 @@ class FileTable:
             yield batch
 
 
-def find_table(sheets: Iterable[Sheet], options: Options) -> FileTable:
+def find_table(sheets: Iterable[InputSheet], options: Options) -> FileTable:
     """Take as the header the early row, under whichever separator, that names the most fields."""
     mapped = set(map(plain, options.mapping)) - {""}
 

@@ -12,7 +12,7 @@ from typing import Any
 from crm_merge.contacts.custom_values import is_secret
 from crm_merge.contacts.importing import cells
 from crm_merge.contacts.importing.cells import DATE_ORDERS, DECIMAL_MARKS, NO_VALUE, READERS
-from crm_merge.contacts.importing.columns import FileColumn, Role
+from crm_merge.contacts.importing.columns import ColumnUse, FileColumn
 from crm_merge.contacts.importing.mapping import ColumnMap
 from crm_merge.contacts.importing.readers import Row
 from crm_merge.contacts.importing.results import KEEP, ImportRefused, Options, RowProblem, quoted
@@ -40,7 +40,7 @@ _MOST_CHOICES = 300
 _LONGEST_CHOICE = 60
 
 
-class Survey:
+class TypeInference:
     """Give it every batch of rows, then `conclude`."""
 
     def __init__(self, layout: ColumnMap, options: Options, separator: str) -> None:
@@ -76,7 +76,7 @@ class Survey:
             raise ImportRefused(problems=refusals)
         for survey, choices in zip(self._surveys, self._choices, strict=True):
             column = survey.column
-            if survey.has_short_years and column.role is Role.FIELD:
+            if survey.has_short_years and column.role is ColumnUse.FIELD:
                 label = quoted(column.label)
                 notes.append(f"Two-digit years in {label} were read as the last hundred years.")
             if column.type == "boolean" and column.consent_as_flag:
@@ -84,7 +84,7 @@ class Survey:
             if column.custom and column.type == "text":
                 column.delimiter = choices.delimiter()
             if not (column.header or survey.is_filled):
-                column.role, column.custom = Role.SKIP, None
+                column.role, column.custom = ColumnUse.SKIP, None
 
     def _settle(self, survey: "_Readings", orders: set[str], notes: list[str]) -> RowProblem | None:
         column = survey.column

@@ -7,7 +7,7 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 
 from crm_merge.contacts.importing import mapping
-from crm_merge.contacts.importing.columns import Role
+from crm_merge.contacts.importing.columns import ColumnUse
 from crm_merge.contacts.importing.headers import FIELDS, FULL_NAME
 from crm_merge.contacts.importing.mapping import ColumnMap
 from crm_merge.contacts.importing.results import ImportRefused, Options
@@ -29,7 +29,7 @@ class Columns:
             self.layout, self.refusal = ColumnMap(headers, Options()), str(refusal)
             self.targets = [chosen.get(c.label, c.target) for c in self.layout.columns]
         roles = {column.role for column in self.layout.columns}
-        if not (self.refusal or roles & {Role.FIELD, Role.FULL_NAME}):
+        if not (self.refusal or roles & {ColumnUse.FIELD, ColumnUse.FULL_NAME}):
             self.refusal = _(
                 "No column goes to a field of the contact. Choose at least one, such as a name "
                 "or an email. The file's first row must hold headers."
@@ -65,8 +65,8 @@ class Columns:
 
     def tally(self) -> dict[str, int]:
         columns = self.layout.columns
-        custom = sum(column.role is Role.CUSTOM for column in columns)
-        skipped = sum(column.role is Role.SKIP for column in columns)
+        custom = sum(column.role is ColumnUse.CUSTOM for column in columns)
+        skipped = sum(column.role is ColumnUse.SKIP for column in columns)
         return {"known": len(columns) - custom - skipped, "custom": custom, "skipped": skipped}
 
 

@@ -19,7 +19,7 @@ from crm_merge.jobs import leases
 _SECONDS = 0.5
 
 
-class Pulse:
+class Heartbeat:
     def __init__(self, mine: QuerySet[Upload], lease: str) -> None:
         self._mine, self._lease = mine, lease
         self._percent, self._is_shut_out = 0, False

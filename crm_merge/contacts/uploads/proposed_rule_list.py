@@ -36,11 +36,13 @@ def listing(user: access.User) -> dict[str, Any]:
 
 
 @transaction.atomic
-def settle(shown: Collection[str], accepted: Collection[str], *, user: access.User) -> int:
+def accept_or_decline(
+    shown: Collection[str], accepted: Collection[str], *, user: access.User
+) -> int:
     """Proposals that the user was not shown go on waiting. Returns how many were added."""
     access.require(user, "configure")
     unseen = [rule for rule in proposed_rules.waiting() if rule["fields"][0] not in shown]
-    added = proposed_rules.settle([key for key in accepted if key in shown], user=user)
+    added = proposed_rules.accept_or_decline([key for key in accepted if key in shown], user=user)
     if unseen:
         latest = ImportedFile.objects.latest("pk")
         ImportedFile.objects.filter(pk=latest.pk).update(proposed_rules=unseen)

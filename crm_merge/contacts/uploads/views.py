@@ -29,7 +29,7 @@ from crm_merge.contacts.uploads.options import OptionsForm, in_page_words
 from crm_merge.errors import Refused, log_failure
 from crm_merge.models import DuplicateSet, Scan
 from crm_merge.registry import get_schema
-from crm_merge.views.base import View, address, as_id, cleaned, dead_end, go, page
+from crm_merge.views.base import View, as_id, cleaned, error_page, page, page_url, redirect_to
 from merge_rules import InvalidRules
 
 logger = logging.getLogger(__name__)
@@ -53,14 +53,14 @@ def _front(view: View) -> View:
         except OperationalError as error:
             log_failure(logger, "The Import page failed", error)
             reason = _("The database is busy or away. If an import is running, try again after it.")
-            return dead_end(request, _("That did not work"), reason, 503)
+            return error_page(request, _("That did not work"), reason, 503)
 
     return transaction.non_atomic_requests(guarded)
 
 
 def _refused(request: HttpRequest, reason: str, pk: int | None = None) -> HttpResponse:
     messages.error(request, reason, fail_silently=True)
-    return go(request, address("upload", None, pk) if pk else address("import", None))
+    return redirect_to(request, page_url("upload", None, pk) if pk else page_url("import", None))
 
 
 def _show(request: HttpRequest, name: str, **context: Any) -> HttpResponse:
@@ -80,7 +80,9 @@ def _start(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
         if not (file := request.FILES.get("file")):
             return _refused(request, _("Choose a file."))
-        return go(request, address("upload", None, drafts.receive(file, user=request.user).pk))
+        return redirect_to(
+            request, page_url("upload", None, drafts.receive(file, user=request.user).pk)
+        )
     return _show(
         request,
         "start",
@@ -178,7 +180,7 @@ def _outcome(request: HttpRequest, upload: Upload) -> dict[str, Any]:
     if any(access.allowed(user, permission) for permission in SEE_SETS):
         sets = access.visible_sets(user).filter(content_type=schema.content_type)
         context["open_sets"] = sets.filter(state=DuplicateSet.State.OPEN).count()
-        context["queue_url"] = address("sets", schema)
+        context["queue_url"] = page_url("sets", schema)
     return context
 
 
@@ -189,7 +191,7 @@ def choose(request: HttpRequest, pk: int) -> HttpResponse:
     """Every button of a draft keeps its choices. A file is imported only as it was shown."""
     upload, posted = _own(request, pk), request.POST
     if upload.state not in EDITABLE:
-        return go(request, address("upload", None, pk))
+        return redirect_to(request, page_url("upload", None, pk))
     before = Columns(upload)
     changes = before.changes(posted)
     options = cleaned(OptionsForm(posted, sheets=upload.sample["sheets"]))
@@ -202,11 +204,11 @@ def choose(request: HttpRequest, pk: int) -> HttpResponse:
             warning = sentence % some_of(list(map(quoted, displaced)))
         elif "import" in posted:
             drafts.queue(upload)
-            return go(request, address("upload", None, pk))
+            return redirect_to(request, page_url("upload", None, pk))
     if warning:
         messages.warning(request, warning, fail_silently=True)
     place = {"q": posted.get("q", "")[:200], "page": posted.get("page", "")[:9]}
-    return go(request, address("upload", None, pk, **place))
+    return redirect_to(request, page_url("upload", None, pk, **place))
 
 
 @_front
@@ -214,7 +216,7 @@ def choose(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def discard(request: HttpRequest, pk: int) -> HttpResponse:
     drafts.discard(_own(request, pk))
-    return go(request, address("import", None), _("The upload is deleted."))
+    return redirect_to(request, page_url("import", None), _("The upload is deleted."))
 
 
 @_front
@@ -224,14 +226,14 @@ def settle_rules(request: HttpRequest) -> HttpResponse:
     posted, back = request.POST, as_id(request.POST.get("upload"))
     accepted = [] if "decline" in posted else posted.getlist("rule")
     try:
-        added = proposed_rule_list.settle(
+        added = proposed_rule_list.accept_or_decline(
             posted.get("shown", "").split(), accepted, user=request.user
         )
     except InvalidRules as error:
         return _refused(request, str(error))
     notice = ngettext("%s merge rule was added.", "%s merge rules were added.", added) % added
-    url = address("upload", None, back) if back else address("import", None)
-    return go(request, url, notice if added else _("No merge rule was added."))
+    url = page_url("upload", None, back) if back else page_url("import", None)
+    return redirect_to(request, url, notice if added else _("No merge rule was added."))
 
 
 urlpatterns = [

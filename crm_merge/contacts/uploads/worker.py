@@ -15,11 +15,11 @@ from django.utils.translation import gettext as _
 from crm_merge import access
 from crm_merge.actions import scans
 from crm_merge.contacts.importing.importer import FileImport
-from crm_merge.contacts.importing.results import ImportRefused, Options, RowProblem, Summary
+from crm_merge.contacts.importing.results import ImportRefused, ImportSummary, Options, RowProblem
 from crm_merge.contacts.models import Contact, Upload
 from crm_merge.contacts.uploads import drafts
 from crm_merge.contacts.uploads.drafts import IMPORT_UPLOAD, State
-from crm_merge.contacts.uploads.heartbeat import Pulse
+from crm_merge.contacts.uploads.heartbeat import Heartbeat
 from crm_merge.errors import Refused, log_failure
 from crm_merge.jobs import dispatch, leases
 from crm_merge.runs import lifecycle
@@ -39,7 +39,7 @@ def work_on(upload_id: int) -> None:
 
 
 def _attempt(mine: QuerySet[Upload], lease: str) -> None:
-    pulse = Pulse(mine, lease)
+    pulse = Heartbeat(mine, lease)
     try:
         with pulse.beating():
             _import(mine, pulse)
@@ -49,10 +49,10 @@ def _attempt(mine: QuerySet[Upload], lease: str) -> None:
         log_failure(logger, "An import was left to the sweep", error)
     except Exception as error:
         log_failure(logger, "An import stopped", error)
-        _fail(mine, lifecycle.met(error))
+        _fail(mine, lifecycle.format_error(error))
 
 
-def _import(mine: QuerySet[Upload], pulse: Pulse) -> None:
+def _import(mine: QuerySet[Upload], pulse: Heartbeat) -> None:
     upload = mine.get()
     if not access.allowed(upload.user, "import"):
         raise ImportRefused(_("The user who started it no longer has permission for it."))
@@ -69,7 +69,7 @@ def _import(mine: QuerySet[Upload], pulse: Pulse) -> None:
             transaction.set_rollback(True)
 
 
-def _report(summary: Summary) -> dict[str, Any]:
+def _report(summary: ImportSummary) -> dict[str, Any]:
     plain = ("source", "created", "updated", "opted_out", "sets", "notes", "problem_count")
     return {name: getattr(summary, name) for name in plain} | {
         "unchanged": summary.known - summary.updated,
@@ -98,7 +98,7 @@ def _start_scan(stored: QuerySet[Upload]) -> None:
     stored.update(state=State.DONE, scan=scan, touched_at=timezone.now())
 
 
-def look_after() -> None:
+def resume_uploads() -> None:
     """The sweep's step: send again the imports whose message or worker was lost."""
     cutoff = timezone.now() - leases.length()
     silent = Upload.objects.filter(state=State.RUNNING, touched_at__lt=cutoff)

@@ -2,13 +2,13 @@
 
 #: The dotted path of each one's `Subcommand` class, loaded only when `dedupe` runs.
 SUBCOMMANDS: dict[str, str] = {
-    "merge": "crm_merge.management.subcommands.merge.MergeAll",
-    "undo": "crm_merge.management.subcommands.undo.Undo",
-    "erase": "crm_merge.management.subcommands.erase.Erase",
-    "export": "crm_merge.management.subcommands.export.Export",
-    "scan": "crm_merge.management.subcommands.scan.Scan",
-    "inspect": "crm_merge.management.subcommands.inspect.Inspect",
-    "rules": "crm_merge.management.subcommands.rules.Rules",
+    "merge": "crm_merge.management.subcommands.merge.MergeCommand",
+    "undo": "crm_merge.management.subcommands.undo.UndoCommand",
+    "erase": "crm_merge.management.subcommands.erase.EraseCommand",
+    "export": "crm_merge.management.subcommands.export.ExportCommand",
+    "scan": "crm_merge.management.subcommands.scan.ScanCommand",
+    "inspect": "crm_merge.management.subcommands.inspect.InspectCommand",
+    "rules": "crm_merge.management.subcommands.rules.RulesCommand",
 }
 
 

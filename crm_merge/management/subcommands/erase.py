@@ -8,7 +8,7 @@ from crm_merge import actions
 from crm_merge.management.subcommands.base import Subcommand, counted
 
 
-class Erase(Subcommand):
+class EraseCommand(Subcommand):
     help = "Erase a person from the journal. Their merges can then no longer be undone."
 
     @classmethod

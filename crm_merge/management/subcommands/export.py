@@ -13,13 +13,13 @@ from crm_merge.exports.available import EXPORTS, exports_of
 from crm_merge.exports.csv_file import sheet_lines
 from crm_merge.exports.files import save
 from crm_merge.exports.record_rows import BATCH
-from crm_merge.exports.sheet import Option, Rows, Sheet
+from crm_merge.exports.sheet import ExportTable, Option, Rows
 from crm_merge.management.subcommands.base import Subcommand, counted
 
 _OTHER_FORMATS = (".xls", ".xlsm", ".xlsb", ".ods", ".tsv", ".json", ".zip", ".xlsx.gz")
 
 
-class Export(Subcommand):
+class ExportCommand(Subcommand):
     help = "Write records, duplicate sets, merges or changes to a CSV file or a workbook."
 
     @classmethod
@@ -46,7 +46,7 @@ class Export(Subcommand):
         for note in sheet.notes:
             self.say(note)
 
-    def _sheet(self) -> Sheet:
+    def _sheet(self) -> ExportTable:
         what = self.options.what
         if not (export := exports_of(self.schema).get(what)):
             raise CommandError(f"There is no export of {what} for {self.schema.label}.")
@@ -57,12 +57,12 @@ class Export(Subcommand):
                 raise CommandError(f"--{option.name} goes only with these exports: {takers}.")
         return export.sheet(self.schema, None, **given)
 
-    def _print(self, sheet: Sheet) -> None:
+    def _print(self, sheet: ExportTable) -> None:
         for line in sheet_lines(sheet, raw=self.options.raw):
             self.stdout.write(line, ending="")
         self.stdout = OutputWrapper(sys.stderr)  # What is said from here on is not data.
 
-    def _save(self, sheet: Sheet, path: Path) -> None:
+    def _save(self, sheet: ExportTable, path: Path) -> None:
         with self.progress("Exporting") as progress:
             watched = replace(sheet, rows=_reporting(sheet, progress))
             try:
@@ -76,7 +76,7 @@ def _options() -> list[Option]:
     return list({option.name: option for export in EXPORTS for option in export.options}.values())
 
 
-def _reporting(sheet: Sheet, progress: Callable[[int, int], None]) -> Rows:
+def _reporting(sheet: ExportTable, progress: Callable[[int, int], None]) -> Rows:
     for done, row in enumerate(sheet.rows):
         if done % BATCH == 0:
             progress(done, sheet.total)

@@ -14,7 +14,7 @@ from crm_merge.schema.schema import Schema
 Line = tuple[str, str, str]
 
 
-class Inspect(Subcommand):
+class InspectCommand(Subcommand):
     help = "Show what each field and relation is taken to mean, and why."
 
     def run(self) -> None:

@@ -13,7 +13,7 @@ from crm_merge.runs import held_reasons
 from crm_merge.storage.streaming import stream
 
 
-class MergeAll(Subcommand):
+class MergeCommand(Subcommand):
     help = "Merge the approved sets, and the others that have enough confidence."
 
     @classmethod

@@ -24,7 +24,7 @@ MAX_BYTES = 5_000_000
 MATCHING = "matching"
 
 
-class Rules(Subcommand):
+class RulesCommand(Subcommand):
     help = "Print the rules in force as JSON, or load them from a file."
 
     @classmethod

@@ -7,7 +7,7 @@ from crm_merge.management.subcommands.base import Subcommand, counted
 from crm_merge.models import Confidence, DuplicateSet
 
 
-class Scan(Subcommand):
+class ScanCommand(Subcommand):
     help = "Find duplicates and store them as sets."
 
     @classmethod

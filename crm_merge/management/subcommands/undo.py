@@ -10,7 +10,7 @@ from crm_merge.management.subcommands.base import Subcommand, counted
 from crm_merge.models import Merge, Run
 
 
-class Undo(Subcommand):
+class UndoCommand(Subcommand):
     help = "Undo one merge, or all the merges of a run. Later edits are kept."
 
     @classmethod

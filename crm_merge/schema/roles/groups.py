@@ -53,7 +53,7 @@ _LABEL_LAST = re.compile(r"(.+) (billing|shipping|mailing|delivery|home|work|off
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class GroupPart:
     """One field's place in a whole."""
 
     #: The name of the whole, such as "billing address".
@@ -90,7 +90,7 @@ def is_money(name: str) -> bool:
     return bool(_MONEY.search(words)) and not _NOT_MONEY.search(words)
 
 
-def find_groups(kinds: Mapping[str, str]) -> dict[str, Part]:
+def find_groups(kinds: Mapping[str, str]) -> dict[str, GroupPart]:
     """The fields that are parts of a whole. `kinds` gives each name's type, such as "text"."""
     usable = {n: k for n, k in kinds.items() if k not in ("boolean", "date", "datetime", "list")}
     return {
@@ -102,7 +102,7 @@ def find_groups(kinds: Mapping[str, str]) -> dict[str, Part]:
 
 def _wholes(
     kinds: Mapping[str, str], read: _Parts, noun: str, main: set[str]
-) -> Iterator[tuple[str, Part]]:
+) -> Iterator[tuple[str, GroupPart]]:
     """One part alone is no whole: `capacity` is not a city, and `order_state` is not a state."""
     by_prefix: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for name in kinds:
@@ -114,10 +114,10 @@ def _wholes(
             found_parts & main or {"latitude", "longitude"} <= found_parts
         ):
             group = f"{noun} {prefix}" if prefix.isdigit() else f"{prefix} {noun}".strip()
-            yield from ((name, Part(group, part)) for name, part in parts.items())
+            yield from ((name, GroupPart(group, part)) for name, part in parts.items())
 
 
-def _sums_of_money(kinds: Mapping[str, str]) -> Iterator[tuple[str, Part]]:
+def _sums_of_money(kinds: Mapping[str, str]) -> Iterator[tuple[str, GroupPart]]:
     """`price_currency` goes with `price`. A plain `currency` goes with every other sum."""
     numbers = {name: words_of(name) for name, kind in kinds.items() if kind in _NUMBERS}
     currencies = [
@@ -136,7 +136,7 @@ def _sums_of_money(kinds: Mapping[str, str]) -> Iterator[tuple[str, Part]]:
         ]
         if amounts:
             group = f"{prefix or 'amount'} and currency"
-            yield currency, Part(group, "currency")
+            yield currency, GroupPart(group, "currency")
             for name in amounts:
                 del numbers[name]
-                yield name, Part(group, "amount")
+                yield name, GroupPart(group, "amount")

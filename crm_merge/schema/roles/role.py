@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from crm_merge.schema.roles.consent import Consent
-from crm_merge.schema.roles.groups import Part
+from crm_merge.schema.roles.groups import GroupPart
 from merge_rules.matching import KINDS
 
 _FLAGS = ("secret", "encrypted", "privilege", "bookkeeping", "file", "money")
@@ -32,7 +32,7 @@ class Role:
     file: bool = False
     money: bool = False
     consent: Consent | None = None
-    part: Part | None = None
+    part: GroupPart | None = None
     match_kind: str = ""
     #: "employer", "detail" or "bounce", for what changes when a person changes jobs.
     job: str = ""
@@ -71,7 +71,7 @@ class Role:
         if name in ("opt_out", "opt_in"):
             return self.because(why, consent=Consent("opt_out" if name == "opt_out" else "opt_in"))
         if name.startswith(GROUP_PREFIX):
-            return self.because(why, part=Part(name.removeprefix(GROUP_PREFIX)))
+            return self.because(why, part=GroupPart(name.removeprefix(GROUP_PREFIX)))
         return self.because(why, match_kind=name) if name in KINDS else self
 
     def corrected(self, given: str | Iterable[str]) -> "Role":

@@ -9,7 +9,7 @@ from crm_merge.contacts.models import Contact
 from crm_merge.contacts.rules import DEFAULT_RULES
 from crm_merge.models import RuleSet
 from crm_merge.registry import get_schema
-from crm_merge.rules.documents import Rules
+from crm_merge.rules.documents import CompiledRules
 from crm_merge.rules.overruled import overruled_by
 from merge_rules.survivorship import STRATEGIES
 from tests.admin.rules.driving import (
@@ -90,7 +90,7 @@ def test_a_rule_that_is_called_safe_never_loses_a_refusal(monkeypatch, sense, ki
     refuses = layout.columns["wish"].role.consent.refuses
 
     def loses_a_refusal(document):
-        engine = Rules.compile(layout, document).engine
+        engine = CompiledRules.compile(layout, document).engine
         for held in product([*values, None], repeat=3):
             result = engine.merge([{"id": n, "wish": value} for n, value in enumerate(held)], 0)
             if any(map(refuses, held)) and not (result.problems or refuses(result.values["wish"])):
