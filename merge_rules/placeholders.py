@@ -44,7 +44,8 @@ _BY_KIND = {
     "choice": _ALWAYS,
     "country": _CODES,
     "region": _CODES,
-    **dict.fromkeys(["first_name", "middle_name", "last_name", "full_name", "suffix"], _NAMES),
+    "first_name": _NAMES | _words("test"),
+    **dict.fromkeys(["middle_name", "last_name", "full_name", "suffix"], _NAMES),
     **dict.fromkeys(["text", "value"], _ALWAYS | _WORDS),
     "unit": _ALWAYS | _WORDS | _words("na"),
     "company": _NOT_A_DETAIL - _words("x") | _words("nocompany company companyname"),
@@ -95,8 +96,11 @@ def placeholder_test(kind: str) -> Test:
     def test(value: Any) -> bool:
         if not isinstance(value, str):
             return False
-        if len(value) <= _LONGEST and _bare(value) in words:
-            return True
+        if len(value) <= _LONGEST:
+            bare = _bare(value)
+            # "(blank)" and "<null>" are nobody's name.
+            if bare in words or (bare in _WORDS and value[0] in "([<"):
+                return True
         return is_filler is not None and is_filler(value)
 
     return test

@@ -14,11 +14,20 @@ from crm_merge.merge.plan import Plan
 from crm_merge.rules.job_change import JobColumns
 from crm_merge.schema.columns import Column
 from crm_merge.schema.layout import Layout
+from crm_merge.schema.roles.consent import is_refusal
 from crm_merge.schema.roles.ownership import parent_links
 from merge_rules import Problem
 
 #: The problems that hold a set only while nobody has approved it.
-CODES = ("login", "privilege", "different_parents", "job_change", "dropped_tick", "dropped_amount")
+CODES = (
+    "login",
+    "privilege",
+    "different_parents",
+    "job_change",
+    "dropped_tick",
+    "dropped_amount",
+    "dropped_refusal",
+)
 
 _SUM_AS_TEXT = re.compile(r"\D{0,4}[\d.,' ]*[1-9][\d.,' ]*\D{0,4}")
 
@@ -71,8 +80,18 @@ def _dropped_values(plan: Plan) -> Iterator[Problem]:
             yield Problem("dropped_tick", name, sentence % column.label)
         elif any(_is_amount(column, value) for value in lost):
             yield _dropped_amount(column)
+        elif _drops_a_refusal(lost, plan.values[name]):
+            sentence = _("%s says not to contact this person, and the merge would drop that.")
+            yield Problem("dropped_refusal", name, sentence % column.label)
         elif column.role.part and column.role.part.part == "currency":
             yield from _same_number_in_another_currency(plan, column)
+
+
+def _drops_a_refusal(lost: list[Any], kept: Any) -> bool:
+    """People write "do not contact" wherever there is room: in a note, a tag or a stage."""
+    return any(isinstance(v, str | list) and is_refusal(str(v)) for v in lost) and not is_refusal(
+        str(kept)
+    )
 
 
 def _is_amount(column: Column, value: Any) -> bool:
@@ -118,10 +137,16 @@ def freeing_rules(layout: Layout, code: str, field: str | None) -> list[Mapping[
         subject | {"strategy": "always_replace", "priority": [{"by": "highest", "field": name}]}
         for name in times[:1]
     ]
-    numeric = [subject | {"strategy": name} for name in ("max", "sum") if column.kind != "text"]
+    # Amounts in two currencies can be neither compared nor added, and ratings are not added.
+    formulas = ("max", "sum") if column.role.money else ("max",)
+    usable = column.kind != "text" and not column.role.part
+    numeric = [subject | {"strategy": name} for name in formulas if usable]
+    joinable = column.kind in ("text", "list") and not column.role.group
+    joins = [subject | {"strategy": "merge_all_values"}] if joinable else []
     offers: dict[str, list[Mapping[str, Any]]] = {
         "dropped_tick": [subject | {"strategy": "any_true"}, *latest, keep],
         "dropped_amount": [*numeric, *latest, keep],
+        "dropped_refusal": joins,
         "different_parents": [keep],
         "job_change": [*latest, keep],
     }

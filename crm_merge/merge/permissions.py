@@ -22,7 +22,13 @@ def unattended_problems(plan: Plan) -> Iterator[Problem]:
     """Anyone can sign up under another person's name and email, so a match proves nothing here."""
     table = plan.schema.table
     logs_in = any(row[name] for name in login_columns(table) for row in plan.rows.values())
-    if logs_in or is_login_model(table.model):
+    passwords = [
+        c.source for c in plan.layout.withheld.values() if c.origin == "custom" and c.role.privilege
+    ]
+    for row in plan.rows.values() if passwords else ():
+        logs_in = logs_in or any(map(plan.layout.custom_values(row).get, passwords))
+    two_users = any(c.kind == "link" and c.name in plan.dropped for c in plan.layout.privileges)
+    if logs_in or two_users or is_login_model(table.model):
         sentence = _("Someone can log in as one of these records, so a person must approve it.")
         yield Problem("login", None, sentence)
         return

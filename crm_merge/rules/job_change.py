@@ -14,6 +14,7 @@ from merge_rules.survivorship import CurrentJob
 
 _PERSON = ("first_name", "last_name", "full_name")
 _CREATED = ("created_at", "created", "created_on", "date_created", "date_added", "created_date")
+_MODIFIED = ("updated_at", "updated", "modified", "modified_at", "modified_on", "last_modified")
 #: Records that were written closer together than this say nothing of which job came first.
 _LEAST_GAP = timedelta(days=1)
 
@@ -46,9 +47,17 @@ class JobColumns:
         is_person = any(column.role.match_kind in _PERSON for column in own)
         self.applies = is_person and bool(employer) and not any(n in named for n in employer)
         dated = [c for c in own if c.kind in ("date", "datetime")]
-        self.times = [c.name for c in dated if c.automatic or c.name in _CREATED]
+        self.times = [c.name for c in dated if c.automatic or c.name in (*_CREATED, *_MODIFIED)]
+        self.survives_merges = any(name in self.times for name in layout.table.modified_times)
 
-    def change_in(self, records: Collection[Record]) -> JobChange | None:
+    def change_in(
+        self, records: Collection[Record], merged_before: Collection[Any] = ()
+    ) -> JobChange | None:
+        """The job change among these records, if there is one.
+
+        A record that was `merged_before` may have a newer job than its own dates say. Only an
+        `auto_now` field tells, because the journal remembers the members' latest value of it.
+        """
         if not self.applies or not (latest := self._latest_with_a_job(records)):
             return None
         others = [r for r in records if r is not latest]
@@ -56,7 +65,8 @@ class JobColumns:
         if not differing:
             return None
         current = None
-        if all(self._is_later(latest, record) for record, _field in differing):
+        undated = () if self.survives_merges else merged_before
+        if all(self._is_later(latest, r) and r["id"] not in undated for r, _field in differing):
             has_email = any(not is_empty(latest.get(name)) for name in self.emails)
             current = CurrentJob(
                 record_id=latest["id"],
@@ -64,6 +74,10 @@ class JobColumns:
                 if_filled=[*self.emails, *self.phones],
             )
         return JobChange(field=differing[0][1], current=current)
+
+    def differ(self, first: Record, second: Record) -> bool:
+        """Whether two records are from different employers."""
+        return self._differing_field(first, second) is not None
 
     def _latest_with_a_job(self, records: Collection[Record]) -> Record | None:
         """The latest record that names a company; failing that an account, or else a title."""

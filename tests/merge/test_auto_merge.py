@@ -21,6 +21,8 @@ HELD = [
     ({}, {"is_vip": True}, ("dropped_tick", "is_vip")),
     ({"pledge": 100}, {"pledge": 25000}, ("dropped_amount", "pledge")),
     ({"balance_cents": 5}, {"balance_cents": 7}, ("dropped_amount", "balance_cents")),
+    ({"remarks": "Keen"}, {"remarks": "Do not call!"}, ("dropped_refusal", "remarks")),
+    ({"pledge": 5}, {"pledge": 9, "pledge_currency": "JPY"}, ("dropped_amount", "pledge")),
     (OLD, NEW, ("job_change", "company")),
 ]
 

@@ -41,7 +41,10 @@ def command(*arguments):
 def test_no_page_route_or_export_has_a_secret_and_colliding_tokens_can_still_be_settled(
     ana, tmp_path
 ):
-    a, b = records({"last_name": "Voss", "api_token": "sesame-a"}, {"api_token": "sesame-b"})
+    a, b = records(
+        {"last_name": "Voss", "api_token": "sesame-a"},
+        {"api_token": "sesame-b", "settings": {"mail": [{"api_key": "sesame-c"}]}},
+    )
     make(SupporterToken, key="sesame-1", supporter=a, scope="read")
     make(SupporterToken, key="sesame-2", supporter=b, scope="write")
     found, client = actions.create_set([a, b]), browser(granted(ana, "change_supportertoken"))
@@ -168,5 +171,5 @@ def test_inspect_gives_each_role_and_why():
     assert any(line.startswith("billing_city group:billing address, city Its") for line in lines)
     assert any(line.startswith("token privilege Its rows hold a token") for line in lines)
     everything = " ".join(command("inspect").split())
-    assert "token plain It is set by register()." in everything
+    assert "token plain It is set explicitly." in everything
     assert "contacts.Contact" in everything

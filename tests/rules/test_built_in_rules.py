@@ -12,7 +12,7 @@ from crm_merge import actions
 from crm_merge.contacts.models import Contact, CustomField
 from tests.host.tools import fresh, held, merged, rule
 from tests.host.topics.roles import Supporter
-from tests.rules.tools import records
+from tests.rules.tools import records, unattended
 
 pytestmark = pytest.mark.django_db
 
@@ -21,6 +21,7 @@ REFUSALS = {
     "newsletter": (False, [True, None]),
     "sms_consent": ("No", ["Yes", ""]),
     "unsubscribed_at": (date(2020, 1, 1), [None]),
+    "standing": (2, [1]),
     "status": ("Unsubscribed", ["Active", ""]),
 }
 _criteria = st.lists(
@@ -252,6 +253,35 @@ def test_a_newer_job_comes_whole_and_never_merges_backwards():
             assert "newer job" in plan.decisions["company"].reason
     with merged(a, b, rules=rule("company", "do_not_merge")):
         assert {name: getattr(fresh(a), name) for name in OLD_JOB} == OLD_JOB
+
+
+def test_a_record_that_took_a_newer_job_does_not_lose_it_to_one_in_between():
+    a, b, c = records(
+        OLD_JOB | {"created_at": date(2015, 1, 1)},
+        NEW_JOB | {"created_at": date(2025, 1, 1)},
+        {"company": "Midway", "created_at": date(2020, 1, 1)},
+    )
+    actions.merge([a, b], survivor=a)
+
+    assert actions.preview([a, c], survivor=a).values["company"] == "Fenwick"
+    assert unattended([a, c]) == [("job_change", "company")]
+
+
+def test_a_later_file_mixes_no_jobs_addresses_or_currencies(dedupe, tmp_path):
+    def load(*rows):
+        header = "Id,First Name,Last Name,Email,Company,Job Title,Street,City,Deal Value,Currency"
+        lines = [f"{n},Ann,Lee,ann.lee@mail.example,{row}" for n, row in enumerate(rows, 1)]
+        (tmp_path / "people.csv").write_text("\n".join([header, *lines]))
+        dedupe("import", tmp_path / "people.csv")
+
+    load("Oldco,,,Hull,,USD", "Oldco,,,,,USD")
+    actions.merge(Contact.objects.all())
+    load("Oldco,,,Hull,,USD", "Zenith Bank,Director,3 Oak Rd,York,50000,JPY")
+
+    contact = Contact.objects.get()
+    assert (contact.company, contact.title) == ("Oldco", "")
+    assert (contact.street, contact.city) == ("3 Oak Rd", "York")
+    assert (str(contact.custom["deal_value"]), contact.custom["currency"]) == ("50000", "JPY")
 
 
 def test_a_small_decimal_in_a_custom_field_keeps_its_spelling():

@@ -33,7 +33,7 @@ OPT_INS = """
     marketing email_marketing marketing_emails send_newsletter sms_allowed email_ok
     agreed_to_marketing
     email_notifications on_mailing_list is_subscriber newsletter_subscription notifications_enabled
-    permission_to_contact not_opted_out
+    contact_by_post share_with_partners double_opt_in permission_to_contact not_opted_out
 """
 NEITHER = """
     is_active is_vip email_verified has_options adopted is_primary_contact newsletter_sent paid
@@ -56,6 +56,7 @@ def test_marketing_flags_are_known_under_many_names_and_in_both_senses(names, wa
         ("Email Opt Out", "text", "opt_out"),
         ("sms_consent", "choice", "opt_in"),
         ("subscription_status", "text", "status"),
+        ("lifecycle_stage", "text", "status"),
         ("subscribed_at", "datetime", None),
         ("opt_out_reason", "text", None),
         ("newsletter", "text", None),
@@ -94,8 +95,9 @@ def test_which_values_refuse(kind, refusing, others):
 
 def test_secrets_are_known_by_name_but_not_facts_about_them():
     secrets = """password password_hash hashed_password PASSWORD old_pwd api_key apiKey token
-        auth_token refresh_token client_secret totp_secret activation_key reset_code pin"""
-    others = "password_hint token_type secretary pin_code key country_code credentials keyword"
+        auth_token refresh_token client_secret totp_secret activation_key reset_code pin
+        portal_pw smtp_pass jwt session_id magic_link unsubscribe_hash PORTAL_PIN"""
+    others = "password_hint season_pass spin token_type secretary pin_code key country_code credentials keyword"
     assert [n for n in f"{secrets} {others}".split() if role(n, "text").secret] == secrets.split()
     assert not role("has_password").secret
     assert not role("tokens", "integer").secret
@@ -134,7 +136,7 @@ def test_the_parts_of_a_whole_are_found(fields, groups):
         ("", ["N/A", "n / a", "Unknown", "[not provided]", "-", "?", "TBD"], ["NA", "0", "***"]),
         ("country", ["Unknown", "XX", "N/A"], ["NA", "NO", "Namibia"]),
         ("last_name", ["Unknown", "LNU", "."], ["Null", "NULL", "Na", "Blank", "Test", "王"]),
-        ("first_name", ["FNU", "n/a"], ["Nan", "Nil", "X"]),
+        ("first_name", ["FNU", "n/a", "(blank)", "Test"], ["Nan", "Nil", "X"]),
         ("job_title", ["NA", "none", "x"], ["PA", "CFO"]),
         (
             "email",

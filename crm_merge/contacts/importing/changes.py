@@ -1,7 +1,7 @@
 """Bringing contacts up to date with the cells that changed since their rows were last imported."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from django.db.models import F
@@ -13,6 +13,7 @@ from crm_merge.contacts.importing.records import Record
 from crm_merge.contacts.models import Contact, ImportedRow
 from crm_merge.contacts.source_status import describes_record
 from crm_merge.registry import get_schema
+from crm_merge.rules.job_change import JobColumns
 from crm_merge.schema.columns import to_json
 from crm_merge.storage import journal, reads, sql
 from merge_rules.placeholders import is_placeholder
@@ -40,14 +41,15 @@ class Changes:
         self.contacts = {contact.pk: contact for contact in locked}
         self.kept_opt_outs: list[int] = []
         self._edited: dict[int, set[str]] = {}
-        columns = get_schema(Contact).layout().columns
+        layout = get_schema(Contact).layout()
+        columns, self._jobs = layout.columns, JobColumns(layout, named=())
         self._consents = {name: c.role.consent for name, c in columns.items() if c.role.consent}
         self._kinds = {name: column.role.match_kind for name, column in columns.items()}
         self._own = {name for name, column in columns.items() if describes_record(column.label)}
-        self._groups: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        self._groups: defaultdict[tuple[str, str], dict[str, int]] = defaultdict(dict)
         for name, column in columns.items():
-            if column.role.group:
-                self._groups[column.origin, column.role.group].add(name)
+            if part := column.role.part:
+                self._groups[column.origin, part.group][name] = part.rank
         merges = journal.not_undone(get_schema(Contact)).values_list("living_key", flat=True)
         self._merged = set(reads.where_in(merges, "living_key", list(map(str, contact_ids))))
 
@@ -69,15 +71,36 @@ class Changes:
         contact, changed = self.contacts[contact_id], False
         names = {name for name in names - _NOT_COPIED if self._is_real(name, values.get(name))}
         names -= self._own
-        for group in self._groups.values():
-            # Part of another address is not a gap in this one.
-            held = {name: _get(contact, name) for name in group}
-            if any(self._is_real(n, value) and value != values.get(n) for n, value in held.items()):
-                names -= group
+        job = {name: _get(contact, name) for name in (*self._jobs.whole, *self._jobs.emails)}
+        if self._jobs.differ(job, dict(values)):
+            # A title at another employer is not a gap in this job.
+            names -= {*self._jobs.whole, *self._jobs.bounces}
+        for ranks in self._groups.values():
+            if not names.isdisjoint(ranks) and self._disagrees(contact, values, ranks):
+                # Part of another address is not a gap in this one, but a street beats a bare city.
+                changed |= self._replace_lesser(contact, values, ranks)
+                names -= ranks.keys()
         for name in names:
             if not self._is_real(name, _get(contact, name)) or self._refuses(name, values[name]):
                 changed |= self._set(contact, name, values[name])
         return changed
+
+    def _disagrees(self, contact: Contact, values: Mapping[str, Any], group: Iterable[str]) -> bool:
+        held = ((name, _get(contact, name)) for name in group)
+        return any(self._is_real(name, value) and value != values.get(name) for name, value in held)
+
+    def _replace_lesser(
+        self, contact: Contact, values: Mapping[str, Any], ranks: dict[str, int]
+    ) -> bool:
+        """Take a group whole from the row, if the row has a greater part than the contact has."""
+        own = min(rank for name, rank in ranks.items() if self._is_real(name, _get(contact, name)))
+        if not any(
+            rank < own and self._is_real(name, values.get(name)) for name, rank in ranks.items()
+        ):
+            return False
+        for name in ranks:
+            self._set(contact, name, values.get(name))
+        return True
 
     def opt_out(self, contact_id: int, values: Mapping[str, Any]) -> bool:
         refusals = {name for name in self._consents if self._refuses(name, values.get(name))}

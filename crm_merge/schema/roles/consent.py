@@ -4,7 +4,8 @@ To write to someone who has opted out is the worse mistake, so doubt counts as a
 """
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Literal
@@ -27,9 +28,10 @@ _REFUSAL = re.compile(
     r"|(black|block) ?listed|abgemeldet|desabonnee?|deceased|no (contact|e ?mails?|marketing))\b"
 )
 # These refuse in a field that is about consent, but not in any status: a deal can be declined.
+_WITHDRAWN = re.compile(r"\b(withdrawn|revoked|declined|denied|refused|objected|cleaned)\b")
 _DENIAL = re.compile(
-    r"\b(withdrawn|revoked|declined|denied|refused|rejected|objected|disallowed|forbidden|never"
-    r"|stop(ped)?|blocked|disabled|not \w+|non ?subscribed|no \w+)\b"
+    rf"{_WITHDRAWN.pattern}|\b(rejected|disallowed|forbidden|never|stop(ped)?|blocked|disabled"
+    r"|not \w+|non ?subscribed|no \w+)\b"
 )
 _AGREEMENT = _words("""
     subscribed, opted in, opt in, allow, allowed, send, not opted out, not unsubscribed, ok,
@@ -72,11 +74,15 @@ _OPT_IN = re.compile(
 _OPT_IN_FLAG = re.compile(
     r"\b(consent(s|ed)?|subscribe[rs]?|gdpr|newsletters?|marketing|mailing list|werbung"
     rf"|(send|enable|get|notify) {_FILLER}(\w+ )?{_CHANNEL}|{_CHANNEL} (enabled|subscription)"
-    rf"|{_CHANNEL} {_CHANNEL}|share (data|details)|data sharing)\b"
+    rf"|{_CHANNEL} ((by|via) )?{_CHANNEL})\b"
     r"|^(promotions|offers|notifications|mailings?)$"
 )
+_OTHER_OPT_IN_FLAG = re.compile(r"\b(share (with|data|details)|data sharing|double opt ?in)\b")
 _NEGATED = re.compile(r"\b(not|no|non|without|withdrawn?|revoked|refused|declined|denied)\b")
-_STATUS = re.compile(r"\b(status|consent|permission|subscriptions?|preferences?)\b")
+_STATUS = re.compile(
+    r"\b(status|consent|permission|subscriptions?|preferences?|\w+ state|stage|life ?cycle)\b"
+)
+_ABOUT_CONSENT = re.compile(rf"\b({_CHANNEL}|consent|permission)\b")
 # These say more about a refusal, or record an event. They are not the refusal itself.
 _DETAIL = re.compile(
     r"\b(reasons?|mode|method|campaign|title|id|ip|source|url|link|token|key|code|hash|rate|notes?"
@@ -101,10 +107,25 @@ class Consent:
     sense: Sense
     #: False for "deceased" or "do not sell", which name no way of getting in touch.
     about_contact: bool = True
+    #: For a status: its name is about consent, so "revoked" or "declined" refuses too.
+    is_explicit: bool = False
+    #: For a field with choices: the stored values whose label or code refuses.
+    choices: frozenset[Any] | None = None
+
+    def with_choices(self, choices: Iterable[tuple[Any, Any]]) -> "Consent":
+        """The same for a field that stores 2 or "U", and shows "Unsubscribed"."""
+        refusing = (
+            code
+            for code, label in choices
+            if self.refuses(str(label)) or (isinstance(code, str) and is_refusal(code))
+        )
+        return replace(self, choices=frozenset(refusing))
 
     def refuses(self, value: Any) -> bool:
         if is_empty(value):
             return False
+        if self.choices is not None and isinstance(value, str | int):
+            return value in self.choices or (isinstance(value, str) and is_refusal(value))
         if isinstance(value, bool | int | float | Decimal):
             return self.sense != "status" and bool(value) == (self.sense == "opt_out")
         if isinstance(value, list):
@@ -118,17 +139,28 @@ class Consent:
             return True
         if self.sense == "opt_out":
             return words not in _NO
-        return self.sense == "opt_in" and (words in _NO or bool(_DENIAL.search(words)))
+        if self.sense == "status":
+            return self.is_explicit and bool(_WITHDRAWN.search(words))
+        return words in _NO or bool(_DENIAL.search(words))
 
     def subject(self, value: Any) -> Any:
         """What a refusing value refuses. Two refusals with one subject say the same."""
-        if self.sense != "opt_out" or not isinstance(value, str | list):
+        if self.sense != "opt_out" or self.choices is not None or not isinstance(value, str | list):
             return None
         words = words_of(str(value))
         return None if words in _YES or _PLAIN_REFUSAL.fullmatch(words) else words
 
 
+_PLAIN_WORDS = re.compile(
+    rf"\b(unsubscribed?|opt(ed)? ?out|deceased|dnc|(do ?not|don ?t|never) {_FILLER}{_CHANNEL})\b"
+)
 _PLAIN_REFUSAL = re.compile(r"unsub\w*|opt(ed)? ?out|do not (allow|send)|deceased|[\d ]+")
+
+
+def is_refusal(text: str) -> bool:
+    """Whether the text says "do not contact", whichever field it is in."""
+    words = words_of(text)
+    return words not in _AGREEMENT and bool(_PLAIN_WORDS.search(words))
 
 
 def consent_words(name: str) -> str:
@@ -145,6 +177,12 @@ def consent_in(name: str, *, is_flag: bool = False) -> Consent | None:
     """
     words = consent_words(name)
     subject, _, topic = name.partition(":")
+    if (
+        is_flag
+        and _OTHER_OPT_IN_FLAG.search(words)
+        and not re.search(r"\b(do ?not|don ?t|no|never|out)\b", words)
+    ):
+        return Consent("opt_in", about_contact=False)
     if _DETAIL.search(consent_words(subject) if topic else words):
         return None
     if _OPT_OUT.search(words) or (is_flag and _OPT_OUT_FLAG.search(words)):
@@ -156,4 +194,6 @@ def consent_in(name: str, *, is_flag: bool = False) -> Consent | None:
             return Consent("opt_out")
         if is_flag or not _TIME.search(words):
             return Consent("opt_in")
-    return Consent("status") if _STATUS.search(words) and not is_flag else None
+    if is_flag or not _STATUS.search(words):
+        return None
+    return Consent("status", is_explicit=bool(_ABOUT_CONSENT.search(words)))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
 
@@ -10,7 +11,9 @@ from django.db import connection, models
 from django.utils.crypto import salted_hmac
 
 from crm_merge import libraries
+from crm_merge.libraries.choices import choices_of
 from crm_merge.schema.roles.by_name import roles_by_name
+from crm_merge.schema.roles.consent import Consent, is_refusal
 from crm_merge.schema.roles.role import Role
 from crm_merge.schema.roles.words import words_of
 from crm_merge.schema.tables import Field, Table, is_automatic_time
@@ -22,7 +25,9 @@ _given: dict[type[models.Model], Mapping[str, Any]] = {}
 
 _ENCRYPTING_CLASS = re.compile(r"crypt|fernet|pgp|cipher", re.IGNORECASE)
 _TRIAL_TEXT = "trial"
-_CREDENTIAL_MODEL = re.compile(
+_LOGIN_LINK = re.compile(r"((portal|auth|site|web|django|linked) )?(user|login)( account)?|account")
+_MEMBER_RIGHTS = ("role", "is_owner", "is_manager", "permissions")
+CREDENTIAL_MODEL = re.compile(
     r"\b(token|api ?key|session|credential|authenticator|confirmation|t?otp|hotp|grant)\b"
 )
 _CREDENTIAL_FIELDS = ("key", "code", "data", "value", "digest", "hashed_key", "session_data")
@@ -110,16 +115,40 @@ def _from_class(table: Table, field: Field, role: Role) -> Role:
         role = role.because(f"Its class, {type(field).__name__}, encrypts it.", encrypted=True)
     if isinstance(field, models.FileField):
         role = role.because("It is a file field.", file=True)
-    if field.name in _CREDENTIAL_FIELDS and _CREDENTIAL_MODEL.search(
-        words_of(field.model.__name__)
-    ):
+    if field.name in _CREDENTIAL_FIELDS and CREDENTIAL_MODEL.search(words_of(field.model.__name__)):
         role = role.because(f"It holds the secret of a {field.model.__name__}.", secret=True)
+    if field.choices and not field.is_relation:
+        role = _of_choices(field, role)
     if is_login_model(table.model):
         return _of_login(table.model, field, role)
     link: Any = field
     if link.one_to_one and not link.remote_field.parent_link and is_login_model(link.related_model):
         return role.because("It links the record to a login.", privilege=True)
+    if _names_a_login(field) and field.null:
+        return role.because("It says whose login the record belongs to.", privilege=True)
+    if field.name in _MEMBER_RIGHTS and any(map(_names_a_login, table.fields.values())):
+        return role.because("It says what the linked user may do.", privilege=True)
     return role
+
+
+def _of_choices(field: Field, role: Role) -> Role:
+    """The labels say what a code such as 2 or "U" means."""
+    choices = choices_of(field)
+    if role.consent and not isinstance(field, models.BooleanField):
+        return replace(role, consent=role.consent.with_choices(choices))
+    labels = [words_of(str(label)) for _code, label in choices]
+    if not role.consent and any(map(is_refusal, labels)):
+        consent = Consent("status").with_choices(choices)
+        return role.because("One of its choices is a refusal.", consent=consent)
+    if "role" in words_of(field.name) and not {"admin", "superuser"}.isdisjoint(labels):
+        return role.because("One of its choices gives rights.", privilege=True)
+    return role
+
+
+def _names_a_login(field: Any) -> bool:
+    """`user` or `portal_user` is the person's own login. `owner` or `created_by` is staff."""
+    linked = isinstance(field, models.ForeignKey) and is_login_model(field.related_model)
+    return linked and bool(_LOGIN_LINK.fullmatch(words_of(field.name)))
 
 
 def _of_login(model: Any, field: Field, role: Role) -> Role:

@@ -43,7 +43,7 @@ _CURRENCY = re.compile(r"(.*?) ?(currency|ccy|waehrung|wahrung|devise)( ?(iso)? 
 _MONEY = re.compile(
     r"\b(amount|balance|price|cost|revenue|salary|income|budget|fees?|credit|debt|giving|gifts?"
     r"|donations?|donated|pledged?|paid|payments?|spent|spend|owed|cents|turnover|deposit|mrr|arr"
-    r"|ltv|(lifetime|deal|order|contract|total) value|usd|eur|gbp)\b"
+    r"|ltv|points|credits|prepaid|(lifetime|deal|order|contract|total) value|usd|eur|gbp)\b"
 )
 _NOT_MONEY = re.compile(
     r"\b(count|number|num|no|id|rate|ratio|percent(age)?|score|days?|months?|year|latitude"
@@ -90,6 +90,11 @@ def is_money(name: str) -> bool:
     return bool(_MONEY.search(words)) and not _NOT_MONEY.search(words)
 
 
+def _is_sum(name: str, kind: str) -> bool:
+    """An imported column that was empty, or had a stray word in it, is text."""
+    return kind in _NUMBERS or (kind in ("text", "any") and is_money(name))
+
+
 def find_groups(kinds: Mapping[str, str]) -> dict[str, GroupPart]:
     """The fields that are parts of a whole. `kinds` gives each name's type, such as "text"."""
     usable = {n: k for n, k in kinds.items() if k not in ("boolean", "date", "datetime", "list")}
@@ -119,14 +124,15 @@ def _wholes(
 
 def _sums_of_money(kinds: Mapping[str, str]) -> Iterator[tuple[str, GroupPart]]:
     """`price_currency` goes with `price`. A plain `currency` goes with every other sum."""
-    numbers = {name: words_of(name) for name, kind in kinds.items() if kind in _NUMBERS}
+    numbers = {name: words_of(name) for name, kind in kinds.items() if _is_sum(name, kind)}
     currencies = [
         (found[1], name)
         for name, kind in kinds.items()
         if kind not in ("decimal", "float") and (found := _CURRENCY.fullmatch(words_of(name)))
     ]
-    for prefix, currency in sorted(currencies, key=lambda found: -len(found[0])):
+    for _prefix, currency in currencies:
         numbers.pop(currency, None)
+    for prefix, currency in sorted(currencies, key=lambda found: -len(found[0])):
         amounts = [n for n, words in numbers.items() if prefix and words == prefix]
         amounts = amounts or [
             name

@@ -11,7 +11,7 @@ from crm_merge.schema.tables import Field, Table
 def login_columns(table: Table) -> list[str]:
     """The columns that, when filled, let someone log in: a password, or a link to a user."""
     roles = field_roles(table).items()
-    return [n for n, r in roles if r.privilege and (r.secret or table.fields[n].is_relation)]
+    return [n for n, r in roles if r.privilege and (r.secret or table.fields[n].one_to_one)]
 
 
 @cache

@@ -8,7 +8,7 @@ from django.apps import apps
 
 from crm_merge import libraries
 from crm_merge.schema.relations import Relation, foreign_keys
-from crm_merge.schema.roles.fields import field_roles, is_login_model
+from crm_merge.schema.roles.fields import CREDENTIAL_MODEL, field_roles, is_login_model
 from crm_merge.schema.roles.words import words_of
 from crm_merge.schema.tables import Table
 
@@ -22,6 +22,7 @@ RELATION_ROLES = (CHILD, HISTORY, PRIVILEGE)
 _RIGHTS = ("auth.group", "auth.permission")
 _LOGIN_ROWS = ("social account", "social auth", "email address", "permission", "role", "membership")
 
+_SIGNS_IN = re.compile(r"api|auth|access|refresh|session|login|private|secret|jwt|bearer|otp")
 _LOG = re.compile(r"\b(audit\w*|historical|change ?log|log ?entry)\b")
 # These name a history only after the name of a model: "order history", but not "call history".
 _PAST = re.compile(r"(?P<of>.*?) ?(history|revision|version|change)( (entry|item|record))?")
@@ -87,7 +88,10 @@ def _why_privilege(relation: Relation) -> str:
         return "Its rows give a group or a permission."
     if is_login_model(model):
         return "Its rows are logins."
-    if any(role.secret for role in field_roles(relation.table).values()):
+    # An order's or a feed's own token is a secret too, but nobody logs in with it.
+    secrets = {name: role for name, role in field_roles(relation.table).items() if role.secret}
+    named = CREDENTIAL_MODEL.search(words_of(model.__name__))
+    if any(named or role.privilege or _SIGNS_IN.search(name) for name, role in secrets.items()):
         return "Its rows hold a token or a password."
     target = relation.field.related_model
     of_login = isinstance(target, type) and is_login_model(target)

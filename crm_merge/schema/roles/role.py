@@ -10,7 +10,7 @@ from merge_rules.matching import KINDS
 
 _FLAGS = ("secret", "encrypted", "privilege", "bookkeeping", "file", "money")
 PLAIN = "plain"
-GIVEN = "It is set by register()."
+GIVEN = "It is set explicitly."
 GROUP_PREFIX = "group:"
 
 #: What `register(roles=...)` takes for a field, besides "group:NAME".

@@ -1,6 +1,6 @@
 """Models that are registered with nothing but themselves, so that roles alone protect them."""
 
-from django.conf import settings
+from django.conf import settings as project
 from django.db import models
 
 import crm_merge
@@ -17,6 +17,9 @@ class Supporter(models.Model):
     newsletter = models.BooleanField(null=True)
     sms_consent = models.CharField(max_length=20, blank=True)
     unsubscribed_at = models.DateField(null=True, blank=True)
+    standing = models.IntegerField(choices=[(1, "Active"), (2, "Do not contact")], default=1)
+    remarks = models.TextField(blank=True)
+    settings = models.JSONField(null=True, blank=True)
     is_vip = models.BooleanField(default=False)
     is_admin = models.BooleanField(default=False)
     billing_street = models.CharField(max_length=50, blank=True)
@@ -29,7 +32,7 @@ class Supporter(models.Model):
     api_token = models.CharField(max_length=40, blank=True)
     reference = models.CharField(max_length=20, blank=True, editable=False)
     account = models.OneToOneField(
-        settings.AUTH_USER_MODEL,
+        project.AUTH_USER_MODEL,
         models.SET_NULL,
         null=True,
         blank=True,
