@@ -1,4 +1,4 @@
-"""Which models can be merged."""
+"""The registry of models that can be merged."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -8,6 +8,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db.models import Model, QuerySet
 from django.dispatch import Signal
 
+from crm_merge import hooks
 from crm_merge.schema.columns import CustomField
 from crm_merge.schema.roles.fields import set_roles
 from crm_merge.schema.schema import Schema
@@ -22,6 +23,14 @@ _schemas: dict[type[Model] | None, Schema] = {}
 
 class NotRegistered(LookupError):
     pass
+
+
+class ModelNotChosen(NotRegistered):
+    """The label names none of `choices`, or there is no label and no default model."""
+
+    def __init__(self, label: str | None, choices: Sequence[Schema]) -> None:
+        super().__init__(label)
+        self.choices = choices
 
 
 def register(
@@ -83,7 +92,7 @@ def get_schema(model: type[Model] | None) -> Schema:
 
 
 def schema_of_instances(records: Sequence[Model]) -> Schema:
-    """The nearest registered class that all the records are of, as subclasses' instances are."""
+    """Return the schema of the nearest registered class that all the records are instances of."""
     for base in type(records[0]).__mro__:
         schema = find_schema(base) if hasattr(base, "_meta") and issubclass(base, Model) else None
         if schema and all(isinstance(record, schema.table.concrete) for record in records):
@@ -96,10 +105,27 @@ def schemas() -> list[Schema]:
 
 
 def schema_labelled(label: str) -> Schema | None:
-    """The schema of the registered model `app.Model`, in any case of letters."""
+    """Return the schema of the registered model `app.Model`. The label is case-insensitive."""
     return next((s for s in schemas() if s.label.lower() == label.lower()), None)
 
 
+def choose_schema(label: str | None, among: Sequence[Schema] | None = None) -> Schema:
+    """Return the schema that a command, route or page is about, or raise `ModelNotChosen`.
+
+    Without a label, that is the "default_model" hook's model, or else the only registered one.
+    `among` narrows the choices, for example to the models that a user may view.
+    """
+    if label:
+        schema = schema_labelled(label)
+    else:
+        defaults = hooks.get("default_model") or (list(_schemas) if len(_schemas) == 1 else [])
+        schema = find_schema(defaults[0]) if defaults else None
+    choices = schemas() if among is None else among
+    if schema is None or schema not in choices:
+        raise ModelNotChosen(label, choices)
+    return schema
+
+
 def content_types() -> list[int]:
-    """The registered models' ids. Our tables can still have rows of models that no longer are."""
+    """Return the registered models' content type ids. Our tables may have rows for others too."""
     return [schema.content_type.pk for schema in schemas()]

@@ -2,16 +2,8 @@
 
 from django.urls import include, path
 
-from crm_merge.views import (
-    URL_MODULES,
-    export,
-    history,
-    overview,
-    queue,
-    runs,
-    set_detail,
-    set_edit,
-)
+from crm_merge import hooks
+from crm_merge.views import export, history, overview, queue, runs, set_detail, set_edit
 
 app_name = "crm_merge"
 
@@ -29,6 +21,6 @@ urlpatterns = [
     path("history/<int:pk>/erase/", history.erase, name="erase"),
     *runs.urlpatterns,
     *export.urlpatterns,
-    *(path("", include(module)) for module in URL_MODULES),
+    *(path("", include(module)) for module in hooks.get("page_urls")),
     path("api/", include("crm_merge.api.urls")),
 ]

@@ -2,10 +2,8 @@ from django.apps import AppConfig
 from django.utils.translation import gettext_lazy as _
 
 import crm_merge
-from crm_merge import signals
+from crm_merge import hooks, signals
 from crm_merge.api import add_routes
-from crm_merge.management.subcommands import add_subcommand
-from crm_merge.views import add_pages
 
 
 class ContactsConfig(AppConfig):
@@ -16,7 +14,7 @@ class ContactsConfig(AppConfig):
     def ready(self) -> None:
         from crm_merge.contacts import retention
         from crm_merge.contacts.custom_values import described_fields
-        from crm_merge.contacts.exporting.available import add_exports
+        from crm_merge.contacts.exporting.available import EXPORTS
         from crm_merge.contacts.importing import changes
         from crm_merge.contacts.models import Contact, live_in_source
         from crm_merge.contacts.rules import DEFAULT_RULES, name_fullness
@@ -31,10 +29,13 @@ class ContactsConfig(AppConfig):
             edit_permission="crm_merge.merge",
         )
         add_routes("crm_merge.contacts.api")
-        add_pages("crm_merge.contacts.uploads.views")
+        hooks.register("default_model", Contact)
+        hooks.register("api_urls", "crm_merge.contacts.api")
+        hooks.register("page_urls", "crm_merge.contacts.uploads.views")
+        hooks.register("subcommands", ("import", "crm_merge.contacts.subcommand.ImportCommand"))
         periodic.add_step(worker.resume_uploads)
-        add_exports()
+        for export in EXPORTS:
+            hooks.register("exports", export)
         signals.post_erase.connect(retention.erase_rows, Contact)
         signals.post_expire.connect(retention.expire_rows, Contact)
         signals.post_undo.connect(changes.catch_up, Contact)
-        add_subcommand("import", "crm_merge.contacts.subcommand.ImportCommand")

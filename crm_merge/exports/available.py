@@ -1,7 +1,8 @@
-"""The exports that the command and the page offer. Another app calls `add_export`."""
+"""The exports that the command and the page offer. Other apps add to the "exports" hook."""
 
 from django.utils.translation import gettext_lazy as _
 
+from crm_merge import hooks
 from crm_merge.exports import merged_ids, record_rows, review_sheet
 from crm_merge.exports.sheet import Export
 from crm_merge.schema.schema import Schema
@@ -28,14 +29,11 @@ MERGES = Export(
     make=merged_ids.old_ids,
 )
 
-EXPORTS = [RECORDS, SETS, MERGES]
 
-
-def add_export(export: Export) -> None:
-    """For its model, it takes the place of an earlier export of the same name."""
-    EXPORTS.append(export)
+def all_exports() -> list[Export]:
+    return [RECORDS, SETS, MERGES, *hooks.get("exports")]
 
 
 def exports_of(schema: Schema) -> dict[str, Export]:
     label = schema.label.lower()
-    return {export.name: export for export in EXPORTS if export.model.lower() in ("", label)}
+    return {export.name: export for export in all_exports() if export.model.lower() in ("", label)}

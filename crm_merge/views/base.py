@@ -21,7 +21,7 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from crm_merge import access
 from crm_merge.errors import log_failure
-from crm_merge.registry import schema_labelled, schemas
+from crm_merge.registry import ModelNotChosen, choose_schema, schemas
 from crm_merge.schema.schema import Schema
 from crm_merge.storage.transactions import is_contention
 from crm_merge.sweep.timer import sweep_if_no_worker
@@ -82,11 +82,14 @@ def as_id(text: str | None) -> int | None:
 
 
 def chosen_schema(request: HttpRequest) -> Schema:
-    """The model that `?model=` names, or else the first that was registered."""
+    """Return the schema that `?model=` names, else the default one, else the first registered."""
     label = request.GET.get("model")
-    if schema := schema_labelled(label) if label else next(iter(schemas()), None):
-        return schema
-    raise Http404(_("No such kind of record is set up for merging."))
+    try:
+        return choose_schema(label)
+    except ModelNotChosen as error:
+        if error.choices and not label:
+            return error.choices[0]
+        raise Http404(_("No such kind of record is set up for merging.")) from None
 
 
 def cleaned(form: Form) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 import pytest
 from django.core.management import CommandError, call_command
 
-from crm_merge import actions
+from crm_merge import actions, hooks
 from crm_merge.contacts.models import Campaign, CampaignMembership, Contact
 from crm_merge.models import DuplicateSet, Merge, Run
 from crm_merge.registry import get_schema
@@ -128,6 +128,8 @@ def test_undo_says_when_there_is_no_such_thing(dedupe, arguments, sentence):
     ("option", "cause"),
     [([], "Several models are registered"), (["--model=auth.Nobody"], "is not registered")],
 )
-def test_a_missing_or_unknown_model_is_answered_with_the_choices(option, cause):
+def test_a_missing_or_unknown_model_is_answered_with_the_choices(monkeypatch, option, cause):
+    monkeypatch.setitem(hooks._registered, "default_model", [])
+
     with pytest.raises(CommandError, match=f"{cause}.*contacts.Contact"):
         call_command("dedupe", *option, "merge", "--all")

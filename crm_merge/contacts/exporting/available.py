@@ -8,7 +8,7 @@ from crm_merge.contacts.exporting import sheets
 from crm_merge.contacts.exporting.sources import source_names
 from crm_merge.contacts.exporting.targets import TARGETS
 from crm_merge.contacts.models import Contact
-from crm_merge.exports.available import MERGES, RECORDS, add_export
+from crm_merge.exports.available import MERGES, RECORDS
 from crm_merge.exports.sheet import Export, Option
 
 SOURCE = Option(
@@ -24,7 +24,7 @@ TARGET = Option(
     choices=lambda user: {name: target.label for name, target in TARGETS.items()},
 )
 
-EXPORTS = [
+_EXPORTS = [
     replace(RECORDS, label=_("Contacts")),
     replace(MERGES, make=sheets.old_ids),
     Export(
@@ -56,8 +56,4 @@ EXPORTS = [
         options=(SOURCE,),
     ),
 ]
-
-
-def add_exports() -> None:
-    for export in EXPORTS:
-        add_export(replace(export, model=Contact._meta.label))
+EXPORTS = [replace(export, model=Contact._meta.label) for export in _EXPORTS]

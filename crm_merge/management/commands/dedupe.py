@@ -4,11 +4,22 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandParser
 from django.utils.module_loading import import_string
 
+from crm_merge import hooks
 from crm_merge.management.failures import failures_as_sentences
-from crm_merge.management.subcommands import SUBCOMMANDS
 from crm_merge.sweep.timer import sweep_after_command
 
-MODEL_HELP = "the model, as app.Model; needed only when several are registered"
+MODEL_HELP = "the model, as app.Model; by default contacts.Contact, or the only registered one"
+
+#: The dotted path of each built-in `Subcommand` class. They are imported only when `dedupe` runs.
+SUBCOMMANDS = {
+    "merge": "crm_merge.management.subcommands.merge.MergeCommand",
+    "undo": "crm_merge.management.subcommands.undo.UndoCommand",
+    "erase": "crm_merge.management.subcommands.erase.EraseCommand",
+    "export": "crm_merge.management.subcommands.export.ExportCommand",
+    "scan": "crm_merge.management.subcommands.scan.ScanCommand",
+    "inspect": "crm_merge.management.subcommands.inspect.InspectCommand",
+    "rules": "crm_merge.management.subcommands.rules.RulesCommand",
+}
 
 
 class Command(BaseCommand):
@@ -17,7 +28,7 @@ class Command(BaseCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--model", help=MODEL_HELP)
         subparsers = parser.add_subparsers(dest="subcommand", required=True)
-        for name, class_path in SUBCOMMANDS.items():
+        for name, class_path in _subcommands().items():
             subcommand = import_string(class_path)
             own = subparsers.add_parser(name, help=subcommand.help, description=subcommand.help)
             subcommand.add_arguments(own)
@@ -36,5 +47,9 @@ class Command(BaseCommand):
             return super().execute(*args, **options)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        subcommand = import_string(SUBCOMMANDS[options["subcommand"]])
+        subcommand = import_string(_subcommands()[options["subcommand"]])
         subcommand(Namespace(**options), self.stdout).run()
+
+
+def _subcommands() -> dict[str, str]:
+    return SUBCOMMANDS | dict(hooks.get("subcommands"))

@@ -4,14 +4,14 @@ import re
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 
 from django.core.management.base import CommandError, OutputWrapper
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from crm_merge.registry import schema_labelled, schemas
+from crm_merge.registry import ModelNotChosen, choose_schema, schemas
 from crm_merge.schema.schema import Schema
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -38,12 +38,10 @@ class Subcommand:
 
     @cached_property
     def schema(self) -> Schema:
-        """The model that `--model` names, or else the only one that is registered."""
+        """The schema of the model that `--model` names, or else of the default model."""
         label = self.options.model
-        if not label and len(schemas()) == 1:
-            return schemas()[0]
-        if found := schema_labelled(label or ""):
-            return found
+        with suppress(ModelNotChosen):
+            return choose_schema(label)
         if not schemas():
             raise CommandError("No model is registered: call crm_merge.register() in ready().")
         cause = f"{label} is not registered" if label else "Several models are registered"

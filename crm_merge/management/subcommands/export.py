@@ -9,7 +9,7 @@ from pathlib import Path
 
 from django.core.management.base import CommandError, OutputWrapper
 
-from crm_merge.exports.available import EXPORTS, exports_of
+from crm_merge.exports.available import all_exports, exports_of
 from crm_merge.exports.csv_file import sheet_lines
 from crm_merge.exports.files import save
 from crm_merge.exports.record_rows import BATCH
@@ -25,7 +25,7 @@ class ExportCommand(Subcommand):
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
         add = parser.add_argument
-        names = list(dict.fromkeys(export.name for export in EXPORTS))
+        names = list(dict.fromkeys(export.name for export in all_exports()))
         add("what", choices=names, help="'contacts' means the records of any model")
         add("--out", required=True, type=Path, metavar="FILE", help=".csv, .csv.gz, .xlsx or -")
         add("--raw", action="store_true", help="do not guard against formulas: for loaders only")
@@ -53,7 +53,7 @@ class ExportCommand(Subcommand):
         given = {option.name: getattr(self.options, option.name) for option in _options()}
         for option in _options():
             if given[option.name] and option not in export.options:
-                takers = ", ".join(other.name for other in EXPORTS if option in other.options)
+                takers = ", ".join(other.name for other in all_exports() if option in other.options)
                 raise CommandError(f"--{option.name} goes only with these exports: {takers}.")
         return export.sheet(self.schema, None, **given)
 
@@ -73,7 +73,9 @@ class ExportCommand(Subcommand):
 
 
 def _options() -> list[Option]:
-    return list({option.name: option for export in EXPORTS for option in export.options}.values())
+    return list(
+        {option.name: option for export in all_exports() for option in export.options}.values()
+    )
 
 
 def _reporting(sheet: ExportTable, progress: Callable[[int, int], None]) -> Rows:
