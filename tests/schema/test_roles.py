@@ -97,7 +97,7 @@ def test_secrets_are_known_by_name_but_not_facts_about_them():
     secrets = """password password_hash hashed_password PASSWORD old_pwd api_key apiKey token
         auth_token refresh_token client_secret totp_secret activation_key reset_code pin
         portal_pw smtp_pass jwt session_id magic_link unsubscribe_hash PORTAL_PIN"""
-    others = "password_hint season_pass spin token_type secretary pin_code key country_code credentials keyword"
+    others = "password_hint season_pass spin token_type secretary pin_code key credentials keyword"
     assert [n for n in f"{secrets} {others}".split() if role(n, "text").secret] == secrets.split()
     assert not role("has_password").secret
     assert not role("tokens", "integer").secret

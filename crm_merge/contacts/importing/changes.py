@@ -92,11 +92,10 @@ class Changes:
     def _replace_lesser(
         self, contact: Contact, values: Mapping[str, Any], ranks: dict[str, int]
     ) -> bool:
-        """Take a group whole from the row, if the row has a greater part than the contact has."""
-        own = min(rank for name, rank in ranks.items() if self._is_real(name, _get(contact, name)))
-        if not any(
-            rank < own and self._is_real(name, values.get(name)) for name, rank in ranks.items()
-        ):
+        """Take a group whole from the row, if it has the contact's parts and a greater one."""
+        own = {name for name in ranks if self._is_real(name, _get(contact, name))}
+        given = {name for name in ranks if self._is_real(name, values.get(name))}
+        if not own < given or min(ranks[n] for n in given) == min(ranks[n] for n in own):
             return False
         for name in ranks:
             self._set(contact, name, values.get(name))

@@ -14,7 +14,8 @@ _PASSWORD = rf"(pass ?(word|phrase|code)|passwd|pwd|\bpw|passwort|mot de passe|{
 _STORED_AS = r"( ?(hash(ed)?|digest|salt|encrypted|enc|value|data|json|plain|raw|\d))*"
 _IS_PASSWORD = re.compile(rf"\w*?(\w+ )*{_PASSWORD}{_STORED_AS}")
 _SECRET = re.compile(
-    r"(\w+ )*(\w*(token|secret)|jwt|bearer|oauth (access|refresh)|session ?id|salt|cvv|cvc|t?otp( (seed|key|code))?|(security|secret) answer"
+    r"(\w+ )*(\w*(token|secret)|jwt|bearer|oauth (access|refresh)|session ?id|salt|cvv|cvc"
+    r"|t?otp( (seed|key|code))?|(security|secret) answer"
     r"|(api|private|access|secret|auth|session|signing|encryption|ssh|client|activation|reset"
     r"|confirmation|verification|recovery|invite|invitation|unsubscribe|login) ?keys?"
     r"|(activation|reset|verification|recovery|backup|access|auth|security|login|invite|invitation"
