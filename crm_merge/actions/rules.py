@@ -13,7 +13,7 @@ from django.utils.translation import gettext as _
 from crm_merge import access
 from crm_merge.access import User
 from crm_merge.errors import Refused
-from crm_merge.models import FieldTag, Rule, RuleSet, RuleVersion
+from crm_merge.models import RuleSet, RuleVersion
 from crm_merge.registry import get_schema
 from crm_merge.rules import overruled
 from crm_merge.rules.documents import check_rules, choose_rules
@@ -210,7 +210,6 @@ def _publish(
     latest = rule_set.versions.order_by("number").last()
     if latest and digest(tidy(latest.document)) == digest(tidy(document)):
         return None
-    _write_rows(rule_set, document)
     return RuleVersion.objects.create(
         content_type_id=rule_set.content_type_id,
         rule_set=rule_set,
@@ -220,27 +219,4 @@ def _publish(
         digest=digest(document),
         note=note[:MAX_NAME],
         created_by=user,
-    )
-
-
-def _write_rows(rule_set: RuleSet, document: Mapping[str, Any]) -> None:
-    rule_set.survivor = document.get("survivor", [])
-    rule_set.where = document.get("where", [])
-    rule_set.default = document.get("default", {})
-    rule_set.save(update_fields=["survivor", "where", "default"])
-    rule_set.tags.all().delete()
-    FieldTag.objects.bulk_create(
-        FieldTag(rule_set=rule_set, name=name, fields=fields)
-        for name, fields in document.get("tags", {}).items()
-    )
-    rule_set.rules.all().delete()
-    columns = {"name", "fields", "tag", "strategy", "priority", "where"}
-    Rule.objects.bulk_create(
-        Rule(
-            rule_set=rule_set,
-            position=position,
-            options={key: value for key, value in rule.items() if key not in columns},
-            **{key: value for key, value in rule.items() if key in columns},
-        )
-        for position, rule in enumerate(document.get("rules", ()))
     )

@@ -12,7 +12,7 @@ from crm_merge.models import Merge, MergedRecord
 from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import snapshots
-from crm_merge.storage.sql import chunks
+from crm_merge.storage.chunking import chunks
 from crm_merge.storage.streaming import stream
 
 #: From living records' primary keys to what is remembered of those merged into them, by old key.

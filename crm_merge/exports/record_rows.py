@@ -9,7 +9,7 @@ from crm_merge.exports.sheet import ExportTable, Rows
 from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import journal, reads
-from crm_merge.storage.sql import chunks
+from crm_merge.storage.chunking import chunks
 from crm_merge.storage.streaming import stream
 
 BATCH = 500

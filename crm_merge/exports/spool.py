@@ -6,7 +6,7 @@ from tempfile import TemporaryFile
 from typing import Any, TypeVar
 
 from crm_merge.exports.record_rows import BATCH
-from crm_merge.storage.sql import chunks
+from crm_merge.storage.chunking import chunks
 
 T = TypeVar("T")
 

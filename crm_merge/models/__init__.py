@@ -1,16 +1,15 @@
-"""Our tables. They name a host's rows by content type and text key, never by foreign key."""
+"""Our tables. They refer to a host's rows by content type and text key, not by foreign key."""
 
 from crm_merge.models.files import KeptFile
 from crm_merge.models.journal import Merge, MergedRecord
 from crm_merge.models.matching import MatchEntry, MatchKey, MatchRuleVersion, MatchSetup, Scan
-from crm_merge.models.rules import FieldTag, Rule, RuleSet, RuleVersion
+from crm_merge.models.rules import RuleSet, RuleVersion
 from crm_merge.models.runs import Run, RunEntry, RunUndo, UndoEntry
 from crm_merge.models.sets import Confidence, DuplicateSet, Member, Separation
 
 __all__ = [
     "Confidence",
     "DuplicateSet",
-    "FieldTag",
     "KeptFile",
     "MatchEntry",
     "MatchKey",
@@ -19,7 +18,6 @@ __all__ = [
     "Member",
     "Merge",
     "MergedRecord",
-    "Rule",
     "RuleSet",
     "RuleVersion",
     "Run",

@@ -1,4 +1,4 @@
-"""Merge rules as admins edit them, and the immutable versions that merges use."""
+"""Named sets of merge rules, and their immutable versions."""
 
 from typing import Any
 
@@ -10,13 +10,10 @@ from crm_merge.models.base import AboutModel, user_key
 
 
 class RuleSet(AboutModel):
-    """The editable form of a rule document. Merges read its latest version."""
+    """A named series of rule documents. Merges read its latest version."""
 
     name = models.CharField(_("name"), max_length=200)
     is_active = models.BooleanField(_("active"), default=False)
-    survivor = models.JSONField(default=list, blank=True)
-    where = models.JSONField(default=list, blank=True)
-    default = models.JSONField(default=dict, blank=True)
 
     class Meta:
         verbose_name = _("rule set")
@@ -34,64 +31,8 @@ class RuleSet(AboutModel):
     def __str__(self) -> str:
         return self.name
 
-    def document(self) -> dict[str, Any]:
-        """These rules as a rule document."""
-        return _filled(
-            survivor=self.survivor,
-            tags={tag.name: tag.fields for tag in self.tags.order_by("pk")},
-            where=self.where,
-            default=self.default,
-            rules=[rule.document() for rule in self.rules.all()],
-        )
-
     def latest_version(self) -> "RuleVersion":
         return self.versions.latest("number")
-
-
-class FieldTag(models.Model):
-    """A name for several fields."""
-
-    rule_set = models.ForeignKey(RuleSet, models.CASCADE, related_name="tags")
-    name = models.CharField(_("name"), max_length=100)
-    fields = models.JSONField(default=list)
-
-    class Meta:
-        verbose_name = _("field tag")
-        default_permissions = ()
-        constraints = [
-            models.UniqueConstraint(fields=["rule_set", "name"], name="crm_merge_tag_name")
-        ]
-
-    def __str__(self) -> str:
-        return self.name
-
-
-class Rule(models.Model):
-    """One exception to a rule set's default."""
-
-    rule_set = models.ForeignKey(RuleSet, models.CASCADE, related_name="rules")
-    position = models.PositiveIntegerField(default=0)
-    name = models.CharField(_("name"), max_length=200, blank=True)
-    fields = models.JSONField(default=list, blank=True)
-    tag = models.CharField(max_length=100, blank=True)
-    strategy = models.CharField(max_length=30)
-    priority = models.JSONField(default=list, blank=True)
-    where = models.JSONField(default=list, blank=True)
-    options = models.JSONField(default=dict, blank=True)
-
-    class Meta:
-        verbose_name = _("rule")
-        default_permissions = ()
-        ordering = ["position", "pk"]
-
-    def __str__(self) -> str:
-        return self.name or self.strategy
-
-    def document(self) -> dict[str, Any]:
-        """This rule as an entry of a rule document's "rules"."""
-        subject = _filled(name=self.name, fields=self.fields, tag=self.tag)
-        ranking = _filled(where=self.where, priority=self.priority)
-        return {**subject, "strategy": self.strategy, **ranking, **self.options}
 
 
 class RuleVersion(AboutModel):
@@ -126,7 +67,3 @@ class RuleVersion(AboutModel):
         if not self._state.adding:
             raise ValueError("A rule version cannot be changed: save the rule set to make another.")
         super().save(*args, **kwargs)
-
-
-def _filled(**parts: Any) -> dict[str, Any]:
-    return {key: part for key, part in parts.items() if part}

@@ -25,7 +25,7 @@ from crm_merge.exports.record_rows import BATCH
 from crm_merge.exports.sheet import Export, ExportTable
 from crm_merge.exports.xlsx_file import write_xlsx
 from crm_merge.schema.schema import Schema
-from crm_merge.storage.sql import chunks
+from crm_merge.storage.chunking import chunks
 from crm_merge.views.base import chosen_schema, page, page_url
 from merge_rules import InvalidRules
 

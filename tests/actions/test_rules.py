@@ -64,7 +64,7 @@ def test_the_rows_of_a_rule_set_give_back_its_document():
     save(SUM)
     save(document)
 
-    assert RuleSet.objects.get().document() == document
+    assert RuleSet.objects.get().latest_version().document == document
 
 
 def test_a_model_has_one_rule_set_in_force():
@@ -130,7 +130,7 @@ def test_restoring_publishes_the_old_rules_as_a_new_version():
     restored = rules.restore_version(first)
 
     assert (restored.number, restored.document) == (3, SUM)
-    assert RuleSet.objects.get().document() == SUM
+    assert RuleSet.objects.get().latest_version().document == SUM
 
 
 def test_a_deleted_rule_set_leaves_its_versions():

@@ -20,7 +20,7 @@ from crm_merge.contacts.source_ids import canonical, id_in, is_global, salesforc
 from crm_merge.contacts.source_status import GONE, Status, worst
 from crm_merge.exports.record_rows import BATCH
 from crm_merge.storage import reads
-from crm_merge.storage.sql import chunks
+from crm_merge.storage.chunking import chunks
 
 _COLUMNS = (
     *("pk", "contact_id", "original_contact_id", "file_id", "source", "key", "values"),

@@ -20,7 +20,7 @@ from crm_merge.exports.sheet import ExportTable, Rows
 from crm_merge.exports.spool import spooled
 from crm_merge.schema.layout import Record
 from crm_merge.schema.schema import Schema
-from crm_merge.storage.sql import chunks
+from crm_merge.storage.chunking import chunks
 from merge_rules import is_empty
 
 

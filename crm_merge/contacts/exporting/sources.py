@@ -20,7 +20,7 @@ from crm_merge.exports.sheet import ExportRefused
 from crm_merge.registry import get_schema
 from crm_merge.schema.columns import to_json
 from crm_merge.schema.layout import Record
-from crm_merge.storage.sql import chunks
+from crm_merge.storage.chunking import chunks
 from merge_rules.placeholders import is_placeholder
 
 # The labels of the custom fields where the import keeps what a cell's own field could not take.

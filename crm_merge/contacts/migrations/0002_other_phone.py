@@ -14,14 +14,7 @@ from django.db import migrations, models
 
 NAME, MAX_LENGTH = "other_phone", 255
 # The columns that can name a contact's field, in models that belong to one content type.
-NAMED_IN = {
-    "RuleSet": ("content_type", ["survivor", "where", "default"]),
-    "FieldTag": ("rule_set__content_type", ["fields"]),
-    "Rule": ("rule_set__content_type", ["fields", "priority", "where", "options"]),
-    "RuleVersion": ("content_type", ["document"]),
-    "MatchSetup": ("content_type", ["document"]),
-    "DuplicateSet": ("content_type", ["choices"]),
-}
+NAMED_IN = {"RuleVersion": "document", "MatchSetup": "document", "DuplicateSet": "choices"}
 
 
 def each(rows: Any) -> Iterator[Any]:
@@ -47,9 +40,9 @@ def make_way(apps: Any, schema_editor: Any) -> None:
     def table(label: str) -> Any:
         return apps.get_model(label).objects.using(schema_editor.connection.alias)
 
-    def about_contacts(model: str, path: str = "content_type") -> Any:
-        lookups = {f"{path}__app_label": "contacts", f"{path}__model": "contact"}
-        return table(f"crm_merge.{model}").filter(**lookups)
+    def about_contacts(model: str) -> Any:
+        rows = table(f"crm_merge.{model}")
+        return rows.filter(content_type__app_label="contacts", content_type__model="contact")
 
     fields = table("contacts.CustomField")
     contacts = table("contacts.Contact").filter(custom__has_key=NAME).only("custom")
@@ -93,9 +86,9 @@ def make_way(apps: Any, schema_editor: Any) -> None:
         file.columns = [[header, renamed(name, new_name)] for header, name in file.columns]
         file.proposed_rules = renamed(file.proposed_rules, new_name)
         file.save(update_fields=["columns", "proposed_rules"])
-    for model, (path, columns) in NAMED_IN.items():
-        for row in each(about_contacts(model, path)):
-            before = {column: getattr(row, column) for column in columns}
+    for model, column in NAMED_IN.items():
+        for row in each(about_contacts(model)):
+            before = {column: getattr(row, column)}
             if (after := renamed(before, new_name)) != before:
                 table(f"crm_merge.{model}").filter(pk=row.pk).update(**after)
 
