@@ -1,4 +1,4 @@
-"""Which rule document applies, and its form as the rule engine needs it."""
+"""Choosing the rule document that applies, and compiling it for the rule engine."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from merge_rules.survivorship.vocabulary import DATES
 
 
 def choose_rules(schema: Schema, given: Any = None) -> RuleVersion:
-    """The given document, rule set or version; else the active rule set; else `default_rules`.
+    """Return the given rules, or else the active rule set, or else `default_rules`.
 
     The version of a document from code is not saved until something is merged under it.
     """
@@ -44,7 +44,7 @@ def choose_rules(schema: Schema, given: Any = None) -> RuleVersion:
 
 
 def save_version(version: RuleVersion) -> RuleVersion:
-    """The version as a row that a merge or a run can name."""
+    """Save the version if it is new, so that a merge or a run can refer to it."""
     if version.pk:
         return version
     return RuleVersion.objects.get_or_create(
@@ -58,7 +58,7 @@ def save_version(version: RuleVersion) -> RuleVersion:
 def parse_rules(
     layout: Layout, document: Any, safeguards: Safeguards | None = None
 ) -> merge_rules.RuleSet:
-    """The document, speaking of the model's columns by their labels. Raises InvalidRules."""
+    """Parse a document, using the columns' labels in its sentences. Raises InvalidRules."""
     dates = [name for name, kind in layout.kinds.items() if kind in DATES]
     return merge_rules.RuleSet.from_dict(
         document, labels=layout.labels, dates=dates, gettext=gettext, safeguards=safeguards
@@ -66,12 +66,12 @@ def parse_rules(
 
 
 def check_rules(layout: Layout, document: Any) -> list[Problem]:
-    """Where a well-formed document does not fit the model's columns. Raises InvalidRules."""
+    """Return the ways in which a document does not fit the model. Raises InvalidRules."""
     return _check(layout, parse_rules(layout, document))
 
 
 def _check(layout: Layout, engine: merge_rules.RuleSet) -> list[Problem]:
-    """A rule may name a secret, which is never merged all the same. No test may read one."""
+    """Check parsed rules. A rule may name a secret, to no effect, but no test may read one."""
     withheld = dict.fromkeys(layout.withheld.keys() - engine.fields_read, "any")
     return engine.check(withheld | layout.kinds, read_only=layout.read_only)
 

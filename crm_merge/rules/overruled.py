@@ -36,7 +36,7 @@ def overruled_by(layout: Layout, document: Mapping[str, Any]) -> list[Overruled]
 
 
 def overruled_by_rules(layout: Layout, rules: Iterable[Rule], default: str) -> list[Overruled]:
-    """The same for parsed rules and the default's strategy, so an unfinished draft can ask."""
+    """Like `overruled_by`, for parsed rules, so that it works on an unfinished draft."""
     deciders = {name: rule for rule in rules for name in rule.decides}
     found = []
     for candidate in all_built_in(layout):
@@ -65,7 +65,7 @@ def new_risks(
 
 
 def confirmation_for(risks: Iterable[Overruled]) -> str:
-    """What a person sends back to accept exactly these risks."""
+    """Return the token that a person sends back to accept exactly these risks."""
     return digest({"fields": sorted(list(found.built_in.fields) for found in risks)})
 
 

@@ -65,7 +65,7 @@ class Column:
         return self.field.max_length if self.field and self.kind in ("text", "choice") else None
 
     def blank(self) -> Any:
-        """What is stored for "no value"."""
+        """Return what this column stores for "no value"."""
         field = self.field
         if field is None or field.null:
             return None
@@ -78,7 +78,7 @@ class Column:
         return "" if field.empty_strings_allowed else None
 
     def parse(self, value: Any) -> Any:
-        """A typed-in value as the column's own type. Raises ValidationError."""
+        """Convert a typed-in value to the column's type. Raises ValidationError."""
         parser = self.field or CUSTOM_TYPES.get(self.kind)
         if parser is None or is_empty(value):
             return value
@@ -98,7 +98,7 @@ class Column:
         return parsed
 
     def rounded(self, value: Any) -> Any:
-        """A formula's result at the column's precision, halves rounded up."""
+        """Round a formula's result to the column's precision, with halves rounded up."""
         if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
             return value
         number = Decimal(str(value))
@@ -110,7 +110,7 @@ class Column:
         return value
 
     def from_json(self, stored: Any) -> Any:
-        """A custom field's value. One that is not of its type stays as it is, for rules to see."""
+        """Parse a custom field's stored value. A value of the wrong type is left as it is."""
         if stored is not None and self.kind not in ("text", "list", "any"):
             with suppress(ValidationError):
                 parsed = self.parse(stored)

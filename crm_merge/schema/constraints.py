@@ -11,7 +11,7 @@ from crm_merge.schema.tables import Table, is_generated
 
 @cache
 def unique_constraints(table: Table) -> list[UniqueConstraint]:
-    """Those on the model's own table: unique fields, the key, `unique_together` and constraints."""
+    """Return the unique constraints of the model's own table, however they were declared."""
     meta = table.concrete._meta
     groups = [[field.name] for field in meta.local_concrete_fields if field.unique]
     groups += [list(names) for names in meta.unique_together]

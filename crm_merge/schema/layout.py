@@ -70,7 +70,10 @@ class Layout:
         return [column for column in same_origin if column.role.part == wanted]
 
     def with_custom(self, described: Iterable[CustomField]) -> "Layout":
-        """This layout and more custom fields. One named like a field becomes `column.name`."""
+        """Return a layout with these custom fields added.
+
+        A custom field that has the same name as a model field is called `json_column.name`.
+        """
         columns, withheld, described = dict(self.columns), dict(self.withheld), list(described)
         roles = custom_field_roles(tuple((c.name, c.label, c.type) for c in described))
         given = given_roles(self.table)
@@ -94,7 +97,7 @@ class Layout:
         return Layout(self.table, columns.values(), self.json_name, self._hidden, withheld)
 
     def covering(self, rows: Iterable[Row]) -> "Layout":
-        """This layout and any JSON key of the rows that nothing describes, so none is lost."""
+        """Return a layout that also has the rows' JSON keys that no custom field describes."""
         if self.json_name is None:
             return self
         found = {key for row in rows for key in self.custom_values(row)}
@@ -108,7 +111,7 @@ class Layout:
         return stored if isinstance(stored, dict) else {}
 
     def record(self, row: Row) -> Record:
-        """The row's fields, and those custom fields that it has."""
+        """Convert a database row to the record that rules read, custom fields included."""
         record = {name: row[source] for name, source in self._fields}
         record["id"] = self.table.pk_of(row)
         for name in self._odd_blanks:
@@ -121,7 +124,7 @@ class Layout:
         return record
 
     def changes(self, row: Row, values: Mapping[str, Any]) -> Row:
-        """What to write to the row so that these columns have these values."""
+        """Return the database columns to update so that the row has these values."""
         changes: Row = {}
         for name, value in values.items():
             column = self.columns[name]
@@ -137,6 +140,6 @@ class Layout:
 
 
 def _is_odd_blank(value: Any) -> bool:
-    """JSON's null, no bytes, or a library's own kind of list with nothing in it."""
+    """Whether a value is JSON's null, empty bytes, or an empty list of a library's type."""
     own_kind = isinstance(value, Sized) and not isinstance(value, str | list | dict)
     return value is JSON_NULL or (own_kind and len(value) == 0)

@@ -1,4 +1,4 @@
-"""Every column of every model that can point at a given model's rows."""
+"""Finding every column, in any model, that can point at a given model's rows."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class Relation:
     types: tuple[type[Model], ...] = ()
     #: The many-to-many field that this is one end of.
     many_to_many: Any = None
-    #: The second end of a symmetrical many-to-many, which people do not count again.
+    #: The reverse end of a symmetrical many-to-many. Pages do not count it again.
     mirror: bool = False
     #: The link from a subclass's table to its parent's.
     subclass: bool = False
@@ -57,14 +57,14 @@ class Relation:
         return f"{self.name.lower().replace('.', '_')}_count"
 
     def value_for(self, parent: Row) -> Any:
-        """What a child holds to point at this parent, or None if none can."""
+        """Return the value by which a child points at this parent, or None if none can."""
         if self.type_column is None:
             return parent[self.target]
         try:
             value = self.field.to_python(key := parent[self.target])
         except ValidationError:
             return None
-        # An integer column holds neither a key beyond its range nor "007", which is not "7".
+        # An integer column cannot hold a key that is out of range, or the text key "007".
         if type(value) is int and (value not in self._integers or str(value) != str(key)):
             return None
         return value
@@ -75,7 +75,7 @@ class Relation:
         return range(least, most + 1)
 
     def value_in(self, child: Row) -> Any:
-        """The child's pointer, or None if it points at another kind of thing."""
+        """Return the child's link value, or None if its generic key names another model."""
         if self.type_column and child[self.type_column] not in self.type_ids():
             return None
         return child[self.column]
@@ -94,7 +94,7 @@ class Relation:
 
 @cache
 def relations_of(table: Table) -> list[Relation]:
-    """Hidden, inherited and generic ones too, and those that point at a proxy."""
+    """Return all relations to the table, including hidden, inherited, generic and proxy ones."""
     lineage = [part.concrete for part in table.lineage]
     found: list[Relation] = []
     for model in apps.get_models(include_auto_created=True):

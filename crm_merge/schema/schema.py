@@ -1,4 +1,4 @@
-"""All that `register()` was told about a model, joined to what Django knows."""
+"""A registered model: the options given to `register()`, and what Django knows of it."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -56,12 +56,12 @@ class Schema:
 
     @cached_property
     def own_relations(self) -> list[Relation]:
-        """The links from one record of this model to another, held on the records themselves."""
+        """The model's foreign keys to itself, such as `reports_to`."""
         return [r for r in self.relations if r.table in self.table.lineage and not self.stays(r)]
 
     @cached_property
     def collision_names(self) -> frozenset[str]:
-        """All that a collision policy can name: relations at any depth, and one-to-one fields."""
+        """The names that a collision policy can use: relations at any depth, and one-to-ones."""
         names = {f.name for f in self.table.fields.values() if f.one_to_one}
         waiting, seen = [self.table], {self.table}
         while waiting:
@@ -102,14 +102,14 @@ class Schema:
         return self.custom_fields[0] if self.custom_fields else None
 
     def computed_kind(self, name: str) -> str:
-        """An expression knows its type; a function's is found out when it is used."""
+        """Return a computed column's type. That of a function is unknown, so it is "any"."""
         if callable(source := self.computed[name]):
             return "any"
         query = self.table.query().annotate(_value=source).query
         return kind_of(query.annotations["_value"].output_field)
 
     def layout(self) -> Layout:
-        """The model's columns as they are now. Asks the host for its custom fields."""
+        """Return the model's current columns. This calls the host's `custom_fields` function."""
         described = self.custom_fields[1]() if self.custom_fields else ()
         return self.fixed_layout.with_custom(described)
 

@@ -47,14 +47,14 @@ def is_automatic_time(field: Field) -> bool:
 
 
 def stored_as(field: Field) -> Field:
-    """The field that gives this one its type, behind any foreign key or generated column."""
+    """Return the field that sets this one's type, following foreign keys and generated columns."""
     while isinstance(field, models.ForeignKey):
         field = field.target_field
     return field.output_field if isinstance(field, models.GeneratedField) else field  # type: ignore[return-value]
 
 
 def copied(row: Row) -> Row:
-    """A row for the host's code, which may change a list or a dict in place."""
+    """Copy a row before the host's code gets it, since that may change a list in place."""
     return {name: deepcopy(v) if isinstance(v, list | dict) else v for name, v in row.items()}
 
 
@@ -107,14 +107,14 @@ class Table:
         return self.model.from_db(DEFAULT_DB_ALIAS, list(self.fields), values)
 
     def key(self, pk: Any) -> str:
-        """The text by which our tables name a row."""
+        """Convert a primary key to the text that our own tables store."""
         return json.dumps([str(part) for part in pk]) if self.composite else str(pk)
 
     def keys(self, pks: Iterable[Any]) -> list[str]:
         return [self.key(pk) for pk in pks]
 
     def pk(self, value: Any) -> Any:
-        """The primary key that an instance, a text key or a key stands for.
+        """Convert an instance, a text key or a key to a primary key.
 
         Raises ValidationError if it cannot be one.
         """
@@ -129,7 +129,7 @@ class Table:
         return tuple(f.to_python(part) for f, part in zip(self.pk_fields, parts, strict=True))
 
     def identities(self, row: Row) -> list[tuple[str, Any]]:
-        """Names for the row that are unique across models, one for each of its tables."""
+        """Return (model label, primary key) for each of the row's tables."""
         return [(part.label, part.pk_of(row)) for part in self.lineage]
 
 

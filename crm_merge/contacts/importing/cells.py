@@ -78,7 +78,7 @@ def read_integer(text: str, mark: str) -> int:
 
 
 def read_float(text: str, style: str) -> float:
-    """A coordinate. It has no thousands, so either mark is a decimal mark."""
+    """Read a coordinate. It is below 1,000, so a comma or a point is its decimal mark."""
     try:
         return float(read_decimal(text.lstrip("'"), "," if "," in text else "."))
     except ValueError:
@@ -93,7 +93,7 @@ def read_date(text: str, order: str) -> date:
 
 
 def read_datetime(text: str, order: str) -> datetime:
-    """A time with no offset is taken to be in the current time zone."""
+    """Read a date and time. One with no offset is in the current time zone."""
     moment = _read_moment(text, order)
     if not 1 < moment.year < 9999:
         raise ValueError("is outside the years 2 to 9998.")
@@ -103,7 +103,7 @@ def read_datetime(text: str, order: str) -> datetime:
 
 
 def read_list(text: str, style: str) -> list[Any]:
-    """A JSON array of texts, as exports write it, or else values separated by `|`."""
+    """Read a JSON array of texts, as exports write it, or else values separated by `|`."""
     with suppress(ValueError, RecursionError):
         values = json.loads(text) if text.startswith("[") else None
         if isinstance(values, list) and all(map(_is_storable_text, values)):

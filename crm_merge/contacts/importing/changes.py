@@ -24,7 +24,10 @@ _TIMES = ("created_at", "updated_at")
 
 
 def changed_names(before: Mapping[str, Any], now: Mapping[str, Any], names: set[str]) -> set[str]:
-    """An empty cell and the field's default are the same, so neither undoes an opt-out."""
+    """Return the fields whose cells changed between two imports of a row.
+
+    An empty cell counts as the field's default, so that it cannot lift an opt-out.
+    """
 
     def value(values: Mapping[str, Any], name: str) -> Any:
         return values.get(name, {"is_active": True}.get(name, False if name in OPT_OUTS else None))
@@ -54,12 +57,12 @@ class Changes:
         self._merged = set(reads.where_in(merges, "living_key", list(map(str, contact_ids))))
 
     def apply(self, contact_id: int, values: Mapping[str, Any], names: set[str]) -> bool:
-        """The contact's own row changed. Returns whether the contact did."""
+        """Apply changes in the contact's own row. Returns whether the contact changed."""
         contact, changed = self.contacts[contact_id], False
         for name in names - _NOT_COPIED:
             value = values.get(name)
             lifts = self._refuses(name, _get(contact, name)) and not self._refuses(name, value)
-            # One record's consent does not answer for the others that were merged into it.
+            # One record's consent cannot lift the refusal of another that was merged into it.
             if lifts and str(contact_id) in self._merged:
                 self.kept_opt_outs.append(contact_id)
             elif value is not None or name not in _TIMES:
@@ -67,7 +70,7 @@ class Changes:
         return changed
 
     def fill(self, contact_id: int, values: Mapping[str, Any], names: set[str]) -> bool:
-        """A merged-away row changed: it can fill a gap or set an opt-out."""
+        """Apply changes in a merged-away row, which can only fill gaps or set an opt-out."""
         contact, changed = self.contacts[contact_id], False
         names = {name for name in names - _NOT_COPIED if self._is_real(name, values.get(name))}
         names -= self._own

@@ -59,7 +59,7 @@ class FileColumn:
         return self.custom is not None and self.custom.pk is None
 
     def read(self, text: str) -> Any:
-        """The value of a filled cell, or None. Raises ValueError with the cause."""
+        """Return the value of a filled cell, or None. Raises ValueError with the cause."""
         if self.type != "text" and text.lower() in NO_VALUE:
             return None
         if self.name in ("external_id", "set_id") and _ROUNDED.fullmatch(text):
@@ -78,7 +78,11 @@ class FileColumn:
         return value
 
     def _fixes_century(self, value: date) -> bool:
-        """A contact's own dates are past, but a small child could as well be a centenarian."""
+        """Whether a two-digit year can have only one meaning in this column.
+
+        A contact's own dates are in the past, but a birthdate could be a child's or a
+        centenarian's.
+        """
         if self.name == "birthdate":
             return value.year <= date.today().year - 10
         return self.role is ColumnUse.FIELD

@@ -44,11 +44,14 @@ class ConsentColumn:
 
 
 def consent_column(header: str, *, is_flag: bool = False) -> ConsentColumn | None:
-    """`is_flag` says that all its cells are yes or no. Then "Newsletter" is an opt-in too."""
+    """Return what a column says about consent, or None.
+
+    `is_flag` says that all its cells are yes or no. Then "Newsletter" is an opt-in too.
+    """
     plainly = consent_in(header)
     if not (role := consent_in(header, is_flag=True) if is_flag else plainly):
         return None
-    # To go without a newsletter is not to refuse every email.
+    # Declining a newsletter does not opt a person out of all email.
     is_loose = role.sense == "opt_in" and role != plainly
     sets = _channels(consent_words(header)) if role.about_contact and not is_loose else ()
     return ConsentColumn(role, sets, is_topic=bool(header.partition(":")[2]))

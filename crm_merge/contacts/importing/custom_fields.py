@@ -9,7 +9,7 @@ from crm_merge.contacts.models import CustomField, reserved_names
 
 
 class CustomFields:
-    """The custom fields that there are, and those that a file would add, which are not saved."""
+    """The existing custom fields, and the unsaved ones that a file would add."""
 
     def __init__(self) -> None:
         fields = list(CustomField.objects.all())
@@ -31,7 +31,7 @@ class CustomFields:
         return [field for field in found if field]
 
     def for_column(self, label: str) -> CustomField:
-        """A field that no other column of this file has. A new one has no type yet."""
+        """Return a custom field that no other column uses. A new one has no type yet."""
         found = next((f for f in self.known(label) if f.name not in self._claimed), None)
         return self.claim(found or self._new(label, ""))
 
@@ -40,7 +40,7 @@ class CustomFields:
         return field
 
     def extra(self, label: str, type_: str = "text") -> CustomField:
-        """A field for what has no column of its own. It is saved only if a row uses it."""
+        """Return a field for a value without a column. It is saved only if a row uses it."""
         if label not in self._extras:
             found = self._by_label.get(label[:255].casefold())
             is_free = found and found.type == type_ and found.name not in self._claimed
@@ -60,7 +60,7 @@ class CustomFields:
 
 
 def _joined(name: str) -> str:
-    """`AccountId` is `Account ID`, but `Q1 1` is not `Q11`."""
+    """Remove underscores beside letters: `account_id` is `accountid`, but `q1_1` stays."""
     return re.sub(r"(?<=[a-z])_+|_+(?=[a-z])", "", name)
 
 

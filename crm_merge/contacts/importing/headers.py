@@ -130,7 +130,7 @@ class Candidate:
 
 
 def candidates(headers: Sequence[str], product: str) -> list[Candidate]:
-    """Each header's likely meaning, the surest first."""
+    """Return each header's likely field, the most certain first."""
     words = list(map(plain, headers))
     found = list(_own_address(headers))
     for index, word in enumerate(words):
@@ -172,7 +172,7 @@ def _addresses(headers: Sequence[str]) -> dict[str, dict[int, str]]:
 
 
 def _own_address(headers: Sequence[str]) -> Iterator[Candidate]:
-    """One address gives all the parts, so that two are never mixed."""
+    """Choose which of the file's addresses fills the contact's own, so none are mixed."""
     found = _addresses(headers)
 
     def merit(prefix: str) -> int:

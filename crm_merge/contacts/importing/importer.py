@@ -1,4 +1,4 @@
-"""A file in, contacts and duplicate sets out, in one transaction."""
+"""Importing a file: it creates contacts and duplicate sets, in one transaction."""
 
 import hashlib
 import logging
@@ -55,7 +55,7 @@ def read_table(data: bytes, options: Options, most_rows: int | None = None) -> F
 
 
 class FileImport:
-    """A file whose columns are settled. Making one reads every row and stores nothing."""
+    """A file whose columns and types are known. Creating one reads every row but stores none."""
 
     def __init__(self, name: str, data: bytes, options: Options) -> None:
         self.options, self.problems = options, Problems(options.on_error)
@@ -79,7 +79,7 @@ class FileImport:
         self.total = survey.total
 
     def _source(self) -> str:
-        """The given name; else an earlier import's; else the product's; else the file's."""
+        """Choose the source's name: the given one, an earlier import's, the CRM's or the file's."""
         if len(self.options.source) > MAX_SOURCE:
             raise ImportRefused(f"A source's name can have at most {MAX_SOURCE} characters.")
         earlier = ImportedFile.objects.filter(digest=self.file.digest).order_by("pk")
@@ -139,7 +139,10 @@ class FileImport:
         return [[c.header, name(c)] for c in columns if c.header or c.role is not ColumnUse.SKIP]
 
     def _check_same_people(self, store: Store) -> None:
-        """Two systems can use the same ids, and their files the same name."""
+        """Refuse a file whose ids belong to other people here.
+
+        Two systems can use the same ids, and their files can have the same name.
+        """
         if not self.options.source and 2 * len(store.strangers) > self.summary.known:
             raise ImportRefused(
                 f"Most of the ids that the source {quoted(self.summary.source)} already has are "

@@ -20,7 +20,7 @@ class LastSeen:
     """What one file shows about its source's records. The caller holds the transaction."""
 
     def __init__(self, file: ImportedFile) -> None:
-        # The same content again is no news, however much later it is imported.
+        # Importing the same content again does not make it a newer file.
         same = ImportedFile.objects.filter(digest=file.digest, source=file.source)
         self._file = same.order_by("pk").first() or file
         self._dates = dict(ImportedFile.objects.values_list("pk", "as_of"))
@@ -58,7 +58,7 @@ class LastSeen:
         sql.update(table, fields, table.pk_fields, edited)
 
     def _status(self, row: ImportedRow, record: Record) -> str:
-        """Files come in any order, so a deleted record is live again only after a later edit."""
+        """Return a row's status. A deleted record is live again only if it was edited later."""
         status = str(record.state.status)
         if row.status == Status.LIVE:
             return status

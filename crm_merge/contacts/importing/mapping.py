@@ -151,7 +151,7 @@ class ColumnMap:
             column.consent = ConsentColumn(_CONSENTS[column.target], OPT_OUTS[:1])
 
     def _leave_topics_aside(self) -> None:
-        """Leaving one newsletter is not leaving them all, if another column says who has."""
+        """Keep single subscriptions from setting the opt-out, if another column sets it."""
         if any(column.name == "email_opt_out" for column in self.columns):
             for column in self.columns:
                 if (consent := column.consent or column.consent_as_flag) and consent.is_topic:

@@ -70,7 +70,7 @@ class Reader:
         self._mobiles = self._labelled_phones()
 
     def names(self) -> set[str]:
-        """The fields that this file speaks of: where it has no value for one, there is none."""
+        """The fields that this file has columns for. An empty cell there means no value."""
         names: set[str] = set()
         for column in self.columns:
             if column.role in (ColumnUse.FIELD, ColumnUse.CUSTOM):
@@ -197,7 +197,10 @@ class Reader:
                     record.fields |= dict.fromkeys(OPT_OUTS, True)
 
     def _back_up(self, column: FileColumn, cells: list[tuple[Record, str]]) -> None:
-        """Matching reads only the contact's own fields, so they must not stay empty needlessly."""
+        """Fill an empty contact field from its second-best column.
+
+        Matching reads only the contact's own fields, so they should not stay empty.
+        """
         free = _EMAILS if column.backs in _EMAILS else (column.backs,)
         for record, text in cells:
             if column.backs != FULL_NAME:
@@ -216,7 +219,7 @@ class Reader:
                 fields[name] = value
 
     def _labelled_phones(self) -> list[tuple[int, int]]:
-        """Google says in one column what kind of phone the next one holds."""
+        """Read Google's phone columns, where one column labels the number in the next."""
         places = {word: index for index, word in enumerate(self._words)}
         return [
             (places[label], column.index)
@@ -264,7 +267,7 @@ class Reader:
         return True
 
     def _key_from(self, cells: list[str]) -> str:
-        """Identical rows with no id are separate contacts, so each repeat gets a key of its own."""
+        """Make a key for a row without an id. Identical rows each get a key of their own."""
         pairs = zip(self._words, cells, self.layout.columns, strict=True)
         content = sorted(
             (w, text) for w, text, c in pairs if text and c.role is not ColumnUse.SET_ID

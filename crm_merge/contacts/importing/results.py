@@ -1,4 +1,4 @@
-"""What an import is asked to do, and how it ends."""
+"""An import's options, its summary and its errors."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ STOP, SKIP, KEEP = ON_ERROR = ("stop", "skip", "keep")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Options:
-    """What a file cannot say about itself. Each is worked out from the file when left empty."""
+    """The options of an import. Each one that is left empty is worked out from the file."""
 
     source: str = ""
     set_column: str = ""
@@ -23,7 +23,7 @@ class Options:
     date_order: str = ""
     decimal_mark: str = ""
     on_error: str = ""
-    #: Targets by header, for the columns that are not to go where they would by themselves.
+    #: The field for each header that should not be mapped automatically.
     mapping: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -67,7 +67,7 @@ class ImportRefused(Exception):
 
 
 class Problems:
-    """Collects a file's bad rows. Where they stop the import, it gives up after a long list."""
+    """Collects a file's bad rows. If they stop the import, only the first ones are listed."""
 
     def __init__(self, on_error: str = "") -> None:
         self.on_error = on_error or STOP
@@ -95,7 +95,7 @@ class Problems:
 
 
 def quoted(text: str) -> str:
-    """A cell as messages show it: short, and with no control character for a terminal to obey."""
+    """Quote a cell for a message: shortened, and without control characters."""
     return repr(text if len(text) <= 60 else f"{text[:57]}...")
 
 

@@ -18,7 +18,7 @@ IN_ANOTHER_SET = "A record is already in another set."
 
 
 def make_sets(contact_ids: Mapping[str, list[int]], summary: ImportSummary) -> None:
-    """Make a certain set of each group, but never against a person's decision or another set."""
+    """Create a certain set for each group, unless a dismissal or another set is in the way."""
     schema = get_schema(Contact)
     groups = {name: list(set(pks)) for name, pks in contact_ids.items() if len(set(pks)) > 1}
     if not groups:

@@ -37,7 +37,7 @@ _OTHER_VALUE = object()
 
 
 class Store:
-    """One file's way into the database. The caller holds the transaction."""
+    """Writes one file's records to the database. The caller holds the transaction."""
 
     def __init__(
         self, file: ImportedFile, layout: ColumnMap, names: set[str], summary: ImportSummary
@@ -99,7 +99,7 @@ class Store:
             sql.update(table, [table.fields["reports_to_id"]], table.pk_fields, links)
 
     def _is_someone(self, record: Record) -> bool:
-        """Products export the empty shells of visitors and deleted people."""
+        """Whether a row describes a person. CRMs also export blank rows for deleted people."""
         is_shell = self.layout.product and self.names & _WHO and _WHO.isdisjoint(record.fields)
         if is_shell and not record.unread:
             self._nameless.append(record.line)
@@ -107,7 +107,7 @@ class Store:
         return True
 
     def _update_known(self, records: Sequence[Record]) -> dict[int, int]:
-        """Apply what has changed. Returns the living contact of each known record, by line."""
+        """Update rows that were imported before. Returns each one's current contact, by line."""
         identities, is_own = [(r.source, r.key) for r in records], self.layout.is_own_export
         rows = known_rows.find_rows(identities, exact=is_own, only=["contact"])
         living = known_rows.find_contacts([i for i in identities if i not in rows], exact=is_own)
