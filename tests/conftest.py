@@ -1,12 +1,12 @@
 """Fixtures for the real parts that tests run on. Each skips, with a reason, when it is absent."""
 
 import io
-import os
 import shutil
 
 import hypothesis
 import pytest
 from django.core.management import call_command
+from django.db import connections
 
 from tests.broker import broker  # noqa: F401
 from tests.services import SHARED, Redis, Unavailable, Worker
@@ -50,17 +50,20 @@ def worker(redis, transactional_db):
         print(process.log)  # pytest shows it if the test failed.
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser():
+    """Chromium. It is closed after each module, so that other tests never see its event loop."""
     names = ("chromium", "chromium-browser", "google-chrome")
     if not (program := next(filter(None, map(shutil.which, names)), None)):
         pytest.skip("Chromium is not installed: there is no chromium on PATH.")
     from playwright.sync_api import sync_playwright
 
-    # Playwright keeps an event loop running, which Django would take for async code.
-    os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"
-    with sync_playwright() as playwright:
+    with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
+        # Playwright keeps an event loop running, which Django would take for async code.
+        patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
         yield playwright.chromium.launch(executable_path=program)
+        # Django opens separate connections while a loop is running.
+        connections.close_all()
 
 
 @pytest.fixture

@@ -1,10 +1,12 @@
-"""The suite's options and markers. A plugin, because `--postgres` must act before Django loads."""
+"""The suite's options, markers and workers. A plugin, because it must act before Django loads."""
 
+import gc
 import os
+import sys
 
 import pytest
 
-from tests.services import SHARED, Postgres, Unavailable
+from tests.services import ROOT, SHARED, Postgres, Unavailable
 
 #: The server that the suite is on, for the tests that restart it.
 POSTGRES = pytest.StashKey[Postgres]()
@@ -26,24 +28,49 @@ MARKER_OF_FIXTURE = {
 }
 
 
-def pytest_addoption(parser):
+def pytest_addoption(parser, pluginmanager):
     parser.addoption("--postgres", action="store_true", help="run on a throw-away PostgreSQL")
     parser.addoption("--no-skips", action="store_true", help="fail tests instead of skipping them")
+    # Our dependencies bring these plugins. No test uses them, and they are slow to import.
+    for name in ("anyio", "platformdirs", "schemathesis"):
+        pluginmanager.set_blocked(name)
+    # Tests start many processes, and each would otherwise compile Django anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
+    # Building queries makes many short-lived objects, so look for garbage less often.
+    gc.set_threshold(50_000, 10, 10)
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config):
+def pytest_load_initial_conftests(early_config, args):
+    """Choose the number of workers, and give each its own data folder and database server."""
+    options = early_config.known_args_namespace
+    os.environ.pop("CRM_MERGE_TEST_DATA", None)
     os.environ.pop("CRM_MERGE_TEST_DATABASE_URL", None)
-    # Tests start many processes, and each would otherwise compile Django anew.
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    if early_config.known_args_namespace.postgres:
-        try:
-            server = Postgres()
-        except Unavailable as error:
-            raise pytest.UsageError(str(error)) from None
+    if "PYTEST_XDIST_WORKER" not in os.environ and (workers := _number_of_workers(options)):
+        args[:0] = [f"--numprocesses={workers}", "--dist=loadgroup", "--no-loadscope-reorder"]
+        if options.postgres:
+            _or_usage_error(Postgres.find_programs)
+    elif options.postgres:
+        server = _or_usage_error(Postgres)
         early_config.add_cleanup(server.close)
         early_config.stash[POSTGRES] = server
         os.environ["CRM_MERGE_TEST_DATABASE_URL"] = server.start().url
+
+
+def _number_of_workers(options):
+    """Use every core for the whole suite, and no workers for a part of it, unless -n is given."""
+    if options.numprocesses is not None:
+        return options.numprocesses
+    is_part = options.file_or_dir or options.keyword or options.lf
+    return 0 if is_part or options.usepdb or options.collectonly else "auto"
+
+
+def _or_usage_error(function):
+    try:
+        return function()
+    except Unavailable as error:
+        raise pytest.UsageError(str(error)) from None
 
 
 def pytest_configure(config):
@@ -51,11 +78,23 @@ def pytest_configure(config):
         config.addinivalue_line("markers", f"{name}: {meaning}")
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    # The quickest tests go last, so that the workers finish together.
+    items.sort(key=lambda item: item.path.is_relative_to(ROOT / "tests" / "merge_rules"))
+    # What has been imported lives to the end, so the garbage collector can pass over it.
+    gc.freeze()
+
+
 def pytest_itemcollected(item):
     for fixture in MARKER_OF_FIXTURE.keys() & item.fixturenames:
         item.add_marker(MARKER_OF_FIXTURE[fixture])
     if item.get_closest_marker("django_db"):
         item.add_marker("database")
+    # Tests that share a fixture of their module go to one worker, so that it is set up once.
+    fixtures = item._fixtureinfo.name2fixturedefs.values()
+    if any(definitions[-1].scope == "module" for definitions in fixtures):
+        item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
 
     on_postgres = item.config.getoption("--postgres")
     if item.get_closest_marker("postgres") and not on_postgres:

@@ -149,7 +149,7 @@ class Postgres(Service):
     stop_signal = signal.SIGINT  # "Fast" shutdown: does not wait for clients to leave.
 
     def __init__(self, *, durable=False):
-        self.programs = self._find_programs()
+        self.programs = self.find_programs()
         super().__init__()
         self.durable = durable
         self.port = free_port()
@@ -163,7 +163,7 @@ class Postgres(Service):
         )
 
     @staticmethod
-    def _find_programs():
+    def find_programs():
         debian = Path("/usr/lib/postgresql").glob("*/bin/initdb")
         newest = max(debian, key=lambda path: float(path.parts[-3]), default=None)
         if not (initdb := newest or shutil.which("initdb")):
