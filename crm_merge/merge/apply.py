@@ -23,8 +23,11 @@ from crm_merge.storage.snapshots import Snapshot, without_custom_secrets
 
 @dataclass(frozen=True, slots=True)
 class Approved:
+    """A plan that has passed every check, who is merging it, and its stored set if it has one."""
+
     plan: Plan
     user: access.User
+    set_id: int | None
 
 
 def apply(
@@ -56,6 +59,7 @@ def apply(
             for approved, changed in zip(batch, changes, strict=True)
         ]
         merge_ids = _write_journal(schema, plans, entries, soft_deleted)
+        _update_sets(schema, batch, merge_ids)
         if files.file_fields(table) or drops:
             files.keep(zip(merge_ids, map(_replaced_files, plans, changes), strict=True))
     return merge_ids
@@ -144,10 +148,16 @@ def _write_journal(
     journal.set_living_keys(
         {merge_id: table.key(plan.survivor) for plan in plans for merge_id in _earlier(plan)}
     )
-    merge_ids = journal.write(schema, entries, flags, now)
-    keys = [[entry["survivor_key"], *own] for entry, own in zip(entries, flags, strict=True)]
-    states.update_after_merges(schema, dict(zip(merge_ids, keys, strict=True)))
-    return merge_ids
+    return journal.write(schema, entries, flags, now)
+
+
+def _update_sets(schema: Schema, batch: Sequence[Approved], merge_ids: Sequence[int]) -> None:
+    """Mark each merge's own set as merged. A merge without one may still overlap live sets."""
+    merges = dict(zip(merge_ids, batch, strict=True))
+    states.mark_merged({a.set_id: pk for pk, a in merges.items() if a.set_id})
+    plans = {pk: a.plan for pk, a in merges.items() if not a.set_id}
+    keys = {pk: schema.table.keys([plan.survivor, *plan.losers]) for pk, plan in plans.items()}
+    states.update_overlapping(schema, keys)
 
 
 def _detach(schema: Schema, plans: Sequence[Plan]) -> dict[Any, Row]:

@@ -1,24 +1,29 @@
 """The one merge path. A batch is one transaction, and a single merge is a batch of one."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from django.db import transaction
-from django.utils.translation import gettext as _
 
 from crm_merge import access, signals
 from crm_merge.errors import MergeRefused
-from crm_merge.merge import apply, auto_merge
+from crm_merge.logs import log_done, who
+from crm_merge.merge import apply, would_merge
 from crm_merge.merge.error_messages import EXPECTED_ERRORS, as_refusal
 from crm_merge.merge.plan import Plan
 from crm_merge.merge.planner import Planner
 from crm_merge.models import DuplicateSet, Merge, Run
 from crm_merge.rules import documents
-from crm_merge.sets import states
+from crm_merge.schema.schema import Schema
+from crm_merge.sets import merge_request, states
 from crm_merge.sets.member_records import MemberRecords
 from crm_merge.sets.merge_request import MergeRequest
+from crm_merge.storage import codec, encryption, journal, snapshots
 from crm_merge.storage.transactions import RowClaims, atomically
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -32,7 +37,7 @@ class MergeItem:
     set_id: int | None = None
     #: Merge only while the set has this lease.
     lease: str | None = None
-    #: For a set that nobody approved: the least confidence that it must still have.
+    #: For a set that nobody approved: the lowest confidence that it must still have.
     confidence: str | None = None
 
 
@@ -41,16 +46,53 @@ Outcome: TypeAlias = int | MergeRefused | None
 Outcomes: TypeAlias = dict[MergeItem, Outcome]
 
 
-def merge_one(planner: Planner, job: MergeItem) -> Outcome:
-    """Unexpected errors reach the caller."""
+def merge_one(schema: Schema, item: MergeItem, rules: Any = None) -> Merge:
+    """Merge one set now, or raise MergeRefused. A repeated request returns the earlier merge."""
+    access.require_visible(schema, item.user, item.request.pks)
+    planner = Planner(schema, documents.choose_rules(schema, rules), user=item.user)
     try:
-        return atomically(lambda: MergeBatch(planner, None).merge([job]))[job]
+        outcome = atomically(lambda: MergeBatch(planner, None).merge([item]))[item]
     except EXPECTED_ERRORS as error:
-        return as_refusal(MergeRefused, error)
+        outcome = as_refusal(MergeRefused, error)
+    if isinstance(outcome, int):
+        what = (outcome, schema.table.label, who(item.user and item.user.pk), len(item.request.pks))
+        log_done(logger, "Merge %d of %s by %s made one record of %d.", *what)
+        return Merge.objects.get(pk=outcome)
+    if (outcome is None or outcome.code == "merged_away") and (same := _same_merge(planner, item)):
+        return same
+    raise outcome or states.already_decided(DuplicateSet.objects.get(pk=item.set_id or 0))
+
+
+def _same_merge(planner: Planner, item: MergeItem) -> Merge | None:
+    """Return the earlier merge that did exactly what the item asks for, if there is one."""
+    schema, request = planner.schema, item.request
+    earlier = journal.not_undone(schema).filter(
+        records__content_type=schema.content_type,
+        records__key__in=schema.table.keys(request.pks[:2]),
+    )
+    for merge in earlier.order_by("-pk"):
+        if {merge.survivor, *merge.losers} != set(request.pks):
+            continue
+        if request.survivor not in (None, merge.survivor):
+            return None
+        if item.fingerprint:
+            return merge if item.fingerprint == merge.fingerprint else None
+        overrides, _ = merge_request.typed_overrides(schema, planner.layout, request.overrides)
+        asked = merge_request.choices_as_json(schema, request, overrides)
+        chosen = encryption.decrypt_choices(schema.table, snapshots.choices_in(merge.snapshot))
+        same = all(
+            codec.canonical(asked[part]) == codec.canonical(chosen.get(part))
+            for part in asked.keys() - {"survivor"}
+        )
+        return merge if same else None
+    return None
 
 
 class MergeBatch:
-    """One attempt, inside a transaction. Jobs that get no outcome must wait for the next."""
+    """One attempt to merge some sets, inside a transaction.
+
+    An item that shares a row with an earlier one gets no outcome, and waits for the next attempt.
+    """
 
     def __init__(self, planner: Planner, run: Run | None) -> None:
         self.planner = planner
@@ -58,82 +100,75 @@ class MergeBatch:
         self.run = run
         self.outcomes: Outcomes = {}
 
-    def merge(self, jobs: Sequence[MergeItem]) -> Outcomes:
+    def merge(self, items: Sequence[MergeItem]) -> Outcomes:
         claims = RowClaims()
-        jobs = [job for job in jobs if claims.free(job.request.pks)]
-        pks = [pk for job in jobs for pk in job.request.pks]
-        # Always records first and sets second, so that two merges cannot deadlock.
+        items = [item for item in items if claims.free(item.request.pks)]
+        pks = [pk for item in items for pk in item.request.pks]
+        # Always lock records first and sets second, so that two merges cannot deadlock.
         members = MemberRecords(self.schema, pks, user=self.planner.user, lock=True)
-        sets = states.lock_many(job.set_id for job in jobs if job.set_id)
+        sets = states.lock_many(item.set_id for item in items if item.set_id)
         with signals._merging():
-            plans = self._plan(self._still_wanted(jobs, sets), members)
-            self._check_unattended(plans, sets)
-            self._ask_receivers(plans)
-            if ready := {job: plan for job, plan in plans.items() if job not in self.outcomes}:
+            plans = self._plan(self._still_wanted(items, sets), members)
+            self._check(plans, sets)
+            self._send_pre_merge(plans)
+            if ready := {item: plan for item, plan in plans.items() if item not in self.outcomes}:
                 self._apply(ready)
         return self.outcomes
 
     def _still_wanted(
-        self, jobs: Sequence[MergeItem], sets: dict[int, DuplicateSet]
+        self, items: Sequence[MergeItem], sets: dict[int, DuplicateSet]
     ) -> list[MergeItem]:
         keys = states.member_keys(sets)
-        for job in jobs:
-            if job.set_id is None:
+        for item in items:
+            if item.set_id is None:
                 continue
-            current = sets.get(job.set_id)
-            if current is None or not current.is_live or job.lease not in (None, current.lease):
-                self.outcomes[job] = None
-            elif keys[job.set_id] != set(self.schema.table.keys(job.request.pks)):
-                sentence = _("The set's records have changed. Review it again.")
-                self.outcomes[job] = MergeRefused(sentence, code="stale")
-        return [job for job in jobs if job not in self.outcomes]
+            current = sets.get(item.set_id)
+            if current is None or not current.is_live or item.lease not in (None, current.lease):
+                self.outcomes[item] = None
+            elif keys[item.set_id] != set(self.schema.table.keys(item.request.pks)):
+                self.outcomes[item] = states.members_changed()
+        return [item for item in items if item not in self.outcomes]
 
-    def _plan(self, jobs: Sequence[MergeItem], members: MemberRecords) -> dict[MergeItem, Plan]:
-        claims, plans, requests = RowClaims(), {}, [job.request for job in jobs]
-        planned = self.planner.plan(requests, members, [job.user for job in jobs])
-        for job, plan in zip(jobs, planned, strict=True):
+    def _plan(self, items: Sequence[MergeItem], members: MemberRecords) -> dict[MergeItem, Plan]:
+        claims, plans, requests = RowClaims(), {}, [item.request for item in items]
+        planned = self.planner.plan(requests, members, [item.user for item in items])
+        for item, plan in zip(items, planned, strict=True):
             if isinstance(plan, MergeRefused):
-                self.outcomes[job] = plan
-                continue
-            if not claims.free(plan.related.members | plan.related.touched, plan.consulted):
-                continue
-            if refusal := plan.refusal(job.fingerprint):
-                self.outcomes[job] = refusal
-            else:
-                plans[job] = plan
+                self.outcomes[item] = plan
+            elif claims.free(plan.related.members | plan.related.touched, plan.consulted):
+                plans[item] = plan
         return plans
 
-    def _check_unattended(
-        self, plans: dict[MergeItem, Plan], sets: dict[int, DuplicateSet]
-    ) -> None:
-        for lowest in {job.confidence for job in plans if job.confidence}:
-            jobs = [job for job in plans if job.confidence == lowest]
-            pairs = [(sets[job.set_id], plans[job]) for job in jobs if job.set_id]
-            found = auto_merge.reasons_to_hold(self.schema, pairs, lowest)
-            self.outcomes |= {job: why for job, why in zip(jobs, found, strict=True) if why}
+    def _check(self, plans: dict[MergeItem, Plan], sets: dict[int, DuplicateSet]) -> None:
+        planned = [
+            would_merge.PlannedSet(plan, i.fingerprint, sets.get(i.set_id or 0), i.confidence)
+            for i, plan in plans.items()
+        ]
+        refusals = would_merge.refusals_for(self.schema, planned)
+        self.outcomes |= {item: why for item, why in zip(plans, refusals, strict=True) if why}
 
-    def _ask_receivers(self, plans: dict[MergeItem, Plan]) -> None:
+    def _send_pre_merge(self, plans: dict[MergeItem, Plan]) -> None:
         if not signals.pre_merge.has_listeners(self.schema.model):
             return
-        for job, plan in plans.items():
+        for item, plan in plans.items():
             try:
-                if job not in self.outcomes:
+                if item not in self.outcomes:
                     with transaction.atomic():
-                        signals.pre_merge.send(self.schema.model, plan=plan, user=job.user)
+                        signals.pre_merge.send(self.schema.model, plan=plan, user=item.user)
             except MergeRefused as refusal:
-                self.outcomes[job] = refusal
+                self.outcomes[item] = refusal
 
     def _apply(self, plans: dict[MergeItem, Plan]) -> None:
         merge_ids = apply.apply(
             self.schema,
-            [apply.Approved(plan, job.user) for job, plan in plans.items()],
+            [apply.Approved(plan, item.user, item.set_id) for item, plan in plans.items()],
             version_id=documents.save_version(self.planner.version).pk,
             run_id=self.run.pk if self.run else None,
         )
         self.outcomes |= dict(zip(plans, merge_ids, strict=True))
         if signals.post_merge.has_listeners(self.schema.model):
             merges = Merge.objects.in_bulk(merge_ids)
-            for (job, plan), merge_id in zip(plans.items(), merge_ids, strict=True):
+            for (item, plan), merge_id in zip(plans.items(), merge_ids, strict=True):
                 signals.post_merge.send(
-                    self.schema.model, plan=plan, merge=merges[merge_id], user=job.user
+                    self.schema.model, plan=plan, merge=merges[merge_id], user=item.user
                 )

@@ -15,7 +15,7 @@ from crm_merge.merge.plan import Plan
 from crm_merge.merge.related_rows import RelatedPlan, RelatedRowPlanner, RowGroup
 from crm_merge.merge.self_links import LinkChains
 from crm_merge.models import RuleVersion
-from crm_merge.rules.documents import CompiledRules
+from crm_merge.rules.documents import CompiledRules, choose_rules
 from crm_merge.schema.layout import Layout
 from crm_merge.schema.relations import KEEP_LATEST
 from crm_merge.schema.schema import Schema
@@ -44,13 +44,6 @@ class Planner:
             for column in columns
             if isinstance(column.field, models.OneToOneField) and not column.read_only
         ]
-
-    def plan_one(self, request: MergeRequest) -> Plan:
-        """Raises MergeRefused if the records cannot be a set at all."""
-        (plan,) = self.plan([request])
-        if isinstance(plan, MergeRefused):
-            raise plan
-        return plan
 
     def plan(
         self,
@@ -191,6 +184,15 @@ class Planner:
                 sentence = _("The records each have their own %s. Choose which to keep.")
                 problems.append(Problem("collision", name, sentence % column.label))
         return picks
+
+
+def plan_one(schema: Schema, request: MergeRequest, rules: Any, user: access.User) -> Plan:
+    """Plan one merge without locking. Raises MergeRefused if the records cannot be a set at all."""
+    access.require_visible(schema, user, request.pks)
+    (plan,) = Planner(schema, choose_rules(schema, rules), user=user).plan([request])
+    if isinstance(plan, MergeRefused):
+        raise plan
+    return plan
 
 
 def _latest_first(layout: Layout, records: dict[Any, Row], pks: list[Any]) -> list[Any]:

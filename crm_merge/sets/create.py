@@ -12,7 +12,6 @@ from crm_merge.schema.schema import Schema
 from crm_merge.sets import states
 from crm_merge.sets.member_records import MemberRecords
 from crm_merge.sets.merge_request import make_request
-from crm_merge.sets.states import State
 from crm_merge.storage import sql
 from crm_merge.storage.transactions import atomically
 
@@ -25,9 +24,10 @@ def create_sets(
     confidence: str,
     take_members: bool = True,
 ) -> list[int | MergeRefused]:
-    """For each group of keys, its set's id or why it has none. The caller checks permissions.
+    """Create a set for each group of keys, and return its id or why it was refused.
 
-    A record leaves the open or held set that it was in, unless `take_members` is off.
+    A record leaves the open or held set that it was in, unless `take_members` is off. The
+    caller checks permissions.
     """
     outcomes: list[int | MergeRefused] = []
     for batch in sql.chunks(groups, setting("BATCH_SIZE")):
@@ -50,21 +50,25 @@ def _create(
         schema, [pk for pks in wanted.values() for pk in pks], user=None, lock=True
     )
     live = states.live_sets(schema, table.keys(members.rows))
-    existing, existing_keys = (
-        states.lock_many(set(live.values())),
-        states.member_keys(live.values()),
-    )
+    existing = states.lock_many(set(live.values()))
+    # A set may have been decided while we waited for its lock.
+    live = {key: set_id for key, set_id in live.items() if existing[set_id].is_live}
+    existing_keys = states.member_keys(live.values())
     new: dict[int, DuplicateSet] = {}
     taken: set[str] = set()
     for at, pks in wanted.items():
         keys = set(table.keys(pks))
-        met = [existing[set_id] for set_id in {live[key] for key in keys & live.keys()}]
-        if unfit := members.refusal(pks):
-            outcomes[at] = unfit
-        elif len(met) == 1 and existing_keys[met[0].pk] == keys and taken.isdisjoint(keys):
-            outcomes[at] = met[0].pk
+        overlapping = [existing[set_id] for set_id in {live[key] for key in keys & live.keys()}]
+        if unusable := members.refusal(pks):
+            outcomes[at] = unusable
+        elif (
+            len(overlapping) == 1
+            and existing_keys[overlapping[0].pk] == keys
+            and taken.isdisjoint(keys)
+        ):
+            outcomes[at] = overlapping[0].pk
             taken |= keys
-        elif keys & taken or any(not take or s.state in (State.QUEUED, State.MERGING) for s in met):
+        elif keys & taken or any(not take or s.state in states.IN_RUN for s in overlapping):
             sentence = _("One of these records is already in a set that is about to be merged.")
             outcomes[at] = MergeRefused(sentence, code="busy")
         else:

@@ -1,4 +1,4 @@
-"""Which records people have told apart, followed through later merges."""
+"""Records that people have marked as not duplicates. A mark follows them through later merges."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,10 +11,10 @@ from crm_merge.schema.tables import table_of
 from crm_merge.storage import journal, reads, sql
 
 
-def record(schema: Schema, kind: str, verdicts: Iterable[Sequence[Sequence[Any]]]) -> None:
-    """Store verdicts. Each is a list of sides, and each side a list of primary keys."""
+def record(schema: Schema, kind: str, decisions: Iterable[Sequence[Sequence[Any]]]) -> None:
+    """Store decisions. Each is a list of sides, and each side a list of primary keys."""
     rows = []
-    for sides in verdicts:
+    for sides in decisions:
         start = (schema.content_type.pk, kind, uuid4().hex)
         for side, pks in enumerate(sides):
             rows += [(*start, side, key) for key in schema.table.keys(pks)]
@@ -23,28 +23,42 @@ def record(schema: Schema, kind: str, verdicts: Iterable[Sequence[Sequence[Any]]
     sql.insert(table, [table.fields[name] for name in names], rows)
 
 
+def forget(schema: Schema, keys: Iterable[str]) -> None:
+    """Remove the dismissals that are about exactly these records."""
+    marks = Separation.objects.filter(
+        content_type=schema.content_type, kind=Separation.Kind.DISMISSED
+    )
+    theirs = reads.where_in(marks.values_list("verdict", flat=True), "key", keys)
+    about: dict[str, set[str]] = defaultdict(set)
+    for decision, key in reads.where_in(
+        marks.values_list("verdict", "key"), "verdict", set(theirs)
+    ):
+        about[decision].add(key)
+    marks.filter(verdict__in=[v for v, named in about.items() if named == set(keys)]).delete()
+
+
 def marked_not_duplicates(schema: Schema, groups: Sequence[Sequence[Any]]) -> list[str | None]:
-    """For each group of living records: the kind of a verdict that separates two of them."""
+    """For each group of records, return the kind of a decision that separates two of them."""
     table = schema.table
     separations = Separation.objects.filter(content_type=schema.content_type)
     if not separations.exists():
         return [None] * len(groups)
-    living = {key: key for pks in groups for key in table.keys(pks)}
+    current = {key: key for pks in groups for key in table.keys(pks)}
     former = journal.merged_away(schema).values_list("key", "merge__living_key")
-    living = dict(reads.where_in(former, "merge__living_key", living)) | living
+    current = dict(reads.where_in(former, "merge__living_key", current)) | current
     marks: dict[str, list[tuple[str, str, int]]] = defaultdict(list)
     query = separations.values_list("key", "kind", "verdict", "side")
-    for key, kind, verdict, side in reads.where_in(query, "key", living):
-        marks[living[key]].append((kind, verdict, side))
+    for key, kind, decision, side in reads.where_in(query, "key", current):
+        marks[current[key]].append((kind, decision, side))
     return [_separating(table.keys(pks), marks) for pks in groups]
 
 
 def _separating(keys: Sequence[str], marks: dict[str, list[tuple[str, str, int]]]) -> str | None:
     seen: dict[tuple[str, str], set[tuple[str, int]]] = defaultdict(set)
     for key in keys:
-        for kind, verdict, side in marks.get(key, ()):
-            seen[kind, verdict].add((key, side))
-    # One record on two sides was merged by a person since, which separates nothing.
+        for kind, decision, side in marks.get(key, ()):
+            seen[kind, decision].add((key, side))
+    # A record that is on two sides was merged by a person afterwards, so it separates nothing.
     kinds = [
         kind
         for (kind, _), places in seen.items()

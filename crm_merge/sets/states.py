@@ -1,4 +1,4 @@
-"""The changes of state that all actions on sets share. Call these inside a transaction."""
+"""A set's state, and the changes of state that are allowed. Call these inside a transaction."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -19,20 +19,54 @@ from crm_merge.storage import reads, sql
 
 State = DuplicateSet.State
 
+_ENDS = {State.MERGED, State.DISMISSED, State.CLOSED}
+
+#: For each state, the states that a set can move to. `change()` allows no other move.
+ALLOWED_MOVES: dict[str, set[State]] = {
+    State.OPEN: {State.OPEN, State.QUEUED, State.HELD, *_ENDS},
+    State.HELD: {State.OPEN, State.QUEUED, State.HELD, *_ENDS},
+    State.QUEUED: {State.OPEN, State.QUEUED, State.MERGING, State.HELD, *_ENDS},
+    State.MERGING: {State.OPEN, State.QUEUED, State.HELD, *_ENDS},
+    State.MERGED: {State.UNDONE},
+    State.UNDONE: {State.OPEN},
+    State.DISMISSED: {State.OPEN},
+    State.CLOSED: set(),
+}
+#: The states of a set that is waiting for a run's worker.
+IN_RUN = (State.QUEUED, State.MERGING)
+
 NO_LEASE: dict[str, Any] = {"lease": "", "lease_until": None}
 NO_HOLD: dict[str, Any] = {"problems": [], "checked_at": None}
 NO_APPROVAL: dict[str, Any] = {"choices": "", "fingerprint": "", "outline": ""}
 
 
+class InvalidStateChange(RuntimeError):
+    """Code asked for a move that is not in `ALLOWED_MOVES`, usually without locking the set."""
+
+
 def change(set_ids: Iterable[int], state: str, **values: Any) -> None:
-    """Put sets in a state, leaving behind what belonged to the one before."""
-    values = NO_LEASE | NO_HOLD | {"state": state, "changed_at": timezone.now()} | values
+    """Move locked sets to a state, and clear their lease and the reasons for any hold.
+
+    The UPDATE itself skips a set that may not make the move, so the check costs no query.
+    """
+    now, live = timezone.now(), state in DuplicateSet.LIVE
+    cleared = NO_LEASE | NO_HOLD | ({} if live else NO_APPROVAL)
+    values = cleared | {"state": state, "changed_at": now} | values
+    forbidden = [old for old, allowed in ALLOWED_MOVES.items() if state not in allowed]
     for chunk in sql.chunks(list(set_ids)):
-        if state in DuplicateSet.LIVE:
-            DuplicateSet.objects.filter(pk__in=chunk).update(**values)
-        else:
-            DuplicateSet.objects.filter(pk__in=chunk).update(**NO_APPROVAL | values)
+        sets = DuplicateSet.objects.filter(pk__in=chunk)
+        moved = sets.exclude(state__in=forbidden).update(**values)
+        if moved < len(chunk) and (stuck := sets.exclude(state=state, changed_at=now).first()):
+            raise InvalidStateChange(f"Set {stuck.pk} cannot go from {stuck.state} to {state}.")
+        if not live:
             Member.objects.filter(duplicate_set__in=chunk).update(live=False)
+
+
+def mark_merged(merge_ids: Mapping[int, int]) -> None:
+    """Mark sets as merged, given the id of each set's merge."""
+    change(merge_ids, State.MERGED)
+    table, rows = table_of(DuplicateSet), [(merge_id, pk) for pk, merge_id in merge_ids.items()]
+    sql.update(table, [table.fields["merge_id"]], table.pk_fields, rows)
 
 
 def hold(refusals: Mapping[int, MergeRefused]) -> None:
@@ -42,23 +76,39 @@ def hold(refusals: Mapping[int, MergeRefused]) -> None:
 
 
 def explain_holds(refusals: Mapping[int, MergeRefused]) -> None:
-    """Store why each set is held. The sweep looks again at those that a plan can speak for."""
+    """Store why each set is held. The sweep rechecks those whose problem can go away."""
     table, now = table_of(DuplicateSet), timezone.now()
     rows = [
-        ([asdict(problem) for problem in refusal.problems], now if _may_pass(refusal) else None, pk)
+        (
+            [asdict(problem) for problem in refusal.problems],
+            now if _may_go_away(refusal) else None,
+            pk,
+        )
         for pk, refusal in refusals.items()
     ]
     sql.update(table, [table.fields["problems"], table.fields["checked_at"]], table.pk_fields, rows)
 
 
-def _may_pass(refusal: MergeRefused) -> bool:
+def _may_go_away(refusal: MergeRefused) -> bool:
     return refusal.plan is not None or refusal.code in ("missing", "merged_away", "scope")
 
 
 def lock(duplicate_set: DuplicateSet, user: access.User) -> DuplicateSet:
-    """The set as it is now, locked, for a user who may see it."""
+    """Lock the set and return it as it is now. The user must be allowed to see it."""
     current = DuplicateSet.objects.select_for_update().get(pk=duplicate_set.pk)
     access.require_set(user, current)
+    return current
+
+
+def lock_live(
+    duplicate_set: DuplicateSet, shown: Collection[str] | None, user: access.User
+) -> DuplicateSet:
+    """Like `lock()`, but refuse a set that is decided, or whose keys are not the `shown` ones."""
+    current = lock(duplicate_set, user)
+    if not current.is_live:
+        raise already_decided(current)
+    if shown is not None and member_keys([current.pk])[current.pk] != set(shown):
+        raise members_changed()
     return current
 
 
@@ -70,6 +120,10 @@ def lock_many(set_ids: Iterable[int]) -> dict[int, DuplicateSet]:
 def already_decided(duplicate_set: DuplicateSet) -> MergeRefused:
     sentence = _("This set is no longer waiting for a decision: it is marked “%s”.")
     return MergeRefused(sentence % duplicate_set.get_state_display(), code=duplicate_set.state)
+
+
+def members_changed() -> MergeRefused:
+    return MergeRefused(_("The set's records have changed. Review it again."), code="stale")
 
 
 def member_keys(set_ids: Iterable[int]) -> dict[int, set[str]]:
@@ -115,11 +169,11 @@ def add_members(schema: Schema, members: Iterable[tuple[int, str]]) -> None:
 
 def remove_members(schema: Schema, keys: Collection[str]) -> set[int]:
     """Take records out of their live sets. Returns those sets, which then need `recount`."""
-    set_ids = set(lock_many(set(live_sets(schema, keys).values())))
+    locked = lock_many(set(live_sets(schema, keys).values()))
     members = Member.objects.filter(content_type=schema.content_type, live=True)
     for chunk in sql.chunks(keys):
         members.filter(key__in=chunk).delete()
-    return set_ids
+    return {pk for pk, found in locked.items() if found.is_live}
 
 
 def recount(set_ids: Collection[int], *, keep_queued: bool = False) -> None:
@@ -140,22 +194,24 @@ def recount(set_ids: Collection[int], *, keep_queued: bool = False) -> None:
     change([set_id for size, set_id in sizes if size < 2], State.CLOSED)
 
 
-def update_after_merges(schema: Schema, merges: Mapping[int, Sequence[str]]) -> None:
-    """Bring live sets up to date with merges, each given by id as its keys, survivor first."""
+def update_overlapping(schema: Schema, merges: Mapping[int, Sequence[str]]) -> None:
+    """Update the live sets that share records with merges which were not made from a set.
+
+    `merges` has each merge's keys, survivor first, by its id. A set that lies wholly within one
+    merge is marked as merged.
+    """
     merge_of = {key: merge_id for merge_id, keys in merges.items() for key in keys}
     affected = lock_many(set(live_sets(schema, merge_of).values()))
     keys = member_keys(pk for pk, found in affected.items() if found.is_live)
     ends = {set_id: {merge_of.get(key) for key in own} for set_id, own in keys.items()}
-    done = [(ids.pop(), pk) for pk, ids in ends.items() if len(ids) == 1 and None not in ids]
-    table = table_of(DuplicateSet)
-    change([pk for _merge_id, pk in done], State.MERGED)
-    sql.update(table, [table.fields["merge_id"]], table.pk_fields, done)
+    done = {pk: merge_id for pk, ids in ends.items() if len(ids) == 1 and (merge_id := ids.pop())}
+    mark_merged(done)
     # In a set that reaches beyond the merge, the survivor takes a loser's place if it is free.
-    others = keys.keys() - {pk for _merge_id, pk in done}
+    others = keys.keys() - done.keys()
     places = {key: pk for pk in sorted(others) for key in sorted(keys[pk]) if key in merge_of}
     losers = [key for key in places if key != merges[merge_of[key]][0]]
     if losers:
         changed = remove_members(schema, losers)
-        heirs = {merges[merge_of[key]][0]: places[key] for key in losers}
-        add_members(schema, [(pk, key) for key, pk in heirs.items() if key not in places])
+        survivors = {merges[merge_of[key]][0]: places[key] for key in losers}
+        add_members(schema, [(pk, key) for key, pk in survivors.items() if key not in places])
         recount(changed, keep_queued=True)

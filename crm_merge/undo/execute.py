@@ -97,7 +97,7 @@ def _mark_undone(schema: Schema, plans: Sequence[UndoPlan], user: access.User) -
     for plan in plans:
         plan.merge.undone_at, plan.merge.undone_by = now, user
     journal.set_living_keys({pk: key for plan in plans for pk, key in plan.earlier.items()})
-    sets = DuplicateSet.objects.filter(merge__in=merge_ids)
+    sets = DuplicateSet.objects.filter(merge__in=merge_ids, state=State.MERGED)
     states.change(sets.values_list("pk", flat=True), State.UNDONE)
     verdicts = [[[table.pk_of(row)] for row in (plan.survivor, *plan.losers)] for plan in plans]
     dismissals.record(schema, Separation.Kind.UNDONE, verdicts)
