@@ -104,6 +104,17 @@ def schemas() -> list[Schema]:
     return list(_schemas.values())
 
 
+def registrations_of(model: type[Model]) -> list[Schema]:
+    """Return the registrations that cover this model's rows: its own, and its parents'."""
+    return [schema for schema in schemas() if issubclass(model, schema.table.concrete)]
+
+
+def nearest_schema(model: type[Model]) -> Schema:
+    """Return the model's registration, or else that of its nearest registered parent."""
+    nearest = max(registrations_of(model), key=lambda s: len(s.table.lineage), default=None)
+    return nearest or get_schema(model)
+
+
 def schema_labelled(label: str) -> Schema | None:
     """Return the schema of the registered model `app.Model`. The label is case-insensitive."""
     return next((s for s in schemas() if s.label.lower() == label.lower()), None)

@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 from crm_merge import access
 from crm_merge.actions.merges import resolve_many
 from crm_merge.api import errors
-from crm_merge.registry import content_types, schemas
+from crm_merge.registry import ModelNotChosen, choose_schema, content_types, schemas
 from crm_merge.schema.schema import Schema
 
 M = TypeVar("M", bound=Model)
@@ -24,14 +24,13 @@ def find(visible: QuerySet[M], pk: int) -> M:
 
 
 def schema_named(label: str | None, among: Sequence[Schema] | None = None) -> Schema:
-    """Without a name, the only model that there is."""
-    known = {schema.label.lower(): schema for schema in (schemas() if among is None else among)}
-    if label is None and len(schemas()) == 1 == len(known):
-        return next(iter(known.values()))
-    if found := known.get((label or "").lower()):
-        return found
-    sentence = _("Choose from: %s.") % ", ".join(known)
-    raise errors.bad_request("model", sentence, "invalid_choice" if label else "required")
+    """Return the named model's schema, or the default one. A 400 response lists the choices."""
+    try:
+        return choose_schema(label, among)
+    except ModelNotChosen as error:
+        sentence = _("Choose from: %s.") % ", ".join(s.label.lower() for s in error.choices)
+        code = "invalid_choice" if label else "required"
+        raise errors.bad_request("model", sentence, code) from None
 
 
 def about(rows: QuerySet[M], label: str | None) -> QuerySet[M]:

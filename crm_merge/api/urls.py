@@ -4,12 +4,13 @@ from importlib import import_module
 
 from django.urls import path, re_path
 
-from crm_merge.api import URL_MODULES, docs, merges, records, rules, runs, sets
+from crm_merge import hooks
+from crm_merge.api import docs, merges, records, rules, runs, sets
 from crm_merge.api.endpoint import NoRoute
 
 app_name = "api"
 
-_MODULES = [sets, merges, records, runs, rules, *map(import_module, URL_MODULES)]
+_MODULES = [sets, merges, records, runs, rules, *map(import_module, hooks.get("api_urls"))]
 routes = tuple(route for module in _MODULES for route in module.urlpatterns)
 
 # Only beneath our own names: a host that includes us at its root may have an api/ too.

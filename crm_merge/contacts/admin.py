@@ -25,7 +25,7 @@ from crm_merge.contacts.models import (
     ImportedRow,
     Opportunity,
 )
-from crm_merge.exports.cells import as_text
+from crm_merge.exports.cells import cell_text
 from crm_merge.mixins import DuplicateCheckAdminMixin
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ class ContactAdmin(MergeAdminMixin, DuplicateCheckAdminMixin, ModelAdmin):
         labels = dict(CustomField.objects.values_list("name", "label"))
         secret = custom_values.secret_names()
         shown = {name: value for name, value in contact.custom.items() if name not in secret}
-        return "\n".join(f"{labels.get(k, k)}: {as_text(v)}" for k, v in shown.items())
+        return "\n".join(f"{labels.get(k, k)}: {cell_text(v)}" for k, v in shown.items())
 
     def get_form(
         self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any

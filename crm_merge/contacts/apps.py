@@ -3,7 +3,6 @@ from django.utils.translation import gettext_lazy as _
 
 import crm_merge
 from crm_merge import hooks, signals
-from crm_merge.api import add_routes
 
 
 class ContactsConfig(AppConfig):
@@ -28,7 +27,6 @@ class ContactsConfig(AppConfig):
             default_rules=DEFAULT_RULES,
             edit_permission="crm_merge.merge",
         )
-        add_routes("crm_merge.contacts.api")
         hooks.register("default_model", Contact)
         hooks.register("api_urls", "crm_merge.contacts.api")
         hooks.register("page_urls", "crm_merge.contacts.uploads.views")

@@ -1,10 +1,12 @@
 """The exports that the command and the page offer. Other apps add to the "exports" hook."""
 
+from collections.abc import Iterable
+
 from django.utils.translation import gettext_lazy as _
 
 from crm_merge import hooks
 from crm_merge.exports import merged_ids, record_rows, review_sheet
-from crm_merge.exports.sheet import Export
+from crm_merge.exports.sheet import Export, Option
 from crm_merge.schema.schema import Schema
 
 RECORDS = Export(
@@ -34,6 +36,12 @@ def all_exports() -> list[Export]:
     return [RECORDS, SETS, MERGES, *hooks.get("exports")]
 
 
+def options_of(exports: Iterable[Export]) -> list[Option]:
+    """Return each option that any of these exports takes, once."""
+    return list({option.name: option for export in exports for option in export.options}.values())
+
+
 def exports_of(schema: Schema) -> dict[str, Export]:
+    """Return the model's exports by name."""
     label = schema.label.lower()
     return {export.name: export for export in all_exports() if export.model.lower() in ("", label)}

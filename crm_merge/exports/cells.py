@@ -1,4 +1,4 @@
-"""Values as the text of a cell."""
+"""Converting values to the text of a cell."""
 
 import json
 from base64 import b64encode
@@ -6,9 +6,16 @@ from datetime import date, time
 from decimal import Decimal
 from typing import Any
 
+from crm_merge.schema.roles import without_secrets
+
+
+def cell_text(value: Any) -> str:
+    """Return the text to export or show: `as_text`, with any secrets inside JSON masked."""
+    return value if type(value) is str else as_text(without_secrets(value))
+
 
 def as_text(value: Any) -> str:
-    """The plainest exact spelling: ISO dates, `true` and `false`, JSON for lists."""
+    """Return a value's exact text: ISO dates, `true` and `false`, JSON for lists."""
     if isinstance(value, str):
         return value
     if value is None:

@@ -6,7 +6,7 @@ from decimal import Decimal
 from itertools import chain
 from typing import Any
 
-from crm_merge.exports.cells import as_text
+from crm_merge.exports.cells import cell_text
 from crm_merge.exports.formulas import guard
 from crm_merge.exports.sheet import ExportTable
 
@@ -22,7 +22,7 @@ class _Echo:
 def lines(rows: Iterable[Sequence[Any]], *, raw: bool = False) -> Iterator[str]:
     """A line for each row, to write or to stream. Unless `raw`, no cell can run as a formula."""
     writer = csv.writer(_Echo())
-    cell = as_text if raw else _guarded
+    cell = cell_text if raw else _guarded
     for row in rows:
         yield writer.writerow(map(cell, row))
 
@@ -34,4 +34,4 @@ def sheet_lines(sheet: ExportTable, *, raw: bool = False) -> Iterator[str]:
 def _guarded(value: Any) -> str:
     if value is None or value == "":
         return ""
-    return as_text(value) if isinstance(value, int | float | Decimal) else guard(as_text(value))
+    return cell_text(value) if isinstance(value, int | float | Decimal) else guard(cell_text(value))

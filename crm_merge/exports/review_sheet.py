@@ -7,7 +7,7 @@ from crm_merge import access, matching
 from crm_merge.access import User
 from crm_merge.errors import MergeRefused
 from crm_merge.exports import record_rows
-from crm_merge.exports.cells import as_text
+from crm_merge.exports.cells import cell_text
 from crm_merge.exports.record_rows import BATCH, EXTERNAL_ID, external_id
 from crm_merge.exports.sheet import ExportTable, Rows
 from crm_merge.merge.plan import Plan
@@ -61,7 +61,7 @@ def _planned(
     survivor = records.pop(plan.survivor)
     result = layout.record(plan.rows[plan.survivor] | plan.changes)
     changed = [name for name in names if differ(survivor.get(name), result.get(name))]
-    dropped = [f"{name}: {as_text(one)}" for name, lost in plan.dropped.items() for one in lost]
+    dropped = [f"{name}: {cell_text(one)}" for name, lost in plan.dropped.items() for one in lost]
     yield [
         *_about(duplicate_set, reason, problems, layout, survivor),
         *("survives", plan.survivor_reason, ", ".join(changed), "\n".join(dropped)),

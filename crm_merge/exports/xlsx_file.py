@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 from xlsxwriter import Workbook  # type: ignore[import-untyped]
 from xlsxwriter.exceptions import FileCreateError  # type: ignore[import-untyped]
 
-from crm_merge.exports.cells import as_text
+from crm_merge.exports.cells import cell_text
 from crm_merge.exports.sheet import ExportRefused, ExportTable
 
 #: Excel's limits. The header takes a row, and an emoji counts as two characters.
@@ -39,7 +39,7 @@ def _fill(book: Any, page: Any, sheet: ExportTable) -> int:
 
     def write(number: int, row: list[Any], style: Any) -> None:
         for column, value in enumerate(row):
-            if (text := as_text(value)) and page.write_string(number, column, text, style):
+            if (text := cell_text(value)) and page.write_string(number, column, text, style):
                 raise _too_long(number, sheet.header[column], row[0])
 
     for column, name in enumerate(sheet.header):
@@ -73,5 +73,5 @@ def _too_long(number: int, column: str, first: Any) -> ExportRefused:
         "Row %(row)s, which starts with “%(first).40s”, has more in column “%(column).100s” than "
         "the %(limit)s characters that Excel holds in a cell. Export it as CSV."
     )
-    facts = {"row": number + 1, "first": as_text(first), "column": column, "limit": f"{MAX_CELL:,}"}
-    return ExportRefused(sentence % facts, code="too_large")
+    facts = {"row": number + 1, "first": cell_text(first), "column": column}
+    return ExportRefused(sentence % (facts | {"limit": f"{MAX_CELL:,}"}), code="too_large")

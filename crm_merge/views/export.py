@@ -19,8 +19,8 @@ from django.views.decorators.http import require_safe
 
 from crm_merge.errors import Refused
 from crm_merge.exports import csv_file
-from crm_merge.exports.available import RECORDS, exports_of
-from crm_merge.exports.cells import as_text
+from crm_merge.exports.available import RECORDS, exports_of, options_of
+from crm_merge.exports.cells import cell_text
 from crm_merge.exports.record_rows import BATCH
 from crm_merge.exports.sheet import Export, ExportTable
 from crm_merge.exports.xlsx_file import write_xlsx
@@ -79,7 +79,8 @@ def summary(request: HttpRequest) -> HttpResponse:
     except (Refused, InvalidRules) as refusal:
         return _choices(request, wanted.schema, str(refusal))
     with closing(sheet.rows):
-        sample = [[*map(as_text, row[:SAMPLE_COLUMNS])] for row in islice(sheet.rows, SAMPLE_ROWS)]
+        rows = islice(sheet.rows, SAMPLE_ROWS)
+        sample = [[*map(cell_text, row[:SAMPLE_COLUMNS])] for row in rows]
     context = {
         "schema": wanted.schema,
         "section": "export",
@@ -121,8 +122,7 @@ def download(request: HttpRequest) -> Any:
 def _choices(request: HttpRequest, schema: Schema, refusal: str = "") -> HttpResponse:
     exports = exports_of(schema).values()
     guided = [export for export in exports if export.options]
-    options = {option.name: option for export in guided for option in export.options}
-    menus = [(option, option.choices(request.user)) for option in options.values()]
+    menus = [(option, option.choices(request.user)) for option in options_of(guided)]
     context = {
         "schema": schema,
         "section": "export",

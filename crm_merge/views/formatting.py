@@ -16,6 +16,7 @@ from crm_merge import access
 from crm_merge.libraries.choices import label_of
 from crm_merge.queries import record_names
 from crm_merge.schema.columns import Column, field_column
+from crm_merge.schema.roles import without_secrets
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import JSON_NULL
 from merge_rules import is_empty
@@ -81,7 +82,7 @@ class ValueFormatter:
         if isinstance(value, list):
             return ", ".join(map(self._plain, value))
         if isinstance(value, dict):
-            return json.dumps(value, ensure_ascii=False, default=str)
+            return json.dumps(without_secrets(value), ensure_ascii=False, default=str)
         if isinstance(value, bytes | memoryview):
             return str(filesizeformat(len(value)))
         return str(value)

@@ -11,6 +11,7 @@ from crm_merge.libraries.choices import choices_of, chosen_in, holds_several
 from crm_merge.models import Confidence
 from crm_merge.queries.queue import TABS, Queue, facets
 from crm_merge.schema.columns import Column
+from crm_merge.schema.roles import without_secrets
 from crm_merge.schema.schema import Schema
 from crm_merge.views.base import cleaned
 from merge_rules import is_empty
@@ -90,8 +91,14 @@ _OTHERS = (models.TimeField, models.DurationField, models.UUIDField, models.Gene
 _YES_NO = [(True, _("Yes")), (False, _("No"))]
 
 
-def can_type(column: Column) -> bool:
-    """A link, a file or a host's own type of value can only come from one of the records."""
+def can_type(column: Column, current: Any) -> bool:
+    """Return whether a person may type this field's value rather than pick it from a record.
+
+    Links, files and custom field types have no input. JSON that holds a secret has none either,
+    because the input would show the secret.
+    """
+    if isinstance(current, list | dict) and without_secrets(current) != current:
+        return False
     return column.kind not in ("link", "other") or isinstance(column.field, _OTHERS)
 
 

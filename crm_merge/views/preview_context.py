@@ -112,7 +112,7 @@ class PreviewContext:
             name = line.name
             line.typable = (
                 name in plan.values
-                and can_type(columns[name])
+                and can_type(columns[name], plan.values[name])
                 and permissions.may_type(plan.schema, columns[name], self.user)
             )
             line.overridden = line.outcome == "chosen"

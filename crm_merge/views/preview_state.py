@@ -15,6 +15,7 @@ from django.utils.translation import gettext as _
 
 from crm_merge.merge.plan import Change, Plan
 from crm_merge.models import DuplicateSet
+from crm_merge.schema.roles import without_secrets
 from crm_merge.schema.roles.fields import public_key
 from crm_merge.sets.merge_request import load_choices
 from crm_merge.storage import codec
@@ -41,7 +42,7 @@ class PreviewState:
         return cls(
             duplicate_set=duplicate_set,
             fingerprint=duplicate_set.fingerprint,
-            outline=_without_rows(duplicate_set.outline) if duplicate_set.outline else None,
+            outline=_public_outline(duplicate_set.outline) if duplicate_set.outline else None,
             **json.loads(duplicate_set.choices or "{}"),
         )
 
@@ -60,7 +61,7 @@ class PreviewState:
             "collisions": self.collisions,
             "keys": plan.schema.table.keys(plan.members),
             "fingerprint": plan.fingerprint,
-            "outline": _without_rows(plan.outline)
+            "outline": _public_outline(plan.outline)
             if len(plan.outline) < _LONGEST_OUTLINE
             else None,
         }
@@ -83,9 +84,8 @@ class PreviewState:
             return []
         rows = json.loads(plan.outline)["collisions"]
         same_rows = self.outline["collisions"] == codec.digest(rows)
-        return plan.changes_since(
-            json.dumps(self.outline | {"collisions": rows if same_rows else None})
-        )
+        shown = json.dumps(self.outline | {"collisions": rows if same_rows else None})
+        return [change for change in plan.changes_since(shown) if not _only_masked(change)]
 
     def key_at(self, position: str) -> str:
         """The record that was shown in this column."""
@@ -129,7 +129,14 @@ def _salt(duplicate_set: DuplicateSet) -> str:
     return f"crm_merge.set.{duplicate_set.pk}"
 
 
-def _without_rows(outline: str) -> dict[str, Any]:
-    """Anyone can read a signed field, and an outline has every column of a colliding row."""
+def _public_outline(outline: str) -> dict[str, Any]:
+    """Return the outline without colliding rows and secrets: anyone can read a signed field."""
     parsed: dict[str, Any] = json.loads(outline)
+    for kind in ("value", "dropped"):
+        parsed[kind] = {name: without_secrets(value) for name, value in parsed[kind].items()}
     return parsed | {"collisions": codec.digest(parsed["collisions"])}
+
+
+def _only_masked(change: Change) -> bool:
+    """Return whether the change is only that `_public_outline` masked a secret."""
+    return bool(change.after != change.before == without_secrets(change.after))

@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 from crm_merge.merge import collisions
 from crm_merge.merge.related_rows import Collision
 from crm_merge.queries import record_names
+from crm_merge.registry import registrations_of
 from crm_merge.schema.columns import Column
 from crm_merge.schema.roles.fields import public_key
 from crm_merge.schema.schema import Schema
@@ -137,7 +138,7 @@ class RelatedRowDescriber:
 
     def _unseen(self, table: Table, rows: list[Row]) -> set[Any]:
         """A row that is itself a registered record shows its values only to those who see it."""
-        if not any(schema.visible_to for schema in record_names.schemas_over(table.model)):
+        if not any(schema.visible_to for schema in registrations_of(table.model)):
             return set()
         pks = set(map(table.pk_of, rows))
         return pks - reads.present(record_names.visible_rows(table.model, self.words.user), pks)

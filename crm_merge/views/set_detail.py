@@ -151,7 +151,7 @@ class _SetPage:
         return False
 
     def _value_form(self, plan: Plan, name: str, data: Any = None) -> Form:
-        if not can_type(column := self._column(plan, name)):
+        if not can_type(column := self._column(plan, name), plan.values[name]):
             raise BadRequest(_("%s can only be taken from one of the records.") % column.label)
         return value_form(column, plan.values[name], data)
 

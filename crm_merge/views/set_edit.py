@@ -10,10 +10,9 @@ from django.views.decorators.http import require_http_methods, require_POST
 from crm_merge import access
 from crm_merge.actions import edit_sets
 from crm_merge.errors import MergeRefused
-from crm_merge.models import DuplicateSet
+from crm_merge.models import DuplicateSet, Member
 from crm_merge.queries import record_names
 from crm_merge.queries.queue import candidates
-from crm_merge.sets import states
 from crm_merge.views.base import cleaned, error_page, find, page, page_url, redirect_to
 from crm_merge.views.formatting import distinguishing_values
 from crm_merge.views.forms import QueueForm, SearchForm
@@ -42,7 +41,9 @@ def edit_set(request: HttpRequest, pk: int) -> HttpResponse:
         duplicate_set, record_names.records_by_key(schema, keys, request.user).values()
     )
     found = candidates(duplicate_set, text, request.user, _MOST_FOUND) if text else []
-    elsewhere = states.live_sets(schema, schema.table.keys(record.pk for record in found))
+    in_sets = Member.objects.filter(content_type=schema.content_type, live=True)
+    found_keys = schema.table.keys(record.pk for record in found)
+    elsewhere = set(in_sets.filter(key__in=found_keys).values_list("key", flat=True))
     context = {
         "schema": schema,
         "section": "sets",

@@ -1,6 +1,7 @@
 import csv
 import gzip
 from datetime import UTC, date, datetime
+from zipfile import ZipFile
 
 import pytest
 from django.core.exceptions import PermissionDenied
@@ -266,3 +267,16 @@ def test_a_folder_that_does_not_exist_is_named(dedupe, tmp_path):
 def test_a_request_that_cannot_be_met_names_its_cause(dedupe, arguments, cause):
     with pytest.raises(CommandError, match=cause):
         dedupe("export", *arguments)
+
+
+@pytest.mark.parametrize("what", ["contacts", "sets"])
+def test_a_secret_inside_json_is_not_exported(db, tmp_path, what):
+    data = [{"plan": plan, "login": {"password": f"pw-{plan}"}} for plan in ("gold", "free")]
+    actions.create_set([Customer.objects.create(name="Ada", data=one) for one in data])
+
+    save(tmp_path / "out.xlsx", sheet(Customer, what))
+    with ZipFile(tmp_path / "out.xlsx") as workbook:
+        texts = [workbook.read("xl/worksheets/sheet1.xml").decode()]
+    texts += ["".join(sheet_lines(sheet(Customer, what), raw=raw)) for raw in (False, True)]
+
+    assert all("free" in text and "pw-" not in text for text in texts)

@@ -394,3 +394,37 @@ def test_the_pages_work_under_any_prefix_without_optional_apps(client, settings,
 
     assert page.url.startswith("/tools/dupes/history/")
     assert "Undone" in page.text
+
+
+def with_api_keys():
+    rows = [{"name": "Ada", "data": {"plan": p, "api_key": f"sk-{p}"}} for p in ("gold", "free")]
+    return set_of(host.Customer, *rows)
+
+
+def test_a_secret_inside_json_is_not_shown_typed_or_signed_but_is_kept(visit):
+    found, survivor, _ = with_api_keys()
+
+    page = visit("set", found)
+    token = page.soup.select_one("[name=sheet]")["value"]
+    state = signing.loads(token, salt=f"crm_merge.set.{found.pk}")
+    editing = page.client.post(page.url, {"sheet": token, "edit": "data"})
+    actions.merge_set(found, survivor=survivor)
+    history = visit("merge", Merge.objects.get())
+
+    assert "gold" in page.result("Data")
+    assert not page.row("Data").select("[name=edit]")
+    assert editing.status_code == 400
+    assert "gold" in history.text
+    assert "sk-" not in f"{page.html} {state} {history.html}"
+    assert fresh(survivor).data["api_key"] == "sk-gold"
+
+
+def test_a_stale_preview_does_not_list_a_masked_secret_as_a_change(visit):
+    found, *records = with_api_keys()
+    page = visit("set", found)
+    host.Customer.objects.filter(pk__in=[r.pk for r in records]).update(score=7)
+
+    token = page.soup.select_one("[name=sheet]")["value"]
+    response = page.client.post(page.url, {"sheet": token, "decide": "merge"})
+
+    assert [change["label"] for change in response.context["changes"]] == ["Score"]

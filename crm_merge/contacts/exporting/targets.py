@@ -7,7 +7,7 @@ from typing import Any
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from crm_merge.exports.cells import as_text
+from crm_merge.exports.cells import cell_text
 from crm_merge.exports.sheet import ExportRefused
 from crm_merge.schema.columns import Column
 from merge_rules import is_empty
@@ -107,7 +107,7 @@ def target_for(name: str) -> Target:
 
 
 def _joined(value: Any) -> Any:
-    return ";".join(map(as_text, value)) if isinstance(value, list) else value
+    return ";".join(map(cell_text, value)) if isinstance(value, list) else value
 
 
 def _plain(header: str) -> str:

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from django.core.management.base import CommandError, OutputWrapper
 
-from crm_merge.exports.available import all_exports, exports_of
+from crm_merge.exports.available import all_exports, exports_of, options_of
 from crm_merge.exports.csv_file import sheet_lines
 from crm_merge.exports.files import save
 from crm_merge.exports.record_rows import BATCH
-from crm_merge.exports.sheet import ExportTable, Option, Rows
+from crm_merge.exports.sheet import ExportTable, Rows
 from crm_merge.management.subcommands.base import Subcommand, counted
 
 _OTHER_FORMATS = (".xls", ".xlsm", ".xlsb", ".ods", ".tsv", ".json", ".zip", ".xlsx.gz")
@@ -29,7 +29,7 @@ class ExportCommand(Subcommand):
         add("what", choices=names, help="'contacts' means the records of any model")
         add("--out", required=True, type=Path, metavar="FILE", help=".csv, .csv.gz, .xlsx or -")
         add("--raw", action="store_true", help="do not guard against formulas: for loaders only")
-        for option in _options():
+        for option in options_of(all_exports()):
             add(f"--{option.name}", default="", metavar="NAME", help=option.help)
 
     def run(self) -> None:
@@ -50,8 +50,9 @@ class ExportCommand(Subcommand):
         what = self.options.what
         if not (export := exports_of(self.schema).get(what)):
             raise CommandError(f"There is no export of {what} for {self.schema.label}.")
-        given = {option.name: getattr(self.options, option.name) for option in _options()}
-        for option in _options():
+        given = {}
+        for option in options_of(all_exports()):
+            given[option.name] = getattr(self.options, option.name)
             if given[option.name] and option not in export.options:
                 takers = ", ".join(other.name for other in all_exports() if option in other.options)
                 raise CommandError(f"--{option.name} goes only with these exports: {takers}.")
@@ -70,12 +71,6 @@ class ExportCommand(Subcommand):
             except OSError as error:
                 raise CommandError(f"Cannot write {path}: {error.strerror}.") from error
         self.say(f"Wrote {counted(written, 'row')} to {path}.")
-
-
-def _options() -> list[Option]:
-    return list(
-        {option.name: option for export in all_exports() for option in export.options}.values()
-    )
 
 
 def _reporting(sheet: ExportTable, progress: Callable[[int, int], None]) -> Rows:
