@@ -1,0 +1,70 @@
+site_name: django-crm-merge
+site_description: Find, preview, merge and un-merge duplicate records in any Django model.
+strict: true
+# The pages also work when opened from disk.
+use_directory_urls: false
+hooks: [tools/mkdocs_hooks.py]
+watch: [README.md, CHANGELOG.md]
+
+theme:
+  name: material
+  # The site loads nothing from other hosts.
+  font: false
+  features: [navigation.sections, navigation.footer, content.code.copy]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+
+markdown_extensions:
+  - def_list
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Home: README.md
+  - tutorial.md
+  - Setting up:
+      - installing.md
+      - models.md
+      - permissions.md
+      - background.md
+      - deployment.md
+      - customising.md
+  - How-to guides:
+      - scans.md
+      - reviewing.md
+      - rule-editor.md
+      - runs.md
+      - schedules.md
+      - undo.md
+      - retention.md
+      - files.md
+      - exports.md
+      - round-trip.md
+  - Reference:
+      - glossary.md
+      - rules.md
+      - matching.md
+      - roles.md
+      - libraries.md
+      - contacts.md
+      - commands.md
+      - python.md
+      - api.md
+      - settings.md
+      - benchmarks.md
+      - CHANGELOG.md
+  - Contributing:
+      - development.md
+      - architecture.md
+      - extending.md
