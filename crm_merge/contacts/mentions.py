@@ -30,7 +30,7 @@ def _phones(text: str) -> set[str]:
 
 
 class Mentions:
-    """Give it every known version of the people's records, as dicts by field name."""
+    """Finds mentions of some people. Give it every known version of their records, as dicts."""
 
     def __init__(self, versions: Iterable[Mapping[str, Any]]) -> None:
         self._emails: set[str] = set()

@@ -31,7 +31,7 @@ def expire_rows(keys: Sequence[str], **signal: Any) -> None:
 
 
 def erase_rows(keys: Sequence[str], rows: Iterable[Mapping[str, Any]] = (), **signal: Any) -> None:
-    """Keep only what recognises the person's rows, so that a later file cannot bring them back."""
+    """Empty a person's rows, keeping only what stops a later file from bringing them back."""
     imported = list(reads.where_in(ImportedRow.objects.all(), "contact_id", map(int, keys)))
     versions = [*rows, *(row.values | {"external_id": id_in(row.key)} for row in imported)]
     mentions = Mentions(versions)
@@ -57,14 +57,14 @@ def _is_personal(key: str, mentions: Mentions) -> bool:
 
 
 def _erase_key(row: ImportedRow) -> None:
-    """Ids that differ only in case share an erased key, so all but the first get their own."""
+    """Replace a row's id by a hash, made unique if ids differ only in case."""
     key = erased_key(row.key)
     is_taken = ImportedRow.objects.filter(source=row.source, key=key).exists()
     row.key, row.key_erased = f"{key}{row.pk}" if is_taken else key, True
 
 
 def _erase_as_manager(ids: set[str]) -> None:
-    """Other people's rows name their manager by id."""
+    """Remove the person's id from the rows of those who report to them."""
     for chunk in sql.chunks(ids):
         for row in ImportedRow.objects.filter(values__reports_to__in=chunk).select_for_update():
             del row.values["reports_to"]
@@ -72,7 +72,7 @@ def _erase_as_manager(ids: set[str]) -> None:
 
 
 def _erase_file_names(mentions: Mentions) -> None:
-    """A file can be named after a person, and then its source is too."""
+    """Remove the person from the names of files and sources."""
     for pk, name, source in ImportedFile.objects.values_list("pk", "name", "source"):
         file = ImportedFile.objects.filter(pk=pk)
         if mentions.names_someone(name):

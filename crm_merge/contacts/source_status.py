@@ -15,7 +15,7 @@ from crm_merge.contacts.source_ids import canonical, salesforce_object
 
 
 class Status(models.TextChoices):
-    """In rising order of certainty that the record is gone."""
+    """A record's status in its CRM, in rising order of certainty that it is gone."""
 
     LIVE = "live", _("Live")
     #: Some CRMs mark a removed record in this way, and others a quiet customer.

@@ -46,7 +46,7 @@ class Store:
         self.sets: defaultdict[str, list[int]] = defaultdict(list)
         #: The known rows that now seem to be someone else.
         self.strangers: list[int] = []
-        self.sightings = LastSeen(file)
+        self.last_seen = LastSeen(file)
         self._by_exported_id: dict[Identity, int] = {}
         self._managers: list[tuple[int, int, Identity]] = []
         self._nameless: list[int] = []
@@ -70,7 +70,7 @@ class Store:
             "Only opt-outs were taken from rows that were erased, or whose contact has changed "
             "since it was exported ({}).": self._unapplied,
             "Some records are deleted, merged or converted in the source ({}). They were imported, "
-            "but no export tells the source to keep or update them.": self.sightings.gone,
+            "but no export tells the source to keep or update them.": self.last_seen.gone,
         }
         found = [note.format(on_lines(lines)) for note, lines in notes.items() if lines]
         if kept := sorted(set(self._kept_opt_outs)):
@@ -118,9 +118,9 @@ class Store:
             self._see(records, {})
             return {}
         changes = Changes(set(known.values()))
-        rows = known_rows.find_rows(list(rows), exact=is_own)  # As they are under the locks.
+        rows = known_rows.find_rows(list(rows), exact=is_own)  # Read them again, now that they are locked.
         if not changes.contacts.keys() >= {*known.values()}:
-            return self._update_known(records)  # A merge took one while we waited for its lock.
+            return self._update_known(records)  # One was merged while we waited for its lock.
         self._see(records, rows)
         own_files = _own_exports({found[0].file_id for found in rows.values()})
         edited = []
@@ -141,9 +141,9 @@ class Store:
         return known
 
     def _see(self, records: Sequence[Record], rows: Mapping[Identity, list[ImportedRow]]) -> None:
-        """Our own export says nothing about what its records' sources hold today."""
+        """Record that the file had these rows, unless it is our own export."""
         if not self.layout.is_own_export:
-            self.sightings.see(records, rows)
+            self.last_seen.see(records, rows)
 
     def _update(self, changes: Changes, row: ImportedRow, record: Record) -> bool:
         """Compare a row with its last import. Returns whether it has changed."""
@@ -171,7 +171,7 @@ class Store:
         return True
 
     def _edit(self, changes: Changes, contact_id: int, record: Record) -> bool:
-        """With no earlier import to compare with, a row is an edit only of the contact as it is."""
+        """Apply a row that has no earlier import, by comparing it with the contact itself."""
         if not (names := changes.differences(contact_id, record, self.names)):
             return False
         contact = changes.contacts[contact_id]
@@ -192,7 +192,7 @@ class Store:
         fields = [contacts.fields[name] for name in (*blank, "custom")]
         pks = sql.insert_numbered(contacts, fields, [self._contact(r, blank) for r in records])
         created = list(zip(records, pks, strict=True))
-        seen_in, statuses = [self.sightings.file_id], self.sightings.first_statuses(records)
+        seen_in, statuses = [self.last_seen.file_id], self.last_seen.first_statuses(records)
         sql.insert(
             rows,
             [rows.fields[name] for name in (*_ROW, "key_erased")],
@@ -217,7 +217,7 @@ class Store:
         self._managers.append((record.line, contact_id, manager))
 
     def _contact(self, record: Record, blank: dict[str, Any]) -> list[Any]:
-        # One time for the whole file, so that a row's place in it never passes for its age.
+        # All rows get one time, so that a later row does not seem to be a newer record.
         created_at = record.fields.get("created_at", self.file.imported_at)
         source = "" if self.layout.is_own_export else record.source
         values = blank | {"created_at": created_at, "updated_at": created_at, "source": source}
@@ -241,7 +241,7 @@ def _own_exports(file_ids: set[int]) -> set[int]:
 
 
 def _exported_from_here(records: Sequence[Record]) -> dict[int, int]:
-    """A row with the key, external id and time of creation of a contact here is that contact."""
+    """Find the contacts that rows were exported from, by key, external id and creation time."""
     by_key = {int(r.exported_id): r for r in records if re.fullmatch("[0-9]{1,18}", r.exported_id)}
     here = Contact.objects.filter(pk__in=by_key).values_list("pk", "external_id", "created_at")
     return {

@@ -41,7 +41,7 @@ class FileTable:
 
 
 def find_table(sheets: Iterable[InputSheet], options: Options) -> FileTable:
-    """Take as the header the early row, under whichever separator, that names the most fields."""
+    """Find the header: the early row that names the most fields, under any separator."""
     mapped = set(map(plain, options.mapping)) - {""}
 
     def score(cells: list[str]) -> int:
@@ -68,13 +68,13 @@ def find_table(sheets: Iterable[InputSheet], options: Options) -> FileTable:
 
 
 def _merit(reading: tuple[int, str, int, list[str]]) -> tuple[int, bool]:
-    """A title such as `Company` stands alone in its row."""
+    """Score a row as the header. A title such as `Company`, alone in its row, scores low."""
     known, _, _, cells = reading
     return known, sum(map(bool, cells)) > 1
 
 
 class _Body:
-    """One pass over what is below the header."""
+    """Reads the rows below the header, leaving out repeated headers and footers."""
 
     def __init__(self, table: FileTable, problems: Problems, notes: list[str]) -> None:
         self.table, self.problems, self.notes = table, problems, notes

@@ -1,7 +1,7 @@
-"""Settling each column's type and style from all of its cells, before any row is stored.
+"""Inferring each column's type and format from all its cells, before any row is stored.
 
-A column starts with every reading that it could have, and each cell strikes out those that it
-does not fit. Where two readings remain and disagree, nothing is guessed.
+A column starts with every possible reading, and each cell removes those that it does not fit. If
+two readings remain and they disagree, nothing is guessed.
 """
 
 import re
@@ -41,7 +41,7 @@ _LONGEST_CHOICE = 60
 
 
 class TypeInference:
-    """Give it every batch of rows, then `conclude`."""
+    """Infers the columns' types. Give it every batch of rows, then call `conclude`."""
 
     def __init__(self, layout: ColumnMap, options: Options, separator: str) -> None:
         self.layout, self.options, self.separator = layout, options, separator
@@ -142,7 +142,7 @@ class _Readings:
         return len(self.readings) > (0 if self.is_free or self.column.type in _DATES else 1)
 
     def see(self, text: str) -> list[str]:
-        """Strike out readings. Returns the types under which the cell has two meanings."""
+        """Remove the readings that a cell does not fit. Returns the ambiguous types."""
         # Outlook's 0/0/00 is no date. Other words for nothing could be a text column's values.
         if text in NO_VALUE and text[0] == "0":
             return []
@@ -189,7 +189,7 @@ class _Readings:
 
 
 class _Choices:
-    """Spots a multi-select: short values from a small vocabulary, several to a cell."""
+    """Detects a multi-select: short values from a small vocabulary, several to a cell."""
 
     def __init__(self, column: FileColumn) -> None:
         self.is_open = column.is_new and not (column.backs or column.consent)

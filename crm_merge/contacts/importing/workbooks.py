@@ -75,7 +75,7 @@ def _text(cell: Any, mark: str) -> str:
 
 
 def _number(value: float, number_format: str) -> str:
-    """A spreadsheet keeps 15 digits, so a longer number is written as the rounded one it is."""
+    """Format a number. Past a spreadsheet's 15 digits, it is written to show the rounding."""
     if abs(value) >= 1e15:
         return f"{value:.14E}"
     text = f"{Decimal(f'{value:.15g}'):f}"
