@@ -108,7 +108,7 @@ class FileImport:
                 progress(done := done + len(rows), self.total)
         problems.raise_if_fatal()
         store.link_managers(problems)
-        store.sightings.finish()
+        store.last_seen.finish()
         problems.raise_if_fatal()
         self._check_same_people(store)
         if summary.created or summary.known:

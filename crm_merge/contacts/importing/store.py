@@ -118,7 +118,7 @@ class Store:
             self._see(records, {})
             return {}
         changes = Changes(set(known.values()))
-        rows = known_rows.find_rows(list(rows), exact=is_own)  # Read them again, now that they are locked.
+        rows = known_rows.find_rows(list(rows), exact=is_own)  # Again, now locked.
         if not changes.contacts.keys() >= {*known.values()}:
             return self._update_known(records)  # One was merged while we waited for its lock.
         self._see(records, rows)
