@@ -31,7 +31,11 @@ def python_names(dotted_paths):
         except (ImportError, AttributeError):
             continue
         yield f"python {path}"
-        if inspect.isroutine(value) or hasattr(value, "__dataclass_fields__"):
+        if (
+            inspect.isfunction(value)
+            or inspect.ismethod(value)
+            or hasattr(value, "__dataclass_fields__")
+        ):
             yield from (f"python {path} {keyword}=" for keyword in keywords(value))
 
 
