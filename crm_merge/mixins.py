@@ -16,8 +16,7 @@ from rest_framework import serializers
 from rest_framework.settings import api_settings
 
 from crm_merge import access
-from crm_merge.matching.columns import nearest_schema
-from crm_merge.matching.on_save import Match, check_on_save, report_duplicates
+from crm_merge.actions.duplicate_check import Match, check_on_save, report_duplicates
 from crm_merge.models import Confidence
 
 __all__ = ["DuplicateCheckAdminMixin", "DuplicateCheckFormMixin", "DuplicateCheckSerializerMixin"]
@@ -144,9 +143,8 @@ class DuplicateCheckSerializerMixin(_Serializer):
         sentence = _("This record matches an existing one.")
         if not found.blocks:
             sentence += " " + _("To keep both, send it again with save_anyway set to true.")
-        key = nearest_schema(self.Meta.model).table.key
         matches = [
-            {"id": key(m.record.pk), "name": m.record, "score": m.score, "confidence": m.confidence}
+            {"id": m.key, "name": m.record, "score": m.score, "confidence": m.confidence}
             for m in found.matches
         ]
         errors: Any = {api_settings.NON_FIELD_ERRORS_KEY: [sentence], "duplicates": matches}

@@ -26,7 +26,6 @@ from crm_merge.api.fields import (
 )
 from crm_merge.api.lookups import find
 from crm_merge.models import Merge, MergedRecord
-from crm_merge.queries.record_names import names_of
 from crm_merge.undo.plan import UndoPlan
 
 
@@ -140,27 +139,22 @@ def in_detail(merge: Any) -> Any:
 
 
 def _undo_effects(plan: UndoPlan) -> dict[str, Any]:
-    schema = plan.merge.schema
-    table, restored = schema.table, plan.survivor | plan.reverts
-    losers = [dict.fromkeys(table.fields) | row for row in plan.losers]
-    layout = schema.layout().covering([plan.survivor, restored, *losers])
-    now, then, *back = (
-        values.record(layout, layout.record(row)) for row in (plan.survivor, restored, *losers)
-    )
-    names = names_of(map(table.instance, losers))
+    preview, key = queries.undo_preview(plan), plan.merge.schema.table.key
+    layout = preview.layout
+    before, after = values.record(layout, preview.before), values.record(layout, preview.after)
     return {
         "records": [
-            {"id": table.key(table.pk_of(row)), "name": name, "values": own}
-            for row, name, own in zip(losers, names, back, strict=True)
+            {"id": key(record.pk), "name": name, "values": values.record(layout, own)}
+            for name, record, own in preview.restored
         ],
         "reverts": [
-            {"field": name, "before": now.get(name), "after": then.get(name)}
-            for name, column in layout.columns.items()
-            if now.get(name) != then.get(name) and not column.automatic
+            {"field": c.name, "before": before.get(c.name), "after": after.get(c.name)}
+            for c in preview.reverted
+            if c.name in before or c.name in after
         ],
-        "kept_edits": [name for name in plan.kept_edits if name in layout.columns],
+        "kept_edits": [column.name for column in preview.kept_edits],
         "opt_outs": plan.opt_outs,
-        "related": queries.returning_rows(plan),
+        "related": preview.related,
         "notes": plan.notes,
     }
 

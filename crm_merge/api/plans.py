@@ -180,7 +180,7 @@ class PlanSerializer(OutcomeSerializer):
 class ChangeSerializer(Shape):
     kind = serializers.ChoiceField(["records", "survivor", "value", "dropped", "collisions"])
     field = Text(allow_null=True)
-    before = Value(required=False, help_text="Left out where the server no longer knows it.")
+    before = Value(required=False, help_text="Left out for `collisions`.")
     after = Value(required=False)
 
 

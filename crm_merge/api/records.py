@@ -1,6 +1,6 @@
 """Questions about the host's records: which fields, which duplicates, and where an old id leads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from django.urls import path
@@ -23,7 +23,6 @@ from crm_merge.api.fields import (
     key_filter,
     model_field,
 )
-from crm_merge.matching.on_save import Match
 from crm_merge.models import Confidence
 from crm_merge.queries import record_names
 from crm_merge.schema.schema import Schema
@@ -92,18 +91,6 @@ class ResolvedSerializer(Shape):
     merged = Flag(help_text="Whether the id that was asked for has been merged away.")
 
 
-def _described(schema: Schema, matches: Sequence[Match]) -> list[dict[str, Any]]:
-    names = record_names.names_of(match.record for match in matches)
-    return [
-        {
-            "id": schema.table.key(match.record.pk),
-            "name": name,
-            **{n: getattr(match, n) for n in ("score", "confidence", "reason", "reasons", "notes")},
-        }
-        for match, name in zip(matches, names, strict=True)
-    ]
-
-
 def _fill(schema: Schema, record: Any, given: Mapping[str, Any]) -> None:
     layout, typed = schema.layout(), {}
     for name, value in given.items():
@@ -154,7 +141,13 @@ class Check(Endpoint):
         record = self._stored(schema, asked["record"]) if "record" in asked else schema.model()
         _fill(schema, record, asked.get("values", {}))
         matches = actions.find_duplicates(record, confidence=asked["confidence"], user=self.user)
-        return {"results": _described(schema, matches)}
+        names = record_names.names_of(match.record for match in matches)
+        copied = ("score", "confidence", "reason", "reasons", "notes")
+        results = [
+            {"id": match.key, "name": name, **{n: getattr(match, n) for n in copied}}
+            for match, name in zip(matches, names, strict=True)
+        ]
+        return {"results": results}
 
     def _stored(self, schema: Schema, key: str) -> Any:
         (stand_in,) = lookups.records(schema, [key], self.user)

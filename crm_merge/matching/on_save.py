@@ -1,6 +1,5 @@
 """The check on save: which stored records does this one match?"""
 
-import logging
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
@@ -10,25 +9,15 @@ from django.db.models import Model
 from django.utils.translation import gettext
 
 from crm_merge import access
-from crm_merge.errors import Refused
 from crm_merge.matching import hidden_links, index, rescore, store_sets, unindexed
-from crm_merge.matching.columns import nearest_schema
 from crm_merge.matching.config import MatchConfig
 from crm_merge.matching.explanations import FieldReason, notes_of, reasons_of
 from crm_merge.matching.records import MatchRecords
-from crm_merge.models import Confidence, DuplicateSet, MatchSetup, Separation
+from crm_merge.models import Confidence, DuplicateSet, Separation
 from crm_merge.schema.schema import Schema
 from crm_merge.sets import dismissals, states
 from crm_merge.storage import journal, reads
-from merge_rules.matching import (
-    MAX_CLUSTER,
-    Explanation,
-    Row,
-    Table,
-    explain_pairs,
-)
-
-logger = logging.getLogger(__name__)
+from merge_rules.matching import MAX_CLUSTER, Explanation, Row, Table, explain_pairs
 
 #: Stands for the key of the record that is being checked. No stored key has a NUL.
 _CHECKED = "\0"
@@ -42,49 +31,14 @@ _SMALL_TABLE = 500
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Match:
     record: Any
+    #: The record's primary key as text.
+    key: str
     score: float
     confidence: str
     #: One sentence: what agreed, and what keeps the match from certain.
     reason: str
     reasons: tuple[FieldReason, ...]
     notes: tuple[str, ...]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class DuplicateWarning:
-    matches: list[Match]
-    #: Otherwise the user may save anyway.
-    blocks: bool
-
-
-def check_on_save(record: Model, *, user: access.User) -> DuplicateWarning | None:
-    """What stands in the way of saving this record, under its model's setting.
-
-    An edit answers only for the matches that it brings about, so a known duplicate stays editable.
-    """
-    setup = _usable_setup(record)
-    if not setup or setup.stored.on_save == MatchSetup.OnSave.REPORT:
-        return None
-    confidence = setup.stored.on_save_confidence
-    matches = find_matches(setup, record, confidence, user)
-    if matches and not record._state.adding:
-        table = setup.schema.table
-        for stored in table.query().filter(pk=table.pk(index.key_of(setup.schema, record))):
-            known = {match.record.pk for match in find_matches(setup, stored, confidence, user)}
-            matches = [match for match in matches if match.record.pk not in known]
-    blocks = setup.stored.on_save == MatchSetup.OnSave.BLOCK
-    return DuplicateWarning(matches=matches, blocks=blocks) if matches else None
-
-
-def _usable_setup(record: Model) -> MatchConfig | None:
-    """None if the check is off. Broken rules are logged: they must not stop people's work."""
-    setup = MatchConfig(nearest_schema(type(record)))
-    try:
-        usable = setup.stored.on_save != MatchSetup.OnSave.OFF and setup.rules.field_names
-    except Refused as error:
-        logger.error("The check on save was skipped. %s", error)
-        return None
-    return setup if usable else None
 
 
 def find_matches(
@@ -129,6 +83,7 @@ def _match(setup: MatchConfig, record: Model, judged: Explanation, told: Explana
     """`told` is the comparison without the linked records that the user may not see."""
     return Match(
         record=record,
+        key=setup.schema.table.key(record.pk),
         score=rescore.shown_score(judged.score, judged.confidence, setup.rules.thresholds),
         confidence=str(judged.confidence),
         reason=told.sentence(gettext),
@@ -192,10 +147,8 @@ def note_bulk_write(model: type[Model]) -> None:
     index.note_bulk_write(model)
 
 
-def report_duplicates(record: Model) -> None:
+def store_matches(setup: MatchConfig, record: Model) -> None:
     """Put a saved record in a set with its matches, whoever may see them, unless that is off."""
-    if not (setup := _usable_setup(record)):
-        return
     schema, own = setup.schema, index.key_of(setup.schema, record)
     row = MatchRecords(setup).read([own]).get(own)
     if row is None or not (matches := _explained(setup, record, row, own, _candidates(setup, row))):

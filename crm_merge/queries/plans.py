@@ -9,6 +9,7 @@ from crm_merge.merge.plan import Plan
 from crm_merge.merge.related_rows import Collision
 from crm_merge.models import Merge
 from crm_merge.queries.record_names import names_of
+from crm_merge.schema.columns import Column
 from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.relations import Relation
 from crm_merge.schema.schema import Schema
@@ -81,6 +82,46 @@ def returning_rows(plan: UndoPlan) -> list[ReturningRows]:
         if total or back:
             found.append(ReturningRows(relation=relation, returning=back, staying=total - moved))
     return found
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class UndoPreview:
+    """What an undo would do, for the undo page and the API."""
+
+    layout: Layout
+    #: The survivor's name, its values today, and its values after the undo.
+    name: str
+    before: Record
+    after: Record
+    #: The records that come back, each as (name, unsaved instance, values).
+    restored: list[tuple[str, Any, Record]]
+    #: The survivor's columns that change back, and those that keep an edit made since the merge.
+    reverted: list[Column]
+    kept_edits: list[Column]
+    related: list[ReturningRows]
+
+
+def undo_preview(plan: UndoPlan) -> UndoPreview:
+    """Describe an undo plan that has no problems."""
+    schema = plan.merge.schema
+    table, reverted = schema.table, plan.survivor | plan.reverts
+    losers = [dict.fromkeys(table.fields) | row for row in plan.losers]
+    layout = schema.layout().covering([plan.survivor, reverted, *losers])
+    before, after, columns = layout.record(plan.survivor), layout.record(reverted), layout.columns
+    records = list(map(table.instance, losers))
+    name, *names = names_of([table.instance(plan.survivor), *records])
+    return UndoPreview(
+        layout=layout,
+        name=name,
+        before=before,
+        after=after,
+        restored=list(zip(names, records, map(layout.record, losers), strict=True)),
+        reverted=[
+            c for n, c in columns.items() if before.get(n) != after.get(n) and not c.automatic
+        ],
+        kept_edits=[columns[n] for n in plan.kept_edits if n in columns],
+        related=returning_rows(plan),
+    )
 
 
 def _counted(schema: Schema) -> list[Relation]:

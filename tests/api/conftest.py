@@ -1,5 +1,4 @@
 import pytest
-from django.core.cache import cache
 
 from crm_merge.api import staleness
 from tests.api.tools import EVERYTHING, Api, user_with
@@ -7,7 +6,6 @@ from tests.api.tools import EVERYTHING, Api, user_with
 
 @pytest.fixture(autouse=True)
 def _no_previews():
-    cache.clear()
     staleness.outlines.clear()
 
 

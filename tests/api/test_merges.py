@@ -100,28 +100,8 @@ def test_a_stale_fingerprint_gets_the_difference(stale, verb):
     }
 
 
-def test_another_process_knows_what_changed_but_not_what_it_was(stale):
-    staleness.outlines.clear()
-
-    assert by_field(stale()) == {
-        "title": {"kind": "value", "after": "CEO"},
-        "city": {"kind": "value", "before": None, "after": "Lagos"},
-    }
-
-
-def test_the_hosts_cache_holds_no_value_of_a_record(api, settings):
-    settings.CACHES = {"default": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"}}
-    api.post(f"sets/{pair()[0].pk}/preview/")
-
-    (stored,) = cache._cache.values()
-
-    assert b"last_name" in stored
-    assert b"okafor" not in stored.lower()
-
-
 def test_a_forgotten_preview_still_gets_the_present_plan(api, stale):
     staleness.outlines.clear()
-    cache.clear()
 
     answer = stale()
 
@@ -147,14 +127,12 @@ def test_an_approved_set_remembers_its_own_plan(api):
     assert by_field(answer) == {"title": {"kind": "value", "before": "CTO", "after": "CEO"}}
 
 
-def test_a_broken_cache_stops_no_preview_and_no_refusal(api, settings):
-    files = {"BACKEND": "django.core.cache.backends.filebased.FileBasedCache"}
-    # A folder that cannot be made, because its parent is a file.
-    settings.CACHES = {"default": files | {"LOCATION": f"{__file__}/cache"}}
-    found, *_ = pair()
+def test_a_preview_puts_nothing_in_the_hosts_cache(api, settings):
+    settings.CACHES = {"default": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"}}
+    cache.clear()
 
-    assert api.post(f"sets/{found.pk}/preview/")["fingerprint"]
-    assert api.post(f"sets/{found.pk}/merge/", 409, fingerprint="0" * 64)["changes"] is None
+    assert api.post(f"sets/{pair()[0].pk}/preview/")["fingerprint"]
+    assert not cache._cache
 
 
 def test_a_collision_is_described_well_enough_to_settle(api):
