@@ -1,4 +1,4 @@
-"""The check on save, for a ModelForm, a ModelAdmin or a REST framework ModelSerializer."""
+"""Mixins that check for duplicates on save, in a ModelForm, ModelAdmin or ModelSerializer."""
 
 from collections.abc import Mapping
 from copy import copy
@@ -37,7 +37,10 @@ def _is_yes(value: object) -> bool:
 
 
 class DuplicateCheckFormMixin(_Form):
-    """Pass `user=request.user`. Without a user, duplicates are reported but never shown."""
+    """Warns about duplicates when the form is validated.
+
+    Pass `user=request.user`. Without a user, duplicates are put in a set but never shown.
+    """
 
     duplicate_check_user: access.User = None
 
@@ -48,11 +51,11 @@ class DuplicateCheckFormMixin(_Form):
         super().__init__(*args, **kwargs)
 
     def duplicate_url(self, record: Model) -> str:
-        """Where a match links to."""
+        """Return the URL that a match links to."""
         return str(record.get_absolute_url()) if hasattr(record, "get_absolute_url") else ""
 
     def may_show_duplicate(self, record: Model) -> bool:
-        """A further limit on what the user sees, beyond `visible_to`."""
+        """Override this to hide more matches than `visible_to` does."""
         return True
 
     def _post_clean(self) -> None:
@@ -68,7 +71,7 @@ class DuplicateCheckFormMixin(_Form):
             self.add_error(None, forms.ValidationError(self._alert(checkbox), code="duplicate"))
 
     def _alert(self, checkbox: str | None) -> str:
-        """The checkbox is part of the message, so it shows in any template and any fieldsets."""
+        """Render the warning. It contains the checkbox, so that shows in any form template."""
         shown = [
             {
                 "record": match.record,
@@ -118,7 +121,10 @@ class DuplicateCheckAdminMixin(_Admin):
 
 
 class DuplicateCheckSerializerMixin(_Serializer):
-    """Takes the user from the request in its context. `"save_anyway": true` overrides an alert."""
+    """Warns about duplicates when the serializer is validated.
+
+    The user comes from the request in its context. `"save_anyway": true` overrides an alert.
+    """
 
     def duplicate_check_record(self, values: Mapping[str, Any]) -> Model:
         """The record as it would be saved. Override it to add what the view sets later."""

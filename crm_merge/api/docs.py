@@ -1,4 +1,4 @@
-"""The schema, and a page that reads it. The page's scripts come from this site."""
+"""The OpenAPI document and its Swagger UI page, which needs no CDN."""
 
 from functools import cache
 from importlib.resources import files
@@ -14,7 +14,6 @@ from django.views.decorators.csrf import csrf_protect
 from django.views.decorators.gzip import gzip_page
 from django.views.decorators.http import require_safe
 from django.views.static import serve
-from rest_framework.settings import api_settings
 
 from crm_merge.api.endpoint import Endpoint, operation
 
@@ -26,12 +25,12 @@ class SchemaView(Endpoint):
 
     @operation("schema", needs=())
     def get(self) -> Any:
-        document = _document(self.routes, tuple(api_settings.DEFAULT_AUTHENTICATION_CLASSES))
+        document = _document(self.routes)
         return document | {"servers": [{"url": self.request.path.removesuffix("/schema/")}]}
 
 
 @cache
-def _document(routes: tuple[Any, ...], _authentication: tuple[Any, ...]) -> dict[str, Any]:
+def _document(routes: tuple[Any, ...]) -> dict[str, Any]:
     from crm_merge.api.openapi import generate  # Slow to import, and seldom needed.
 
     return generate(list(routes))
@@ -50,7 +49,7 @@ def page(request: HttpRequest) -> HttpResponse:
 @gzip_page
 @require_safe
 def asset(request: HttpRequest, name: str) -> HttpResponseBase:
-    """Served from here, so that a host need not install the package that has them as an app."""
+    """Serve a Swagger UI file, so that a host needs no sidecar app in `INSTALLED_APPS`."""
     if name not in ASSETS:
         raise Http404
     folder = files("drf_spectacular_sidecar") / "static/drf_spectacular_sidecar/swagger-ui-dist"

@@ -1,5 +1,7 @@
-"""What every route shares. Of the host's REST framework settings, only authentication and
-throttling apply."""
+"""The base view of every route, and the `operation` decorator for its methods.
+
+Of the host's REST framework settings, only authentication and throttling apply.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,11 +14,10 @@ from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from rest_framework import exceptions, serializers
 from rest_framework.negotiation import DefaultContentNegotiation
-from rest_framework.permissions import BasePermission
+from rest_framework.permissions import IsAuthenticated
 from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.settings import api_settings
 from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
@@ -42,11 +43,11 @@ class Paging(Input):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Operation:
-    """One method of one route. It is enforced and documented from this one description."""
+    """Describes one method of one route, for validation, permissions and the OpenAPI document."""
 
     name: str
-    #: Any one of these permissions opens it: ours by bare name, another app's in full.
-    #: Without any, it is for the handler to check.
+    #: The user needs any one of these permissions. Ours have no app label, and other apps' do.
+    #: If it is empty, the handler checks permissions itself.
     needs: tuple[str, ...]
     query: type[Shape] = Input
     body: type[Shape] | None = None
@@ -61,13 +62,16 @@ class Operation:
 
 
 def operation(name: str, **options: Any) -> Callable[[Handler], Handler]:
-    """The handler finds its checked input in `self.asked`, and returns what `returns` reads."""
+    """Validate a handler's input and serialize its result. `options` are `Operation` fields.
+
+    The handler finds the validated parameters and body in `self.asked`.
+    """
     spec = Operation(name=name, **options)
 
     def decorate(handler: Handler) -> Handler:
         @wraps(handler)
         def checked(self: "Endpoint", request: Request, **path: Any) -> Response:
-            self.asked = _valid(spec.query, _query(request))
+            self.asked = _validate(spec.query, _query_parameters(request))
             if request.method in ("POST", "PUT", "PATCH"):
                 self.asked |= self.read_body(spec.body or Input)
             result = handler(self, **path)
@@ -85,34 +89,18 @@ def operation(name: str, **options: Any) -> Callable[[Handler], Handler]:
     return decorate
 
 
-def _valid(shape: type[Shape], data: Any) -> dict[str, Any]:
-    serializer = shape(data=data)
+def _validate(serializer_class: type[Shape], data: Any) -> dict[str, Any]:
+    serializer = serializer_class(data=data)
     serializer.is_valid(raise_exception=True)
     return dict(serializer.validated_data)
 
 
-def _query(request: Request) -> dict[str, Any]:
+def _query_parameters(request: Request) -> dict[str, Any]:
     for name, given in request.query_params.lists():
         if len(given) > 1:
             raise errors.bad_request(name[:100], _("Give it only once."))
-    # People add ?format=json by habit, and it is what they get.
+    # REST framework users add ?format=json by habit, so it is not an unknown parameter.
     return {n: v for n, v in request.query_params.items() if (n, v) != ("format", "json")}
-
-
-class Permitted(BasePermission):
-    def has_permission(self, request: Request, view: Any) -> bool:
-        user: Any = request.user
-        if not (user and user.is_authenticated):
-            raise exceptions.NotAuthenticated
-        spec = view.operation_for(request.method)
-        if not spec or not spec.needs:
-            return True
-        if "." not in spec.needs[0]:
-            access.require(user, *spec.needs)
-        elif not any(map(user.has_perm, spec.needs)):
-            sentence = _("Ask an administrator for the permission %s.") % spec.needs[0]
-            raise exceptions.PermissionDenied(sentence)
-        return True
 
 
 class AlwaysJson(DefaultContentNegotiation):
@@ -121,13 +109,13 @@ class AlwaysJson(DefaultContentNegotiation):
 
 
 class Renderer(JSONRenderer):
-    # Escaping also carries text that UTF-8 cannot, should a host's JSON column hold any.
+    # ASCII escapes can also carry a lone surrogate from a host's JSON column, which UTF-8 cannot.
     ensure_ascii = compact = strict = True
 
 
 class Endpoint(APIView):
     http_method_names = ["get", "head", "post", "put", "patch", "delete"]
-    permission_classes = [Permitted]
+    permission_classes = [IsAuthenticated]
     parser_classes = [JsonParser]
     renderer_classes = [Renderer]
     content_negotiation_class: Any = AlwaysJson
@@ -147,19 +135,25 @@ class Endpoint(APIView):
         handler = getattr(cls, "get" if method == "HEAD" else method.lower(), None)
         return getattr(handler, "operation", None)
 
-    def get_authenticators(self) -> list[Any]:
-        classes: Any = api_settings.DEFAULT_AUTHENTICATION_CLASSES
-        return [authenticator() for authenticator in classes]
-
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
         sweep_if_no_worker()
+
+    def check_permissions(self, request: Request) -> None:
+        super().check_permissions(request)
+        if not (spec := self.operation_for(request.method or "")) or not spec.needs:
+            return
+        if "." not in spec.needs[0]:
+            access.require(self.user, *spec.needs)
+        elif not any(map(self.user.has_perm, spec.needs)):
+            sentence = _("Ask an administrator for the permission %s.") % spec.needs[0]
+            raise exceptions.PermissionDenied(sentence)
 
     def get_exception_handler(self) -> Any:
         return errors.handle
 
     def perform_authentication(self, request: Request) -> None:
-        # PostgreSQL raises an error if it is asked for such a token.
+        # Looking up a token with a NUL in it would raise an error on PostgreSQL.
         if "\0" in request.headers.get("Authorization", ""):
             raise exceptions.AuthenticationFailed
         super().perform_authentication(request)
@@ -175,22 +169,26 @@ class Endpoint(APIView):
             raise Failure(411, "length_required", _("Send the body with a Content-Length."))
         return self.request.data or {}
 
-    def read_body(self, shape: type[Shape]) -> dict[str, Any]:
-        return _valid(shape, self.body())
+    def read_body(self, serializer_class: type[Shape]) -> dict[str, Any]:
+        return _validate(serializer_class, self.body())
 
     def filtered(self, rows: QuerySet[Any], **lookups: str) -> QuerySet[Any]:
-        """Apply the parameters that were given, each through its look-up."""
+        """Filter by each query parameter that was given. `lookups` maps it to an ORM lookup."""
         given = lookups.keys() & self.asked.keys()
         return rows.filter(**{lookups[name]: self.asked[name] for name in given})
 
     def page(
         self,
         rows: QuerySet[Any],
-        complete: Callable[[list[Any]], Sequence[Any]] = list,
+        prepare: Callable[[list[Any]], Sequence[Any]] = list,
         *,
         newest_first: bool = False,
     ) -> dict[str, Any]:
-        """Pages follow ids, so a client that merges what it lists skips nothing."""
+        """Return one page of rows, after `prepare` has added whatever the serializer needs.
+
+        Pages follow ids, so a client that merges what it lists skips nothing. REST framework's
+        `CursorPagination` has no `count` and no readable `after`.
+        """
         limit, count = self.asked["limit"], rows.count()
         if after := self.asked.get("after"):
             rows = rows.filter(pk__lt=after) if newest_first else rows.filter(pk__gt=after)
@@ -199,7 +197,7 @@ class Endpoint(APIView):
         if len(found) > limit:
             here = self.request.build_absolute_uri()
             link = replace_query_param(here, "after", found[limit - 1].pk)
-        return {"count": count, "next": link, "results": complete(found[:limit])}
+        return {"count": count, "next": link, "results": prepare(found[:limit])}
 
 
 class NoRoute(Endpoint):

@@ -1,4 +1,4 @@
-"""Every error in one shape: a code, a sentence, and a problem for each thing at fault."""
+"""Turning every exception into the API's error body: `code`, `message` and `problems`."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 _MOST_PROBLEMS = 20
 
-#: Refusals that the request alone is to blame for. The others are conflicts with the data.
+#: The refusal codes that get 400. The others are conflicts with the data, and get 409.
 _BAD_REQUESTS = {
     *("too_few", "too_many", "same_record", "bad_survivor", "bad_choice", "bad_override"),
     *("bad_split", "bad_name", "invalid_match_rules"),
@@ -28,7 +28,7 @@ _BAD_REQUESTS = {
 
 
 class Failure(exceptions.APIException):
-    """An error as it is sent. `extra` adds keys to its body."""
+    """An error response. `extra` adds keys to its body."""
 
     def __init__(
         self, status: int, code: str, message: str, problems: Sequence[Problem] = (), **extra: Any
@@ -51,7 +51,7 @@ def _bad_request(problems: Sequence[Problem]) -> Failure:
 
 
 def not_found(what: Any) -> Failure:
-    """What a user may not see looks the same as what does not exist."""
+    """Return the 404 for something that does not exist, or that the user may not see."""
     return Failure(404, "not_found", _("There is no such %s, or you may not see it.") % what)
 
 
@@ -62,18 +62,18 @@ def refused(refusal: Refused, more: str = "", **extra: Any) -> Failure:
 
 
 def handle(error: Exception, context: Any) -> Response | None:
-    """None for an error that nobody expected, which Django then reports."""
-    if not (failure := _failure(error)):
+    """The exception handler. Returns None for an unexpected error, which Django then reports."""
+    if not (api_error := _as_api_error(error)):
         return None
     headers = {}
     if challenge := getattr(error, "auth_header", None):
         headers["WWW-Authenticate"] = challenge
     if wait := getattr(error, "wait", None):
         headers["Retry-After"] = str(int(wait))
-    return Response(failure.body, failure.status_code, headers=headers)
+    return Response(api_error.body, api_error.status_code, headers=headers)
 
 
-def _failure(error: Exception) -> Failure | None:
+def _as_api_error(error: Exception) -> Failure | None:
     match error:
         case Failure():
             return error

@@ -1,4 +1,8 @@
-"""Serializer parts that take one JSON type each, and that no setting of the host's changes."""
+"""Strict serializer fields.
+
+REST framework's own fields convert types (1 becomes "1") and follow the host's format settings.
+These accept one JSON type each, and ignore those settings.
+"""
 
 from collections.abc import Mapping
 from datetime import UTC
@@ -29,10 +33,10 @@ def expect(value: Any, types: tuple[type, ...], sentence: Any) -> None:
 
 
 class Input(Shape):
-    #: A body for the docs page.
+    #: The example body on the docs page.
     example: dict[str, Any] = {}
 
-    # A mistyped "fingerprint" or "dry_run" must not be taken for a missing one.
+    # Unknown keys are errors, so that a misspelt "fingerprint" or "dry_run" is not ignored.
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, Mapping) and (unknown := [n for n in data if n not in self.fields]):
             known = ", ".join(name for name, field in self.fields.items() if not field.read_only)
@@ -126,7 +130,7 @@ class Object(Field):
 @extend_schema_field({"description": "Any JSON value."})
 class Value(Field):
     def to_representation(self, value: Any) -> Any:
-        return values.plain(value)
+        return values.masked(value)
 
 
 class Texts(serializers.ListField):
@@ -141,21 +145,21 @@ class ModelLabel(serializers.CharField):
         return value.lower()
 
 
-class ModelName(Text):
-    pass
-
-
 def model_field() -> Text:
-    about = gettext_lazy("Needed if several models are registered.")
-    return ModelName(required=False, max_length=200, help_text=about)
+    help_text = gettext_lazy(
+        "Otherwise contacts, if that app is installed, or the only registered model."
+    )
+    return Text(required=False, max_length=200, help_text=help_text)
 
 
-def key_filter(about: str, *, required: bool = False) -> Text:
-    return Text(required=required, trim_whitespace=False, help_text=about)
+def key_filter(help_text: str, *, required: bool = False) -> Text:
+    return Text(required=required, trim_whitespace=False, help_text=help_text)
 
 
-def id_filter(about: str) -> serializers.IntegerField:
-    return serializers.IntegerField(required=False, min_value=1, max_value=MAX_ID, help_text=about)
+def id_filter(help_text: str) -> serializers.IntegerField:
+    return serializers.IntegerField(
+        required=False, min_value=1, max_value=MAX_ID, help_text=help_text
+    )
 
 
 class ProblemSerializer(Shape):

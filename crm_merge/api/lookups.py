@@ -1,4 +1,4 @@
-"""From the names and ids in a request to what they stand for."""
+"""Looking up the models and records that a request names."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -34,13 +34,13 @@ def schema_named(label: str | None, among: Sequence[Schema] | None = None) -> Sc
 
 
 def about(rows: QuerySet[M], label: str | None) -> QuerySet[M]:
-    """Rows about the named model or, without a name, about any that is registered."""
+    """Filter our rows to the named model or, without a name, to all registered models."""
     chosen = [schema_named(label).content_type.pk] if label else content_types()
     return rows.filter(content_type__in=chosen)
 
 
 def readable(user: access.User, *any_of: str) -> list[Schema]:
-    """Every model for who has one of our permissions, else those that they may view or change."""
+    """Return all schemas if the user has one of these permissions, else those they may view."""
     if any(access.allowed(user, permission) for permission in any_of):
         return schemas()
     if found := [schema for schema in schemas() if _may_view(schema, user)]:
@@ -54,7 +54,7 @@ def _may_view(schema: Schema, user: access.User) -> bool:
 
 
 def pk_of(schema: Schema, key: str) -> Any:
-    """None if no record could have this id."""
+    """Parse an id from a request. Returns None if no record could have it."""
     with suppress(ValidationError, TypeError, ValueError, OverflowError, RecursionError):
         pk = schema.table.pk(key)
         # A composite key is JSON inside text, whose parts nothing has checked yet.
@@ -71,7 +71,7 @@ def _storable(part: Any) -> bool:
 
 
 def stored_key(schema: Schema, key: str) -> str:
-    """The id as our tables spell it, such as a UUID in small letters."""
+    """Return the id as our tables store it, such as a UUID in lower case."""
     return key if (pk := pk_of(schema, key)) is None else schema.table.key(pk)
 
 
@@ -81,13 +81,14 @@ def missing(key: str) -> errors.Failure:
 
 
 def records(schema: Schema, keys: Sequence[str], user: access.User) -> list[Any]:
-    """Stand-ins for records that exist, or were merged into one that does.
+    """Return an instance with only a primary key for each id, or answer with 404.
 
-    Actions read records afresh, and a repeated merge names some that are gone.
+    An id counts if its record exists or was merged into one that does, because a repeated merge
+    names deleted records. The actions read the records' values themselves.
     """
     pks = [pk_of(schema, key) for key in keys]
-    living = resolve_many(schema, pks, user=user)
+    current = resolve_many(schema, pks, user=user)
     for key, pk in zip(keys, pks, strict=True):
-        if pk not in living:
+        if pk not in current:
             raise missing(key)
     return [schema.model(pk=pk) for pk in pks]

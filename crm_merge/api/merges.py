@@ -133,7 +133,7 @@ def _outcome(merge: Merge) -> dict[str, Any] | None:
     }
 
 
-def in_detail(merge: Any) -> Any:
+def with_outcome(merge: Any) -> Any:
     merge.outcome = _outcome(merge)
     return merge
 
@@ -183,12 +183,12 @@ class Merges(Endpoint):
     def get(self) -> Any:
         """List merges, newest first"""
         merges = lookups.about(access.visible_merges(self.user), self.asked.get("model"))
-        merges = self._narrowed(self.filtered(merges, run="run"))
+        merges = self._apply_filters(self.filtered(merges, run="run"))
         merges = merges.select_related("rule_version").prefetch_related("records")
         light = merges.defer("snapshot", "stamps", "rule_version__document")
         return self.page(light, newest_first=True)
 
-    def _narrowed(self, merges: QuerySet[Merge]) -> QuerySet[Merge]:
+    def _apply_filters(self, merges: QuerySet[Merge]) -> QuerySet[Merge]:
         asked = self.asked
         if "undone" in asked:
             merges = merges.filter(undone_at__isnull=not asked["undone"])
@@ -217,14 +217,14 @@ class Merges(Endpoint):
         records = lookups.records(schema, self.asked["records"], self.user)
         with plans.explaining_refusals(self.asked, self.user):
             merge = actions.merge(records, user=self.user, **plans.choices(schema, self.asked))
-        return in_detail(merge)
+        return with_outcome(merge)
 
 
 class OneMerge(Endpoint):
     @operation("get_merge", needs=SEE_HISTORY, returns=MergeDetailSerializer)
     def get(self, id: int) -> Any:
         """Read a merge, with its records before and after"""
-        return in_detail(find(access.visible_merges(self.user), id))
+        return with_outcome(find(access.visible_merges(self.user), id))
 
 
 class UndoMerge(Endpoint):
@@ -232,8 +232,8 @@ class UndoMerge(Endpoint):
     def get(self, id: int) -> Any:
         """Preview the undo of a merge"""
         plan = actions.preview_undo(find(access.visible_merges(self.user), id), user=self.user)
-        nothing: dict[Any, Any] = {name: [] for name in UndoPlanSerializer().fields}
-        return nothing | ({"problems": plan.problems} if plan.problems else _undo_effects(plan))
+        empty: dict[Any, Any] = {name: [] for name in UndoPlanSerializer().fields}
+        return empty | ({"problems": plan.problems} if plan.problems else _undo_effects(plan))
 
     @operation("undo_merge", needs=("undo",), returns=UndoneMergeSerializer, fails=(409,))
     def post(self, id: int) -> Any:

@@ -1,4 +1,4 @@
-"""The OpenAPI document, made from our routes alone and under our own settings."""
+"""Generating the OpenAPI document with drf-spectacular, without the host's routes or settings."""
 
 # mypy: allow-untyped-calls
 
@@ -18,7 +18,6 @@ from crm_merge.api.fields import (
     Choice,
     Input,
     Integer,
-    ModelName,
     Number,
     ProblemSerializer,
     Shape,
@@ -26,10 +25,10 @@ from crm_merge.api.fields import (
 )
 from crm_merge.api.plans import ChangeSerializer, PlanSerializer
 from crm_merge.models import Confidence
-from crm_merge.registry import schemas
+from crm_merge.registry import ModelNotChosen, choose_schema, schemas
 
 _TAGS = {
-    "sets": "Records that may be one, and what to do about them.",
+    "sets": "Sets of likely duplicates, and the decisions on them.",
     "merges": "Merging any records, the history, and undo.",
     "records": "The registered models, the duplicate check, and old ids.",
     "scans": "Searching a model for duplicates.",
@@ -41,11 +40,11 @@ _TAG_OF = {"models": "records", "check": "records", "resolve": "records"}
 
 _ERRORS = {
     302: "The record has been merged away. `Location` has its survivor.",
-    400: "The request makes no sense. `problems` names each field at fault.",
+    400: "The request is invalid. `problems` names each invalid field.",
     401: "Nobody is logged in.",
     403: "A permission or the CSRF token is missing.",
     404: "It does not exist, or you may not see it.",
-    409: "Refused as things stand. Nothing was changed.",
+    409: "Refused because of the current data. Nothing was changed.",
     411: "The body has no `Content-Length`.",
     413: "The body is too large.",
     415: "The body is not JSON.",
@@ -71,10 +70,10 @@ _SETTINGS = {
     "SORT_OPERATIONS": False,
     "SORT_OPERATION_PARAMETERS": False,
     "SCHEMA_PATH_PREFIX": "/",
-    "TAGS": [{"name": name, "description": about} for name, about in _TAGS.items()],
+    "TAGS": [{"name": name, "description": description} for name, description in _TAGS.items()],
 }
 
-#: drf-spectacular's settings belong to the whole process while they are patched.
+#: drf-spectacular's settings are global, so only one thread may patch them at a time.
 _patching = threading.Lock()
 
 
@@ -103,8 +102,16 @@ class RefusalSerializer(ErrorSerializer):
     survivor = Text(required=False, help_text="For a contact that has been merged away.")
 
 
+def _model_is_required() -> bool:
+    try:
+        choose_schema(None)
+    except ModelNotChosen:
+        return True
+    return False
+
+
 @cache
-def _page_of(shape: type[Shape]) -> Any:
+def _page_serializer(shape: type[Shape]) -> Any:
     parts: dict[str, Any] = {
         "count": Integer(help_text="On all pages."),
         "next": serializers.URLField(allow_null=True),
@@ -113,7 +120,7 @@ def _page_of(shape: type[Shape]) -> Any:
     return inline_serializer(shape.__name__.removesuffix("Serializer") + "Page", parts)
 
 
-class _Inspector(AutoSchema):
+class _OperationSchema(AutoSchema):
     @property
     def spec(self) -> Operation:
         spec: Operation = self.view.operation_for(self.method)  # type: ignore[attr-defined]
@@ -144,11 +151,11 @@ class _Inspector(AutoSchema):
         return self.spec.body
 
     def get_examples(self) -> list[OpenApiExample]:
-        """What the docs page offers to send. Left to itself, it fills in every option."""
+        """Return the docs page's example body. Swagger UI's own would fill in every option."""
         if (body := self.spec.body) is None:
             return []
         example = getattr(body, "example", {})
-        if "model" in body().fields and len(schemas()) > 1:
+        if "model" in body().fields and _model_is_required():
             example = {"model": schemas()[0].label.lower()} | example
         return [OpenApiExample("Example", example, request_only=True)]
 
@@ -157,7 +164,7 @@ class _Inspector(AutoSchema):
         statuses = {400, 401, 403, *spec.fails}
         statuses |= {404} if "{" in self.path else set()
         statuses |= {411, 413, 415} if self.method in ("POST", "PUT", "PATCH") else set()
-        shape = _page_of(spec.returns) if spec.returns and spec.paged else spec.returns
+        shape = _page_serializer(spec.returns) if spec.returns and spec.paged else spec.returns
         done = "Started." if spec.status == 202 else "Done."
         return {spec.status: OpenApiResponse(shape, done)} | {
             status: OpenApiResponse(
@@ -169,34 +176,29 @@ class _Inspector(AutoSchema):
     def _is_list_view(self, serializer: Any = None) -> bool:
         return False
 
-    def _map_serializer_field(self, field: Any, direction: Any, *args: Any, **kwargs: Any) -> Any:
-        mapped = super()._map_serializer_field(field, direction, *args, **kwargs)
-        if isinstance(field, ModelName):
-            mapped["enum"] = [schema.label.lower() for schema in schemas()]
-        return mapped
-
     def _map_basic_serializer(self, serializer: Any, direction: Any) -> Any:
         schema = super()._map_basic_serializer(serializer, direction)
         if direction == "request" and isinstance(serializer, Input):
             schema["additionalProperties"] = False
-            # A list covers every model unless it is given one.
-            is_list = isinstance(serializer, Paging)
-            if "model" in serializer.fields and len(schemas()) > 1 and not is_list:
-                schema["required"] = ["model", *schema.get("required", ())]
+            if "model" in serializer.fields:
+                schema["properties"]["model"]["enum"] = [s.label.lower() for s in schemas()]
+                # A list covers every model unless it is given one.
+                if _model_is_required() and not isinstance(serializer, Paging):
+                    schema["required"] = ["model", *schema.get("required", ())]
         return schema
 
 
-class _Routes(EndpointEnumerator):
+class _AllEndpoints(EndpointEnumerator):
     def should_include_endpoint(self, path: str, callback: Any) -> bool:
         return True
 
 
 class _Generator(SchemaGenerator):
-    endpoint_inspector_cls = _Routes
+    endpoint_inspector_cls = _AllEndpoints
 
     def create_view(self, callback: Any, method: str, request: Any = None) -> Any:
         view = super().create_view(callback, method, request)
-        view.schema = _Inspector()
+        view.schema = _OperationSchema()
         view.schema.view = view
         return view
 

@@ -1,4 +1,4 @@
-"""A request's body as JSON that both databases can store."""
+"""Parsing a JSON body. It refuses what PostgreSQL or SQLite could not store."""
 
 import json
 import math
@@ -23,48 +23,48 @@ class JsonParser(BaseParser):
         if len(raw := stream.read(MAX_BYTES + 1)) > MAX_BYTES:
             raise Failure(413, "too_large", _("The body can have at most %d bytes.") % MAX_BYTES)
         try:
-            body = json.loads(raw, object_pairs_hook=_object, parse_int=_integer)
+            body = json.loads(raw, object_pairs_hook=_parse_object, parse_int=_parse_integer)
         except RecursionError:
             raise _too_deep() from None
         except ValueError as error:
-            raise _bad(_("The body is not JSON: %s.") % error) from None
+            raise _bad_json(_("The body is not JSON: %s.") % error) from None
         if not isinstance(body, dict):
-            raise _bad(_("The body must be a JSON object."))
-        _check(body, MAX_DEPTH)
+            raise _bad_json(_("The body must be a JSON object."))
+        _check_storable(body, MAX_DEPTH)
         return body
 
 
-def _bad(sentence: str) -> Failure:
+def _bad_json(sentence: str) -> Failure:
     return Failure(400, "bad_json", sentence)
 
 
 def _too_deep() -> Failure:
-    return _bad(_("The body can be nested at most %d levels deep.") % MAX_DEPTH)
+    return _bad_json(_("The body can be nested at most %d levels deep.") % MAX_DEPTH)
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _parse_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, value in pairs:
-        _check(name, 0)
+        _check_storable(name, 0)
         if name in found:
-            raise _bad(_("The body has “%.60s” twice in one object.") % name)
+            raise _bad_json(_("The body has “%.60s” twice in one object.") % name)
         found[name] = value
     return found
 
 
-def _integer(text: str) -> int:
+def _parse_integer(text: str) -> int:
     if len(text) > 20 or abs(number := int(text)) >= 2**63:
-        raise _bad(_("The body has a whole number that does not fit in 64 bits."))
+        raise _bad_json(_("The body has a whole number that does not fit in 64 bits."))
     return number
 
 
-def _check(value: Any, levels: int) -> None:
+def _check_storable(value: Any, levels: int) -> None:
     if isinstance(value, dict | list):
         if not levels:
             raise _too_deep()
         for item in value.values() if isinstance(value, dict) else value:
-            _check(item, levels - 1)
+            _check_storable(item, levels - 1)
     elif isinstance(value, str) and _UNSTORABLE.search(value):
-        raise _bad(_("Text cannot contain a NUL character or half of a surrogate pair."))
+        raise _bad_json(_("Text cannot contain a NUL character or half of a surrogate pair."))
     elif isinstance(value, float) and not math.isfinite(value):
-        raise _bad(_("A number cannot be NaN or infinite."))
+        raise _bad_json(_("A number cannot be NaN or infinite."))

@@ -1,4 +1,4 @@
-"""A person's choices coming in, and plans going out."""
+"""Reading a request's merge choices, and serializing merge plans."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -37,12 +37,14 @@ from crm_merge.storage import reads
 from merge_rules.survivorship.result import Outcome
 
 
-def _only(name: str, schema: Any) -> dict[str, Any]:
+def _object_with_only(name: str, schema: Any) -> dict[str, Any]:
     closed = {"required": [name], "additionalProperties": False}
     return {"type": "object", "properties": {name: schema}, **closed}
 
 
-@extend_schema_field({"oneOf": [_only("from", KEY_SCHEMA), _only("value", {})]})
+@extend_schema_field(
+    {"oneOf": [_object_with_only("from", KEY_SCHEMA), _object_with_only("value", {})]}
+)
 class Override(Object):
     def to_internal_value(self, data: Any) -> Any:
         match data:
@@ -57,7 +59,7 @@ class Override(Object):
     {
         "oneOf": [
             {"type": "string", "enum": sorted(COLLISION_POLICIES)},
-            _only("keep", {"type": "array", "items": KEY_SCHEMA}),
+            _object_with_only("keep", {"type": "array", "items": KEY_SCHEMA}),
         ]
     }
 )
@@ -92,7 +94,7 @@ class ApprovalSerializer(ChoicesSerializer):
 
 
 def choices(schema: Schema, asked: Mapping[str, Any]) -> dict[str, Any]:
-    """The choices and the fingerprint, as the actions' keyword arguments."""
+    """Return the request's choices and fingerprint as keyword arguments for an action."""
     names = ("survivor", "overrides", "collisions", "fingerprint")
     given = {name: asked[name] for name in names if name in asked}
     if "survivor" in given and lookups.pk_of(schema, given["survivor"]) is None:
@@ -100,13 +102,16 @@ def choices(schema: Schema, asked: Mapping[str, Any]) -> dict[str, Any]:
     if overrides := given.get("overrides"):
         columns = schema.layout().columns
         given["overrides"] = {
-            name: _override(schema, columns.get(name), choice) for name, choice in overrides.items()
+            name: _parse_override(schema, columns.get(name), choice)
+            for name, choice in overrides.items()
         }
     return given
 
 
-def _override(schema: Schema, column: Column | None, choice: dict[str, Any]) -> dict[str, Any]:
-    """Whether a field that nothing describes exists depends on the records: the plan says."""
+def _parse_override(
+    schema: Schema, column: Column | None, choice: dict[str, Any]
+) -> dict[str, Any]:
+    """Convert an override to its column's type. The planner checks one with an unknown name."""
     if column is None:
         return choice
     try:
@@ -135,7 +140,9 @@ class RelatedSerializer(Shape):
     relation = Text()
     name = Text()
     moved = Integer(help_text="Rows that go to the survivor.")
-    folded = Integer(help_text="Rows that are removed, because the survivor keeps a like one.")
+    folded = Integer(
+        help_text="Rows that are removed, because the survivor keeps an equivalent one."
+    )
 
 
 class RowSerializer(Shape):
@@ -185,7 +192,7 @@ class ChangeSerializer(Shape):
 
 
 def describe(plan: Plan, user: access.User) -> dict[str, Any]:
-    """What `PlanSerializer` reads. The plan is remembered, in case it goes stale."""
+    """Return the data for `PlanSerializer`, and remember the plan in case it goes stale."""
     staleness.remember(plan, user)
     table, layout = plan.schema.table, plan.layout
     names = record_names.names_of(map(table.instance, plan.rows.values()))
@@ -235,25 +242,27 @@ def _collisions(plan: Plan, user: access.User) -> list[dict[str, Any]]:
     pks: dict[Table, set[Any]] = {}
     for _relation, table, rows, _kept in found:
         pks.setdefault(table, set()).update(map(table.pk_of, rows))
-    seen = {
+    visible = {
         t: reads.present(record_names.visible_rows(t.model, user), own) for t, own in pks.items()
     }
 
-    def side(table: Table, row: Row, rows: Sequence[Row], kept: Row | None) -> dict[str, Any]:
+    def describe_row(
+        table: Table, row: Row, rows: Sequence[Row], kept: Row | None
+    ) -> dict[str, Any]:
         pk = table.pk_of(row)
-        differing = collisions.differences(table, *rows) if pk in seen[table] else []
-        said = {
+        differing = collisions.differences(table, *rows) if pk in visible[table] else []
+        shown = {
             field.name: values.shown(field_column(field, read_only=True), row[field.attname])
             for field in record_names.shown_fields(table.model)
             if field.attname in differing
         }
-        return {"id": public_key(table, pk), "kept": row is kept, "values": said}
+        return {"id": public_key(table, pk), "kept": row is kept, "values": shown}
 
     return [
         {
             "relation": relation,
             "settled": kept is not None,
-            "rows": [side(table, row, rows, kept) for row in rows],
+            "rows": [describe_row(table, row, rows, kept) for row in rows],
         }
         for relation, table, rows, kept in found
     ]
@@ -263,7 +272,7 @@ def _collisions(plan: Plan, user: access.User) -> list[dict[str, Any]]:
 def explaining_refusals(
     asked: Mapping[str, Any], user: access.User, duplicate_set: DuplicateSet | None = None
 ) -> Iterator[None]:
-    """Send a refusal with the present plan and, if the request was stale, with the difference."""
+    """Add the current plan to a refused merge's error and, if it was stale, the changes."""
     try:
         yield
     except MergeRefused as refusal:

@@ -1,4 +1,4 @@
-"""Questions about the host's records: which fields, which duplicates, and where an old id leads."""
+"""The routes that list the registered models, check for duplicates and resolve old ids."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -87,11 +87,11 @@ class ResolveQuery(Input):
 
 class ResolvedSerializer(Shape):
     model = Text()
-    id = Text(help_text="The living record.")
+    id = Text(help_text="The current record.")
     merged = Flag(help_text="Whether the id that was asked for has been merged away.")
 
 
-def _fill(schema: Schema, record: Any, given: Mapping[str, Any]) -> None:
+def _set_values(schema: Schema, record: Any, given: Mapping[str, Any]) -> None:
     layout, typed = schema.layout(), {}
     for name, value in given.items():
         column = layout.columns.get(name)
@@ -138,8 +138,8 @@ class Check(Endpoint):
         schema = lookups.schema_named(asked.get("model"), readable)
         if "record" not in asked and not asked.get("values"):
             raise errors.bad_request("values", _("Give values, a record, or both."), "required")
-        record = self._stored(schema, asked["record"]) if "record" in asked else schema.model()
-        _fill(schema, record, asked.get("values", {}))
+        record = self._load_record(schema, asked["record"]) if "record" in asked else schema.model()
+        _set_values(schema, record, asked.get("values", {}))
         matches = actions.find_duplicates(record, confidence=asked["confidence"], user=self.user)
         names = record_names.names_of(match.record for match in matches)
         copied = ("score", "confidence", "reason", "reasons", "notes")
@@ -149,10 +149,10 @@ class Check(Endpoint):
         ]
         return {"results": results}
 
-    def _stored(self, schema: Schema, key: str) -> Any:
-        (stand_in,) = lookups.records(schema, [key], self.user)
-        living = actions.resolve(schema.model, stand_in.pk, user=self.user)
-        if found := access.visible_records(schema, self.user).filter(pk=living).first():
+    def _load_record(self, schema: Schema, key: str) -> Any:
+        (unloaded,) = lookups.records(schema, [key], self.user)
+        current = actions.resolve(schema.model, unloaded.pk, user=self.user)
+        if found := access.visible_records(schema, self.user).filter(pk=current).first():
             return found
         raise lookups.missing(key)
 
@@ -168,12 +168,12 @@ class Resolve(Endpoint):
         readable = lookups.readable(self.user, *SEE_RUNS)
         schema = lookups.schema_named(self.asked.get("model"), readable)
         pk = lookups.pk_of(schema, self.asked["id"])
-        if pk is None or (living := actions.resolve(schema.model, pk, user=self.user)) is None:
+        if pk is None or (current := actions.resolve(schema.model, pk, user=self.user)) is None:
             raise lookups.missing(self.asked["id"])
         return {
             "model": schema.label.lower(),
-            "id": schema.table.key(living),
-            "merged": living != pk,
+            "id": schema.table.key(current),
+            "merged": current != pk,
         }
 
 

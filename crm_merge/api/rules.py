@@ -105,7 +105,7 @@ class MatchRulesSerializer(Input):
     )
 
 
-def _with_latest(rule_sets: list[Any]) -> list[Any]:
+def _with_latest_version(rule_sets: list[Any]) -> list[Any]:
     own = RuleVersion.objects.filter(rule_set=OuterRef("rule_set")).order_by("-number")
     latest = RuleVersion.objects.filter(rule_set__in=rule_sets, pk=Subquery(own.values("pk")[:1]))
     by_rule_set = {version.rule_set_id: version for version in latest}
@@ -118,7 +118,9 @@ def _with_latest(rule_sets: list[Any]) -> list[Any]:
 
 
 def _find(pk: int) -> Any:
-    if found := _with_latest([lookups.find(lookups.about(RuleSet.objects.all(), None), pk)]):
+    if found := _with_latest_version(
+        [lookups.find(lookups.about(RuleSet.objects.all(), None), pk)]
+    ):
         return found[0]
     raise errors.not_found(_("rule set"))
 
@@ -128,7 +130,7 @@ class RuleSets(Endpoint):
     def get(self) -> Any:
         """List rule sets"""
         found = lookups.about(RuleSet.objects.all(), self.asked.get("model"))
-        return self.page(self.filtered(found, active="is_active"), _with_latest)
+        return self.page(self.filtered(found, active="is_active"), _with_latest_version)
 
     @operation(
         "create_rule_set",
@@ -192,7 +194,7 @@ class MatchRulesView(Endpoint):
             return schema.model
         raise errors.not_found(_("model"))
 
-    def _in_force(self, label: str) -> dict[str, Any]:
+    def _current_rules(self, label: str) -> dict[str, Any]:
         model = self._model(label)
         document = match_rules.match_rules(model, user=self.user)
         latest = match_rules.match_rule_versions(model, user=self.user).first()
@@ -202,7 +204,7 @@ class MatchRulesView(Endpoint):
     @operation("get_match_rules", needs=_CONFIGURE, returns=MatchRulesSerializer)
     def get(self, model: str) -> Any:
         """Read a model's match rules"""
-        return self._in_force(model)
+        return self._current_rules(model)
 
     @operation(
         "save_match_rules",
@@ -221,7 +223,7 @@ class MatchRulesView(Endpoint):
         match_rules.save_match_rules(
             self._model(model), document, based_on=based_on, note=note, user=self.user
         )
-        return self._in_force(model)
+        return self._current_rules(model)
 
     @operation("reset_match_rules", needs=_CONFIGURE, status=204)
     def delete(self, model: str) -> None:

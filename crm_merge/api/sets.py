@@ -1,4 +1,4 @@
-"""Duplicate sets: finding them, correcting them, and deciding on them."""
+"""The routes that list, correct, merge and dismiss duplicate sets."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ from crm_merge.api.fields import (
     model_field,
 )
 from crm_merge.api.lookups import find
-from crm_merge.api.merges import MergeDetailSerializer, in_detail
+from crm_merge.api.merges import MergeDetailSerializer, with_outcome
 from crm_merge.api.records import ComparisonSerializer
 from crm_merge.api.runs import RunDetailSerializer, with_worker
 from crm_merge.models import Confidence, DuplicateSet, Member
@@ -106,18 +106,18 @@ class SplitResultSerializer(Shape):
     new_set = SetSerializer(allow_null=True, help_text="Of the records that left, if several did.")
 
 
-def _named(sets: list[Any], user: access.User) -> list[Any]:
+def _with_names(sets: list[Any], user: access.User) -> list[Any]:
     prefetch_related_objects(sets, "members")
     for found in sets:
         found.keys = found.schema.table.keys(found.member_pks())
     for schema in {found.schema for found in sets}:
         own = [found for found in sets if found.schema is schema]
         # Of a merged set, only the survivor is left.
-        known_by = [s.merge.living_key if s.merge else next(iter(s.keys), None) for s in own]
-        records = record_names.records_by_key(schema, set(filter(None, known_by)), user)
+        name_keys = [s.merge.living_key if s.merge else next(iter(s.keys), None) for s in own]
+        records = record_names.records_by_key(schema, set(filter(None, name_keys)), user)
         names = dict(zip(records, record_names.names_of(records.values()), strict=True))
         reasons = matching.describe(schema, own, user)
-        for found, key in zip(own, known_by, strict=True):
+        for found, key in zip(own, name_keys, strict=True):
             found.name, found.reason = names.get(key or "", ""), reasons[found.pk]
     return sets
 
@@ -126,8 +126,8 @@ class SetEndpoint(Endpoint):
     def find(self, pk: int) -> DuplicateSet:
         return find(access.visible_sets(self.user), pk)
 
-    def afresh(self, pk: int) -> Any:
-        return _named([DuplicateSet.objects.get(pk=pk)], self.user)[0]
+    def reload(self, pk: int) -> Any:
+        return _with_names([DuplicateSet.objects.get(pk=pk)], self.user)[0]
 
     def keys(self, found: DuplicateSet, name: str) -> Any:
         given = self.asked.get(name)
@@ -157,7 +157,7 @@ class Sets(SetEndpoint):
         exact = {name: name for name in ("state", "confidence", "origin", "run")}
         sets = self.filtered(sets, **exact, min_size="size__gte").select_related("merge")
         light = sets.defer("outline", "choices", "merge__snapshot")
-        return self.page(light, lambda found: _named(found, self.user))
+        return self.page(light, lambda found: _with_names(found, self.user))
 
     @operation(
         "create_set",
@@ -175,14 +175,14 @@ class Sets(SetEndpoint):
         """
         schema = lookups.schema_named(self.asked.get("model"))
         records = lookups.records(schema, self.asked["records"], self.user)
-        return self.afresh(actions.create_set(records, user=self.user).pk)
+        return self.reload(actions.create_set(records, user=self.user).pk)
 
 
 class OneSet(SetEndpoint):
     @operation("get_set", needs=SEE_SETS, returns=SetDetailSerializer)
     def get(self, id: int) -> Any:
         """Read a set, and why its records match"""
-        (found,) = _named([self.find(id)], self.user)
+        (found,) = _with_names([self.find(id)], self.user)
         schema, merged = found.schema, found.state == State.MERGED
         found.matches = [
             {
@@ -210,29 +210,33 @@ class PreviewSet(SetEndpoint):
         return plans.describe(self.decide(actions.preview_set, id), self.user)
 
 
-_DECIDING: dict[str, Any] = {"needs": ("merge",), "body": plans.ApprovalSerializer, "fails": (409,)}
+_MERGE_OPTIONS: dict[str, Any] = {
+    "needs": ("merge",),
+    "body": plans.ApprovalSerializer,
+    "fails": (409,),
+}
 
 
 class MergeSet(SetEndpoint):
-    @operation("merge_set", returns=MergeDetailSerializer, **_DECIDING)
+    @operation("merge_set", returns=MergeDetailSerializer, **_MERGE_OPTIONS)
     def post(self, id: int) -> Any:
         """Merge a set now
 
         The same request again returns the first merge.
         """
-        return in_detail(self.decide(actions.merge_set, id))
+        return with_outcome(self.decide(actions.merge_set, id))
 
 
 class Approve(SetEndpoint):
-    @operation("approve_set", returns=SetSerializer, **_DECIDING)
+    @operation("approve_set", returns=SetSerializer, **_MERGE_OPTIONS)
     def post(self, id: int) -> Any:
         """Approve a set for the next bulk run"""
         self.decide(actions.approve, id)
-        return self.afresh(id)
+        return self.reload(id)
 
 
 class Enqueue(SetEndpoint):
-    @operation("queue_set", returns=RunDetailSerializer, status=202, **_DECIDING)
+    @operation("queue_set", returns=RunDetailSerializer, status=202, **_MERGE_OPTIONS)
     def post(self, id: int) -> Any:
         """Approve a set, and have a worker merge it
 
@@ -245,37 +249,37 @@ class Enqueue(SetEndpoint):
         return with_worker(run)
 
 
-_CORRECTING: dict[str, Any] = {"needs": ("review",), "fails": (409,)}
+_REVIEW_OPTIONS: dict[str, Any] = {"needs": ("review",), "fails": (409,)}
 
 
 class Split(SetEndpoint):
-    @operation("split_set", body=SplitSerializer, returns=SplitResultSerializer, **_CORRECTING)
+    @operation("split_set", body=SplitSerializer, returns=SplitResultSerializer, **_REVIEW_OPTIONS)
     def post(self, id: int) -> Any:
         """Take records out of a set
 
-        They are marked as no duplicates of the rest. Several become a set of their own.
+        They are marked as not duplicates of the rest. Several become a set of their own.
         """
         found = self.find(id)
         leaving, shown = self.keys(found, "records"), self.keys(found, "shown")
         new = edit_sets.split(found, leaving, shown=shown, user=self.user)
-        return {"set": self.afresh(id), "new_set": new and self.afresh(new.pk)}
+        return {"set": self.reload(id), "new_set": new and self.reload(new.pk)}
 
 
 class Dismiss(SetEndpoint):
-    @operation("dismiss_set", body=ShownSerializer, returns=SetSerializer, **_CORRECTING)
+    @operation("dismiss_set", body=ShownSerializer, returns=SetSerializer, **_REVIEW_OPTIONS)
     def post(self, id: int) -> Any:
         """Mark a set as not duplicates"""
         found = self.find(id)
         actions.dismiss(found, shown=self.keys(found, "shown"), user=self.user)
-        return self.afresh(id)
+        return self.reload(id)
 
 
 class Reopen(SetEndpoint):
-    @operation("reopen_set", returns=SetSerializer, **_CORRECTING)
+    @operation("reopen_set", returns=SetSerializer, **_REVIEW_OPTIONS)
     def post(self, id: int) -> Any:
         """Put a queued, dismissed or undone set up for review again"""
         edit_sets.reopen(self.find(id), user=self.user)
-        return self.afresh(id)
+        return self.reload(id)
 
 
 urlpatterns = [

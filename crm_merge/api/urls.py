@@ -1,4 +1,4 @@
-"""`crm_merge.urls` includes these under api/."""
+"""The API's URLs. `crm_merge.urls` includes them under api/."""
 
 from importlib import import_module
 
@@ -13,13 +13,13 @@ app_name = "api"
 _MODULES = [sets, merges, records, runs, rules, *map(import_module, hooks.get("api_urls"))]
 routes = tuple(route for module in _MODULES for route in module.urlpatterns)
 
-# Only beneath our own names: a host that includes us at its root may have an api/ too.
-_OURS = "|".join(sorted({str(route.pattern).partition("/")[0] for route in routes}))
+# The JSON 404 covers only our own prefixes: a host that includes us at its root may have an api/.
+_PREFIXES = "|".join(sorted({str(route.pattern).partition("/")[0] for route in routes}))
 
 urlpatterns = [
     *routes,
     path("schema/", docs.SchemaView.as_view(routes=routes), name="schema"),
     path("docs/", docs.page, name="docs"),
     path("docs/<str:name>", docs.asset, name="docs_asset"),
-    re_path(rf"^(?:{_OURS})(?:/|$)", NoRoute.as_view(), name="no_route"),
+    re_path(rf"^(?:{_PREFIXES})(?:/|$)", NoRoute.as_view(), name="no_route"),
 ]

@@ -1,4 +1,4 @@
-"""Any model's values as JSON, and back."""
+"""Converting any model's values to JSON and back."""
 
 import math
 from base64 import b64encode
@@ -14,12 +14,13 @@ from django.utils.translation import gettext_lazy
 
 from crm_merge.schema.columns import Column
 from crm_merge.schema.layout import Layout
+from crm_merge.schema.roles.nested_secrets import without_secrets
 from crm_merge.schema.tables import JSON_NULL
 from crm_merge.storage import codec
 
 _MOST_DIGITS = 1000
 
-#: For each kind of column: the JSON types that it takes, and how to ask for them.
+#: For each kind of column: the JSON types that it takes, and the message for any other type.
 _TYPES: dict[str, tuple[tuple[type, ...], Any]] = {
     "text": ((str,), gettext_lazy("Give text.")),
     "choice": ((str,), gettext_lazy("Give text.")),
@@ -36,7 +37,7 @@ _TYPES: dict[str, tuple[tuple[type, ...], Any]] = {
 
 
 def plain(value: Any) -> Any:
-    """Exact, so what JSON's numbers would round or cannot say is text."""
+    """Convert a value to JSON without loss. A decimal, NaN or infinity becomes text."""
     match value:
         case None | bool() | int() | str():
             return value
@@ -60,13 +61,22 @@ def plain(value: Any) -> Any:
 
 
 def shown(column: Column, value: Any) -> Any:
-    """A field of the host's own making is shown as it is stored."""
-    own_class = column.field is not None and column.kind == "other"
-    return plain(codec.comparable(column.field, value) if column.field and own_class else value)
+    """Convert a column's value to JSON, with any secrets inside it masked.
+
+    The value of a custom field class is shown as the database stores it.
+    """
+    if column.field and column.kind == "other":
+        value = codec.comparable(column.field, value)
+    return masked(value)
+
+
+def masked(value: Any) -> Any:
+    """Convert a record's value to JSON, and mask what it has under keys such as "api_key"."""
+    return without_secrets(plain(value))
 
 
 def record(layout: Layout, values: Mapping[str, Any]) -> dict[str, Any]:
-    """The stored columns only. An excluded field is in no layout."""
+    """Convert a record's stored columns to JSON. A layout has no excluded fields."""
     return {
         name: shown(column, values[name])
         for name, column in layout.columns.items()
@@ -75,7 +85,7 @@ def record(layout: Layout, values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def typed(column: Column, value: Any) -> Any:
-    """A JSON value as the column's own type. Raises ValueError with a sentence."""
+    """Convert a JSON value to the column's type. Raises ValueError with a message for the user."""
     if value is None or column.kind not in _TYPES:
         return value
     types, sentence = _TYPES[column.kind]

@@ -86,12 +86,12 @@ class ContactSerializer(DuplicateCheckSerializerMixin, Input, ModelSerializer):
         return shown
 
     def validate_reports_to(self, pk: int | None) -> int | None:
-        living: int | None = actions.resolve(Contact, pk) if pk else None
-        if pk and not living:
+        current: int | None = actions.resolve(Contact, pk) if pk else None
+        if pk and not current:
             raise serializers.ValidationError(_("There is no such contact."), "missing")
-        if self.instance and living == self.instance.pk:
+        if self.instance and current == self.instance.pk:
             raise serializers.ValidationError(_("A contact cannot report to itself."))
-        return living
+        return current
 
     def validate_tags(self, text: str) -> str:
         return text if self.instance and text == self.instance.tags else read_tags(text)
@@ -99,9 +99,9 @@ class ContactSerializer(DuplicateCheckSerializerMixin, Input, ModelSerializer):
     def validate_custom(self, given: Mapping[str, Any]) -> dict[str, Any]:
         described = get_schema(Contact).layout().columns.values()
         columns = {column.source: column for column in described if column.origin == "custom"}
-        stored, faults = dict(self.instance.custom if self.instance else {}), {}
+        stored, invalid = dict(self.instance.custom if self.instance else {}), {}
         for name, value in given.items():
-            # What was read can be sent back, even if no field describes it.
+            # A client may send back what it read, even a value with no custom field defined.
             is_readable = name in stored and name not in self._secrets
             if is_readable and repr(value) == repr(stored[name]):
                 continue
@@ -112,12 +112,12 @@ class ContactSerializer(DuplicateCheckSerializerMixin, Input, ModelSerializer):
                 if isinstance(typed, list) and not all(isinstance(item, str) for item in typed):
                     raise ValueError(_("Give a list of texts."))
             except ValueError as error:
-                faults[name] = str(error)
+                invalid[name] = str(error)
                 continue
             stored.pop(name, None)
             stored |= {} if typed in (None, "", []) else {name: to_json(typed)}
-        if faults:
-            raise serializers.ValidationError(faults)
+        if invalid:
+            raise serializers.ValidationError(invalid)
         return stored
 
     def validate(self, attrs: Any) -> Any:
@@ -125,24 +125,24 @@ class ContactSerializer(DuplicateCheckSerializerMixin, Input, ModelSerializer):
         return attrs
 
 
-def _merged_away(pk: int) -> errors.Failure:
-    """Raises 404 unless the contact has a survivor."""
-    if (living := actions.resolve(Contact, pk)) in (None, pk):
+def _merged_away_error(pk: int) -> errors.Failure:
+    """Return the 409 for a merged-away contact. Raises 404 for any other missing contact."""
+    if (current := actions.resolve(Contact, pk)) in (None, pk):
         raise errors.not_found(Contact._meta.verbose_name)
     sentence = _("Contact %(old)s has been merged into contact %(new)s.")
-    names = {"old": pk, "new": living}
-    return errors.Failure(409, "merged_away", sentence % names, survivor=str(living))
+    names = {"old": pk, "new": current}
+    return errors.Failure(409, "merged_away", sentence % names, survivor=str(current))
 
 
-def _locked(pk: int) -> Contact:
+def _lock_contact(pk: int) -> Contact:
     if contact := Contact.objects.select_for_update().filter(pk=pk).first():
         return contact
-    raise _merged_away(pk)
+    raise _merged_away_error(pk)
 
 
 class ContactEndpoint(Endpoint):
     def read_body(self, shape: Any) -> dict[str, Any]:
-        """The body is checked later, against the contact that it changes."""
+        """Skip validation here: `save()` validates the body against the locked contact."""
         return {}
 
     def save(self, contact: Contact | None, body: Any) -> Any:
@@ -150,15 +150,15 @@ class ContactEndpoint(Endpoint):
         serializer = ContactSerializer(contact, body, partial=bool(contact), context=context)
         if serializer.is_valid():
             return serializer.save()
-        faults = serializer.errors
-        if "duplicates" in body or not (matches := faults.get("duplicates")):
-            raise serializers.ValidationError(faults)
+        invalid = serializer.errors
+        if "duplicates" in body or not (matches := invalid.get("duplicates")):
+            raise serializers.ValidationError(invalid)
         found = [match | {"score": float(match["score"])} for match in matches]
-        sentence = faults[api_settings.NON_FIELD_ERRORS_KEY][0]
+        sentence = invalid[api_settings.NON_FIELD_ERRORS_KEY][0]
         raise errors.Failure(409, "duplicate", sentence, duplicates=found)
 
 
-_WRITING: dict[str, Any] = {
+_WRITE_OPTIONS: dict[str, Any] = {
     "body": ContactSerializer,
     "returns": ContactSerializer,
     "fails": (409,),
@@ -177,7 +177,7 @@ class Contacts(ContactEndpoint):
             contacts = contacts.filter(Q(email__iexact=email) | Q(other_email__iexact=email))
         return self.page(contacts)
 
-    @operation("create_contact", needs=("contacts.add_contact",), status=201, **_WRITING)
+    @operation("create_contact", needs=("contacts.add_contact",), status=201, **_WRITE_OPTIONS)
     def post(self) -> Any:
         """Add a contact
 
@@ -196,24 +196,24 @@ class OneContact(ContactEndpoint):
         """
         if contact := Contact.objects.filter(pk=id).first():
             return contact
-        body = _merged_away(id).body
+        body = _merged_away_error(id).body
         # Not a permanent redirect, because the merge can be undone.
-        there = f"{self.request.path.rsplit('/', 2)[0]}/{body['survivor']}/"
-        return Response(body, 302, headers={"Location": there})
+        location = f"{self.request.path.rsplit('/', 2)[0]}/{body['survivor']}/"
+        return Response(body, 302, headers={"Location": location})
 
-    @operation("change_contact", needs=("contacts.change_contact",), **_WRITING)
+    @operation("change_contact", needs=("contacts.change_contact",), **_WRITE_OPTIONS)
     def patch(self, id: int) -> Any:
         """Change some of a contact's fields
 
         One that was merged away gets 409 `merged_away`.
         """
         body = self.body()
-        return atomically(lambda: self.save(_locked(id), body))
+        return atomically(lambda: self.save(_lock_contact(id), body))
 
     @operation("delete_contact", needs=("contacts.delete_contact",), status=204, fails=(409,))
     def delete(self, id: int) -> None:
         """Delete a contact, with its related rows and its merge history"""
-        atomically(lambda: _locked(id).delete())
+        atomically(lambda: _lock_contact(id).delete())
 
 
 urlpatterns = [

@@ -1,4 +1,4 @@
-"""What a registered model does differently outside merges."""
+"""Guards on a registered model's ordinary saves, deletes and admin forms."""
 
 from typing import Any
 

@@ -1,6 +1,6 @@
 """Refusing an admin form that was opened before a merge or an undo of one of its records.
 
-Saving it would write the old values over the merged ones. Each form carries a hidden, signed note
+Saving it would write the old values over the merged ones. Each form carries a hidden, signed token
 of when its records were last merged or unmerged. The two views are wrapped on ModelAdmin itself, so
 that a host's admin needs no mixin; a page with no registered record is left as it is.
 """
@@ -48,11 +48,11 @@ def _guard(view: Any) -> Any:
             # The records stay locked until they are saved, so no merge can come between.
             with transaction.atomic():
                 stale = _stale_records(token)
-                checked = model_admin if stale == set() else _refusing(model_admin, stale)
+                checked = model_admin if stale == set() else _with_failing_forms(model_admin, stale)
                 response = view(checked, request, *args, **kwargs)
         else:
             response, token = view(model_admin, request, *args, **kwargs), None
-        # A form that is shown again with errors is as old as it was.
+        # A form that is shown again with errors keeps its original token.
         if getattr(response, "context_data", None) and (
             token := token or _token(response, started)
         ):
@@ -64,7 +64,7 @@ def _guard(view: Any) -> Any:
 
 
 def _keys(record: Any) -> Iterator[tuple[Schema, str]]:
-    """The record's key in each registered model that has some of its columns."""
+    """Yield the record's key in each registered model that shares a table with it."""
     for schema in schemas() if isinstance(record, Model) and not record._state.adding else ():
         table = schema.table
         if isinstance(record, table.concrete):
@@ -96,13 +96,13 @@ def _token(response: Any, started: datetime) -> str | None:
 
 
 def _add_hidden_input(token: str, response: Any) -> None:
-    """Beside the CSRF token, which every template and theme has in its form."""
+    """Insert the token after the CSRF input, which every admin template and theme has."""
     hidden = format_html('<input type="hidden" name="{}" value="{}">', FIELD, token).encode()
     response.content = _CSRF_INPUT.sub(lambda found: found[0] + hidden, response.content)
 
 
 def _stale_records(token: str) -> set[tuple[Schema, str]] | None:
-    """Lock the form's records, and return those that have changed. None if nobody can tell."""
+    """Lock the form's records and return the changed ones, or None if the token is invalid."""
     try:
         versions: Versions = signing.loads(token, salt=FIELD)
     except signing.BadSignature:
@@ -116,7 +116,7 @@ def _stale_records(token: str) -> set[tuple[Schema, str]] | None:
     return stale
 
 
-def _refusing(model_admin: Any, stale: set[tuple[Schema, str]] | None) -> Any:
+def _with_failing_forms(model_admin: Any, stale: set[tuple[Schema, str]] | None) -> Any:
     """A copy of the admin whose forms fail validation, so that what was typed stays on the page."""
 
     def edits_stale_row(form: Any) -> bool:
@@ -128,9 +128,9 @@ def _refusing(model_admin: Any, stale: set[tuple[Schema, str]] | None) -> Any:
     def get_changelist_form(*args: Any, **kwargs: Any) -> Any:
         return _with_error(model_admin.get_changelist_form(*args, **kwargs), edits_stale_row)
 
-    refusing = copy(model_admin)
-    refusing.get_form, refusing.get_changelist_form = get_form, get_changelist_form
-    return refusing
+    failing = copy(model_admin)
+    failing.get_form, failing.get_changelist_form = get_form, get_changelist_form
+    return failing
 
 
 def _with_error(form_class: Any, applies: Callable[[Any], bool]) -> Any:
@@ -145,6 +145,6 @@ def _with_error(form_class: Any, applies: Callable[[Any], bool]) -> Any:
             error = format_html('{} <a href="" target="_blank">{}</a>', sentence, link)
             form.add_error(None, error)
 
-    made: Any = type(form_class)(form_class.__name__, (form_class,), {"full_clean": full_clean})
-    made.base_fields = form_class.base_fields
-    return made
+    subclass: Any = type(form_class)(form_class.__name__, (form_class,), {"full_clean": full_clean})
+    subclass.base_fields = form_class.base_fields
+    return subclass

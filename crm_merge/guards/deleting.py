@@ -16,37 +16,40 @@ def install(schema: Schema) -> None:
     concrete = schema.table.concrete
     for model in {concrete, *apps.get_models()}:
         if model._meta.concrete_model is concrete:
-            signals.pre_delete.connect(_note_deleting, sender=model)
+            signals.pre_delete.connect(_collect_deleted, sender=model)
             signals.post_delete.connect(_erase_deleted, sender=model)
 
 
-def _deleting(origin: Any, sender: type[Model]) -> list[Model]:
-    """Django announces all the rows of one `delete()` before it deletes any. Collecting them
-    on the queryset or instance that started it lets us erase them in one go."""
+def _batch_for(origin: Any, sender: type[Model]) -> list[Model]:
+    """Return the list that collects the instances of one `delete()` call.
+
+    Django sends `pre_delete` for every row before it deletes any. The list is kept on the queryset
+    or instance that started the call, so that all its rows are erased together.
+    """
     batches: dict[type[Model], list[Model]] = vars(origin).setdefault("_crm_merge_deleting", {})
     return batches.setdefault(sender, [])
 
 
 @hooks.skipped_in_bulk
-def _note_deleting(
+def _collect_deleted(
     sender: type[Model], instance: Model, origin: Any = None, **_signal: Any
 ) -> None:
     if not merge_in_progress():
-        _deleting(instance if origin is None else origin, sender).append(instance)
+        _batch_for(instance if origin is None else origin, sender).append(instance)
 
 
 @hooks.skipped_in_bulk
 def _erase_deleted(
     sender: type[Model], instance: Model, origin: Any = None, **_signal: Any
 ) -> None:
-    noted = _deleting(instance if origin is None else origin, sender)
-    if noted and (schema := find_schema(sender)):
+    batch = _batch_for(instance if origin is None else origin, sender)
+    if batch and (schema := find_schema(sender)):
         table = schema.table
         rows = {
             table.pk(record): {n: v for n, v in vars(record).items() if n in table.fields}
-            for record in noted
+            for record in batch
             if record.pk is not None
         }
-        noted.clear()
+        batch.clear()
         still_there = reads.present(table.query(), rows)
         forget_deleted(schema, {pk: row for pk, row in rows.items() if pk not in still_there})

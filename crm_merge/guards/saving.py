@@ -1,9 +1,9 @@
-"""Saving an instance that was loaded before a merge or an undo.
+"""Making it safe to save an instance that was loaded before a merge or an undo.
 
 A merged-away record is not inserted again, and a survivor's merged values are not overwritten with
 the old ones. No signal can do this: `pre_save` comes before the UPDATE has waited for the merge's
-lock, and `post_save` after the INSERT has committed. So it wraps the private method between the
-two, which also means that an ordinary save pays no extra query.
+lock, and `post_save` after the INSERT has committed. So this module wraps Django's private
+`Model._do_update`, which also means that an ordinary save needs no extra query.
 """
 
 import time
@@ -28,7 +28,7 @@ from crm_merge.signals import merge_in_progress
 from crm_merge.storage import hooks, journal, reads, snapshots
 from crm_merge.undo.planner import revert_keys
 
-#: On an instance's `_state`: when it last had the database's values. By column, those read since.
+#: Attributes of `instance._state`: when it was last read or saved whole, and each column since.
 _READ_AT, _READ_SINCE = "crm_merge_read_at", "crm_merge_read_since"
 _NOT_MERGED_SINCE = (
     f"NOT EXISTS (SELECT 1 FROM {Merge._meta.db_table} later WHERE later.content_type_id = %s "
@@ -44,39 +44,41 @@ def install(schema: Schema) -> None:
     for part in schema.table.lineage:
         model: Any = part.concrete
         if not getattr(model._do_update, "guarded", False):
-            _note_reads(model)
+            _track_reads(model)
             _guard_updates(model)
     parts = tuple(part.concrete for part in schema.table.lineage)
     for model in {schema.model, *apps.get_models()}:
         if issubclass(model, parts):
-            post_save.connect(_note_saved, sender=model)
+            post_save.connect(_mark_saved, sender=model)
 
 
 @hooks.skipped_in_bulk
-def _note_saved(instance: Model, update_fields: Any = None, **_signal: Any) -> None:
-    _note(instance, update_fields)
+def _mark_saved(instance: Model, update_fields: Any = None, **_signal: Any) -> None:
+    _mark_read(instance, update_fields)
 
 
-def _note_reads(model: Any) -> None:
+def _track_reads(model: Any) -> None:
     from_db, refresh = model.from_db.__func__, model.refresh_from_db
 
     @wraps(from_db)
-    def noted_from_db(cls: type[Model], *args: Any, **kwargs: Any) -> Any:
+    def tracked_from_db(cls: type[Model], *args: Any, **kwargs: Any) -> Any:
         instance = from_db(cls, *args, **kwargs)
         vars(instance._state)[_READ_AT] = time.time()
         return instance
 
     @wraps(refresh)
-    def noted_refresh(self: Model, using: Any = None, fields: Any = None, *a: Any, **k: Any) -> Any:
+    def tracked_refresh(
+        self: Model, using: Any = None, fields: Any = None, *a: Any, **k: Any
+    ) -> Any:
         fields = None if fields is None else list(fields)
         result = refresh(self, using=using, fields=fields, *a, **k)  # noqa: B026
-        _note(self, fields)
+        _mark_read(self, fields)
         return result
 
-    model.from_db, model.refresh_from_db = classmethod(noted_from_db), noted_refresh
+    model.from_db, model.refresh_from_db = classmethod(tracked_from_db), tracked_refresh
 
 
-def _note(instance: Model, fields: Any) -> None:
+def _mark_read(instance: Model, fields: Any) -> None:
     state = vars(instance._state)
     if fields is None:
         state[_READ_AT], state[_READ_SINCE] = time.time(), {}
@@ -96,47 +98,50 @@ def _guard_updates(model: Any) -> None:
 
         if self._state.adding or merge_in_progress():
             return write(rows, values)
-        found = _schemas_for(rows.model)
-        # A row that was only flagged is still there to update, so the update must be undone.
-        may_be_soft_deleted = any(hooks.overrides_delete(schema.table) for schema in found)
+        registered = _schemas_for(rows.model)
+        # A soft-deleted row can still be updated, so that update must be rolled back.
+        may_be_soft_deleted = any(hooks.overrides_delete(schema.table) for schema in registered)
         with transaction.atomic(using=rows.db) if may_be_soft_deleted else nullcontext():
             if only is None and using == DEFAULT_DB_ALIAS and _READ_AT in vars(self._state):
-                updated = _write_around_merges(found, self, rows, values, write)
+                updated = _write_keeping_merged_values(registered, self, rows, values, write)
             else:
                 updated = write(rows, values)
             if may_be_soft_deleted or not updated:
-                _refuse_if_merged_away(found, self, updated)
+                _refuse_if_merged_away(registered, self, updated)
         return updated
 
     guarded.guarded = True  # type: ignore[attr-defined]
     model._do_update = guarded
 
 
-def _write_around_merges(
-    found: list[Schema], instance: Model, rows: Any, values: Values, write: Callable[..., Any]
+def _write_keeping_merged_values(
+    registered: list[Schema], instance: Model, rows: Any, values: Values, write: Callable[..., Any]
 ) -> Any:
-    """The UPDATE itself asks whether there has been a merge, and writes nothing if so."""
-    read_at = _moment(vars(instance._state)[_READ_AT])
+    """Run the UPDATE, but keep what a merge or undo wrote since the instance was read.
+
+    The first attempt has a condition that there was no such merge, so it is usually the only query.
+    """
+    read_at = _as_datetime(vars(instance._state)[_READ_AT])
     since, unmerged = connections[DEFAULT_DB_ALIAS].ops.adapt_datetimefield_value(read_at), rows
-    for schema in found:
+    for schema in registered:
         given = [schema.content_type.pk, schema.table.key(instance.pk), since, since]
         unmerged = unmerged.extra(where=[_NOT_MERGED_SINCE], params=given)
     if updated := write(unmerged, values):
         return updated
     with transaction.atomic(savepoint=False):
-        for schema in found:
+        for schema in registered:
             newer = _newer_values(schema, instance, read_at, {f.attname for f, _, _ in values})
             vars(instance).update(newer)
             values = [(f, owner, newer.get(f.attname, value)) for f, owner, value in values]
         return write(rows, values)
 
 
-def _moment(seconds: float) -> datetime:
+def _as_datetime(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC if settings.USE_TZ else None)
 
 
 def _newer_values(schema: Schema, instance: Model, read_at: datetime, names: set[str]) -> Row:
-    """The stored values of the columns that a merge or an undo has changed, and the caller not."""
+    """Return the stored values of columns that a merge or undo changed and the caller did not."""
     table, own = schema.table, vars(instance)
     pk = table.pk(instance.pk)
     if not (current := reads.rows_by_pk(table, [pk], lock=True).get(pk)):
@@ -158,7 +163,7 @@ def _newer_values(schema: Schema, instance: Model, read_at: datetime, names: set
     for moment, replaced in sorted(events, key=lambda event: event[0]):
         for name in names & replaced.keys():
             again = read_since.get(name) or read_since.get(table.fields[name].name)
-            if moment > (_moment(again) if again else read_at):
+            if moment > (_as_datetime(again) if again else read_at):
                 loaded.setdefault(name, replaced[name])
     newer = {name: current[name] for name, value in loaded.items() if own.get(name) == value}
     if (name := schema.json_name or "") in loaded and name not in newer:
@@ -174,8 +179,8 @@ def _schemas_for(model: type[Model]) -> list[Schema]:
     ]
 
 
-def _refuse_if_merged_away(found: list[Schema], instance: Model, updated: Any) -> None:
-    for schema in found:
+def _refuse_if_merged_away(registered: list[Schema], instance: Model, updated: Any) -> None:
+    for schema in registered:
         records = journal.soft_deleted(schema) if updated else journal.merged_away(schema)
         if (
             record := records.filter(key=schema.table.key(instance.pk))

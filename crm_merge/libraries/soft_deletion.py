@@ -10,7 +10,7 @@ _DETAIL = re.compile(r"deleted_by(_cascade)?")
 
 
 def is_deleted_flag(field: Any) -> bool:
-    """Whether the field is true, or has a time, just when its row is deleted."""
+    """Whether the field is true, or has a time, only when its row is deleted."""
     is_time = isinstance(field, models.DateField) and field.null
     if not (is_time or isinstance(field, models.BooleanField)) or not _FLAG.fullmatch(field.name):
         return False

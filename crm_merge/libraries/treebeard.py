@@ -94,7 +94,7 @@ class _Ltree(Tree):
 @dataclass(frozen=True, kw_only=True)
 class _AdjacencyList(Tree):
     def around(self, rows: Iterable[Row]) -> list[Q]:
-        return [Q()]  # Nothing but the links says which tree a node is in.
+        return [Q()]  # Every row, because no column says which tree a node is in.
 
     def order(self, row: Row) -> Any:
         return row["sib_order"]

@@ -33,7 +33,7 @@ class Tree:
     has_steps: bool = True
 
     def around(self, rows: Iterable[Row]) -> list[Q]:
-        """Conditions that together find every node of the trees that these rows are in."""
+        """Return filters that together select every node of the trees that contain these rows."""
         raise NotImplementedError
 
     def order(self, row: Row) -> Any:
@@ -41,7 +41,7 @@ class Tree:
         raise NotImplementedError
 
     def depth(self, row: Row) -> int:
-        """Only a tree without a parent link is asked."""
+        """Return the node's depth. Called only for a tree without a parent link."""
         raise NotImplementedError
 
     def step(self, row: Row) -> Any:

@@ -1,4 +1,4 @@
-"""Which records are linked as another's branch. A branch is never a duplicate of its parent."""
+"""Finding records that are linked as parent and branch. They are never duplicates."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -15,12 +15,12 @@ from crm_merge.schema.schema import Schema
 from crm_merge.storage import reads
 from merge_rules.matching import is_parent_field
 
-#: A parent column that is not a link holds this column of the parent.
+#: A parent column that is not a foreign key holds the parent's value of this field.
 _EXTERNAL_ID = "external_id"
 #: For more records than this, it is quicker to read every parent link in the table.
 _MOST_LOOKED_UP = 5_000
 
-# Each save of a record asks this about every column.
+# Cached, because each save of a record calls it for every column.
 _is_parent_field = lru_cache(maxsize=4096)(is_parent_field)
 
 
@@ -96,7 +96,7 @@ class Branches:
         """Return the parents of these records, or of all."""
         parents: dict[str, set[str]] = defaultdict(set)
         for column in self.columns:
-            query = self._linking(column)
+            query = self._parent_query(column)
             pks = map(self.table.pk, keys or ())
             links = list(query if keys is None else reads.where_in(query, "pk", pks))
             named = self._keys_of(column, [value for _pk, value in links])
@@ -104,7 +104,7 @@ class Branches:
                 parents[self.table.key(pk)] |= named.get(str(value), set())
         return dict(parents)
 
-    def _linking(self, column: Column) -> QuerySet[Any, Any]:
+    def _parent_query(self, column: Column) -> QuerySet[Any, Any]:
         """Return a query for the key and parent value of each record that has one."""
         query, name = self.table.query(), column.source
         if column.origin == "custom":

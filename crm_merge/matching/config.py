@@ -17,7 +17,7 @@ from crm_merge.schema.schema import Schema
 from crm_merge.storage import codec
 from merge_rules.matching import InvalidMatchRules, MatchRules, Statistics
 
-#: Raise it when a release files records under other keys: the next scan then files them again.
+#: Increase this when a release changes the match keys. The next scan then rebuilds the index.
 KEY_FORMAT = 2
 
 #: The latest statistics of each model, with their digest. They can run to megabytes.
@@ -40,7 +40,7 @@ def checked_rules(schema: Schema, document: object, columns: dict[str, Column]) 
 
 
 class MatchConfig:
-    """Read once for each piece of work, so that the work sees one state of the rules."""
+    """A model's match rules and statistics. Make one per scan or check, to read them only once."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
@@ -59,7 +59,7 @@ class MatchConfig:
 
     @cached_property
     def sampled(self) -> dict[str, Any]:
-        """What the last scan learnt from sample values, so that the proposal holds still."""
+        """The field kinds guessed from sample values. Stored, to keep the proposed rules stable."""
         return self.stored.sampled or default_rules.sample(self.schema, self.columns)
 
     @cached_property
@@ -68,20 +68,20 @@ class MatchConfig:
 
     @cached_property
     def rules(self) -> MatchRules:
-        """Raises Refused if a stored rule names a field that has gone."""
+        """The rules to match with. Raises Refused if a stored rule names a removed field."""
         document = self.stored.document
         stored = None if document is None else checked_rules(self.schema, document, self.columns)
-        return self._completed(stored)
+        return self._with_safeguards(stored)
 
     def use_rules(self, rules: MatchRules | None) -> None:
-        """Work under rules that are not stored. None stands for the proposed ones."""
-        self.rules = self._completed(rules)
+        """Use these unsaved rules instead of the stored ones. None means the proposed rules."""
+        self.rules = self._with_safeguards(rules)
 
-    def _completed(self, rules: MatchRules | None) -> MatchRules:
+    def _with_safeguards(self, rules: MatchRules | None) -> MatchRules:
         return default_rules.with_safeguards(rules or self.proposed_rules, self.columns)
 
     def sample_again(self) -> None:
-        """Read today's values for the proposal, unless it is final. Call it before `rules`."""
+        """Sample the current values, unless the sample is final. Call it before `rules`."""
         if not (self.stored.sampled and self.stored.sampled["final"]):
             self.sampled = default_rules.sample(self.schema, self.columns)
 
@@ -96,7 +96,7 @@ class MatchConfig:
 
     @cached_property
     def keys_digest(self) -> str:
-        """Covers only what keys depend on, so a new weight does not rewrite the key table."""
+        """A hash of what match keys depend on. A changed weight does not rebuild the index."""
         fields = [(rule.field, rule.kind, rule.ignore) for rule in self.rules.fields]
         exact = [rule.fields for rule in self.rules.exact]
         secret = codec.digest(encrypted_fields.hashing_key().hex()) if self.reads_encrypted else ""
@@ -118,9 +118,9 @@ class MatchConfig:
         return encrypted_fields.KeyedStatistics.of(stored) if self.reads_encrypted else stored
 
     def begin_scan(self) -> None:
-        """Store the sample, and hand any bulk write so far to the scan.
+        """Store the sample, and clear the bulk-write flag, because this scan reads those rows.
 
-        After a bulk write, the index is incomplete until the scan has ended.
+        If the flag was set, the index counts as incomplete until the scan has ended.
         """
         if self.sampled != self.stored.sampled:
             MatchSetup.objects.get_or_create(content_type=self.schema.content_type)
@@ -132,6 +132,7 @@ class MatchConfig:
         self._rows.update(filing=False, indexed_digest=self.keys_digest, indexed_until=until)
 
     def mark_filing(self) -> None:
+        """Record that the index is being written, and is not to be trusted until that ends."""
         self._rows.update(filing=True, indexed_digest="")
 
     def store_statistics(self, statistics: Statistics) -> None:

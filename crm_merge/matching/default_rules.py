@@ -30,10 +30,10 @@ _Pairs = tuple[tuple[str, str], ...]
 def proposed_rules(
     schema: Schema, columns: Mapping[str, Column], sampled: Mapping[str, str]
 ) -> MatchRules:
-    """Return the proposal. `sampled` has the kinds that `sample()` found."""
+    """Return the default rules. `sampled` has the kinds that `sample()` found."""
     rules = _propose(schema, columns, sampled)
     if all(rule.kind != "company" for rule in rules.fields) and profile_of(rules).name == "person":
-        rules = replace(rules, fields=(*rules.fields, *_employer(schema, columns)))
+        rules = replace(rules, fields=(*rules.fields, *_employer_rule(schema, columns)))
     return rules
 
 
@@ -86,13 +86,13 @@ def _propose(
     sampled: Mapping[str, str],
     samples: Mapping[str, list[Any]] | None = None,
 ) -> MatchRules:
-    offered = {name: column for name, column in columns.items() if _is_offered(column)}
+    usable = {name: column for name, column in columns.items() if _is_usable(column)}
     types = {
         name: "email" if isinstance(column.field, models.EmailField) else column.kind
-        for name, column in offered.items()
+        for name, column in usable.items()
     }
-    kinds = {name: kind for name, kind in sampled.items() if name in offered}
-    kinds |= {name: c.role.match_kind for name, c in offered.items() if c.role.is_given}
+    kinds = {name: kind for name, kind in sampled.items() if name in usable}
+    kinds |= {name: c.role.match_kind for name, c in usable.items() if c.role.is_given}
     if samples is None:
         return _propose_by_name(tuple(types.items()), tuple(kinds.items()), schema.model.__name__)
     return propose(types, samples=samples, kinds=kinds, model_name=schema.model.__name__)
@@ -104,8 +104,11 @@ def _propose_by_name(types: _Pairs, kinds: _Pairs, model_name: str) -> MatchRule
     return propose(dict(types), kinds=dict(kinds), model_name=model_name)
 
 
-def _is_offered(column: Column) -> bool:
-    """Importing a column must not make records match, so few custom fields are offered."""
+def _is_usable(column: Column) -> bool:
+    """Whether the proposed rules may use this column.
+
+    Few custom fields qualify, because importing a new column must not make records match.
+    """
     role = column.role
     if isinstance(column, LinkedColumn) or column.automatic:
         return False
@@ -114,7 +117,7 @@ def _is_offered(column: Column) -> bool:
     return role.is_given or not (role.consent and role.consent.sense != "status")
 
 
-def _employer(schema: Schema, columns: Mapping[str, Column]) -> list[FieldRule]:
+def _employer_rule(schema: Schema, columns: Mapping[str, Column]) -> list[FieldRule]:
     """Return a rule for the name of the first linked record that is a company, if any is."""
     scope = (schema.scope or "").partition("__")[0]
     for name, column in columns.items():

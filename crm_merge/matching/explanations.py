@@ -1,4 +1,4 @@
-"""Why some records match, in words, worked out when it is asked for."""
+"""Explaining why records match, field by field. Explanations are not stored."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -63,8 +63,8 @@ def explain(
     The caller checks that the user may see the records themselves. The list is empty if the model
     has no usable match rules.
     """
-    setup = MatchConfig(schema)
-    rows = _read(setup, schema.table.keys(pks))
+    config = MatchConfig(schema)
+    rows = _read(config, schema.table.keys(pks))
     if not rows:
         return []
     found = [schema.table.pk(key) for key in rows]
@@ -72,27 +72,27 @@ def explain(
         pairs = list(combinations(range(len(found)), 2))
     else:
         pairs = [(0, other) for other in range(1, len(found))]
-    table = Table(setup.rules, rows.values())
-    links = strongest_links(table, setup.statistics, pairs)
-    judged = told = explain_pairs(table, setup.statistics, links)
-    if (seen := as_seen_by(user, setup, rows)) != rows:
-        told = explain_pairs(Table(setup.rules, seen.values()), setup.statistics, links)
+    table = Table(config.rules, rows.values())
+    links = strongest_links(table, config.statistics, pairs)
+    full = visible_only = explain_pairs(table, config.statistics, links)
+    if (seen := as_seen_by(user, config, rows)) != rows:
+        visible_only = explain_pairs(Table(config.rules, seen.values()), config.statistics, links)
     return [
         PairExplanation(
             left=found[a],
             right=found[b],
-            score=shown_score(judged[at].score, judged[at].confidence, setup.rules.thresholds),
-            confidence=(confidence := judged[at].confidence) and confidence.value,
-            reasons=reasons_of(told[at], setup.columns),
-            notes=notes_of(told[at]),
+            score=shown_score(full[at].score, full[at].confidence, config.rules.thresholds),
+            confidence=(confidence := full[at].confidence) and confidence.value,
+            reasons=reasons_of(visible_only[at], config.columns),
+            notes=notes_of(visible_only[at]),
         )
         for at, (a, b) in enumerate(links)
     ]
 
 
-def _read(setup: MatchConfig, keys: Iterable[str]) -> dict[str, Row]:
+def _read(config: MatchConfig, keys: Iterable[str]) -> dict[str, Row]:
     try:
-        return MatchRecords(setup).read(keys) if setup.rules.field_names else {}
+        return MatchRecords(config).read(keys) if config.rules.field_names else {}
     except Refused:
         return {}
 

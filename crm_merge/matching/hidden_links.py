@@ -1,4 +1,4 @@
-"""Keeping linked records that a user may not see out of the explanations that they get."""
+"""Hiding the values of linked records that a user may not see from match explanations."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,18 +14,18 @@ from merge_rules.matching import Row
 
 def as_seen_by(
     user: access.User,
-    setup: MatchConfig,
+    config: MatchConfig,
     rows: Mapping[str, Row],
     unsaved: Mapping[str, Model] | None = None,
 ) -> dict[str, Row]:
     """Return the rows without the values that come from linked records hidden from the user.
 
-    `unsaved` has the instances of any rows that are not as the database holds them.
+    `unsaved` has the instances of any rows that are new or have unsaved changes.
     """
-    table, unsaved, seen = setup.schema.table, unsaved or {}, dict(rows)
+    table, unsaved, seen = config.schema.table, unsaved or {}, dict(rows)
     places: dict[Any, set[int]] = {}
-    for at, name in enumerate(setup.rules.field_names, 1):
-        if isinstance(column := setup.columns[name], LinkedColumn):
+    for at, name in enumerate(config.rules.field_names, 1):
+        if isinstance(column := config.columns[name], LinkedColumn):
             places.setdefault(column.link, set()).add(at)
     for link, blanks in places.items():
         limited = [s for s in registrations_of(link.related_model) if access.is_limited(s, user)]

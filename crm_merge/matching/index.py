@@ -1,4 +1,4 @@
-"""Keeping the key table in step with the records, and asking it for candidates."""
+"""The match index: updating it when a record is saved, and looking up candidates in it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -25,15 +25,15 @@ from crm_merge.storage.match_keys import Integers
 from merge_rules.matching import MAX_BLOCK, Table, stored_keys
 
 
-def key_values(setup: MatchConfig, table: Table) -> Integers:
-    """A row of match keys for each record. Models share the key table, but never a value."""
+def key_values(config: MatchConfig, table: Table) -> Integers:
+    """Return a row of match keys for each record. Two models never get the same key."""
     values = stored_keys(table)
-    np.bitwise_xor(values, setup.schema.content_type.pk, out=values, where=values != 0)
-    return encrypted_fields.keyed(values) if setup.reads_encrypted else values
+    np.bitwise_xor(values, config.schema.content_type.pk, out=values, where=values != 0)
+    return encrypted_fields.keyed(values) if config.reads_encrypted else values
 
 
 def neighbours(schema: Schema, values: Integers) -> Counter[str]:
-    """The records filed under any of these match keys. The rarer the keys, the higher the count."""
+    """Return the records indexed under any of these match keys. Rarer keys count for more."""
     closeness: dict[str, float] = defaultdict(float)
     for chunk in sql.chunks(np.unique(values[values != 0]).tolist(), 5000):
         found = match_keys.holders(schema, chunk, MAX_BLOCK)
@@ -43,32 +43,34 @@ def neighbours(schema: Schema, values: Integers) -> Counter[str]:
     return Counter(closeness)
 
 
-def index_record(setup: MatchConfig, key: str) -> None:
-    """File one record as it is in the database, so that a check finds it before the next scan."""
-    schema, reader = setup.schema, MatchRecords(setup)
+def index_record(config: MatchConfig, key: str) -> None:
+    """Index one stored record, so that the check on save finds it before the next scan."""
+    schema, reader = config.schema, MatchRecords(config)
     if not (rows := reader.read([key])):
         return
     digests = reader.digests(rows, scanned=False)
-    filed = set(match_keys.entries(schema).filter(key=key).values_list("digest", flat=True))
-    if filed.isdisjoint([*digests.tolist(), *reader.digests(rows).tolist()]):
-        values = key_values(setup, Table(setup.rules, rows.values()))
+    indexed = set(match_keys.entries(schema).filter(key=key).values_list("digest", flat=True))
+    if indexed.isdisjoint([*digests.tolist(), *reader.digests(rows).tolist()]):
+        values = key_values(config, Table(config.rules, rows.values()))
         # A save of the same values may have got there first.
         with suppress(IntegrityError), transaction.atomic():
-            match_keys.remove(schema, "digest", filed)
+            match_keys.remove(schema, "digest", indexed)
             match_keys.add(schema, [key], digests, values)
 
 
 @hooks.skipped_in_bulk
-def _file_saved(sender: type[Model], instance: Model, raw: bool, using: str, **kwargs: Any) -> None:
+def _index_saved_record(
+    sender: type[Model], instance: Model, raw: bool, using: str, **kwargs: Any
+) -> None:
     if raw or using != DEFAULT_DB_ALIAS or signals.merge_in_progress():
         return
     for schema in registrations_of(sender):
-        setup = MatchConfig(schema)
+        config = MatchConfig(schema)
         # Rules that name a missing field stop scans and checks, with a message, but never a save.
         with suppress(Refused):
-            checked = setup.stored.on_save != MatchSetup.OnSave.OFF
-            if checked and _touches(setup, kwargs["update_fields"]):
-                index_record(setup, key_of(schema, instance))
+            checked = config.stored.on_save != MatchSetup.OnSave.OFF
+            if checked and _affects_keys(config, kwargs["update_fields"]):
+                index_record(config, key_of(schema, instance))
 
 
 def key_of(schema: Schema, record: Model) -> str:
@@ -77,13 +79,14 @@ def key_of(schema: Schema, record: Model) -> str:
     return table.key(table.pk_of({name: getattr(record, name) for name in table.pk_names}))
 
 
-def _touches(setup: MatchConfig, saved: Iterable[str] | None) -> bool:
-    columns = [setup.columns[name] for name in setup.rules.field_names]
+def _affects_keys(config: MatchConfig, saved: Iterable[str] | None) -> bool:
+    """Whether a save of these `update_fields` can change the record's match keys."""
+    columns = [config.columns[name] for name in config.rules.field_names]
     names = {name for column in columns for name in (column.name, column.source)}
     links = [column.link for column in columns if isinstance(column, LinkedColumn)]
     names |= {name for link in links for name in (link.name, link.attname)}
-    scope = (setup.schema.scope or "").partition("__")[0]
-    names |= {scope, f"{scope}_id", setup.schema.json_name or ""}
+    scope = (config.schema.scope or "").partition("__")[0]
+    names |= {scope, f"{scope}_id", config.schema.json_name or ""}
     return bool(columns) and (saved is None or not names.isdisjoint(saved))
 
 
@@ -98,13 +101,13 @@ def note_bulk_write(sender: type[Model], **kwargs: Any) -> None:
     transaction.on_commit(note, robust=True)
 
 
-def _forget(sender: type[Model], keys: list[str], **kwargs: Any) -> None:
+def _remove_erased(sender: type[Model], keys: list[str], **kwargs: Any) -> None:
     match_keys.remove(get_schema(sender), "key", keys)
 
 
 def install(schema: Schema, **kwargs: Any) -> None:
     for model in {schema.model, *apps.get_models()}:
         if issubclass(model, schema.table.concrete):
-            post_save.connect(_file_saved, sender=model)
+            post_save.connect(_index_saved_record, sender=model)
     signals.post_undo.connect(note_bulk_write, sender=schema.model)
-    signals.post_erase.connect(_forget, sender=schema.model)
+    signals.post_erase.connect(_remove_erased, sender=schema.model)

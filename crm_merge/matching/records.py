@@ -21,13 +21,13 @@ _PAGE = 10_000
 
 
 class MatchRecords:
-    """The living records of a model, each under its text key."""
+    """Reads a model's records by text key, without those that a merge has soft-deleted."""
 
-    def __init__(self, setup: MatchConfig) -> None:
-        self.setup, self.schema = setup, setup.schema
-        self.columns = [setup.columns[name] for name in setup.rules.field_names]
+    def __init__(self, config: MatchConfig) -> None:
+        self.config, self.schema = config, config.schema
+        self.columns = [config.columns[name] for name in config.rules.field_names]
         #: Read with the others, but only for the digest: a new parent can change a record's set.
-        self.columns += setup.branches.columns
+        self.columns += config.branches.columns
         self._parents: dict[str, Row] = {}
         self.has_custom = any(column.origin == "custom" for column in self.columns)
 
@@ -52,11 +52,11 @@ class MatchRecords:
         return self._by_key(list(self._values(query)[:count]))
 
     def of_instance(self, record: Model) -> Row:
-        """The values that an instance has in memory."""
+        """Return the row for an instance's values in memory."""
         custom = getattr(record, self.schema.json_name or "", None) if self.has_custom else None
         fields = [self._attribute(record, c) for c in self.columns if c.origin == "field"]
         row = self._with_custom((self._scope_of(record), *fields, custom))
-        return row[: 1 + len(self.setup.rules.field_names)]
+        return row[: 1 + len(self.config.rules.field_names)]
 
     @staticmethod
     def _attribute(record: Model, column: Column) -> Any:
@@ -94,7 +94,7 @@ class MatchRecords:
                 del found[gone]
         if self.has_custom:
             found = {key: self._with_custom(row) for key, row in found.items()}
-        if count := len(self.setup.branches.columns):
+        if count := len(self.config.branches.columns):
             for name, row in found.items():
                 found[name], parents = row[:-count], row[-count:]
                 if any(parents):
@@ -110,9 +110,12 @@ class MatchRecords:
         return (row[0], *values)
 
     def digests(self, rows: dict[str, Row], *, scanned: bool = True) -> Integers:
-        """A record that was filed on save has another digest, so the next scan takes it up."""
-        salt = f"{self.setup.keys_digest[:16]}{scanned:d}".encode()
-        if self.setup.reads_encrypted:
+        """Hash each row, so that a scan can tell which records have changed.
+
+        A record indexed on save (`scanned=False`) gets another hash, so the next scan compares it.
+        """
+        salt = f"{self.config.keys_digest[:16]}{scanned:d}".encode()
+        if self.config.reads_encrypted:
             salt += encrypted_fields.hashing_key()
         items: Iterable[Any] = rows.items()
         if parents := self._parents:

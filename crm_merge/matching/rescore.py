@@ -1,4 +1,4 @@
-"""Judging given records with the stored statistics, exactly as a scan would."""
+"""Scoring given records again with the stored statistics, exactly as a scan would."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ from merge_rules.matching import (
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ScoredSet:
-    """A set as matching sees it, by its members' keys."""
+    """A duplicate set's member keys, score and confidence."""
 
     keys: frozenset[str]
     score: float
@@ -55,14 +55,19 @@ def shown_score(score: float, confidence: str | None, thresholds: Thresholds) ->
     return round(min(score, max(limits[at - 1] - 1, limits[at])), 2)
 
 
-def kept_apart(setup: MatchConfig, keys: Sequence[str], *, honour_dismissals: bool = True) -> Apart:
+def kept_apart(
+    config: MatchConfig, keys: Sequence[str], *, honour_dismissals: bool = True
+) -> Apart:
     """Return which of these records may not share a set: branches, and dismissed pairs."""
-    places = _dismissals(setup.schema, keys) if honour_dismissals else []
-    return Apart(places, branches=setup.branches.among(keys))
+    places = _dismissals(config.schema, keys) if honour_dismissals else []
+    return Apart(places, branches=config.branches.among(keys))
 
 
 def _dismissals(schema: Schema, keys: Sequence[str]) -> list[tuple[int, str, int]]:
-    """Which of these records people have told apart, also under keys that were merged away."""
+    """Return (position, dismissal, side) for each record that is marked as not a duplicate.
+
+    A mark on a record that was merged away counts for its survivor.
+    """
     marks = Separation.objects.filter(
         content_type=schema.content_type, kind=Separation.Kind.DISMISSED
     )
@@ -71,27 +76,27 @@ def _dismissals(schema: Schema, keys: Sequence[str]) -> list[tuple[int, str, int
         absorbed = former.filter(merge__living_key__in=keys)
         marks = marks.filter(key__in=[*keys, *(key for key, _ in absorbed)])
     places = list(marks.values_list("key", "verdict", "side"))
-    living = dict(reads.where_in(former, "key", {key for key, _, _ in places}))
-    wanted = {name for key, _, _ in places for name in (key, living.get(key))}
+    survivors = dict(reads.where_in(former, "key", {key for key, _, _ in places}))
+    wanted = {name for key, _, _ in places for name in (key, survivors.get(key))}
     at = {key: position for position, key in enumerate(keys) if key in wanted}
     return [
-        (at[holder], verdict, side)
-        for key, verdict, side in places
-        if (holder := key if key in at else living.get(key)) in at
+        (at[holder], dismissal, side)
+        for key, dismissal, side in places
+        if (holder := key if key in at else survivors.get(key)) in at
     ]
 
 
 def sets_within(
-    setup: MatchConfig, groups: Sequence[Collection[str]], *, honour_dismissals: bool = False
+    config: MatchConfig, groups: Sequence[Collection[str]], *, honour_dismissals: bool = False
 ) -> list[list[ScoredSet]]:
-    """For each group of keys, the sets that its records make as they are now."""
-    rows = MatchRecords(setup).read({key for group in groups for key in group})
+    """Return, for each group of keys, the sets that its records form with their current values."""
+    rows = MatchRecords(config).read({key for group in groups for key in group})
     keys = list(rows)
     at = {key: position for position, key in enumerate(keys)}
     positions = [[at[key] for key in group if key in at] for group in groups]
-    apart = kept_apart(setup, keys, honour_dismissals=honour_dismissals)
-    divided = divide(Table(setup.rules, rows.values()), setup.statistics, positions, apart)
-    limits = setup.rules.thresholds
+    apart = kept_apart(config, keys, honour_dismissals=honour_dismissals)
+    divided = divide(Table(config.rules, rows.values()), config.statistics, positions, apart)
+    limits = config.rules.thresholds
     return [[ScoredSet.of(cluster, keys, limits) for cluster in clusters] for clusters in divided]
 
 

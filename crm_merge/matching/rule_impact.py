@@ -1,4 +1,4 @@
-"""What a scan under other match rules would do to today's sets."""
+"""Previewing what a scan with other match rules would do to the current sets."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -16,8 +16,8 @@ from crm_merge.sets import dismissals
 
 #: A table of up to this many records is scanned in memory, which also shows the new sets.
 SCANNED_WHOLE = 5_000
-#: In a larger table, about this many members of today's sets are judged again.
-_MOST_JUDGED = 3_000
+#: In a larger table, about this many members of the current sets are scored again.
+_MOST_RESCORED = 3_000
 
 
 class SetOutcome(StrEnum):
@@ -40,7 +40,7 @@ class SetChange:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RuleImpact:
-    #: The number of sets that a scan may change, and how many of them were judged.
+    #: The number of sets that a scan may change, and how many of them were scored again.
     total: int
     judged: int
     #: Whether the whole table was searched. Otherwise new sets and new members are not known.
@@ -51,40 +51,43 @@ class RuleImpact:
         return len(self.changes.get(outcome, ()))
 
 
-def impact_of(setup: MatchConfig, standing: StoredSets, user: access.User) -> RuleImpact:
-    """Compare the stored sets that the user may see with what `setup.rules` would find."""
-    schema = setup.schema
+def impact_of(config: MatchConfig, stored_sets: StoredSets, user: access.User) -> RuleImpact:
+    """Compare the stored sets that the user may see with what `config.rules` would find."""
+    schema = config.schema
     own = access.visible_sets(user).filter(content_type=schema.content_type)
-    today = dict(sorted(standing.replaceable.items()))
+    current = dict(sorted(stored_sets.replaceable.items()))
     if access.is_limited(schema, user):
         visible = set(own.filter(state__in=own.model.LIVE).values_list("pk", flat=True))
-        today = {pk: found for pk, found in today.items() if pk in visible}
-    total, complete = len(today), not MatchRecords(setup).query()[SCANNED_WHOLE:].exists()
+        current = {pk: found for pk, found in current.items() if pk in visible}
+    total, complete = len(current), not MatchRecords(config).query()[SCANNED_WHOLE:].exists()
     if complete:
-        sets = Search(setup, standing, lambda stage, share: None).full().sets
+        sets = Search(config, stored_sets, lambda stage, share: None).full().sets
     else:
-        step = sum(len(found.keys) for found in today.values()) // _MOST_JUDGED + 1
-        today = dict(list(today.items())[::step])
-        groups = [found.keys for found in today.values()]
-        within = rescore.sets_within(setup, groups, honour_dismissals=True)
+        step = sum(len(found.keys) for found in current.values()) // _MOST_RESCORED + 1
+        current = dict(list(current.items())[::step])
+        groups = [found.keys for found in current.values()]
+        within = rescore.sets_within(config, groups, honour_dismissals=True)
         sets = [found for divided in within for found in divided]
     groups_of_pks = [[schema.table.pk(key) for key in found.keys] for found in sets]
     undone = dismissals.marked_not_duplicates(schema, groups_of_pks)
-    limits = setup.rules.thresholds
+    limits = config.rules.thresholds
     sets = [s.for_review(limits) if kind else s for s, kind in zip(sets, undone, strict=True)]
     hidden = schema.table.keys(access.unseen(schema, user, [p for g in groups_of_pks for p in g]))
-    taken = {key for found in standing.replaceable.values() for key in found.keys}
-    changes = _compare(today, sets, taken, set(hidden))
-    return RuleImpact(total=total, judged=len(today), complete=complete, changes=changes)
+    taken = {key for found in stored_sets.replaceable.values() for key in found.keys}
+    changes = _compare(current, sets, taken, set(hidden))
+    return RuleImpact(total=total, judged=len(current), complete=complete, changes=changes)
 
 
 def _compare(
-    today: dict[int, ScoredSet], sets: Sequence[ScoredSet], taken: Collection[str], hidden: set[str]
+    current: dict[int, ScoredSet],
+    sets: Sequence[ScoredSet],
+    taken: Collection[str],
+    hidden: set[str],
 ) -> dict[SetOutcome, list[SetChange]]:
     changes: dict[SetOutcome, list[SetChange]] = defaultdict(list)
-    place = {key: found for found in sets for key in found.keys}
-    for set_id, before in today.items():
-        after = tuple(dict.fromkeys(place[key] for key in sorted(before.keys) if key in place))
+    set_of = {key: found for found in sets for key in found.keys}
+    for set_id, before in current.items():
+        after = tuple(dict.fromkeys(set_of[key] for key in sorted(before.keys) if key in set_of))
         shown = tuple(found for found in after if hidden.isdisjoint(found.keys))
         change = SetChange(set_id=set_id, before=before, after=shown)
         changes[_outcome(before, after)].append(change)

@@ -1,4 +1,4 @@
-"""The work of a scan, up to knowing which sets there should be. It writes nothing."""
+"""The read-only part of a scan: working out which duplicate sets there should be."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from crm_merge.storage.match_keys import Integers
 from merge_rules.matching import Row, Statistics, Table, candidate_pairs, find_clusters, learn
 from merge_rules.matching.hashing import Flags, Indexes
 
-#: Told the stage, and how much of it is done, from 0 to 1.
+#: A progress callback. It gets the stage and how much of that is done, from 0 to 1.
 Report = Callable[[str, float], None]
 
 #: Past this many changed records, or a fifth of the table, a full scan is the quicker one.
@@ -29,7 +29,7 @@ class StoredSets:
 
     #: The sets that a scan may change, by id.
     replaceable: Mapping[int, ScoredSet]
-    #: The members of all other live sets, which belong to the people who made or decided them.
+    #: The members of all other live sets, which people made or decided. A scan skips them.
     reserved: Collection[str]
     #: The replaceable sets that are held for too low a confidence. A scan opens or closes them.
     outdated: Collection[int]
@@ -39,28 +39,33 @@ class StoredSets:
 class SearchResult:
     records: int
     sets: list[ScoredSet]
-    #: The replaceable sets that were looked at. Those not found again are over.
+    #: The replaceable sets that were looked at. Those not found again are closed.
     examined: Collection[int]
-    #: The records to file, with a digest and a row of match keys for each.
+    #: The records to index, with a digest and a row of match keys for each.
     keys: list[str]
     digests: Integers
     values: Integers
     #: The digests of entries whose record has changed or gone.
     stale: Integers
-    #: Only a full scan learns.
+    #: Only a full scan computes new statistics.
     statistics: Statistics | None = None
 
 
 class Search:
-    def __init__(self, setup: MatchConfig, standing: StoredSets, report: Report) -> None:
-        self.setup, self.schema, self.standing, self.report = setup, setup.schema, standing, report
-        self.reader = MatchRecords(setup)
+    def __init__(self, config: MatchConfig, stored_sets: StoredSets, report: Report) -> None:
+        self.config, self.schema, self.stored_sets, self.report = (
+            config,
+            config.schema,
+            stored_sets,
+            report,
+        )
+        self.reader = MatchRecords(config)
         self.expected = self.reader.query().count()
-        self.filed = match_keys.digests(self.schema)
+        self.indexed = match_keys.digests(self.schema)
 
     def full(self) -> SearchResult:
         keys: list[str] = []
-        pages = [self.filed[:0]]
+        pages = [self.indexed[:0]]
 
         def rows() -> Iterator[Row]:
             for page, digests in self._pages():
@@ -68,7 +73,7 @@ class Search:
                 pages.append(digests)
                 yield from page.values()
 
-        table = Table(self.setup.rules, rows())
+        table = Table(self.config.rules, rows())
         self.report(Scan.Stage.COMPARE, 0)
         left, right = candidate_pairs(table)
         self.report(Scan.Stage.COMPARE, 0)
@@ -76,28 +81,28 @@ class Search:
         sets = self._sets(table, keys, statistics, left, right)
         del left, right
         digests = np.concatenate(pages)
-        trusted = not self.setup.stored.filing
-        new = np.flatnonzero(~(self._is_filed(digests) & trusted))
+        trusted = not self.config.stored.filing
+        new = np.flatnonzero(~(self._is_indexed(digests) & trusted))
         return SearchResult(
             records=len(keys),
             sets=sets,
-            examined=self.standing.replaceable,
+            examined=self.stored_sets.replaceable,
             keys=[keys[at] for at in new.tolist()],
             digests=digests[new],
-            values=index.key_values(self.setup, table.part(new)),
-            stale=self._stale(digests) if trusted else self.filed,
+            values=index.key_values(self.config, table.part(new)),
+            stale=self._stale(digests) if trusted else self.indexed,
             statistics=statistics,
         )
 
     def incremental(self, released: Collection[str]) -> SearchResult | None:
         """Compare the changed and `released` records only. None if there are too many."""
         changed: dict[str, Row] = {}
-        pages = [self.filed[:0]]
+        pages = [self.indexed[:0]]
         most = min(_MOST_CHANGES, self.expected // 5)
         for page, digests in self._pages():
             pages.append(digests)
             items = list(page.items())
-            changed.update(items[at] for at in np.flatnonzero(~self._is_filed(digests)).tolist())
+            changed.update(items[at] for at in np.flatnonzero(~self._is_indexed(digests)).tolist())
             if len(changed) > most:
                 return None
         digests = np.concatenate(pages)
@@ -112,16 +117,16 @@ class Search:
             examined=examined,
             keys=list(changed),
             digests=self.reader.digests(changed),
-            values=index.key_values(self.setup, Table(self.setup.rules, changed.values())),
+            values=index.key_values(self.config, Table(self.config.rules, changed.values())),
             stale=stale,
         )
 
     def _sets_around(self, touched: set[str]) -> tuple[list[ScoredSet], list[int]]:
         """The sets among these records, their neighbours, and the sets that any of them is in."""
-        rules, replaceable = self.setup.rules, self.standing.replaceable
-        # Whoever shared a set with a changed record may now belong in another.
+        rules, replaceable = self.config.rules, self.stored_sets.replaceable
+        # A record that shared a set with a changed record may belong in another set.
         touched = touched.union(*(s.keys for s in replaceable.values() if s.keys & touched))
-        values = index.key_values(self.setup, Table(rules, self.reader.read(touched).values()))
+        values = index.key_values(self.config, Table(rules, self.reader.read(touched).values()))
         near = touched | index.neighbours(self.schema, values).keys()
         examined = [pk for pk, found in replaceable.items() if not near.isdisjoint(found.keys)]
         rows = self.reader.read(near.union(*(replaceable[pk].keys for pk in examined)))
@@ -134,12 +139,12 @@ class Search:
         inner = np.array([pair for own in members for pair in combinations(own, 2)], np.int32)
         outer = np.column_stack([left, right])[fresh[left] | fresh[right]]
         left, right = np.concatenate([outer, inner.reshape(-1, 2)]).T
-        return self._sets(table, keys, self.setup.statistics, left, right), examined
+        return self._sets(table, keys, self.config.statistics, left, right), examined
 
     def _sets(
         self, table: Table, keys: list[str], statistics: Statistics, left: Indexes, right: Indexes
     ) -> list[ScoredSet]:
-        if reserved := self.standing.reserved:
+        if reserved := self.stored_sets.reserved:
             free = np.fromiter((key not in reserved for key in keys), bool, len(keys))
             usable = free[left] & free[right]
             left, right = left[usable], right[usable]
@@ -148,10 +153,10 @@ class Search:
             statistics,
             left,
             right,
-            apart=kept_apart(self.setup, keys),
+            apart=kept_apart(self.config, keys),
             progress=lambda share: self.report(Scan.Stage.COMPARE, share),
         )
-        return [ScoredSet.of(cluster, keys, self.setup.rules.thresholds) for cluster in clusters]
+        return [ScoredSet.of(cluster, keys, self.config.rules.thresholds) for cluster in clusters]
 
     def _pages(self) -> Iterator[tuple[dict[str, Row], Integers]]:
         done = 0
@@ -160,9 +165,9 @@ class Search:
             done += len(page)
             self.report(Scan.Stage.READ, done / max(done, self.expected, 1))
 
-    def _is_filed(self, digests: Integers) -> Flags:
-        after = np.searchsorted(self.filed, digests, side="right")
-        return np.asarray(np.searchsorted(self.filed, digests) < after)
+    def _is_indexed(self, digests: Integers) -> Flags:
+        after = np.searchsorted(self.indexed, digests, side="right")
+        return np.asarray(np.searchsorted(self.indexed, digests) < after)
 
     def _stale(self, digests: Integers) -> Integers:
-        return self.filed[~np.isin(self.filed, digests, assume_unique=True)]
+        return self.indexed[~np.isin(self.indexed, digests, assume_unique=True)]

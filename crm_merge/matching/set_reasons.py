@@ -30,44 +30,44 @@ def describe(schema: Schema, sets: Sequence[DuplicateSet], user: access.User) ->
     unmerged = {found.pk: found for found in sets if found.state != DuplicateSet.State.MERGED}
     if not unmerged:
         return sentences
-    setup, keys = MatchConfig(schema), defaultdict[int, list[str]](list)
+    config, keys = MatchConfig(schema), defaultdict[int, list[str]](list)
     members = Member.objects.order_by("pk").values_list("duplicate_set_id", "key")
     for set_id, key in reads.where_in(members, "duplicate_set", unmerged):
         if len(keys[set_id]) < MAX_CLUSTER:
             keys[set_id].append(key)
     try:
-        if not setup.rules.field_names:
+        if not config.rules.field_names:
             return sentences
     except Refused:
         return sentences
-    rows = MatchRecords(setup).read({key for own in keys.values() for key in own})
+    rows = MatchRecords(config).read({key for own in keys.values() for key in own})
     at = {key: position for position, key in enumerate(rows)}
     present = {pk: [key for key in own if key in at] for pk, own in keys.items()}
     present = {pk: own for pk, own in present.items() if len(own) > 1}
     if not present:
         return sentences
     groups = [sorted(at[key] for key in own) for own in present.values()]
-    table = told = Table(setup.rules, rows.values())
-    if (seen := as_seen_by(user, setup, rows)) != rows:
-        told = Table(setup.rules, seen.values())
-    apart = kept_apart(setup, list(rows), honour_dismissals=False)
+    table = visible_only = Table(config.rules, rows.values())
+    if (seen := as_seen_by(user, config, rows)) != rows:
+        visible_only = Table(config.rules, seen.values())
+    apart = kept_apart(config, list(rows), honour_dismissals=False)
     for pk, group, sentence, clusters, separated in zip(
         present,
         groups,
-        describe_sets(told, setup.statistics, groups, gettext=_),
-        divide(table, setup.statistics, groups, apart),
+        describe_sets(visible_only, config.statistics, groups, gettext=_),
+        divide(table, config.statistics, groups, apart),
         dismissals.marked_not_duplicates(
             schema, [list(map(schema.table.pk, own)) for own in present.values()]
         ),
         strict=True,
     ):
-        today = next((c.confidence.value for c in clusters if len(c.members) == len(group)), None)
+        current = next((c.confidence.value for c in clusters if len(c.members) == len(group)), None)
         undone = separated == Separation.Kind.UNDONE
-        sentences[pk] = _in_context(unmerged[pk], sentence, today, undone)
+        sentences[pk] = _add_context(unmerged[pk], sentence, current, undone)
     return sentences
 
 
-def _in_context(found: DuplicateSet, sentence: str, today: str | None, undone: bool) -> str:
+def _add_context(found: DuplicateSet, sentence: str, current: str | None, undone: bool) -> str:
     """Add whatever else explains the confidence that is stored with the set."""
     origins: dict[str, str] = {
         Origin.IMPORT: _("An imported file put these records together. By the match rules:"),
@@ -76,13 +76,13 @@ def _in_context(found: DuplicateSet, sentence: str, today: str | None, undone: b
     }
     if found.origin in origins:
         return f"{origins[found.origin]} {sentence}"
-    if undone and today == Confidence.CERTAIN and found.confidence != today:
+    if undone and current == Confidence.CERTAIN and found.confidence != current:
         return f"{sentence} {_('Not certain: a merge of these records was undone.')}"
-    if today == found.confidence or not found.is_live:
+    if current == found.confidence or not found.is_live:
         return sentence
-    if today is None:
+    if current is None:
         changed = _("The records or the match rules have changed, and they are not one set today.")
     else:
         changed = _("The records or the match rules have changed, and today this set is %s.")
-        changed %= Confidence(today).label.lower()
+        changed %= Confidence(current).label.lower()
     return f"{changed} {sentence}"

@@ -26,16 +26,16 @@ from merge_rules.matching import Row
 SEARCHED_WHOLE = 10_000
 _MOST_FOUND = 100
 
-#: How much a like value of each kind says. A row is found by one that has at least `_FINDS`; the
-#: others only help to rank it.
+#: The points for a similar value of each kind. A value with at least `_POINTS_TO_FIND` makes its
+#: row a candidate. The others only help to rank candidates.
 _POINTS = {
     **dict.fromkeys(("exact", "email", "identifier"), 8),
     **dict.fromkeys(("phone", "birthdate", "street", "website"), 4),
     **dict.fromkeys(("name", "company", "text"), 2),
     **dict.fromkeys(("postal_code", "city"), 1),
 }
-_FINDS = 2
-#: Fields of these kinds are compared crosswise.
+_POINTS_TO_FIND = 2
+#: Fields of these kinds are compared with each other, such as a mobile with a phone.
 _FAMILIES = {"mobile": "phone", "first_name": "name", "last_name": "name", "full_name": "name"}
 
 
@@ -49,14 +49,14 @@ class _Like(Func):
 
 
 def high_water_mark(schema: Schema, records: int) -> str:
-    """Return the value that tells later rows from today's, or "" to search the whole table."""
-    if records <= SEARCHED_WHOLE or (field := _rising_field(schema)) is None:
+    """Return the value above which rows are newer than this scan, or "" to search all rows."""
+    if records <= SEARCHED_WHOLE or (field := _increasing_field(schema)) is None:
         return ""
     highest = schema.table.query().aggregate(highest=Max(field.attname))["highest"]
     return "" if highest is None else str(highest)
 
 
-def _rising_field(schema: Schema) -> Field | None:
+def _increasing_field(schema: Schema) -> Field | None:
     """Return a field whose value is higher in each new row: a serial key, or a time stamp."""
     fields = schema.table.fields.values()
     serial = [f for f in fields if isinstance(f, models.fields.AutoFieldMixin)]
@@ -65,47 +65,51 @@ def _rising_field(schema: Schema) -> Field | None:
     return next(iter([*serial, *created, *filter(is_modified_time, times)]), None)
 
 
-def similar_rows(setup: MatchConfig, row: Row) -> dict[str, Row]:
+def similar_rows(config: MatchConfig, row: Row) -> dict[str, Row]:
     """Return the possibly unindexed records that have values like this row's, by key."""
-    reader = MatchRecords(setup)
-    if (query := _unindexed(setup, reader.query())) is None:
+    reader = MatchRecords(config)
+    if (query := _unindexed(config, reader.query())) is None:
         return {}
-    conditions = list(_conditions(setup, dict(zip(setup.rules.field_names, row[1:], strict=True))))
-    if not (finding := [condition for condition, points in conditions if points >= _FINDS]):
+    conditions = list(
+        _conditions(config, dict(zip(config.rules.field_names, row[1:], strict=True)))
+    )
+    if not (
+        finding := [condition for condition, points in conditions if points >= _POINTS_TO_FIND]
+    ):
         return {}
-    if scope := setup.schema.scope:
+    if scope := config.schema.scope:
         query = query.filter(**{scope: row[0]})
     rank = reduce(add, (Case(When(c, then=points), default=0) for c, points in conditions))
     query = query.filter(reduce(or_, finding)).alias(_rank=rank).order_by("-_rank", "-pk")
     return reader.first(query, _MOST_FOUND)
 
 
-def _unindexed(setup: MatchConfig, query: QuerySet[Any]) -> QuerySet[Any] | None:
+def _unindexed(config: MatchConfig, query: QuerySet[Any]) -> QuerySet[Any] | None:
     """Narrow the query to the rows that may be missing from the index. None if there are none."""
-    stored, field = setup.stored, _rising_field(setup.schema)
-    indexed = stored.indexed_digest == setup.keys_digest and not stored.written_in_bulk
+    stored, field = config.stored, _increasing_field(config.schema)
+    indexed = stored.indexed_digest == config.keys_digest and not stored.written_in_bulk
     if not (indexed and stored.indexed_until and field):
         return query
     newer = query.filter(**{f"{field.attname}__gt": field.to_python(stored.indexed_until)})
     return newer if newer.exists() else None
 
 
-def _conditions(setup: MatchConfig, values: dict[str, Any]) -> Iterator[tuple[Q, int]]:
-    """Yield a condition for each telling part of the row's values, with its points."""
+def _conditions(config: MatchConfig, values: dict[str, Any]) -> Iterator[tuple[Q, int]]:
+    """Yield a condition for each distinctive part of the row's values, with its points."""
     families: dict[tuple[str, str], list[str]] = {}
-    for rule in setup.rules.fields:
+    for rule in config.rules.fields:
         family = _FAMILIES.get(rule.kind, rule.kind)
         alone = rule.field if family in ("identifier", "text") else ""
         families.setdefault((family, alone), []).append(rule.field)
-    for exact in setup.rules.exact:
+    for exact in config.rules.exact:
         families |= {("exact", name): [name] for name in exact.fields}
     for (family, _alone), all_names in families.items():
         # The database cannot read an encrypted column, and its log must not get such a value.
-        names = [name for name in all_names if not setup.columns[name].role.encrypted]
+        names = [name for name in all_names if not config.columns[name].role.encrypted]
         if family not in _POINTS:
             continue
         texts = [str(values[name]) for name in names if values[name] is not None]
-        columns = [_as_text(setup.schema, setup.columns[name]) for name in names]
+        columns = [_as_text(config.schema, config.columns[name]) for name in names]
         for pattern in dict.fromkeys(p for text in texts for p in _patterns(family, text)):
             either = (Q(_Like(column, Value(pattern))) for column in columns)
             yield reduce(or_, either), _POINTS[family]
@@ -135,9 +139,9 @@ _MAILBOX = re.compile(r"[^\W_][\w.'-]*@")
 
 
 def _in_order(words: list[str], *, spread: bool = False) -> str:
-    """Return a pattern for these words in order; with `spread`, anything may part their letters."""
+    """Return a LIKE pattern for these words in order. `spread` allows gaps between letters."""
     parts = list("".join(words)[:24]) if spread else words
-    # A Latin letter with a mark stands for any letter, since others may have typed it without.
+    # An accented Latin letter matches any letter, because others may have left the accent out.
     return "%" + "%".join(re.sub("[À-ɏḀ-ỿ]", "_", part) for part in parts) + "%"
 
 

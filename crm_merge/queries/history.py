@@ -1,7 +1,7 @@
-"""Finding past merges.
+"""Listing and searching past merges.
 
-A search reads the snapshots themselves. There is no index of old names that could outlive a
-snapshot, and none for a merge to write.
+A search reads the snapshots themselves. An index of old names would slow each merge, and could keep
+personal data after its snapshot has expired.
 """
 
 import json
@@ -23,14 +23,14 @@ from crm_merge.storage import snapshots
 #: How many snapshots one request may open before it leaves the rest for the next page.
 _MOST_OPENED = 2000
 _CHUNK = 100
-# What JSON writes as it is, so that the database can look for it in any letter case.
-_VERBATIM = re.compile(r"[ !#-\[\]-~]+")
+# The characters that JSON does not escape. The database can search for them in any letter case.
+_UNESCAPED = re.compile(r"[ !#-\[\]-~]+")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class HistoryEntry:
     merge: Merge
-    #: What the survivor was called afterwards, and the others before. Empty without a snapshot.
+    #: The survivor's name after the merge, and the other names before. Empty without a snapshot.
     name: str
     former_names: list[str]
     size: int
@@ -39,7 +39,7 @@ class HistoryEntry:
 def find_merges(
     schema: Schema, user: access.User, *, text: str, before: int | None, most: int
 ) -> tuple[list[HistoryEntry], int | None]:
-    """The newest merges below an id that match, and the id to go on from if there may be more."""
+    """Return the newest matching merges with ids below `before`, and the next page's `before`."""
     merges = access.visible_merges(user).filter(content_type=schema.content_type).order_by("-pk")
     merges = merges.select_related("rule_version").defer("rule_version__document")
     merges = merges.filter(pk__lt=before) if before else merges
@@ -56,14 +56,14 @@ def _search(
     key, words = text.removeprefix("#"), record_names.words_of(text)
     losers = MergedRecord.objects.filter(content_type=schema.content_type, key=key)
     by_key = Q(survivor_key=key) | Q(Exists(losers.filter(merge=OuterRef("pk"))))
-    likely = Q(*map(_may_hold, words))
+    likely = Q(*map(_snapshot_contains, words))
     candidates = merges.annotate(by_key=by_key).filter(by_key | likely)
     columns = [field.attname for field in record_names.naming_fields(schema.model)]
     found: list[Merge] = []
     merge: Any
     for opened, merge in enumerate(islice(_in_chunks(candidates), _MOST_OPENED), 1):
         # The database also finds the words in excluded fields, which must not count.
-        if merge.by_key or any(_says(row, columns, words) for row in _rows(merge)):
+        if merge.by_key or any(_has_words(row, columns, words) for row in _rows(merge)):
             found.append(merge)
         if len(found) == most or opened == _MOST_OPENED:
             return found, merge.pk
@@ -77,20 +77,20 @@ def _in_chunks(merges: QuerySet[Any]) -> Iterator[Merge]:
         chunk = list(merges.filter(pk__lt=chunk[-1].pk)[:_CHUNK]) if len(chunk) == _CHUNK else []
 
 
-def _may_hold(word: str) -> Q:
-    if parts := _VERBATIM.findall(word):
+def _snapshot_contains(word: str) -> Q:
+    if parts := _UNESCAPED.findall(word):
         return Q(snapshot__icontains=max(parts, key=len))
     spellings = {word, word.lower(), word.upper(), word.title()}
     return Q(*(Q(snapshot__contains=json.dumps(s)[1:-1]) for s in spellings), _connector=Q.OR)
 
 
-def _says(row: Row, columns: list[str], words: list[str]) -> bool:
-    said = "\n".join(str(row.get(column) or "") for column in columns).casefold()
-    return all(word.casefold() in said for word in words)
+def _has_words(row: Row, columns: list[str], words: list[str]) -> bool:
+    text = "\n".join(str(row.get(column) or "") for column in columns).casefold()
+    return all(word.casefold() in text for word in words)
 
 
 def _rows(merge: Merge) -> list[Row]:
-    """The survivor after the merge and before it, then the others."""
+    """Return the survivor's row after the merge and before it, then the losers' rows."""
     if not (snapshot := snapshots.read(merge)):
         return []
     return [snapshot.survivor | snapshot.changes, snapshot.survivor, *snapshot.losers]

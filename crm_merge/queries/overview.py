@@ -1,4 +1,4 @@
-"""How duplicated a model's records are, and how the work on them is going."""
+"""The figures on the overview page."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -19,12 +19,12 @@ DAYS = 30
 @dataclass(frozen=True, slots=True, kw_only=True)
 class OverviewFigures:
     records: int
-    #: The records that would go if every waiting set were merged.
+    #: The records that would be removed if every waiting set were merged.
     surplus: int
     #: Waiting sets by confidence, and all sets by state.
     confidences: Counter[str]
     states: Counter[str]
-    #: The merges that still stand, for each of the last days, oldest first.
+    #: The merges that are not undone, for each of the last `DAYS` days, oldest first.
     merges: dict[date, int]
 
     @property
@@ -33,7 +33,7 @@ class OverviewFigures:
 
 
 def figures(schema: Schema, user: access.User) -> OverviewFigures:
-    """Counts only what the user may see."""
+    """Count the records, sets and merges that the user may see."""
     sets = access.visible_sets(user).filter(content_type=schema.content_type)
     groups = sets.values_list("state", "confidence").annotate(n=Count("*"), total=Sum("size"))
     states: Counter[str] = Counter()
@@ -45,9 +45,9 @@ def figures(schema: Schema, user: access.User) -> OverviewFigures:
             confidences[confidence] += count
             surplus += members - count
     records = access.visible_records(schema, user)
-    flagged = map(schema.table.pk, journal.soft_deleted(schema).values_list("key", flat=True))
+    soft_deleted = map(schema.table.pk, journal.soft_deleted(schema).values_list("key", flat=True))
     return OverviewFigures(
-        records=records.count() - len(reads.present(records, flagged)),
+        records=records.count() - len(reads.present(records, soft_deleted)),
         surplus=surplus,
         confidences=confidences,
         states=states,

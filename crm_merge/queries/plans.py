@@ -1,4 +1,4 @@
-"""What a merge or an undo does to related rows, and what a past merge did."""
+"""Describing merge plans, undo plans and past merges, for the pages and the API."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -41,8 +41,8 @@ class RelatedRows:
 def related_rows(plan: Plan) -> list[RelatedRows]:
     """One entry for each relation in which any member has a row."""
     schema, related, found = plan.schema, plan.related, []
-    moved = _moved(related.moves)
-    for relation in _counted(schema):
+    moved = _count_moves(related.moves)
+    for relation in _shown_relations(schema):
         counts = reads.count_children(relation, list(plan.rows.values()))
         if any(counts):
             found.append(
@@ -72,7 +72,7 @@ def returning_rows(plan: UndoPlan) -> list[ReturningRows]:
     if plan.problems and not plan.survivor:
         return []
     found = []
-    for relation in _counted(plan.merge.schema):
+    for relation in _shown_relations(plan.merge.schema):
         (total,) = reads.count_children(relation, [plan.survivor])
         children = relation.query().filter(**{relation.column: relation.value_for(plan.survivor)})
         own = [m for m in plan.moves if (m.table, m.column) == (relation.table, relation.column)]
@@ -124,11 +124,11 @@ def undo_preview(plan: UndoPlan) -> UndoPreview:
     )
 
 
-def _counted(schema: Schema) -> list[Relation]:
+def _shown_relations(schema: Schema) -> list[Relation]:
     return [relation for relation in schema.relations if not (relation.mirror or relation.subclass)]
 
 
-def _moved(moves: Sequence[Move]) -> Counter[Any]:
+def _count_moves(moves: Sequence[Move]) -> Counter[Any]:
     moved: Counter[Any] = Counter()
     for move in moves:
         moved[move.table, move.column] += len(move.pks)
@@ -161,7 +161,7 @@ def merge_details(merge: Merge) -> MergeDetails | None:
     schema, table = merge.schema, merge.schema.table
     blank: Row = dict.fromkeys(table.fields)
     rows = sorted((blank | row for row in (snapshot.survivor, *snapshot.losers)), key=table.pk_of)
-    layout, moved, why = schema.layout().covering(rows), _moved(snapshot.moves), snapshot.why
+    layout, moved, why = schema.layout().covering(rows), _count_moves(snapshot.moves), snapshot.why
     after = blank | snapshot.survivor | snapshot.changes
     name, *names = names_of(map(table.instance, [after, *rows]))
     return MergeDetails(
@@ -181,6 +181,6 @@ def merge_details(merge: Merge) -> MergeDetails | None:
             n: codec.untagged(lost) for n, lost in why["dropped"].items() if n in layout.columns
         },
         choices=why["choices"],
-        moved=[(r, n) for r in _counted(schema) if (n := moved[r.table, r.column])],
+        moved=[(r, n) for r in _shown_relations(schema) if (n := moved[r.table, r.column])],
         folded=snapshot.drops,
     )

@@ -1,4 +1,4 @@
-"""The queue: sets filtered and sorted, also by what their records say."""
+"""The review queue: filtering and sorting duplicate sets, also by their records' values."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ _SORTS = {
 
 
 def facets(schema: Schema) -> dict[str, Column]:
-    """The model's own owner and source, if it has fields of those names."""
+    """Return the model's `owner` and `source` columns, if it has them, to filter and sort by."""
     columns = schema.fixed_layout.columns
     found = (columns[name] for name in ("owner", "source") if name in columns)
     return {c.name: c for c in found if c.field and c.kind in ("text", "choice", "link")}
@@ -58,9 +58,9 @@ class Queue:
     sort: str = "confidence"
 
     def listing(self) -> tuple[dict[str, int], Any]:
-        """How many sets each tab has under the other filters, and the chosen tab's ids in order.
+        """Return the number of sets in each tab, and the chosen tab's set ids in order.
 
-        A filter on the records has to read them all, so it is run once for both.
+        A filter on record values has to read every record, so one query serves both results.
         """
         ids: Any = self.in_order().values_list("pk", flat=True)
         if self.q or self.owner or self.source:
@@ -72,29 +72,29 @@ class Queue:
         return {tab: sum(states[state] for state in own) for tab, own in TABS.items()}, ids
 
     def sets(self) -> QuerySet[DuplicateSet]:
-        """Those of the chosen tab, in no order."""
+        """Return the chosen tab's sets, unordered."""
         return self._filtered().filter(state__in=TABS[self.state])
 
     def in_order(self) -> QuerySet[DuplicateSet]:
         return self._ordered(self.sets())
 
     def _ordered(self, sets: QuerySet[DuplicateSet]) -> QuerySet[DuplicateSet]:
-        place, descends = self._place()
-        order = F("place").desc() if descends else F("place").asc(nulls_last=True)
-        return sets.alias(place=place).order_by(order, "pk")
+        sort_key, descends = self._sort_key()
+        order = F("sort_key").desc() if descends else F("sort_key").asc(nulls_last=True)
+        return sets.alias(sort_key=sort_key).order_by(order, "pk")
 
     def after(self, set_id: int) -> int | None:
-        """The next set that still waits for a decision, whatever has become of this one."""
-        place, descends = self._place()
-        own = DuplicateSet.objects.filter(pk=set_id).values_list(place, flat=True).first()
+        """Return the id of the next open or held set after this one, whatever this one's state."""
+        sort_key, descends = self._sort_key()
+        own = DuplicateSet.objects.filter(pk=set_id).values_list(sort_key, flat=True).first()
         waiting = self.in_order().filter(state__in=(State.OPEN, State.HELD))
-        level = Q(place__isnull=True) if own is None else Q(place=own)
+        tied = Q(sort_key__isnull=True) if own is None else Q(sort_key=own)
         ids = waiting.values_list("pk", flat=True)
-        found = ids.filter(level, pk__gt=set_id).order_by("pk").first()
+        found = ids.filter(tied, pk__gt=set_id).order_by("pk").first()
         if found or own is None:
             return found
-        later = Q(place__lt=own) if descends else Q(place__gt=own)
-        return ids.filter(later | Q(place__isnull=True)).first()
+        later = Q(sort_key__lt=own) if descends else Q(sort_key__gt=own)
+        return ids.filter(later | Q(sort_key__isnull=True)).first()
 
     def _filtered(self) -> QuerySet[DuplicateSet]:
         sets = access.visible_sets(self.user).filter(content_type=self.schema.content_type)
@@ -106,7 +106,7 @@ class Queue:
             sets = sets.filter(self._has_record(record_names.search(self.schema, self.q)))
         for name, column in facets(self.schema).items():
             if text := getattr(self, name):
-                sets = sets.filter(self._has_record(self._says(column, text)))
+                sets = sets.filter(self._has_record(self._value_contains(column, text)))
         return sets
 
     def _has_record(self, condition: Q) -> Exists:
@@ -114,7 +114,7 @@ class Queue:
         members = Member.objects.filter(duplicate_set=OuterRef("pk"))
         return Exists(members.filter(access.key_among(self.schema, records, "key")))
 
-    def _says(self, column: Column, text: str) -> Q:
+    def _value_contains(self, column: Column, text: str) -> Q:
         field: Any = column.field
         if column.kind == "link":
             model = field.related_model
@@ -129,8 +129,8 @@ class Queue:
             return Q(**{f"{field.name}__in": codes})
         return text_search.contains(field.name, text)
 
-    def _place(self) -> tuple[Any, bool]:
-        """What the sets are sorted by, and whether it descends."""
+    def _sort_key(self) -> tuple[Any, bool]:
+        """Return the expression that the sets are sorted by, and whether it descends."""
         column, key = facets(self.schema).get(self.sort), access.outer_pk(self.schema, "key")
         if column is None or key is None:
             name, descends = _SORTS.get(self.sort, _SORTS["confidence"])
@@ -160,12 +160,12 @@ def members_of(
 
 
 def candidates(duplicate_set: DuplicateSet, text: str, user: access.User, most: int) -> list[Any]:
-    """Records that could be added to the set: called so, visible, and in its scope."""
+    """Search for records to add to the set. They are visible to the user and in its scope."""
     schema, members = duplicate_set.schema, duplicate_set.member_pks()
     found = access.visible_records(schema, user).filter(record_names.search(schema, text))
     if schema.scope:
         own = schema.table.query().filter(pk__in=members[:100])
         found = found.filter(**{schema.scope: own.values_list(schema.scope, flat=True).first()})
     records = [r for r in found.order_by("pk")[: most + len(members)] if r.pk not in members]
-    gone = journal.soft_deleted_among(schema, schema.table.keys(r.pk for r in records))
-    return [record for record in records if schema.table.key(record.pk) not in gone][:most]
+    soft_deleted = journal.soft_deleted_among(schema, schema.table.keys(r.pk for r in records))
+    return [record for record in records if schema.table.key(record.pk) not in soft_deleted][:most]

@@ -1,4 +1,4 @@
-"""What to call a record of any model, and how to find one by what it is called."""
+"""Display names for records of any model, and searching by name."""
 
 import re
 from collections.abc import Iterable
@@ -40,7 +40,7 @@ def shown_fields(model: type[Model]) -> list[Field]:
 
 
 def naming_fields(model: type[Model]) -> list[Field]:
-    """The text fields by which people know a record; failing those, its first few."""
+    """Return the model's name, email and similar text fields, or else its first three."""
     texts: list[Field] = [
         field
         for field in shown_fields(model)
@@ -73,17 +73,17 @@ def names_of(records: Iterable[Model]) -> list[str]:
 
 
 def _name(record: Model) -> str:
-    # Django's own `__str__` gives a key, and a model's may follow a link that leads nowhere.
+    # Django's default `__str__` shows only the key. A model's own may follow a dangling link.
     with suppress(ObjectDoesNotExist):
         name = str(record).strip() if type(record).__str__ is not Model.__str__ else ""
-        if name and not _gives_away_a_secret(record, name):
+        if name and not _contains_secret(record, name):
             return name
     values = (getattr(record, field.attname) for field in naming_fields(type(record)))
     return str(next(filter(None, values), None) or capfirst(record._meta.verbose_name))
 
 
-def _gives_away_a_secret(record: Model, name: str) -> bool:
-    """REST framework's `Token`, for one, is called by its key."""
+def _contains_secret(record: Model, name: str) -> bool:
+    """Whether the name contains a secret, as `str()` of REST framework's `Token` does."""
     values = (vars(record).get(column) for column in _secret_columns(type(record)))
     return any(isinstance(value, str | UUID) and value and str(value) in name for value in values)
 
@@ -96,7 +96,7 @@ def _secret_columns(model: type[Model]) -> list[str]:
 
 
 def linked_names(link: Any, values: Iterable[Any], user: access.User) -> dict[Any, str]:
-    """For the values of a foreign key: the names of those records that the user may see."""
+    """Return the name of each visible record that these foreign key values point to."""
     target = link.target_field.attname
     records = list(reads.where_in(visible_rows(link.related_model, user), target, values))
     return dict(zip((getattr(r, target) for r in records), names_of(records), strict=True))
@@ -114,7 +114,7 @@ def words_of(text: str) -> list[str]:
 
 
 def name_filter(model: type[Model], text: str) -> Q:
-    """Whether each word of the text is somewhere in a record's naming fields."""
+    """Return a filter for the records that have every word in one of their naming fields."""
     names = [field.name for field in naming_fields(model)]
     each = Q()
     for word in words_of(text):
@@ -123,7 +123,7 @@ def name_filter(model: type[Model], text: str) -> Q:
 
 
 def search(schema: Schema, text: str) -> Q:
-    """Whether a record is called this, or has it as its key."""
+    """Return a filter for the records that have this text in their name or as their key."""
     condition = name_filter(schema.model, text)
     if not schema.table.composite:
         with suppress(ValidationError, ValueError):

@@ -1,4 +1,4 @@
-"""Removing people's data from our tables and the admin log: on request, on delete, or in time."""
+"""Erasing personal data from our tables and the admin log: on request, delete or expiry."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -31,34 +31,35 @@ from crm_merge.sets import states
 from crm_merge.storage import admin_log, files, journal, match_keys, personal_keys, reads, sql
 from crm_merge.storage.snapshots import Snapshot
 
-#: What a merge forgets. The fingerprint is a hash of the merged values.
+#: The columns that erasure empties. The fingerprint is a hash of the merged values.
 _EMPTIED = {"snapshot": "", "fingerprint": ""}
 _MERGES_PER_TRANSACTION = 500
 _MOST_KEYS_IN_A_SEARCH = 20
 
 
 def forget_deleted(schema: Schema, deleted: Mapping[Any, Row]) -> None:
-    """Erase records that were deleted, and not by a merge. They are given as rows by key."""
+    """Erase records that the host deleted outside a merge. `deleted` has their rows by key."""
     table = schema.table
     for keys in sql.chunks(table.keys(deleted)):
-        # Where the host has cleared out a flagged loser, the person lives on in the survivor.
+        # Deleting a soft-deleted loser keeps the merge history, because the survivor still exists.
         if cleared := journal.soft_deleted_among(schema, keys):
             journal.soft_deleted(schema).filter(key__in=cleared).update(lingers=False)
-            _forget_mentions(schema, cleared, [deleted[table.pk(key)] for key in cleared])
+            _erase_mentions(schema, cleared, [deleted[table.pk(key)] for key in cleared])
         gone = [key for key in keys if key not in cleared]
         erase_records(schema, gone, [deleted[table.pk(key)] for key in gone])
-        # Otherwise a new record that takes the key would inherit this one's past.
+        # Otherwise a new record that takes the key would inherit this one's history.
         journal.not_undone(schema).filter(living_key__in=gone).update(living_key=None)
         Separation.objects.filter(content_type=schema.content_type, key__in=gone).delete()
         personal_keys.replace(schema, gone)
 
 
-def erase_records(schema: Schema, living_keys: Sequence[str], living: Iterable[Row]) -> int:
+def erase_records(schema: Schema, current_keys: Sequence[str], current: Iterable[Row]) -> int:
+    """Erase the history of these records and all merged into them. Returns how many merges."""
     table, about = schema.table, {"content_type": schema.content_type}
-    chain = journal.merged_away(schema).filter(merge__living_key__in=living_keys)
-    # An old key that a new record has taken is somebody else's now.
+    chain = journal.merged_away(schema).filter(merge__living_key__in=current_keys)
+    # Skip an old key that a new record has reused.
     former = journal.current_keys(schema, map(table.pk, chain.values_list("key", flat=True)))
-    keys, rows, erased = [*living_keys, *table.keys(former)], list(living), 0
+    keys, rows, erased = [*current_keys, *table.keys(former)], list(current), 0
     undone = MergedRecord.objects.filter(merge__undone_at__isnull=False, **about)
     merges = Merge.objects.filter(**about)
     merge_ids = {
@@ -70,11 +71,11 @@ def erase_records(schema: Schema, living_keys: Sequence[str], living: Iterable[R
         rows += _earlier_rows(schema, unerased, set(keys))
         UndoEntry.objects.filter(merge__in=ids).update(message="")
         erased += unerased.update(**_EMPTIED, stamps="", erased_at=timezone.now())
-    _forget_mentions(schema, keys, rows)
+    _erase_mentions(schema, keys, rows)
     if table.concrete is get_user_model()._meta.concrete_model:
-        _forget_user_names(list(map(table.pk, keys)), rows)
+        _erase_user_names(list(map(table.pk, keys)), rows)
     # That also drops their sets' approvals and holds, which have the merged values.
-    states.recount(states.remove_members(schema, living_keys))
+    states.recount(states.remove_members(schema, current_keys))
     signals.post_erase.send(schema.model, keys=keys, rows=rows)
     _replace_old_keys(schema, table.keys(former))
     if erased:
@@ -82,8 +83,8 @@ def erase_records(schema: Schema, living_keys: Sequence[str], living: Iterable[R
     return erased
 
 
-def _forget_user_names(pks: list[Any], rows: Sequence[Row]) -> None:
-    """The person is one of the project's users, and may have merged records too."""
+def _erase_user_names(pks: list[Any], rows: Sequence[Row]) -> None:
+    """Erase a user's name from the merges, runs and undos that they started."""
     column = get_user_model().USERNAME_FIELD
     names = {str(row[column]) for row in rows if row.get(column)}
     for model in (Merge, Run, RunUndo):
@@ -102,38 +103,38 @@ def expire_snapshots() -> int:
 
 
 def expire(due: QuerySet[Merge]) -> int:
-    """Empty these merges. The query must leave out those with no snapshot and no fingerprint."""
+    """Empty these merges. The query must exclude emptied ones, or the loop would not end."""
     expired = 0
     while found := dict(due.values_list("pk", "content_type")[:_MERGES_PER_TRANSACTION]):
         merges = Merge.objects.filter(pk__in=found)
         with transaction.atomic():
-            # An undo that is under way ends first.
+            # Wait for any undo that is in progress.
             list(merges.select_for_update().order_by("pk").values_list("pk"))
             for schema in schemas():
                 if schema.content_type.pk in found.values():
-                    _forget_merged_away(schema, journal.not_undone(schema).filter(pk__in=found))
+                    _erase_merged_away(schema, journal.not_undone(schema).filter(pk__in=found))
             UndoEntry.objects.filter(merge__in=found).update(message="")
             expired += merges.update(**_EMPTIED)
     files.release()
     return expired
 
 
-def _forget_merged_away(schema: Schema, merges: QuerySet[Merge]) -> None:
+def _erase_merged_away(schema: Schema, merges: QuerySet[Merge]) -> None:
     table = schema.table
     old = set(journal.merged_away(schema).filter(merge__in=merges).values_list("key", flat=True))
-    # An old key that a new record has taken is somebody else's now.
+    # Skip an old key that a new record has reused.
     reused = set(table.keys(reads.present(table.query(), map(table.pk, old))))
     keys = sorted(old - reused | journal.soft_deleted_among(schema, reused))
     rows = list(_earlier_rows(schema, merges, old))
-    living = set(merges.exclude(living_key=None).values_list("living_key", flat=True))
-    _forget_mentions(schema, keys, rows)
+    survivors = set(merges.exclude(living_key=None).values_list("living_key", flat=True))
+    _erase_mentions(schema, keys, rows)
     match_keys.remove(schema, "key", keys)
-    signals.post_expire.send(schema.model, keys=keys, rows=rows, living_keys=sorted(living))
+    signals.post_expire.send(schema.model, keys=keys, rows=rows, living_keys=sorted(survivors))
     _replace_old_keys(schema, keys)
 
 
 def _replace_old_keys(schema: Schema, keys: Sequence[str]) -> None:
-    """A record that is only flagged as deleted is still known by its key."""
+    """Replace keys that are personal data, except those of soft-deleted records."""
     if personal_keys.are_personal(schema.table):
         personal_keys.replace(schema, set(keys) - journal.soft_deleted_among(schema, keys))
 
@@ -149,7 +150,7 @@ def _earlier_rows(schema: Schema, merges: QuerySet[Merge], keys: set[str]) -> It
             yield from (row for row in rows if table.key(table.pk_of(row)) in keys)
 
 
-def _forget_mentions(schema: Schema, keys: Collection[str], rows: Sequence[Row]) -> None:
+def _erase_mentions(schema: Schema, keys: Collection[str], rows: Sequence[Row]) -> None:
     """Empty the free text that may quote these records."""
     admin_log.forget(schema, keys, partial(_names, schema, rows))
     # A reason for a hold may come from the host's own code, which can say anything.
@@ -167,7 +168,7 @@ def _forget_mentions(schema: Schema, keys: Collection[str], rows: Sequence[Row])
 
 
 def _names(schema: Schema, rows: Sequence[Row]) -> Iterator[str]:
-    """What other rows may call these records: their `str()` and their email addresses."""
+    """Yield the texts by which other rows may name these records: `str()` and email addresses."""
     table = schema.table
     emails = [name for name, field in table.fields.items() if isinstance(field, EmailField)]
     blank = {name: "" if f.empty_strings_allowed else None for name, f in table.fields.items()}

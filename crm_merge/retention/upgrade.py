@@ -76,7 +76,7 @@ def _protect_snapshots(schema: Schema) -> None:
 
 
 def _protect_approvals(schema: Schema, tables: dict[str, set[Table]]) -> None:
-    """An approval stays valid: its outline becomes the one that the same plan has today."""
+    """Mask secret and encrypted values in approvals, and update their fingerprints to match."""
     approved = DuplicateSet.objects.filter(content_type=schema.content_type).exclude(outline="")
     secret = encryption.secret_names(schema.table)
     for pk, outline, choices in list(approved.values_list("pk", "outline", "choices")):

@@ -3,6 +3,7 @@ import re
 from drf_spectacular.drainage import GENERATOR_STATS
 from drf_spectacular.validation import validate_schema
 
+from crm_merge import hooks
 from crm_merge.api import openapi, urls
 from crm_merge.contacts.models import Contact
 from tests.api.tools import ROOT, document, operations
@@ -28,13 +29,21 @@ def test_the_examples_can_be_sent_as_they_are(api):
         assert answer.status_code < 300, answer.content
 
 
-def test_the_schema_asks_for_a_model_except_in_lists():
-    parameters = [(n, p) for n, (*_, op) in operations().items() for p in op.get("parameters", ())]
+def test_without_a_default_model_the_schema_asks_for_one_except_in_lists(monkeypatch):
+    assert "model" not in document()["components"]["schemas"]["NewMergeRequest"]["required"]
+    monkeypatch.setitem(hooks._registered, "default_model", [])
 
-    required = [n for n, p in parameters if p["in"] == "query" and p.get("required")]
+    schema = openapi.generate(list(urls.routes))
 
-    assert required == ["resolve", "resolve"]
-    assert "model" in document()["components"]["schemas"]["NewMergeRequest"]["required"]
+    required = [
+        path
+        for path, methods in schema["paths"].items()
+        for operation in methods.values()
+        for parameter in operation.get("parameters", ())
+        if parameter["in"] == "query" and parameter.get("required")
+    ]
+    assert required == ["/resolve/", "/resolve/"]
+    assert "model" in schema["components"]["schemas"]["NewMergeRequest"]["required"]
 
 
 def test_the_manual_lists_every_route():

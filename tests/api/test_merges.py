@@ -258,3 +258,26 @@ def test_the_history_is_filtered_and_newest_first(api):
     assert api.ids("merges/", undone="false") == [new.pk, old.pk]
     assert api.ids("merges/", since="2021-01-01T00:00:00Z") == [new.pk, undone.pk]
     assert api.ids("merges/", model="host.customer") == []
+
+
+def test_a_secret_inside_a_json_value_is_never_shown(api):
+    def data(name):
+        return {"plan": name, "logins": [{"api_key": f"hunter2-{name}"}]}
+
+    found, a, _ = set_of(
+        host.Customer, {"name": "Ada", "data": data("old")}, {"name": "Ada", "data": data("new")}
+    )
+    path, choices = (
+        f"sets/{found.pk}/",
+        {"survivor": a.pk, "overrides": {"data": {"value": {"x": 1}}}},
+    )
+    plan = api.post(f"{path}preview/", **choices)
+    host.Customer.objects.filter(pk=a.pk).update(data=data("edited"))
+    stale = api.post(f"{path}merge/", 409, **choices, fingerprint=plan["fingerprint"])
+    merge = api.post(f"{path}merge/", **choices)
+    undo = api.get(f"merges/{merge['id']}/undo/")
+
+    for part in (plan["dropped"], stale["changes"], merge["outcome"]["dropped"], undo["reverts"]):
+        assert "api_key" in str(part)
+    assert "hunter2" not in str([plan, stale, merge, undo])
+    assert plan["records"][0]["values"]["data"]["plan"] == "old"

@@ -2,7 +2,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from crm_merge import actions
+from crm_merge import actions, hooks
 from crm_merge.actions import history
 from crm_merge.contacts.models import Contact
 from crm_merge.models import DuplicateSet, Scan, UndoEntry
@@ -27,8 +27,10 @@ def test_a_set_is_made_once_and_says_why_its_records_match(api):
     assert "Email" in [reason["label"] for reason in link["reasons"] if reason["agrees"]]
 
 
-def test_the_model_can_be_left_out_where_there_is_only_one(api, monkeypatch):
+def test_the_model_can_be_left_out_for_contacts_or_the_only_model(api, monkeypatch):
     _, a, b = pair()
+    assert api.post("merges/preview/", records=[a.pk, b.pk])["model"] == "contacts.contact"
+    monkeypatch.setitem(hooks._registered, "default_model", [])
     assert faults(api.post("merges/preview/", 400, records=[a.pk, b.pk])) == [("model", "required")]
     monkeypatch.setattr("crm_merge.registry._schemas", {Contact: get_schema(Contact)})
 
