@@ -8,10 +8,10 @@ from django.db.models import Model
 from crm_merge import access
 from crm_merge.errors import Refused
 from crm_merge.matching import index
-from crm_merge.matching.columns import nearest_schema
 from crm_merge.matching.config import MatchConfig
 from crm_merge.matching.on_save import Match, find_matches, store_matches
 from crm_merge.models import Confidence, MatchSetup
+from crm_merge.registry import nearest_schema
 
 __all__ = ["DuplicateWarning", "Match", "check_on_save", "find_duplicates", "report_duplicates"]
 

@@ -35,7 +35,6 @@ from crm_merge.api.runs import RunDetailSerializer, with_worker
 from crm_merge.models import Confidence, DuplicateSet, Member
 from crm_merge.queries import record_names
 from crm_merge.queries.queue import Queue
-from crm_merge.sets import states
 
 State = DuplicateSet.State
 
@@ -242,11 +241,7 @@ class Enqueue(SetEndpoint):
 
         The same request again returns the same run.
         """
-        run = self.decide(actions.queue, id)
-        # A bulk run that has merged the set already may be one that this user cannot see.
-        if not access.visible_runs(self.user).filter(pk=run.pk).exists():
-            raise states.already_decided(self.find(id))
-        return with_worker(run)
+        return with_worker(self.decide(actions.queue, id))
 
 
 _REVIEW_OPTIONS: dict[str, Any] = {"needs": ("review",), "fails": (409,)}

@@ -6,9 +6,9 @@ from functools import cache
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, router
-from django.db.models import Model
 
-from crm_merge.registry import get_schema, schemas
+from crm_merge.registry import nearest_schema as nearest_schema
+from crm_merge.registry import registrations_of
 from crm_merge.schema.columns import Column, field_column
 from crm_merge.schema.roles import field_roles
 from crm_merge.schema.schema import Schema
@@ -33,17 +33,6 @@ def matchable_columns(schema: Schema) -> dict[str, Column]:
         if column.origin in ("field", "custom") and column.kind not in _UNMATCHABLE
     }
     return columns | {c.name: c for c in _linked_columns(schema) if c.name not in columns}
-
-
-def registrations_of(model: type[Model]) -> list[Schema]:
-    """Return the registrations that cover this model's rows: its own, and its parents'."""
-    return [schema for schema in schemas() if issubclass(model, schema.table.concrete)]
-
-
-def nearest_schema(model: type[Model]) -> Schema:
-    """Return the model's registration, or else that of its nearest registered parent."""
-    nearest = max(registrations_of(model), key=lambda s: len(s.table.lineage), default=None)
-    return nearest or get_schema(model)
 
 
 @cache

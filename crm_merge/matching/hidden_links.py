@@ -6,8 +6,9 @@ from typing import Any
 from django.db.models import Model
 
 from crm_merge import access
-from crm_merge.matching.columns import LinkedColumn, registrations_of
+from crm_merge.matching.columns import LinkedColumn
 from crm_merge.matching.config import MatchConfig
+from crm_merge.registry import registrations_of
 from crm_merge.storage import reads
 from merge_rules.matching import Row
 

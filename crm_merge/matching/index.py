@@ -14,11 +14,11 @@ from django.db.models.signals import post_save
 from crm_merge import signals
 from crm_merge.errors import Refused
 from crm_merge.matching import encrypted_fields
-from crm_merge.matching.columns import LinkedColumn, registrations_of
+from crm_merge.matching.columns import LinkedColumn
 from crm_merge.matching.config import MatchConfig
 from crm_merge.matching.records import MatchRecords
 from crm_merge.models import MatchSetup
-from crm_merge.registry import get_schema
+from crm_merge.registry import get_schema, registrations_of
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import hooks, match_keys, sql
 from crm_merge.storage.match_keys import Integers

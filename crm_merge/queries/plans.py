@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from crm_merge.merge.plan import Plan
-from crm_merge.merge.related_rows import Collision
+from crm_merge.merge.related_plan import Collision
 from crm_merge.models import Merge
 from crm_merge.queries.record_names import names_of
 from crm_merge.schema.columns import Column

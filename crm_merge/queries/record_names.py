@@ -13,7 +13,7 @@ from django.db.models import CharField, Model, Q, QuerySet, TextField, prefetch_
 from django.utils.text import capfirst
 
 from crm_merge import access
-from crm_merge.registry import schemas
+from crm_merge.registry import registrations_of
 from crm_merge.schema.roles import field_roles
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Field, table_of
@@ -23,14 +23,9 @@ _IDENTIFYING = re.compile("name|mail|phone|mobile|company|external|subject")
 _MOST_WORDS = 8
 
 
-def schemas_over(model: type[Model]) -> list[Schema]:
-    """The registrations that cover this model's rows: its own, and its parents'."""
-    return [schema for schema in schemas() if issubclass(model, schema.table.concrete)]
-
-
 def shown_fields(model: type[Model]) -> list[Field]:
     """The fields of any model that may appear on a page."""
-    hidden = {name for schema in schemas_over(model) for name in schema.exclude}
+    hidden = {name for schema in registrations_of(model) for name in schema.exclude}
     roles = field_roles(table_of(model))
     return [
         field
@@ -54,7 +49,7 @@ def naming_fields(model: type[Model]) -> list[Field]:
 def visible_rows(model: type[Model], user: access.User) -> QuerySet[Any]:
     """The rows of any model, without those that a registration hides from the user."""
     rows = table_of(model).query()
-    for schema in schemas_over(model):
+    for schema in registrations_of(model):
         if access.is_limited(schema, user):
             rows = rows.filter(pk__in=access.visible_records(schema, user).values("pk"))
     return rows
@@ -90,7 +85,7 @@ def _contains_secret(record: Model, name: str) -> bool:
 
 @cache
 def _secret_columns(model: type[Model]) -> list[str]:
-    excluded = {name for schema in schemas_over(model) for name in schema.exclude}
+    excluded = {name for schema in registrations_of(model) for name in schema.exclude}
     roles = field_roles(table_of(model))
     return [column for column, role in roles.items() if role.secret or column in excluded]
 
