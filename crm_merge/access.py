@@ -46,6 +46,13 @@ def require(user: User, *any_of: str) -> None:
         raise PermissionDenied(sentence % {"activity": _ACTIVITIES[any_of[0]]})
 
 
+def may_view_model(user: User, schema: Schema) -> bool:
+    """Whether the user has Django's permission to view or to change the model."""
+    meta = schema.model._meta
+    names = (f"{meta.app_label}.{verb}_{meta.model_name}" for verb in ("view", "change"))
+    return user is None or any(map(user.has_perm, names))
+
+
 def is_limited(schema: Schema, user: User) -> bool:
     return user is not None and schema.visible_to is not None
 
@@ -57,14 +64,17 @@ def visible_records(schema: Schema, user: User) -> QuerySet[Any]:
 
 
 def unseen(schema: Schema, user: User, pks: Collection[Any]) -> set[Any]:
-    """Those of these keys that name no record which the user may see."""
+    """Return the keys whose records do not exist or are hidden from the user."""
     if not is_limited(schema, user):
         return set()
     return set(pks) - reads.present(visible_records(schema, user), pks)
 
 
 def require_visible(schema: Schema, user: User, pks: Collection[Any]) -> None:
-    """A merged-away record counts as the one it became, so a repeated request is not denied."""
+    """Raise PermissionDenied unless the user may see all these records.
+
+    A merged-away record counts as the one it became, so a repeated request is not denied.
+    """
     hidden = unseen(schema, user, pks)
     forwards = journal.current_keys(schema, hidden) if hidden else {}
     if hidden - forwards.keys() or unseen(schema, user, set(forwards.values())):
@@ -72,22 +82,28 @@ def require_visible(schema: Schema, user: User, pks: Collection[Any]) -> None:
 
 
 def require_set(user: User, duplicate_set: DuplicateSet) -> None:
-    limited = is_limited(duplicate_set.schema, user)
-    if limited and not visible_sets(user).filter(pk=duplicate_set.pk).exists():
+    schema = duplicate_set.schema
+    if (
+        is_limited(schema, user)
+        and not visible_sets(user, schema).filter(pk=duplicate_set.pk).exists()
+    ):
         raise PermissionDenied(_("You may not see all the records of this set."))
 
 
 def require_run(user: User, run: Run) -> None:
-    if is_limited(run.schema, user) and not visible_runs(user).filter(pk=run.pk).exists():
+    if (
+        is_limited(run.schema, user)
+        and not visible_runs(user, run.schema).filter(pk=run.pk).exists()
+    ):
         raise PermissionDenied(_("You may not see all the records of this run."))
 
 
-def visible_sets(user: User) -> QuerySet[DuplicateSet]:
+def visible_sets(user: User, schema: Schema | None = None) -> QuerySet[DuplicateSet]:
     """A set is visible if all its members are; once merged, if the record that it became is."""
-    return DuplicateSet.objects.filter(_for_each_model(user, _sees_set))
+    return DuplicateSet.objects.filter(_for_each_model(user, schema, _sees_set))
 
 
-def visible_merges(user: User) -> QuerySet[Merge]:
+def visible_merges(user: User, schema: Schema | None = None) -> QuerySet[Merge]:
     """A merge is visible if the record that it led to is; once undone, if all its records are."""
 
     def condition(schema: Schema, user: User) -> Q:
@@ -95,10 +111,10 @@ def visible_merges(user: User) -> QuerySet[Merge]:
         all_seen = ~Exists(records.filter(~_sees(schema, user, "key")))
         return _sees(schema, user, "living_key") & (Q(undone_at=None) | Q(all_seen))
 
-    return Merge.objects.filter(_for_each_model(user, condition))
+    return Merge.objects.filter(_for_each_model(user, schema, condition))
 
 
-def visible_runs(user: User) -> QuerySet[Run]:
+def visible_runs(user: User, schema: Schema | None = None) -> QuerySet[Run]:
     """A run is visible to who started it, and to anyone who may see all that it touched."""
 
     def condition(schema: Schema, user: User) -> Q:
@@ -114,25 +130,28 @@ def visible_runs(user: User) -> QuerySet[Run]:
         known = Q() if getattr(user, "is_superuser", False) else Q(enrolled=True, total__gt=0)
         return Q(user=user.pk, user__isnull=False) | Q(known, *(~Exists(rows) for rows in hidden))
 
-    return Run.objects.filter(_for_each_model(user, condition))
+    return Run.objects.filter(_for_each_model(user, schema, condition))
 
 
-def visible_entries(user: User) -> QuerySet[RunEntry]:
+def visible_entries(user: User, schema: Schema | None = None) -> QuerySet[RunEntry]:
     """An entry without a set holds nothing but the keys that its run was given."""
 
     def condition(schema: Schema, user: User) -> Q:
         given = Q(duplicate_set=None, run__user=user.pk, run__user__isnull=False)
         return given | Q(duplicate_set__isnull=False) & _sees_set(schema, user, "duplicate_set__")
 
-    return RunEntry.objects.filter(_for_each_model(user, condition, "run__content_type"))
+    return RunEntry.objects.filter(_for_each_model(user, schema, condition, "run__content_type"))
 
 
 def _for_each_model(
-    user: User, condition: Callable[[Schema, User], Q], type_field: str = "content_type"
+    user: User,
+    only: Schema | None,
+    condition: Callable[[Schema, User], Q],
+    type_field: str = "content_type",
 ) -> Q:
-    """Rows about a registered model, under the condition where the user's view is limited."""
+    """Match rows about any registered model, or `only` one. `condition` applies `visible_to`."""
     either = Q(pk__in=[])
-    for schema in schemas():
+    for schema in [only] if only else schemas():
         about = Q(**{type_field: schema.content_type})
         either |= about & condition(schema, user) if is_limited(schema, user) else about
     return either

@@ -30,20 +30,18 @@ def merge_all(model: str, **options: Any) -> int | None:
 
 @shared_task(name=dispatch.MERGE_QUEUED, **dispatch.TASK_OPTIONS)
 def merge_queued(run_id: int, nudge: int | None = None) -> None:
-    with withholding_error_text(logger, f"A turn of run {run_id}"):
-        worker.work_time_slice(run_id, nudge)
+    worker.RunRunner.handle_message(run_id, nudge, worker.merge_reviewed_sets)
 
 
 @shared_task(name=dispatch.UNDO_RUN, **dispatch.TASK_OPTIONS)
 def undo_run(undo_id: int, nudge: int | None = None) -> None:
-    with withholding_error_text(logger, f"A turn of undo {undo_id}"):
-        run_undo.work_time_slice(undo_id, nudge)
+    run_undo.UndoRunner.handle_message(undo_id, nudge, worker.merge_reviewed_sets)
 
 
 @shared_task(name=dispatch.SCAN, **dispatch.TASK_OPTIONS)
-def scan(scan_id: int) -> None:
-    with withholding_error_text(logger, f"Scan {scan_id}"):
-        scan_job.work_on(scan_id)
+def scan(scan_id: int, nudge: int | None = None) -> None:
+    scan_job.ScanRunner.handle_message(scan_id, nudge, worker.merge_reviewed_sets)
+    worker.resume_after_scan(scan_id)
 
 
 @shared_task(name=dispatch.SWEEP, **dispatch.TASK_OPTIONS)

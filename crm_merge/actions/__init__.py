@@ -3,6 +3,7 @@
 Each action takes `user=` and checks that user's permissions itself; `None` is trusted code.
 """
 
+from crm_merge.actions.duplicate_check import find_duplicates
 from crm_merge.actions.history import erase, preview_undo, undo
 from crm_merge.actions.merges import merge, merge_set, preview, preview_set, resolve
 from crm_merge.actions.rules import save_rules
@@ -14,7 +15,7 @@ from crm_merge.actions.runs import (
     resume_run,
     retry_run,
 )
-from crm_merge.actions.scans import find_duplicates, scan, start_scan
+from crm_merge.actions.scans import scan, start_scan
 from crm_merge.actions.sets import approve, create_set, dismiss, queue
 
 __all__ = [

@@ -7,7 +7,7 @@ from crm_merge import access
 from crm_merge.merge import bulk_summary
 from crm_merge.merge.bulk_summary import BulkSummary
 from crm_merge.models import DuplicateSet, Run
-from crm_merge.runs import lifecycle, select_sets
+from crm_merge.runs import worker
 from crm_merge.schema.schema import Schema
 from crm_merge.sets import edit, states
 from crm_merge.storage import sql
@@ -61,9 +61,11 @@ def queue_selection(
     bulk_summary.check_unchanged(summary, fingerprint)
     assert summary.rules is not None
     with transaction.atomic():
-        run = lifecycle.start(schema, summary.rules, user, confidence=summary.confidence)
-        queued = select_sets.assign_to_run(run, bulk_summary.waiting_sets(schema, chosen, user))
-        if not queued or not set(queued) <= set(summary.set_ids):
+        waiting = bulk_summary.waiting_sets(schema, chosen, user)
+        locked = waiting.select_for_update(skip_locked=True, of=["self"])
+        set_ids = list(locked.values_list("pk", flat=True))
+        if not set_ids or not set(set_ids) <= set(summary.set_ids):
             raise bulk_summary.stale()
-        lifecycle.wake_workers(run)
-    return run
+        return worker.start_run(
+            schema, summary.rules, user, set_ids=set_ids, confidence=summary.confidence
+        )

@@ -6,19 +6,18 @@ from typing import Any
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import Model
-from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from crm_merge import access
 from crm_merge.conf import setting
 from crm_merge.errors import Refused, UndoRefused
+from crm_merge.jobs.runner import Progress
 from crm_merge.logs import log_done, who
 from crm_merge.merge.error_messages import EXPECTED_ERRORS, as_refusal
 from crm_merge.models import Merge, Run, RunUndo
 from crm_merge.registry import get_schema
 from crm_merge.retention.erasure import erase_records
-from crm_merge.runs import lifecycle
-from crm_merge.runs.run_undo import undo_now, wake_worker, work_time_slice
+from crm_merge.runs.run_undo import UndoRunner, create_undo
 from crm_merge.storage import journal, reads
 from crm_merge.storage.transactions import atomically
 from crm_merge.undo.execute import UndoResult, undo_in_transaction
@@ -39,15 +38,16 @@ def preview_undo(merge: Merge, *, user: access.User = None) -> UndoPlan:
 
 
 def undo(
-    target: Merge | Run, *, user: access.User = None, progress: lifecycle.Progress | None = None
+    target: Merge | Run, *, user: access.User = None, progress: Progress | None = None
 ) -> UndoResult:
-    """Undo a merge, or raise UndoRefused; or all of a run that can be, listing the rest.
+    """Undo a merge or a whole run, in this process.
 
-    A merge that has been undone already is left as it is.
+    For one merge, a refusal raises UndoRefused. For a run, the refusals are in the result and on
+    the run's page. A merge that has been undone already is left as it is.
     """
     access.require(user, "undo")
     if isinstance(target, Run):
-        return undo_now(target, user, progress)
+        return _undo_run(target, user, progress)
     schema, merge_ids = target.schema, [_visible_merge(target, user).pk]
     try:
         result, _later = atomically(lambda: undo_in_transaction(schema, merge_ids, user))
@@ -62,33 +62,39 @@ def undo(
 
 
 def _visible_merge(merge: Merge, user: access.User) -> Merge:
-    if current := access.visible_merges(user).filter(pk=merge.pk).first():
+    if current := access.visible_merges(user, merge.schema).filter(pk=merge.pk).first():
         return current
     raise PermissionDenied(_("You may not see the records of this merge."))
 
 
 def start_undo(run: Run, *, user: access.User = None) -> RunUndo:
-    """End the run and undo its merges: one batch of them at once, and more through a worker.
+    """End the run and undo its merges: here if they fit in one batch, or else in a worker.
 
     The same request again returns the undo that is under way.
     """
     access.require_undo_run(user, run)
-    lifecycle.stop(run, Run.State.CANCELLED)
-    with transaction.atomic():
-        lifecycle.run_row(run).update(touched_at=timezone.now())  # Two requests take turns here.
-        earlier = RunUndo.objects.filter(run=run)
-        if under_way := earlier.filter(finished_at=None).first():
-            return under_way
-        if not (total := run.merges.filter(undone_at=None).count()):
-            raise Refused(_("This run has no merge left to undo."), code="nothing_to_undo")
-        earlier.delete()
-        undo = RunUndo.objects.create(run=run, total=total, **lifecycle.started_by(user))
-    if total <= setting("BATCH_SIZE"):
-        work_time_slice(undo.pk)
-        undo.refresh_from_db()
-    else:
-        wake_worker(undo)
+    if under_way := UndoRunner.unfinished().filter(run=run).first():
+        return under_way
+    if not (undo := create_undo(run, user)):
+        raise Refused(_("This run has no merge left to undo."), code="nothing_to_undo")
+    runner = UndoRunner(undo)
+    runner.retries = False  # The request must not wait for a lock.
+    if undo.total > setting("BATCH_SIZE") or runner.work():
+        runner.send()
     return undo
+
+
+def _undo_run(run: Run, user: access.User, progress: Progress | None) -> UndoResult:
+    access.require_undo_run(user, run)
+    if not (undo := create_undo(run, user)):
+        return UndoResult()
+    runner = UndoRunner(undo, progress)
+    if not runner.run_in_process():
+        raise Refused(_("Another process has taken this work over."), code="taken_over")
+    # A batch that was interrupted and tried again has not reported its first part.
+    undone = run.merges.filter(undone_at__gte=undo.created_at).order_by("-pk")
+    runner.result.undone[:] = undone.values_list("pk", flat=True)
+    return runner.result
 
 
 def erase(model: type[Model], pk: Any, *, user: access.User = None) -> int:
@@ -102,6 +108,6 @@ def erase(model: type[Model], pk: Any, *, user: access.User = None) -> int:
     pk = schema.table.pk(pk)
     with transaction.atomic():
         access.require_visible(schema, user, [pk])
-        living = journal.current_keys(schema, [pk]).get(pk, pk)
-        rows = reads.rows_by_pk(schema.table, [living], lock=True)
-        return erase_records(schema, [schema.table.key(living)], rows.values())
+        current = journal.current_keys(schema, [pk]).get(pk, pk)
+        rows = reads.rows_by_pk(schema.table, [current], lock=True)
+        return erase_records(schema, [schema.table.key(current)], rows.values())

@@ -1,32 +1,25 @@
-"""What a person can do to a run."""
+"""Starting, pausing, resuming, cancelling and retrying runs."""
 
 from collections.abc import Iterable
 from typing import Any
 
-from django.db import IntegrityError, transaction
 from django.db.models import Model
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from crm_merge import access
-from crm_merge.conf import setting
 from crm_merge.errors import Refused
-from crm_merge.jobs import leases
-from crm_merge.merge.planner import Planner
+from crm_merge.jobs.runner import Progress
 from crm_merge.models import Confidence, Run
 from crm_merge.registry import get_schema
 from crm_merge.rules.documents import choose_rules
-from crm_merge.runs import lifecycle, select_sets, worker
-from crm_merge.runs.given_sets import merge_groups
+from crm_merge.runs import lifecycle, worker
+from crm_merge.runs.given_sets import GivenSetsRunner
 from crm_merge.schema.schema import Schema
-from crm_merge.storage import analyze, sql
-
-#: With fewer sets left, fresh statistics would cost more than they save.
-_WORTH_ANALYSING = 2000
 
 
 def pause_run(run: Run, *, user: access.User = None) -> Run:
-    """Let the batches in hand end, and keep the other sets queued."""
+    """Pause a run. The current batches end, and the other sets stay queued."""
     access.require(user, "merge_in_bulk")
     access.require_run(user, run)
     if _still_live(run).in_process:
@@ -41,7 +34,8 @@ def resume_run(run: Run, *, user: access.User = None) -> Run:
     access.require_run(user, run)
     paused = lifecycle.run_row(run).filter(state=Run.State.PAUSED)
     if paused.update(state=Run.State.QUEUED, touched_at=timezone.now()):
-        lifecycle.wake_workers(run)
+        lifecycle.refresh(run)
+        worker.RunRunner(run).send()
         return run
     return _still_live(run)
 
@@ -58,7 +52,7 @@ def may_cancel(user: access.User, run: Run) -> bool:
 
 
 def cancel_run(run: Run, *, user: access.User = None) -> Run:
-    """Stop a run for good. Its merges stand, and its waiting sets are open again."""
+    """Stop a run for good. Its merges are kept, and its waiting sets are open again."""
     if not may_cancel(user, run):
         access.require(user, "merge_in_bulk")
     access.require_run(user, run)
@@ -82,10 +76,10 @@ def retry_run(run: Run, *, user: access.User = None) -> Run:
     if under_way := access.visible_runs(user).filter(retry_of=run, finished_at=None).first():
         return under_way
     version = run.rule_version
-    return start_run(
+    return start_for_user(
         run.schema,
-        rules=(version.rule_set or version) if run.own_rules else None,
-        user=user,
+        (version.rule_set or version) if run.own_rules else None,
+        user,
         retry_of=run,
         name=run.name,
         series=run.series or f"retry {run.pk}",
@@ -103,35 +97,21 @@ def merge_many(
     *,
     rules: Any = None,
     user: access.User = None,
-    progress: lifecycle.Progress | None = None,
+    progress: Progress | None = None,
 ) -> Run:
     """Merge sets given as keys, in batches. One that cannot merge is held; the others go on."""
-    access.require(user, "merge_in_bulk")
     schema = get_schema(model)
-    waiting = [list(keys) for keys in sets]
-    version = choose_rules(schema, rules)
-    run = lifecycle.start(
+    groups = [list(keys) for keys in sets]
+    run = start_for_user(
         schema,
-        version,
+        rules,
         user,
-        state=Run.State.RUNNING,
-        total=len(waiting),
         in_process=True,
-        own_rules=rules is not None,
+        enrolled=True,
+        total=len(groups),
         confidence=Confidence.POSSIBLE,
     )
-    planner = Planner(schema, run.rule_version, user=user)
-    done = 0
-    with lifecycle.running_in_process(run):
-        for batch in sql.chunks(waiting, setting("BATCH_SIZE")):
-            if not lifecycle.should_continue(run):
-                break
-            if run.total - done > _WORTH_ANALYSING:
-                analyze.analyze_grown_tables(schema)
-            merge_groups(planner, run, batch)
-            done += len(batch)
-            if progress:
-                progress(done, run.total)
+    GivenSetsRunner(run, groups, progress).run_in_process()
     return run
 
 
@@ -143,50 +123,47 @@ def merge_all(
     dry_run: bool = False,
     background: bool = False,
     user: access.User = None,
-    progress: lifecycle.Progress | None = None,
+    progress: Progress | None = None,
 ) -> Run:
     """Merge the approved sets, and the others that have at least this confidence.
 
     `rules` applies only to sets that nobody approved. A dry run changes no record and no set.
     """
     lifecycle.end_abandoned()
-    run = _create_run(
+    run = start_for_user(
         get_schema(model),
         rules,
         user,
         confidence=Confidence(confidence).value,
         dry_run=dry_run,
         in_process=not background,
+        select_now=background,
     )
-    if background:
-        with leases.holding(run) as mine:
-            if mine and not run.enrolled:
-                select_sets.select_for_run(run)
-        lifecycle.finish_if_done(run)
-        if run.is_live:
-            lifecycle.wake_workers(run)
-    else:
-        with lifecycle.running_in_process(run):
-            worker.work_to_end(run, progress)
+    if not background:
+        worker.RunRunner(run, progress).run_in_process()
     return run
 
 
-def start_run(schema: Schema, *, rules: Any = None, user: access.User, **options: Any) -> Run:
-    """Leave even the choice of sets to a worker. The options are the run's fields."""
-    run = _create_run(schema, rules, user, **options)
-    lifecycle.wake_workers(run)
-    return run
+def start_run(schema: Schema, *, rules: Any = None, user: access.User, **fields: Any) -> Run:
+    """Start a background run with these fields, as the run pages and the API do.
+
+    A user has one real run and one dry run of a model at a time, so a second click starts nothing.
+    """
+    if fields.get("scan_first"):
+        access.require(user, "configure")
+    if user:
+        kind = "dry run" if fields.get("dry_run") else "merge"
+        fields["series"] = f"user {user.pk} {schema.label} {kind}"
+    return start_for_user(schema, rules, user, **fields)
 
 
-def _create_run(schema: Schema, rules: Any, user: access.User, **options: Any) -> Run:
+def start_for_user(schema: Schema, rules: Any, user: access.User, **fields: Any) -> Run:
+    """Check the permission to merge in bulk, and start a run under these rules or the active."""
     access.require(user, "merge_in_bulk")
-    version, own_rules = choose_rules(schema, rules), rules is not None
-    try:
-        with transaction.atomic():
-            return lifecycle.start(
-                schema, version, user, own_rules=own_rules, enrolled=False, **options
-            )
-    except IntegrityError:
-        if not options.get("series"):
-            raise
-        raise Refused(_("The last run like this one has not ended yet."), code="overlap") from None
+    version = choose_rules(schema, rules)
+    return worker.start_run(schema, version, user, own_rules=rules is not None, **fields)
+
+
+def end_abandoned_runs() -> None:
+    """Mark as interrupted the runs whose own process was killed. There may be no sweep to do it."""
+    lifecycle.end_abandoned()

@@ -1,21 +1,16 @@
-"""Finding duplicates: in a whole table, or for one record."""
+"""Scanning a whole table for duplicates."""
 
 from django.db.models import Model
+from django.utils.translation import gettext as _
 
 from crm_merge import access
-from crm_merge.jobs import dispatch
+from crm_merge.conf import setting
+from crm_merge.errors import Refused
+from crm_merge.jobs.runner import Progress
 from crm_merge.matching import scan_job
-from crm_merge.matching.columns import nearest_schema
-from crm_merge.matching.config import MatchConfig
-from crm_merge.matching.on_save import Match, find_matches
-from crm_merge.matching.scan_job import (
-    Progress,
-    create_scan,
-    make_queued_scan_full,
-    prepare,
-    scans_of,
-)
-from crm_merge.models import Confidence, Scan
+from crm_merge.models import Scan
+from crm_merge.registry import get_schema
+from crm_merge.schema.schema import Schema
 
 
 def scan(
@@ -29,25 +24,31 @@ def scan(
 
     It takes the place of a scan that no worker has started, and is a full scan if either is.
     """
-    return scan_job.scan_now(prepare(model, user), incremental, user, progress)
+    access.require(user, "configure")
+    schema = get_schema(model)
+    waiting = scan_job.waiting_scan(schema, incremental=incremental, user=user)
+    if not (waiting and scan_job.ScanRunner(waiting, progress).run_in_process()):
+        raise _scan_running(schema)
+    return waiting
 
 
 def start_scan(model: type[Model], *, incremental: bool = False, user: access.User = None) -> Scan:
     """Ask a worker to scan. The scan's row shows its progress."""
-    schema = prepare(model, user)
-    if not incremental and make_queued_scan_full(schema, user):
-        queued = scans_of(schema).latest("pk")
-    else:
-        queued = create_scan(schema, incremental, user)
-    dispatch.send(dispatch.SCAN, queued.pk)
+    access.require(user, "configure")
+    schema = get_schema(model)
+    # A second request is refused, unless it turns an incremental scan into a full one.
+    repeats = scan_job.scans_of(schema).filter(state=Scan.State.QUEUED)
+    if (repeats if incremental else repeats.filter(incremental=False)).exists():
+        raise _scan_running(schema)
+    if not (queued := scan_job.queue_scan(schema, incremental=incremental, user=user)):
+        raise _scan_running(schema)
     return queued
 
 
-def find_duplicates(
-    record: Model, *, confidence: str = Confidence.POSSIBLE, user: access.User = None
-) -> list[Match]:
-    """The records that this one matches, saved or not, best first. Writes nothing.
-
-    Only records that the user may see are returned, and none that was told apart from it.
-    """
-    return find_matches(MatchConfig(nearest_schema(type(record))), record, confidence, user)
+def _scan_running(schema: Schema) -> Refused:
+    sentence = _(
+        "Another scan of %(model)s is under way. Wait for it to finish or, if its process was "
+        "killed, for %(seconds)s seconds."
+    )
+    names = {"model": schema.label, "seconds": setting("LEASE_SECONDS")}
+    return Refused(sentence % names, code="scan_running")

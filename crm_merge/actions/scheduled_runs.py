@@ -30,7 +30,10 @@ def start_scheduled_run(
     series: str = "",
     message_id: str = "",
 ) -> Run:
-    """Raises Refused, with the code "overlap" if the last run of this name has not ended."""
+    """Start the run. Raise Refused, with the code "overlap" if the last of this name has not ended.
+
+    Its user needs no `configure` for the scan, because whoever set up the schedule asked for it.
+    """
     schema = get_schema(apps.get_model(model))
     addresses = [notify] if isinstance(notify, str) else list(notify)
     _check(confidence, {"max_sets": max_sets, "max_set_size": max_set_size}, addresses)
@@ -44,10 +47,10 @@ def start_scheduled_run(
             user = get_user_model()._default_manager.get_by_natural_key(username)
         except ObjectDoesNotExist:
             raise Refused("No user has that username.", code="invalid") from None
-    return runs.start_run(
+    return runs.start_for_user(
         schema,
-        rules=rules,
-        user=user,
+        rules,
+        user,
         kind=Run.Kind.SCHEDULE,
         name=name[:200],
         series=series or f"task {schema.label} {name}",

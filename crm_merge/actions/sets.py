@@ -9,10 +9,9 @@ from django.db.models import Model
 from crm_merge import access
 from crm_merge.actions import merges
 from crm_merge.errors import MergeRefused
-from crm_merge.jobs import dispatch
 from crm_merge.merge.plan import Plan
 from crm_merge.models import Confidence, DuplicateSet, Run
-from crm_merge.runs import lifecycle
+from crm_merge.runs import worker
 from crm_merge.runs.withdrawn_sets import finish_runs_left_by
 from crm_merge.sets import edit, states
 from crm_merge.sets.create import create_sets
@@ -113,8 +112,9 @@ def queue(
         run = current.run if current.state in states.IN_RUN else None
         # It leaves a bulk run, where it could be last in a long line.
         if run is None or run.kind != Run.Kind.REVIEW or run.state not in Run.ACTIVE:
-            values = {"kind": Run.Kind.REVIEW, "confidence": "", "total": 1}
-            run = lifecycle.start(current.schema, plan.rule_version, user, **values)
-            states.change([current.pk], State.QUEUED, run=run)
-        dispatch.send(dispatch.MERGE_QUEUED, run.pk)
+            review: dict[str, Any] = {"kind": Run.Kind.REVIEW, "confidence": ""}
+            return worker.start_run(
+                current.schema, plan.rule_version, user, set_ids=[current.pk], **review
+            )
+        worker.RunRunner(run).send()
     return run

@@ -27,7 +27,7 @@ from crm_merge.api.fields import (
 from crm_merge.api.lookups import find
 from crm_merge.models import Confidence, Run, RunEntry, RunUndo, Scan
 from crm_merge.queries import runs as run_queries
-from crm_merge.runs import held_reasons, lifecycle
+from crm_merge.runs import held_reasons
 
 _APPROVED = "approved"
 _CONFIDENCES = [_APPROVED, *Confidence.values]
@@ -146,6 +146,7 @@ class RunUndoSerializer(Shape):
     total = Integer(help_text="Merges.")
     done = Integer(help_text="Undone or refused so far.")
     refused = Integer(source="entries.count")
+    notes = Texts(help_text="What did not come back exactly as it was.")
     problem = Text(allow_blank=True, help_text="Why it stopped by itself.")
     user = Text(source="user_name", allow_blank=True)
     created_at = Moment()
@@ -201,7 +202,7 @@ class RunEndpoint(Endpoint):
     def find(self, pk: int) -> Run:
         return find(access.visible_runs(self.user), pk)
 
-    def steer(self, step: Any, pk: int) -> Any:
+    def control(self, step: Any, pk: int) -> Any:
         return with_worker(step(self.find(pk), user=self.user))
 
 
@@ -209,7 +210,7 @@ class Runs(RunEndpoint):
     @operation("list_runs", needs=SEE_RUNS, query=RunFilter, returns=RunSerializer)
     def get(self) -> Any:
         """List runs, newest first"""
-        lifecycle.end_abandoned()
+        runs.end_abandoned_runs()
         found = lookups.about(access.visible_runs(self.user), self.asked.get("model"))
         return self.page(self.filtered(found, state="state", kind="kind"), newest_first=True)
 
@@ -225,12 +226,9 @@ class Runs(RunEndpoint):
         """Have a worker merge the approved sets, and those that are confident enough"""
         asked, user = self.asked, self.user
         schema = lookups.schema_named(asked.pop("model", None))
-        if asked["scan_first"]:
-            access.require(user, "configure")
         if asked["confidence"] == _APPROVED:
             asked["confidence"] = ""
-        series = f"user {user.pk} {schema.label} {'dry run' if asked['dry_run'] else 'merge'}"
-        return with_worker(runs.start_run(schema, user=user, series=series, **asked))
+        return with_worker(runs.start_run(schema, user=user, **asked))
 
 
 class OneRun(RunEndpoint):
@@ -240,7 +238,7 @@ class OneRun(RunEndpoint):
 
         It is over once it has `finished_at`. Its merges are at `merges/?run=`.
         """
-        lifecycle.end_abandoned()
+        runs.end_abandoned_runs()
         run = with_worker(self.find(id))
         run.reasons = held_reasons.reasons(run, self.user)
         return run
@@ -254,38 +252,38 @@ class Entries(RunEndpoint):
         return self.page(self.filtered(entries, outcome="outcome"))
 
 
-_STEERING: dict[str, Any] = {"returns": RunDetailSerializer, "fails": (409,)}
+_CONTROL: dict[str, Any] = {"returns": RunDetailSerializer, "fails": (409,)}
 
 
 class Pause(RunEndpoint):
-    @operation("pause_run", needs=("merge_in_bulk",), **_STEERING)
+    @operation("pause_run", needs=("merge_in_bulk",), **_CONTROL)
     def post(self, id: int) -> Any:
         """Pause a run after the batches in hand"""
-        return self.steer(actions.pause_run, id)
+        return self.control(actions.pause_run, id)
 
 
 class Resume(RunEndpoint):
-    @operation("resume_run", needs=("merge_in_bulk",), **_STEERING)
+    @operation("resume_run", needs=("merge_in_bulk",), **_CONTROL)
     def post(self, id: int) -> Any:
         """Resume a paused run"""
-        return self.steer(actions.resume_run, id)
+        return self.control(actions.resume_run, id)
 
 
 class Cancel(RunEndpoint):
-    @operation("cancel_run", needs=SEE_RUNS, **_STEERING)
+    @operation("cancel_run", needs=SEE_RUNS, **_CONTROL)
     def post(self, id: int) -> Any:
         """Stop a run for good
 
         Its merges stand. To cancel someone else's run takes `merge_in_bulk`.
         """
-        return self.steer(actions.cancel_run, id)
+        return self.control(actions.cancel_run, id)
 
 
 class Retry(RunEndpoint):
-    @operation("retry_run", needs=("merge_in_bulk",), status=202, **_STEERING)
+    @operation("retry_run", needs=("merge_in_bulk",), status=202, **_CONTROL)
     def post(self, id: int) -> Any:
         """Start a new run on the sets that this one left unmerged"""
-        return self.steer(actions.retry_run, id)
+        return self.control(actions.retry_run, id)
 
 
 class UndoRun(RunEndpoint):

@@ -17,8 +17,7 @@ class ContactsConfig(AppConfig):
         from crm_merge.contacts.importing import changes
         from crm_merge.contacts.models import Contact, live_in_source
         from crm_merge.contacts.rules import DEFAULT_RULES, name_fullness
-        from crm_merge.contacts.uploads import worker
-        from crm_merge.sweep import periodic
+        from crm_merge.contacts.uploads import drafts, worker
 
         crm_merge.register(
             Contact,
@@ -31,7 +30,8 @@ class ContactsConfig(AppConfig):
         hooks.register("api_urls", "crm_merge.contacts.api")
         hooks.register("page_urls", "crm_merge.contacts.uploads.views")
         hooks.register("subcommands", ("import", "crm_merge.contacts.subcommand.ImportCommand"))
-        periodic.add_step(worker.resume_uploads)
+        hooks.register("sweep_steps", worker.UploadRunner.resend)
+        hooks.register("sweep_steps", drafts.expire)
         for export in EXPORTS:
             hooks.register("exports", export)
         signals.post_erase.connect(retention.erase_rows, Contact)

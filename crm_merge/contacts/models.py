@@ -1,4 +1,4 @@
-"""Contacts, what hangs from them, and where they were imported from.
+"""Contacts, their related records, and where they were imported from.
 
 No model here overrides `save()` or `delete()`, which lets merges write them in bulk.
 """
@@ -12,6 +12,8 @@ from django.utils.translation import gettext_lazy as _
 
 from crm_merge.contacts.fields import ModifiedField
 from crm_merge.contacts.source_status import GONE, Status
+from crm_merge.models.jobs import Job
+from crm_merge.storage.streaming import stream
 
 
 class Contact(models.Model):
@@ -322,7 +324,7 @@ class FormerId(models.Model):
         return self.key
 
 
-class Upload(models.Model):
+class Upload(Job):
     """A file on its way from a browser to a worker, and then the report of its import."""
 
     class State(models.TextChoices):
@@ -341,9 +343,6 @@ class Upload(models.Model):
     sample = models.JSONField(default=dict)
     report = models.JSONField(default=dict)
     percent = models.PositiveSmallIntegerField(default=0)
-    attempts = models.PositiveSmallIntegerField(default=0)
-    # Names the attempt that may finish. It lasts for as long as `touched_at` is recent.
-    lease = models.CharField(max_length=32, blank=True)
     scan = models.ForeignKey("crm_merge.Scan", models.SET_NULL, related_name="+", null=True)
     created_at = models.DateTimeField(_("uploaded"), default=timezone.now)
     touched_at = models.DateTimeField(default=timezone.now)
@@ -355,6 +354,9 @@ class Upload(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def content(self) -> bytes:
+        return b"".join(stream(self.parts.order_by("pk").values_list("data", flat=True), 8))
 
 
 class UploadPart(models.Model):

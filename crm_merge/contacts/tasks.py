@@ -1,17 +1,12 @@
 """The contacts app's Celery task. It can be delivered twice, or never, without harm."""
 
-import logging
-
 from celery import shared_task
 
-from crm_merge.contacts.uploads import drafts, worker
-from crm_merge.errors import withholding_error_text
+from crm_merge.contacts.uploads.worker import UploadRunner
 from crm_merge.jobs import dispatch
+from crm_merge.runs.worker import merge_reviewed_sets
 
-logger = logging.getLogger(__name__)
 
-
-@shared_task(name=drafts.IMPORT_UPLOAD, **dispatch.TASK_OPTIONS)
-def import_upload(upload_id: int) -> None:
-    with withholding_error_text(logger, f"Upload {upload_id}"):
-        worker.work_on(upload_id)
+@shared_task(name=UploadRunner.task, **dispatch.TASK_OPTIONS)
+def import_upload(upload_id: int, nudge: int | None = None) -> None:
+    UploadRunner.handle_message(upload_id, nudge, merge_reviewed_sets)

@@ -1,1 +1,1 @@
-"""Background work: sending Celery messages, and taking over from a worker that has died."""
+"""Background work: the job runner, its leases, and sending Celery messages."""

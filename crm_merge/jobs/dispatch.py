@@ -32,13 +32,13 @@ TASK_OPTIONS: dict[str, Any] = {
 }
 
 # Without these, a broker that is down or frozen would hold up the web request.
-_IMPATIENT = {"max_retries": 0, "socket_connect_timeout": 1, "socket_timeout": 1}
+_FAIL_FAST = {"max_retries": 0, "socket_connect_timeout": 1, "socket_timeout": 1}
 
 logger = logging.getLogger(__name__)
 
-_PATIENCE_SECONDS = 0.5
-_REST_SECONDS = 2
-_resting_until = 0.0
+_SLOW_SECONDS = 0.5
+_SKIP_SECONDS = 2
+_skip_until = 0.0
 #: The brokers of a failover list that were slow to fail, and until when they are tried last.
 _slow_until: dict[str | None, float] = {}
 _startup_app: Celery | None = None
@@ -59,9 +59,9 @@ def send(task_name: str, *args: object, copies: int = 1) -> None:
 
 def send_now(task_name: str, *args: object, copies: int = 1) -> None:
     """Send a task to the broker without touching the database. A failure is only logged."""
-    global _resting_until
+    global _skip_until
     started = time.monotonic()
-    if started < _resting_until:
+    if started < _skip_until:
         return
     try:
         _publish(task_name, args, copies)
@@ -69,13 +69,16 @@ def send_now(task_name: str, *args: object, copies: int = 1) -> None:
         kind = type(error).__name__
         logger.warning("Could not send %s (%s). The sweep will send it.", task_name, kind)
         # A request that queues many sets waits for a frozen broker only once.
-        if time.monotonic() - started > _PATIENCE_SECONDS:
-            _resting_until = time.monotonic() + _REST_SECONDS
+        if time.monotonic() - started > _SLOW_SECONDS:
+            _skip_until = time.monotonic() + _SKIP_SECONDS
 
 
 def remember_app() -> None:
-    """Call at start-up. A host's Celery app is current only in the thread that made it; in a web
-    server's other threads Celery would hand us an unconfigured one."""
+    """Remember the host's Celery app at start-up.
+
+    It is current only in the thread that made it. A web server's other threads would get an
+    unconfigured one.
+    """
     global _startup_app
     _startup_app = current_app._get_current_object()  # type: ignore[attr-defined]
 
@@ -123,13 +126,13 @@ def _publish(task_name: str, args: tuple[object, ...], copies: int) -> None:
             return _publish_to(url, task_name, args, copies)
         except Exception as error:
             logger.warning("A broker failed (%s). Trying the next.", type(error).__name__)
-            if time.monotonic() - started > _PATIENCE_SECONDS:
-                _slow_until[url] = time.monotonic() + _REST_SECONDS
+            if time.monotonic() - started > _SLOW_SECONDS:
+                _slow_until[url] = time.monotonic() + _SKIP_SECONDS
     return _publish_to(last, task_name, args, copies)
 
 
 def _broker_urls() -> list[str | None]:
-    """The alternatives of a `url1;url2` broker, or just None, which stands for the setting."""
+    """Return the addresses of a `url1;url2` broker, or [None] to use the setting as it is."""
     broker: Any = celery_app().connection_for_write()
     # Redis Sentinel's addresses are one broker, and its transport asks all of them.
     is_list = len(broker.alt) > 1 and all("://" in url for url in broker.alt)
@@ -138,7 +141,7 @@ def _broker_urls() -> list[str | None]:
 
 def _publish_to(url: str | None, task_name: str, args: tuple[object, ...], copies: int) -> None:
     app = celery_app()
-    options = {**app.conf.broker_transport_options, **_IMPATIENT}
+    options = {**app.conf.broker_transport_options, **_FAIL_FAST}
     with app.connection_for_write(url, connect_timeout=1, transport_options=options) as broker:
         for _ in range(copies):
             # Sweeps that pile up behind a long task are dropped.

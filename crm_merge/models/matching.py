@@ -1,10 +1,11 @@
-"""Match rules, the keys under which records are filed, and scans."""
+"""Match rules, the index of match keys, and scans."""
 
 from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from crm_merge.models.base import AboutModel, user_key
+from crm_merge.models.jobs import Job
 from crm_merge.models.sets import Confidence
 
 
@@ -76,7 +77,7 @@ class MatchRuleVersion(AboutModel):
 
 
 class MatchEntry(AboutModel):
-    """One state of one record, as it was filed. It holds hashes, never values."""
+    """One record as it was when it was indexed. It holds hashes, never values."""
 
     #: A hash of the record's key and matched values, by which a scan sees that it has changed.
     digest = models.BigIntegerField(primary_key=True)
@@ -106,7 +107,7 @@ class MatchKey(models.Model):
         return str(self.value)
 
 
-class Scan(AboutModel):
+class Scan(AboutModel, Job):
     """One search of a model's table for duplicates."""
 
     class State(models.TextChoices):
@@ -136,10 +137,7 @@ class Scan(AboutModel):
     sets_closed = models.PositiveIntegerField(_("closed sets"), default=0)
     error = models.TextField(_("error"), blank=True)
     rules_digest = models.CharField(max_length=64, blank=True)
-    #: Counts the workers that have taken it up. Only the latest of them may go on.
-    attempts = models.PositiveSmallIntegerField(default=0)
     created_at = models.DateTimeField(_("started"), default=timezone.now)
-    alive_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(_("finished"), null=True, blank=True)
 
     class Meta:

@@ -5,14 +5,15 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from crm_merge.models.base import AboutModel, user_key
+from crm_merge.models.jobs import Job
 from crm_merge.models.sets import Confidence
 
 
-class Work(models.Model):
-    """Something that a person or a schedule asked for, and that may outlive its process."""
+class RunJob(Job):
+    """What a run and the undo of a run share: who started it, when, and how it ended."""
 
     user = user_key(_("started by"))
-    #: Outlives the user's account, which must not turn their work into trusted code's.
+    #: Kept when the user is deleted, so that their job is not mistaken for trusted code's.
     user_name = models.TextField(_("started by"), blank=True)
     created_at = models.DateTimeField(_("started"), default=timezone.now)
     #: When it was last queued or worked on.
@@ -21,18 +22,11 @@ class Work(models.Model):
     #: Why it stopped by itself.
     problem = models.TextField(blank=True)
 
-    #: For the steps that only one process may take at a time.
-    lease = models.CharField(max_length=32, blank=True)
-    lease_until = models.DateTimeField(null=True, blank=True)
-    expired_leases = models.PositiveSmallIntegerField(default=0)
-    #: How often workers have been sent for. Only the latest messages are passed on.
-    nudges = models.PositiveIntegerField(default=0)
-
     class Meta:
         abstract = True
 
 
-class Run(AboutModel, Work):
+class Run(AboutModel, RunJob):
     class State(models.TextChoices):
         QUEUED = "queued", _("Waiting for a worker")
         RUNNING = "running", _("Running")
@@ -78,6 +72,10 @@ class Run(AboutModel, Work):
     )
     takes_approved = models.BooleanField(default=True)
     scan_first = models.BooleanField(default=False)
+    #: With `scan_first`, the scan that it waits for.
+    scan = models.ForeignKey(
+        "crm_merge.Scan", models.SET_NULL, null=True, blank=True, related_name="+", db_index=False
+    )
     max_sets = models.PositiveIntegerField(null=True, blank=True)
     max_set_size = models.PositiveIntegerField(null=True, blank=True)
     dry_run = models.BooleanField(_("dry run"), default=False)
@@ -128,7 +126,7 @@ class Run(AboutModel, Work):
 
     @property
     def left(self) -> int:
-        """Sets that are still to come, were never reached, or were settled by someone else."""
+        """Sets that are still to come, were never reached, or were decided by someone else."""
         return max(self.total - self.done, 0)
 
 
@@ -164,13 +162,15 @@ class RunEntry(models.Model):
         return self.message or self.outcome
 
 
-class RunUndo(Work):
+class RunUndo(RunJob):
     """The latest attempt to undo a whole run, from its newest merge back."""
 
     run = models.OneToOneField(Run, models.CASCADE, related_name="undo")
     #: The id of the last merge that was dealt with.
     reached = models.BigIntegerField(null=True, blank=True)
     total = models.PositiveIntegerField(default=0)
+    #: Sentences about what did not come back exactly as it was. They quote no record.
+    notes = models.JSONField(default=list, blank=True)
 
     class Meta:
         default_permissions = ()

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from crm_merge import access
 from crm_merge.conf import setting
-from crm_merge.jobs import leases
+from crm_merge.jobs import dispatch
 from crm_merge.models import (
     DuplicateSet,
     Merge,
@@ -20,19 +20,20 @@ from crm_merge.models import (
     Scan,
     UndoEntry,
 )
-from crm_merge.runs import run_undo
+from crm_merge.runs import run_undo, select_sets
 from crm_merge.runs.held_reasons import UNMERGED
+from crm_merge.schema.schema import Schema
 from crm_merge.storage.streaming import stream
 from crm_merge.undo.planner import read_snapshots
 
 #: Work that no worker has touched for this long is reported as waiting.
-_PATIENCE = timedelta(seconds=10)
+_LATE_AFTER = timedelta(seconds=10)
 
 
 def no_worker() -> bool:
     """Whether work has been waiting, and no worker has shown a sign of life meanwhile."""
     now = timezone.now()
-    cutoff = now - _PATIENCE
+    cutoff = now - _LATE_AFTER
     runs = Run.objects.filter(state__in=Run.ACTIVE, in_process=False)
     undos = RunUndo.objects.filter(finished_at=None)
     if not any(work.filter(touched_at__lt=cutoff).exists() for work in (runs, undos)):
@@ -45,26 +46,44 @@ def no_worker() -> bool:
         runs.filter(Q(recent, state=Run.State.RUNNING) | leased | Exists(claimed)),
         Run.objects.filter(finished_at__gte=cutoff, state=Run.State.DONE, in_process=False),
         undos.filter(Q(recent, reached__isnull=False) | leased),
-        Scan.objects.filter(state=Scan.State.RUNNING, alive_at__gt=now - leases.length()),
+        Scan.objects.filter(leased, state=Scan.State.RUNNING),
     ]
     return not any(sign.exists() for sign in signs_of_life)
 
 
+def has_broker() -> bool:
+    """Whether a message can reach a worker in another process."""
+    return dispatch.reaches_other_processes()
+
+
+def count_candidates(schema: Schema, user: access.User, confidence: str) -> int:
+    """Count the sets that a run would take if this user started it now."""
+    run = Run(content_type=schema.content_type, user=user, confidence=confidence)
+    return select_sets.candidates(run).count()
+
+
 def merges(run: Run, user: access.User) -> QuerySet[Merge]:
-    return access.visible_merges(user).filter(run=run).defer("snapshot", "stamps").order_by("pk")
+    return (
+        access.visible_merges(user, run.schema)
+        .filter(run=run)
+        .defer("snapshot", "stamps")
+        .order_by("pk")
+    )
 
 
 def unmerged(run: Run, user: access.User) -> QuerySet[RunEntry]:
-    return access.visible_entries(user).filter(run=run, outcome__in=UNMERGED)
+    return access.visible_entries(user, run.schema).filter(run=run, outcome__in=UNMERGED)
 
 
 def would_merge(run: Run, user: access.User) -> QuerySet[RunEntry]:
-    return access.visible_entries(user).filter(run=run, outcome=RunEntry.Outcome.WOULD_MERGE)
+    return access.visible_entries(user, run.schema).filter(
+        run=run, outcome=RunEntry.Outcome.WOULD_MERGE
+    )
 
 
 def not_undone(run: Run, user: access.User) -> QuerySet[UndoEntry]:
-    standing = merges(run, user).filter(undone_at=None)
-    return UndoEntry.objects.filter(undo__run=run, merge__in=standing)
+    kept = merges(run, user).filter(undone_at=None)
+    return UndoEntry.objects.filter(undo__run=run, merge__in=kept)
 
 
 def rules_used(run: Run) -> list[RuleVersion]:
@@ -101,7 +120,7 @@ def report(run: Run, user: access.User) -> Iterator[list[Any]]:
 
 
 def notes_for_run(run: Run) -> list[str]:
-    """Sentences on what cannot come back since the models changed, by the run's first merges."""
+    """Say what an undo cannot restore because the models changed, judging by the first merges."""
     oldest = run.merges.filter(undone_at=None).exclude(snapshot="").order_by("pk")
     snapshots, unreadable = read_snapshots(run.schema, list(oldest[: setting("BATCH_SIZE")]))
     notes = [note for snapshot in snapshots.values() for note in snapshot.notes]

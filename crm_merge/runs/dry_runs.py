@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from crm_merge.conf import setting
 from crm_merge.errors import MergeRefused
-from crm_merge.merge import auto_merge, plan_sets
+from crm_merge.merge import would_merge
 from crm_merge.merge.error_messages import as_refusal
 from crm_merge.merge.plan import Plan
 from crm_merge.models import DuplicateSet, Run, RunEntry
@@ -45,21 +45,9 @@ def check_next_batch(run: Run) -> bool:
 
 
 def _check_sets(run: Run, sets: Sequence[DuplicateSet]) -> list[RunEntry]:
-    schema = run.schema
-    approved = [s for s in sets if s.is_approved]
-    others = [s for s in sets if not s.is_approved]
-    plans = dict(plan_sets.preview_sets(schema, approved, user=run.user))
-    plans |= dict(plan_sets.preview_sets(schema, others, rules=run.rule_version, user=run.user))
-    outcomes: dict[DuplicateSet, Plan | MergeRefused] = {
-        s: (plan.refusal(s.fingerprint) or plan) if isinstance(plan, Plan) else plan
-        for s, plan in plans.items()
-    }
-    clear = [(s, plan) for s in others if isinstance(plan := outcomes[s], Plan)]
-    if run.confidence:
-        objections = auto_merge.reasons_to_hold(schema, clear, run.confidence)
-        outcomes |= {s: why for (s, _), why in zip(clear, objections, strict=True) if why}
-    else:
-        outcomes |= {s: lifecycle.not_approved() for s, _ in clear}
+    outcomes = would_merge.check_sets(
+        run.schema, sets, confidence=run.confidence, rules=run.rule_version, user=run.user
+    )
     keys = states.member_keys(s.pk for s in sets)
     return [
         _would_merge(run, s, outcome)

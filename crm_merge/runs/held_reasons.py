@@ -81,7 +81,7 @@ class HeldReason:
 
 
 def reasons(run: Run, user: access.User = None) -> list[HeldReason]:
-    """Why the run did not merge sets that this user may see, the commonest reason first."""
+    """List why the run left sets that this user may see, the commonest reason first."""
     if not (run.held or run.failed):
         return []
     found = _count(run, user)
@@ -97,7 +97,9 @@ def next_rules(run: Run) -> RuleVersion:
 
 
 def _count(run: Run, user: access.User) -> list[HeldReason]:
-    entries = access.visible_entries(user).filter(run=run, outcome__in=UNMERGED).order_by()
+    entries = (
+        access.visible_entries(user, run.schema).filter(run=run, outcome__in=UNMERGED).order_by()
+    )
     groups = entries.values_list("outcome", "code", "field", "other_problems")
     found: dict[tuple[str, str, str], HeldReason] = {}
     for outcome, code, name, others, sets, message in groups.annotate(Count("pk"), Min("message")):

@@ -22,7 +22,7 @@ _WATCHED = ("state", "size", "changed_at")
 
 
 def candidates(run: Run) -> QuerySet[DuplicateSet]:
-    """The sets that a run with these options could take, before any cap. It need not be saved."""
+    """Return the sets that the run could take, before any cap. The run need not be saved."""
     wanted = Q(pk__in=[])
     if run.confidence:
         wanted |= Q(fingerprint="", confidence__in=Confidence.at_least(run.confidence))
@@ -30,7 +30,7 @@ def candidates(run: Run) -> QuerySet[DuplicateSet]:
         wanted |= ~Q(fingerprint="")
     if run.max_set_size:
         wanted &= Q(size__lte=run.max_set_size)
-    sets = access.visible_sets(run.user).filter(content_type=run.content_type_id)
+    sets = access.visible_sets(run.user, run.schema)
     return sets.filter(wanted, _available(run))
 
 
@@ -43,7 +43,7 @@ def _available(run: Run) -> Q:
     if run.in_process:
         # There may be no worker. One that does have such a set finds its lease gone.
         others = Run.objects.filter(finished_at=None).exclude(state=Run.State.PAUSED)
-        free |= Q(state__in=lifecycle.WAITING, run__in=others.exclude(pk=run.pk))
+        free |= Q(state__in=states.IN_RUN, run__in=others.exclude(pk=run.pk))
     return free
 
 
@@ -63,16 +63,6 @@ def select_for_run(run: Run) -> None:
     if run.in_process and not run.dry_run:
         for former in Run.objects.filter(state__in=Run.ACTIVE, in_process=False):
             lifecycle.finish_if_done(former)
-
-
-def assign_to_run(run: Run, sets: QuerySet[DuplicateSet]) -> list[int]:
-    """Make just these the run's sets. Call it in the transaction that started the run."""
-    locked = sets.select_for_update(skip_locked=True, of=["self"])
-    set_ids = list(locked.values_list("pk", flat=True))
-    states.change(set_ids, State.QUEUED, run=run, expired_leases=0)
-    run.total = len(set_ids)
-    run.save(update_fields=["total"])
-    return set_ids
 
 
 def _select_some(run: Run, seen: Sequence[tuple[Any, ...]]) -> None:

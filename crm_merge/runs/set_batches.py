@@ -7,13 +7,14 @@ import time
 from collections.abc import Iterable
 from functools import partial
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from crm_merge.conf import setting
-from crm_merge.errors import MergeRefused
+from crm_merge.errors import FAILED, MergeRefused
 from crm_merge.jobs import leases
-from crm_merge.merge import execute
+from crm_merge.merge import execute, would_merge
 from crm_merge.merge.execute import MergeItem
 from crm_merge.merge.planner import Planner
 from crm_merge.models import DuplicateSet, Run
@@ -32,20 +33,35 @@ _RECORDS_PER_SET = 4
 
 
 def merge_next_batch(run: Run, lease: str) -> bool:
-    """Returns whether there was a set to claim."""
+    """Claim a batch and merge it. Return whether there was a set to claim."""
     claimed = atomically(lambda: _claim(run, lease))
-    if claimed:
-        started = time.monotonic()
-        _merge(run, claimed, lease)
+    started = time.monotonic()
+    if claimed and _merge(run, claimed, lease):
         _resize(run, len(claimed), time.monotonic() - started)
     return bool(claimed)
 
 
-def release_claimed(run: Run, lease: str) -> None:
-    """Queue again whatever is still under this lease, as it is after a lost connection."""
-    mine = _in(run, State.MERGING).filter(lease=lease).order_by("pk").values_list("pk", flat=True)
-    if mine.exists():
-        atomically(lambda: states.change(mine.select_for_update(), State.QUEUED))
+def release_claimed(run: Run, lease: str, *, count_attempt: bool = False) -> None:
+    """Queue again the sets that this process has claimed and not merged."""
+    _requeue(run, _in(run, State.MERGING).filter(lease=lease), count_attempt)
+
+
+def release_expired(run: Run) -> None:
+    """Queue again the sets of dead workers. Those that are being merged are locked, and stay."""
+    _requeue(run, _in(run, State.MERGING).filter(lease_until__lt=timezone.now()), True)
+
+
+def _requeue(run: Run, sets: QuerySet[DuplicateSet], count_attempt: bool) -> None:
+    def requeue() -> None:
+        locked = sets.order_by("pk").select_for_update(skip_locked=count_attempt)
+        found = dict(locked.values_list("pk", "expired_leases"))
+        states.change(found, State.QUEUED, expired_leases=F("expired_leases") + int(count_attempt))
+        why = MergeRefused(_("A worker stopped three times while merging this set."), code=FAILED)
+        if spent := [pk for pk, n in found.items() if n + count_attempt >= leases.MAX_ATTEMPTS]:
+            hold(run, dict.fromkeys(spent, why))
+
+    if sets.exists():
+        atomically(requeue)
 
 
 def _in(run: Run, state: str) -> QuerySet[DuplicateSet]:
@@ -88,20 +104,14 @@ def _resize(run: Run, sets: int, seconds: float) -> None:
         lifecycle.run_row(run).update(batch_size=fitting)
 
 
-def halve_batches(run: Run) -> bool:
-    """Make the run's batches smaller. Returns False if they are single sets already."""
-    if half := (run.batch_size or setting("BATCH_SIZE")) // 2:
-        lifecycle.run_row(run).update(batch_size=half)
-    return bool(half)
-
-
-def _merge(run: Run, claimed: list[DuplicateSet], lease: str) -> None:
+def _merge(run: Run, claimed: list[DuplicateSet], lease: str) -> bool:
+    """Merge or hold the sets. Return False if all of them have been taken from this process."""
     schema = run.schema
     approved: list[MergeItem] = []
     others: list[MergeItem] = []
-    unfit: execute.Outcomes = {}
+    refused_early: execute.Outcomes = {}
     for found, request in zip(claimed, states.requests_for(schema, claimed), strict=True):
-        job = MergeItem(
+        item = MergeItem(
             request=request if isinstance(request, MergeRequest) else MergeRequest(pks=()),
             set_id=found.pk,
             lease=lease,
@@ -110,36 +120,42 @@ def _merge(run: Run, claimed: list[DuplicateSet], lease: str) -> None:
             confidence=None if found.is_approved else run.confidence,
         )
         if isinstance(request, MergeRefused):
-            unfit[job] = request
+            refused_early[item] = request
         elif found.is_approved:
-            approved.append(job)
+            approved.append(item)
         elif run.confidence:
-            others.append(job)
+            others.append(item)
         else:
-            unfit[job] = lifecycle.not_approved()
-    if unfit:
-        atomically(lambda: _record(run, unfit))
+            refused_early[item] = would_merge.not_approved()
+    decided = False
+
+    def record(outcomes: execute.Outcomes) -> None:
+        nonlocal decided
+        decided |= any(outcomes.values())
+        _record(run, outcomes)
+
+    if refused_early:
+        atomically(lambda: record(refused_early))
     # An approval was given under the active rules, so a run's own rules never replace them.
-    for jobs, rules in ((approved, None), (others, run.rule_version)):
-        if jobs:
+    for items, rules in ((approved, None), (others, run.rule_version)):
+        if items:
             planner = Planner(schema, choose_rules(schema, rules), user=run.user)
-            merge_batches.merge_items(
-                planner, jobs, run, partial(_record, run), partial(_postpone, run)
-            )
+            merge_batches.merge_items(planner, items, run, record, partial(_postpone, run))
+    return decided
 
 
-def _postpone(run: Run, job: MergeItem, error: Exception) -> None:
+def _postpone(run: Run, item: MergeItem, error: Exception) -> None:
     """Queue a set that met a lock or a timeout again, to go alone after all the others.
 
     A lock is waited for however long it lasts. A set that is too slow by itself is held in the end.
     On a queued set, `lease_until` is the time when it was postponed.
     """
-    mine = _in(run, State.MERGING).filter(pk=job.set_id or 0, lease=job.lease)
+    mine = _in(run, State.MERGING).filter(pk=item.set_id or 0, lease=item.lease)
 
     def postpone() -> None:
         if found := mine.select_for_update().only("expired_leases").first():
             attempts = found.expired_leases + is_slow_statement(error)
-            if attempts >= leases.MOST_EXPIRED:
+            if attempts >= leases.MAX_ATTEMPTS:
                 hold(run, {found.pk: lifecycle.database_busy()})
             else:
                 now = timezone.now()
@@ -150,12 +166,12 @@ def _postpone(run: Run, job: MergeItem, error: Exception) -> None:
 
 
 def _record(run: Run, outcomes: execute.Outcomes) -> None:
-    refused = {job: why for job, why in outcomes.items() if isinstance(why, MergeRefused)}
-    current = states.lock_many(job.set_id for job in refused if job.set_id)
+    refused = {item: why for item, why in outcomes.items() if isinstance(why, MergeRefused)}
+    current = states.lock_many(item.set_id for item in refused if item.set_id)
     mine = {
         found.pk: why
-        for job, why in refused.items()
-        if (found := current.get(job.set_id or 0)) and found.lease == job.lease
+        for item, why in refused.items()
+        if (found := current.get(item.set_id or 0)) and found.lease == item.lease
     }
     hold(run, mine, merged=sum(isinstance(outcome, int) for outcome in outcomes.values()))
 

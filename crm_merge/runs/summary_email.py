@@ -17,7 +17,7 @@ _MOST_REASONS = 20
 
 
 def send(run: Run) -> None:
-    """A run that found nothing to do sends nothing."""
+    """Email the summary after the commit, unless the run found nothing to do."""
     if run.notify and (run.total or run.state != Run.State.DONE):
         transaction.on_commit(lambda: _send(run))
 

@@ -5,6 +5,7 @@ from django.core import checks
 from django.db.models.signals import post_migrate
 from django.utils.translation import gettext_lazy as _
 
+from crm_merge import hooks
 from crm_merge.schedules import beat
 
 
@@ -16,9 +17,8 @@ class SchedulesConfig(AppConfig):
 
     def ready(self) -> None:
         from crm_merge.schedules import starting
-        from crm_merge.sweep import periodic
 
-        periodic.add_step(starting.start_due_without_beat)
+        hooks.register("sweep_steps", starting.start_due_without_beat)
         checks.register(check_beat, "crm_merge")
         post_migrate.connect(beat.install, sender=self)
 

@@ -11,8 +11,8 @@ from crm_merge import access
 from crm_merge.actions import scheduled_runs
 from crm_merge.errors import Refused, log_failure
 from crm_merge.jobs import dispatch
+from crm_merge.jobs.runner import format_error
 from crm_merge.models import Run
-from crm_merge.runs import lifecycle
 from crm_merge.schedules.models import Schedule, addresses
 from crm_merge.storage.transactions import is_temporary
 from crm_merge.sweep import timer
@@ -39,14 +39,14 @@ def start(schedule: Schedule, *, user: access.User) -> Run:
 
 
 def start_due() -> None:
-    """However many times a schedule has missed, it runs once."""
+    """Start the schedules that are due. One that has missed several times runs once."""
     now = timezone.now()
     due = Schedule.objects.filter(is_on=True, next_run_at__lte=now)
     for pk in list(due.order_by("pk").values_list("pk", flat=True)):
         with transaction.atomic():
             # Moving the time on and starting the run commit together, and for one caller only.
             if schedule := due.select_for_update().filter(pk=pk).first():
-                if reason := _why_not_started(schedule):
+                if reason := _try_to_start(schedule):
                     logger.warning("Schedule %d did not start. %s", pk, reason)
                 due.filter(pk=pk).update(
                     next_run_at=schedule.next_after(now), skipped_because=reason
@@ -54,12 +54,13 @@ def start_due() -> None:
 
 
 def start_due_without_beat() -> None:
-    """The sweep's step, for a project whose beat does not read the database."""
+    """Start due schedules from the sweep, in a project whose beat does not read the database."""
     if dispatch.expects_worker() and not timer.beat_reads_our_schedules():
         start_due()
 
 
-def _why_not_started(schedule: Schedule) -> str:
+def _try_to_start(schedule: Schedule) -> str:
+    """Start the schedule's run, or return why it did not start."""
     try:
         if schedule.user_name and not schedule.user:
             raise PermissionDenied
@@ -73,5 +74,5 @@ def _why_not_started(schedule: Schedule) -> str:
         if is_temporary(error):  # It stays due.
             raise
         log_failure(logger, f"Schedule {schedule.pk} failed", error)
-        return lifecycle.format_error(error)
+        return format_error(error)
     return ""

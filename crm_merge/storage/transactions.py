@@ -1,18 +1,20 @@
 """Running batches as transactions that are retried, split and kept from each other's rows."""
 
-import gc
 import math
 import random
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import TypeVar
 
 from celery.exceptions import SoftTimeLimitExceeded
 from django.contrib.contenttypes.models import ContentType
-from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db import Error, InterfaceError, OperationalError, connection, transaction
 from django.db.models import Model
+
+from crm_merge.storage.frozen_sessions import ending_if_frozen
 
 T = TypeVar("T")
 
@@ -27,10 +29,29 @@ _SECONDS_FOR_TIMEOUTS = 5
 _SQLITE_POLL = 0.11
 _LONGEST_STREAK = 1.0
 _streak = threading.local()
+_commit_check: ContextVar[Callable[[], object] | None] = ContextVar("commit_check", default=None)
+
+
+class LeaseLost(Exception):
+    """Another process has taken over the job that this one was working on."""
+
+
+class ConnectionLost(OperationalError):
+    """The connection ended during a transaction. Django may have opened a new one since."""
+
+
+@contextmanager
+def before_each_commit(check: Callable[[], object] | None) -> Iterator[None]:
+    """Make `atomically()` call `check` last in each transaction. It raises to roll that back."""
+    token = _commit_check.set(check)
+    try:
+        yield
+    finally:
+        _commit_check.reset(token)
 
 
 def atomically(work: Callable[[], T]) -> T:
-    """Run `work` in a transaction; again, with back-off, after contention or an outage."""
+    """Run `work` in a transaction, and retry it with back-off after contention or an outage."""
     if connection.vendor != "sqlite" or connection.in_atomic_block:
         return _with_retries(work)
     with _sharing_the_write_lock():
@@ -39,7 +60,7 @@ def atomically(work: Callable[[], T]) -> T:
 
 @contextmanager
 def _sharing_the_write_lock() -> Iterator[None]:
-    """SQLite's writers do not queue: they poll. One batch after another would shut them out."""
+    """Pause between batches now and then. SQLite's writers poll, and would never get a turn."""
     now = time.monotonic()
     rested = now - getattr(_streak, "ended", -math.inf)
     if rested >= _SQLITE_POLL or now - _streak.began > _LONGEST_STREAK:
@@ -55,16 +76,35 @@ def _with_retries(work: Callable[[], T]) -> T:
     deadline = time.monotonic() + _SECONDS_FOR_TIMEOUTS
     for attempt in range(_ATTEMPTS - 1):
         try:
-            with transaction.atomic():
-                return work()
+            return in_transaction(work, is_retry=attempt > 0)
         except (OperationalError, InterfaceError) as error:
             if is_outage(error) and not connection.in_atomic_block:
                 connection.close()
             elif not is_contention(error) or (_is_timeout(error) and time.monotonic() > deadline):
                 raise
         time.sleep(_FIRST_WAIT * 2**attempt * random.uniform(1, 2))
-    with transaction.atomic():
-        return work()
+    return in_transaction(work, is_retry=True)
+
+
+def in_transaction(work: Callable[[], T], *, is_retry: bool = False) -> T:
+    """Run `work` in a transaction, once. On PostgreSQL it is ended if this process freezes."""
+    check, driver_connection = _commit_check.get(), None
+    # Inside a transaction of the host's, the limits are the host's to choose.
+    is_ours = connection.vendor == "postgresql" and connection.get_autocommit()
+    if check and is_retry:
+        check()
+    try:
+        with before_each_commit(None), transaction.atomic():
+            driver_connection = connection.connection
+            with ending_if_frozen() if is_ours else nullcontext():
+                result = work()
+                if check and not connection.needs_rollback:
+                    check()
+    except Error as error:
+        if is_ours and driver_connection and driver_connection.closed:
+            raise ConnectionLost from error
+        raise
+    return result
 
 
 def _sqlstate(error: BaseException) -> str | None:
@@ -90,8 +130,13 @@ def is_slow_statement(error: BaseException) -> bool:
 
 
 def is_interruption(error: BaseException) -> bool:
-    """Whether this process has to stop for now: the database is away, or the task's time is up."""
-    return isinstance(error, SoftTimeLimitExceeded) or is_outage(error)
+    """Whether this process must stop: it has lost the database, its lease or its task's time."""
+    return isinstance(error, SoftTimeLimitExceeded | LeaseLost) or is_outage(error)
+
+
+def is_transient(error: BaseException) -> bool:
+    """Whether waiting may cure the error: an outage, or a lock that someone else holds."""
+    return is_outage(error) or (is_contention(error) and not is_slow_statement(error))
 
 
 def is_temporary(error: BaseException) -> bool:
@@ -100,9 +145,11 @@ def is_temporary(error: BaseException) -> bool:
 
 
 def is_outage(error: BaseException) -> bool:
-    """Whether the database has gone away, which is no fault of the work in hand."""
+    """Whether the database has gone away, whatever the work was doing."""
     if not isinstance(error, OperationalError | InterfaceError):
         return False
+    if isinstance(error, ConnectionLost):
+        return True
     return connection.connection is None or not connection.is_usable()
 
 
@@ -112,8 +159,8 @@ def bisect_failures(
     failed: Callable[[T, Exception], None],
     busy: Callable[[T, Exception], None] | None = None,
 ) -> None:
-    """Give all items to `work`, which returns those it put off. A batch that raises is split
-    until the item at fault stands alone, and that one goes to `failed`.
+    """Give all items to `work`, which returns those that it postponed. A batch that raises is
+    halved until the item that causes the error is alone, and that item goes to `failed`.
 
     An item that only met contention goes to `busy` instead. Without `busy`, that error is raised.
     """
@@ -130,42 +177,29 @@ def bisect_failures(
                 if not (handle := busy if is_contention(error) else failed):
                     raise
                 handle(batch[0], error)
-        # Also where most were put off, or a long chain would be planned again for each link.
+        # Also split if most were postponed, or a long chain would be planned again for each link.
         half = len(waiting) // 2 if len(waiting) > len(batch) * 3 // 4 else 0
         stack += filter(None, [waiting[half:], waiting[:half]])
 
 
-@contextmanager
-def without_garbage_collection() -> Iterator[None]:
-    """A batch holds many objects and frees them all at its end. Python would search them for
-    cycles meanwhile, and now and then the whole process too, for a tenth of the batch's time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 class RowClaims:
-    """Rows claimed by the earlier items of a batch. An item that meets one waits for the next."""
+    """The rows that a batch's earlier items use. An item that needs one waits for a later batch."""
 
     def __init__(self) -> None:
         self._written: set[Hashable] = set()
         self._read: set[Hashable] = set()
 
     def free(self, writes: Iterable[Hashable], reads: Iterable[Hashable] = ()) -> bool:
-        """Whether the item can go now. Its claim stands either way, which keeps the order."""
+        """Whether the item can go now. Its rows are claimed either way, which keeps the order."""
         writes, reads = set(writes), set(reads)
-        met = not (
+        clashes = not (
             writes.isdisjoint(self._written)
             and writes.isdisjoint(self._read)
             and reads.isdisjoint(self._written)
         )
         self._written |= writes
         self._read |= reads
-        return not met
+        return not clashes
 
 
 def lock_model(model: type[Model]) -> None:

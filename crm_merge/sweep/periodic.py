@@ -7,20 +7,20 @@ from datetime import timedelta
 from functools import partial
 
 from django.db import transaction
-from django.db.models import F
 from django.utils import timezone
-from django.utils.translation import gettext as _
 
+from crm_merge import hooks
 from crm_merge.conf import setting
-from crm_merge.errors import FAILED, MergeRefused, log_failure
-from crm_merge.jobs import leases
-from crm_merge.matching import scan_job
-from crm_merge.merge import auto_merge_holds, late_rows, plan_sets
+from crm_merge.errors import MergeRefused, log_failure
+from crm_merge.matching.scan_job import ScanRunner
+from crm_merge.merge import auto_merge_holds, late_rows, plan_sets, would_merge
 from crm_merge.merge.plan import Plan
-from crm_merge.models import DuplicateSet, Run, RunUndo
+from crm_merge.models import DuplicateSet, Run
 from crm_merge.registry import schemas
 from crm_merge.retention import erasure
-from crm_merge.runs import lifecycle, run_undo, set_batches
+from crm_merge.runs import lifecycle, set_batches
+from crm_merge.runs.run_undo import UndoRunner
+from crm_merge.runs.worker import RunRunner
 from crm_merge.schema.schema import Schema
 from crm_merge.sets import states
 from crm_merge.sets.member_records import MemberRecords
@@ -35,24 +35,12 @@ logger = logging.getLogger(__name__)
 _HELD_SETS_PER_SWEEP = 1000
 _SECONDS_FOR_HELD_SETS = 1
 
-_added_steps: list[Callable[[], object]] = []
-
-
-def add_step(step: Callable[[], object]) -> None:
-    """For an optional app's `ready()`."""
-    if step not in _added_steps:
-        _added_steps.append(step)
-
 
 def sweep() -> None:
-    """A step that fails does not keep the others from their work."""
-    unfinished = Run.objects.filter(finished_at=None).order_by("pk")
+    """Run each step of the sweep. One that fails does not stop the others."""
     steps: list[Callable[[], object]] = [lifecycle.end_abandoned]
-    steps += [partial(_resume_run, run) for run in unfinished]
-    steps += [
-        partial(run_undo.wake_worker, undo) for undo in RunUndo.objects.filter(finished_at=None)
-    ]
-    steps += [scan_job.resume_scans, *_added_steps]
+    steps += [partial(_recover_run, run) for run in Run.objects.filter(finished_at=None)]
+    steps += [RunRunner.resend, UndoRunner.resend, ScanRunner.resend, *hooks.get("sweep_steps")]
     steps += [
         partial(step, schema)
         for schema in schemas()
@@ -67,30 +55,13 @@ def sweep() -> None:
             log_failure(logger, "A step of the sweep failed", error)
 
 
-def _resume_run(run: Run) -> None:
+def _recover_run(run: Run) -> None:
+    """Take back the sets of dead workers, and close a run whose end was cut short."""
     if run.in_process:
         lifecycle.clean_up_ended(run)
-        return
-    _expire_leases(run)
-    lifecycle.should_continue(run)
-    lifecycle.finish_if_done(run)
-    if run.state in Run.ACTIVE:
-        lifecycle.wake_workers(run)
-
-
-def _expire_leases(run: Run) -> None:
-    """Queue such sets again. A set that a worker is merging right now is locked, and is left."""
-    late = run.sets.filter(state=State.MERGING, lease_until__lt=timezone.now())
-
-    def expire() -> None:
-        found = dict(late.select_for_update(skip_locked=True).values_list("pk", "expired_leases"))
-        states.change(found, State.QUEUED, expired_leases=F("expired_leases") + 1)
-        why = MergeRefused(_("A worker died three times while merging this set."), code=FAILED)
-        if spent := {pk: why for pk, times in found.items() if times + 1 >= leases.MOST_EXPIRED}:
-            set_batches.hold(run, spent)
-
-    if late.exists():
-        atomically(expire)
+    else:
+        set_batches.release_expired(run)
+        lifecycle.finish_if_done(run)
 
 
 def _forget_old_dry_runs() -> None:
@@ -122,7 +93,8 @@ def _recheck(schema: Schema, set_ids: Sequence[int]) -> list[int]:
     found = DuplicateSet.objects.filter(pk__in=set_ids).select_related("run")
     sets = [s for s in found if s.state == State.HELD]
     reasons = {s: _why_still_held(s, plan) for s, plan in plan_sets.preview_sets(schema, sets)}
-    with transaction.atomic():
+
+    def store() -> None:
         # Planning took no lock, so leave any set that someone has touched meanwhile.
         now = states.lock_many(set_ids)
         refusals = {
@@ -132,27 +104,25 @@ def _recheck(schema: Schema, set_ids: Sequence[int]) -> list[int]:
         }
         states.change([pk for pk, refusal in refusals.items() if not refusal], State.OPEN)
         states.explain_holds({pk: refusal for pk, refusal in refusals.items() if refusal})
+
+    atomically(store)
     return []
 
 
 def _why_still_held(duplicate_set: DuplicateSet, plan: Plan | MergeRefused) -> MergeRefused | None:
-    """A set that only lacks an approval stays held until an edit or a rule frees it."""
-    if isinstance(plan, MergeRefused):
-        return plan
-    refusal = plan.refusal(duplicate_set.fingerprint)
+    """Return why the set stays held. One that needs approval waits for an edit or a rule."""
     stored = [Problem(**problem) for problem in duplicate_set.problems]
-    if (
-        refusal
-        or duplicate_set.is_approved
-        or not any(p.code in auto_merge_holds.CODES for p in stored)
-    ):
-        return refusal
-    if duplicate_set.run and duplicate_set.run.own_rules:
+    needs_approval = any(problem.code in auto_merge_holds.CODES for problem in stored)
+    unattended = needs_approval and not duplicate_set.is_approved
+    own_rules = unattended and bool(duplicate_set.run and duplicate_set.run.own_rules)
+    refusal = would_merge.refusal_for(
+        plan, duplicate_set.fingerprint, unattended=unattended and not own_rules
+    )
+    if own_rules and not refusal and isinstance(plan, Plan):
         # This plan has the active rules, which did not hold it. The next run looks at it again.
         refusal = MergeRefused.because(stored)
         refusal.plan = plan
-        return refusal
-    return auto_merge_holds.refusal_for(plan)
+    return refusal
 
 
 def _drop_missing_members(schema: Schema, set_ids: Sequence[int]) -> None:

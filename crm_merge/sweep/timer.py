@@ -34,7 +34,7 @@ def _beat_sends_sweep() -> bool:
 
 
 class SweepTimer(StartStopStep):
-    """A part of each Celery worker. It is started again whenever the worker reconnects."""
+    """A Celery bootstep that sends the sweep regularly. It restarts when the worker reconnects."""
 
     requires = ("celery.worker.consumer.tasks:Tasks",)
     timer: Any = None
@@ -65,7 +65,7 @@ def sweep_if_no_worker() -> None:
 
 
 def sweep_after_command() -> None:
-    """The same for a command, which no worker on an in-memory broker can outlive."""
+    """Sweep at the end of a command, unless a worker in another process will do it."""
     if not (dispatch.expects_worker() and dispatch.reaches_other_processes()):
         _sweep_here()
 
@@ -75,5 +75,5 @@ def _sweep_here() -> None:
         # It stores sentences for everyone, so not in this visitor's language.
         with translation.override(settings.LANGUAGE_CODE):
             periodic.sweep()
-    except Exception as error:  # The caller came for something else.
+    except Exception as error:  # It must not fail the caller's own request.
         log_failure(logger, "The sweep failed", error)

@@ -11,6 +11,8 @@ from crm_merge import access
 from crm_merge.models import Merge, Run, RunEntry, UndoEntry
 from crm_merge.queries import record_names
 from crm_merge.queries import runs as run_queries
+from crm_merge.runs.held_reasons import UNMERGED
+from crm_merge.storage import journal
 
 
 @dataclass(slots=True, kw_only=True)
@@ -21,15 +23,16 @@ class EntryLine:
     set_id: int | None = None
     merge_id: int | None = None
     reason: str = ""
-    #: The first record, if it still exists.
+    #: The name of the first record.
     name: str = ""
 
 
 def listing(run: Run, user: access.User, wanted: str | None, number: str | None) -> dict[str, Any]:
-    """The tabs that have anything in them, and one page of the chosen or the first."""
+    """Return the tabs that are not empty, and one page of the chosen tab or the first."""
+    unmerged = run_queries.unmerged(run, user).select_related("duplicate_set")
     lists: dict[str, tuple[str, QuerySet[Any]]] = {
         "not_undone": (_("Not undone"), run_queries.not_undone(run, user).select_related("merge")),
-        "unmerged": (_("Held or failed"), run_queries.unmerged(run, user)),
+        "unmerged": (_("Held or failed"), unmerged),
         "would_merge": (_("Would merge"), run_queries.would_merge(run, user)),
         "merged": (_("Merged"), run_queries.merges(run, user).prefetch_related("records")),
     }
@@ -39,16 +42,13 @@ def listing(run: Run, user: access.User, wanted: str | None, number: str | None)
     shown = wanted if wanted and wanted in tabs else next(iter(tabs))
     page = Paginator(lists[shown][1], 25).get_page(number)
     lines = [_line(row) for row in page]
-    _name(run, user, [line for line in lines if line.keys and (line.set_id or line.merge_id)])
+    _add_names(run, user, [line for line in lines if line.keys and (line.set_id or line.merge_id)])
     return {"tabs": tabs, "shown": shown, "page": page, "lines": lines}
 
 
 def _line(row: Merge | RunEntry | UndoEntry) -> EntryLine:
     if isinstance(row, RunEntry):
-        label, set_id = row.get_outcome_display(), row.duplicate_set_id
-        return EntryLine(
-            outcome=row.outcome, label=label, keys=row.keys, set_id=set_id, reason=row.message
-        )
+        return _entry_line(row)
     if isinstance(row, UndoEntry):
         keys, label = [row.merge.survivor_key], _("Not undone")
         return EntryLine(
@@ -59,8 +59,28 @@ def _line(row: Merge | RunEntry | UndoEntry) -> EntryLine:
     return EntryLine(outcome=outcome, label=label, keys=keys, merge_id=row.pk)
 
 
-def _name(run: Run, user: access.User, lines: list[EntryLine]) -> None:
-    records = record_names.records_by_key(run.schema, [line.keys[0] for line in lines], user)
+def _entry_line(entry: RunEntry) -> EntryLine:
+    """A set that was held and has been decided since is shown as it is today."""
+    line = EntryLine(
+        outcome=entry.outcome,
+        label=entry.get_outcome_display(),
+        keys=entry.keys,
+        set_id=entry.duplicate_set_id,
+        reason=entry.message,
+    )
+    found = entry.duplicate_set if entry.outcome in UNMERGED else None
+    if found and not found.is_live:
+        line.outcome, line.merge_id = found.state, found.merge_id
+        line.label = _("%(state)s later") % {"state": found.get_state_display()}
+    return line
+
+
+def _add_names(run: Run, user: access.User, lines: list[EntryLine]) -> None:
+    """Name each line after its first record, or after the record that it was merged into."""
+    table, keys = run.schema.table, [line.keys[0] for line in lines]
+    merged_into = journal.current_keys(run.schema, map(table.pk, keys))
+    current = {key: table.key(merged_into.get(pk := table.pk(key), pk)) for key in keys}
+    records = record_names.records_by_key(run.schema, current.values(), user)
     names = dict(zip(records, record_names.names_of(records.values()), strict=True))
     for line in lines:
-        line.name = names.get(line.keys[0], "")
+        line.name = names.get(current[line.keys[0]], "")

@@ -23,7 +23,6 @@ from crm_merge.exports import csv_file
 from crm_merge.models import Confidence, Run, RunUndo, UndoEntry
 from crm_merge.queries import runs as run_queries
 from crm_merge.rules.documents import choose_rules
-from crm_merge.runs import lifecycle, select_sets
 from crm_merge.schema.schema import Schema
 from crm_merge.views import run_entries, run_held_reasons
 from crm_merge.views.base import chosen_schema, find, page, page_url, redirect_to
@@ -49,8 +48,8 @@ def _refused(request: HttpRequest, refusal: Refused, url: str) -> HttpResponse:
 @page(*SEE_RUNS)
 def run_list(request: HttpRequest) -> HttpResponse:
     schema, reviewed = chosen_schema(request), request.GET.get("kind") == Run.Kind.REVIEW
-    lifecycle.end_abandoned()
-    found = access.visible_runs(request.user).filter(content_type=schema.content_type)
+    runs.end_abandoned_runs()
+    found = access.visible_runs(request.user, schema)
     found = (found.filter if reviewed else found.exclude)(kind=Run.Kind.REVIEW)
     found = found.annotate(partly=Exists(UndoEntry.objects.filter(undo__run=OuterRef("pk"))))
     pages = Paginator(found.select_related("undo").order_by("-pk"), 25)
@@ -92,13 +91,10 @@ def start(request: HttpRequest) -> HttpResponse:
         context = {"choices": _choices(schema, user), "rules": choose_rules(schema), "email": email}
         return _show(request, "start", schema, form=form, **context)
     asked = form.cleaned_data
-    if asked["scan_first"]:
-        access.require(user, "configure")
     try:
         run = runs.start_run(
             schema,
             user=user,
-            series=f"user {user.pk} {schema.label} {'merge' if asked['merge'] else 'dry run'}",
             confidence=asked["confidence"] if asked["confidence"] in Confidence.values else "",
             max_sets=asked["max_sets"],
             scan_first=asked["scan_first"],
@@ -121,9 +117,7 @@ def _choices(schema: Schema, user: access.User) -> list[dict[str, Any]]:
         {
             "value": confidence or "approved",
             "label": label,
-            "sets": select_sets.candidates(
-                Run(content_type=schema.content_type, user=user, confidence=confidence)
-            ).count(),
+            "sets": run_queries.count_candidates(schema, user, confidence),
         }
         for confidence, label in labels.items()
     ]
@@ -131,8 +125,8 @@ def _choices(schema: Schema, user: access.User) -> list[dict[str, Any]]:
 
 @page(*SEE_RUNS)
 def detail(request: HttpRequest, pk: int) -> HttpResponse:
-    """While the run or its undo lasts, the page asks for its own progress."""
-    lifecycle.end_abandoned()
+    """Show a run. While it or its undo lasts, the page polls this view for its progress."""
+    runs.end_abandoned_runs()
     user = request.user
     run = find(access.visible_runs(user), pk)
     undo = RunUndo.objects.filter(run=run).first()
@@ -192,8 +186,8 @@ def undo(request: HttpRequest, pk: int) -> HttpResponse:
         except Refused as refusal:
             return _refused(request, refusal, page_url("run", None, pk))
         return redirect_to(request, page_url("run", None, pk))
-    standing = run_queries.merges(run, request.user).filter(undone_at=None)
-    counts = {"standing": standing.count(), "expired": standing.filter(snapshot="").count()}
+    left = run_queries.merges(run, request.user).filter(undone_at=None)
+    counts = {"standing": left.count(), "expired": left.filter(snapshot="").count()}
     return _show(
         request, "undo", run.schema, run=run, notes=run_queries.notes_for_run(run), **counts
     )

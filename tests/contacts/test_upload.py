@@ -250,39 +250,39 @@ def test_the_worker_checks_the_permission_again(send, broker):
 
 def test_a_message_that_comes_twice_or_never_imports_once(send, broker, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(dispatch, "send", lambda *args: None)
+        patch.setattr(dispatch, "send", lambda *args, copies: None)
         send().press("Import the contacts")
 
     periodic.sweep()
     periodic.sweep()
     broker.deliver_all()
 
-    assert (Contact.objects.count(), Upload.objects.get().attempts) == (2, 1)
+    assert (Contact.objects.count(), Upload.objects.get().report["created"]) == (2, 2)
 
 
 def test_an_import_that_keeps_losing_its_worker_is_given_up(send, broker, monkeypatch):
     def lose_the_database(*args):
         raise OperationalError
 
-    monkeypatch.setattr(worker, "_import", lose_the_database)
+    monkeypatch.setattr(worker.UploadRunner, "_import", lose_the_database)
     page = send().press("Import the contacts")
 
     for _ in range(3):
         broker.deliver_all()
-        assert Upload.objects.get().state == "running"
-        Upload.objects.update(touched_at=ago(hours=1))
+        assert Upload.objects.get().state == "queued"
         periodic.sweep()
+    broker.deliver_all()
 
     assert "A worker stopped three times" in again(page).text
 
 
 def test_a_worker_that_has_lost_its_lease_stores_nothing(send, broker, monkeypatch):
-    def content(upload, read=drafts.content):
+    def content(upload, read=Upload.content):
         Upload.objects.update(lease="another worker's")
         return read(upload)
 
     send().press("Import the contacts")
-    monkeypatch.setattr(drafts, "content", content)
+    monkeypatch.setattr(Upload, "content", content)
 
     broker.deliver_all()
 

@@ -13,13 +13,12 @@ from redis import Redis as RedisClient
 
 from crm_merge import actions, signals
 from crm_merge.actions import history
-from crm_merge.contacts.models import Contact, Upload
+from crm_merge.contacts.models import Contact
 from crm_merge.errors import TaskFailed
-from crm_merge.jobs import dispatch
+from crm_merge.jobs import dispatch, runner
 from crm_merge.management.commands.dedupe import Command
 from crm_merge.models import Merge, Run, RunUndo, Scan
 from crm_merge.registry import get_schema
-from crm_merge.runs import worker as working
 from crm_merge.schedules.models import Schedule
 from crm_merge.sweep import periodic, timer
 from tests.deployments.journey import FILE, log_in
@@ -82,6 +81,8 @@ def test_a_time_limit_neither_fails_a_set_nor_stops_its_run(broker):
 
     with time_limit_at("host_note"):
         broker.deliver_all()
+    periodic.sweep()
+    broker.deliver_all()
 
     assert tally(run) == ("done", 1, 0, 0)
 
@@ -118,7 +119,6 @@ def test_a_time_limit_does_not_end_an_upload(broker, client):
 
     with time_limit_at("contacts_contact", "INSERT"):
         broker.deliver_all()
-    Upload.objects.update(touched_at=ago(hours=1))
     periodic.sweep()
     broker.deliver_all()
 
@@ -129,7 +129,7 @@ def test_eager_turns_follow_each_other_without_recursing(
     transactional_db, eager, settings, monkeypatch
 ):
     settings.CRM_MERGE = {"BATCH_SIZE": 1}
-    monkeypatch.setattr(working, "SLICE_SECONDS", 0)
+    monkeypatch.setattr(runner, "SLICE_SECONDS", 0)
     make_sets(3)
     depths = set()
 
@@ -144,7 +144,7 @@ def test_eager_turns_follow_each_other_without_recursing(
 
 @pytest.mark.parametrize("outage", ["none", "down", "frozen"])
 def test_a_message_goes_to_the_first_broker_that_answers(redis, monkeypatch, outage):
-    monkeypatch.setattr(dispatch, "_resting_until", 0.0)
+    monkeypatch.setattr(dispatch, "_skip_until", 0.0)
     with Redis() as first:
         monkeypatch.setenv("CELERY_BROKER_URL", f"{first.url};{redis.url}")
         if outage == "down":

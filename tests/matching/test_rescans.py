@@ -114,5 +114,5 @@ def test_asking_for_a_full_scan_upgrades_a_queued_incremental_one(pair):
     queued = actions.start_scan(Contact, incremental=True)
 
     assert actions.start_scan(Contact) == queued
-    scan_job.work_on(queued.pk)
+    scan_job.ScanRunner.handle_message(queued.pk)
     assert Scan.objects.values_list("state", "incremental").get(pk=queued.pk) == ("done", False)

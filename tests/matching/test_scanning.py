@@ -439,8 +439,8 @@ def running_scan(silent_for):
     return Scan.objects.create(
         content_type=get_schema(Contact).content_type,
         state="running",
-        attempts=1,
-        alive_at=timezone.now() - silent_for,
+        lease="a worker's",
+        lease_until=timezone.now() + timedelta(minutes=2) - silent_for,
     )
 
 
@@ -455,11 +455,11 @@ def test_a_scan_whose_worker_died_is_taken_up_again():
     add(MIRA, MIRA)
     abandoned = running_scan(silent_for=timedelta(hours=1))
 
-    scan_job.resume_scans()
-    scan_job.work_on(abandoned.pk)
-    scan_job.work_on(abandoned.pk)
+    scan_job.ScanRunner.resend()
+    scan_job.ScanRunner.handle_message(abandoned.pk)
+    scan_job.ScanRunner.handle_message(abandoned.pk)
 
-    assert list(Scan.objects.values_list("state", "attempts", "sets_created")) == [("done", 2, 1)]
+    assert list(Scan.objects.values_list("state", "sets_created")) == [("done", 1)]
 
 
 def test_a_workers_scan_is_tried_again_after_a_temporary_error(monkeypatch):
@@ -470,12 +470,12 @@ def test_a_workers_scan_is_tried_again_after_a_temporary_error(monkeypatch):
     queued = actions.start_scan(Contact)
     with monkeypatch.context() as patch:
         patch.setattr(match_keys, "_insert_keys", locked)
-        with pytest.raises(OperationalError):
-            scan_job.work_on(queued.pk)
+        scan_job.ScanRunner.handle_message(queued.pk)
+    assert Scan.objects.get().state == "queued"
 
-    scan_job.work_on(queued.pk)
+    scan_job.ScanRunner.handle_message(queued.pk)
 
-    assert list(Scan.objects.values_list("state", "attempts")) == [("done", 2)]
+    assert list(Scan.objects.values_list("state", "error")) == [("done", "")]
 
 
 def test_a_failed_scan_says_so_and_the_next_one_misses_nothing(monkeypatch):

@@ -10,7 +10,7 @@ from django.db import connection
 from django.db.models import Count
 from django_celery_beat.models import IntervalSchedule
 
-from crm_merge import actions
+from crm_merge import actions, signals
 from crm_merge.actions import history
 from crm_merge.contacts.models import Contact
 from crm_merge.jobs import dispatch
@@ -19,7 +19,7 @@ from crm_merge.registry import get_schema
 from crm_merge.schedules import beat, starting
 from crm_merge.schedules.models import Schedule
 from tests.host.models import Customer, Note
-from tests.host.tools import dump, make_user
+from tests.host.tools import dump, make_user, receiving
 from tests.plugin import POSTGRES
 from tests.runs.tools import ago, make_sets, tally
 from tests.services import Worker, wait_until
@@ -117,6 +117,52 @@ def test_a_worker_is_killed_in_the_middle_of_a_batch(site, database):
 
 
 @on_postgres
+@pytest.mark.parametrize("job", ["run", "undo"])
+def test_a_frozen_worker_is_taken_over_and_writes_nothing_when_it_wakes(site, job):
+    frozen = site.start()
+    make_sets(15), make_sets(1, name="Gate"), make_sets(14)
+    before = dump()
+    run = actions.merge_all(Customer, background=job == "run")
+    row = run if job == "run" else history.start_undo(run)
+    site.wait_at_the_gate()
+
+    frozen.process.send_signal(signal.SIGSTOP)
+    site.open_the_gate()
+    other = site.start()
+    site.sweep_until(lambda: type(row).objects.get().finished_at)
+    other.kill()
+    tables = (Run, RunUndo, Merge, DuplicateSet)
+    taken_over = dump(), [list(model.objects.order_by("pk").values()) for model in tables]
+    finished = frozen.log.count("succeeded")
+    frozen.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: frozen.log.count("succeeded") > finished, what="the end of its task")
+
+    assert (dump(), [list(m.objects.order_by("pk").values()) for m in tables]) == taken_over
+    if job == "run":
+        assert_each_set_merged_once_or_held(run, merged=30)
+    else:
+        assert (dump(), RunUndo.objects.get().problem) == (before, "")
+
+
+@on_postgres
+def test_a_hook_that_is_slower_than_the_lease_is_not_taken_for_frozen(transactional_db, settings):
+    settings.CRM_MERGE = {"LEASE_SECONDS": 1}
+    make_sets(1)
+    limits = []
+
+    def slow_hook(**_):
+        with connection.cursor() as cursor:
+            cursor.execute("SHOW idle_in_transaction_session_timeout")
+            limits.extend(cursor.fetchone())
+        time.sleep(1.5)
+
+    with receiving(signals.post_merge, slow_hook, Customer):
+        run = actions.merge_all(Customer)
+
+    assert (tally(run), limits) == (("done", 1, 0, 0), ["1s"])
+
+
+@on_postgres
 def test_redis_comes_back_empty(site):
     run = a_run_with_a_gate_in_its_second_batch()
     site.redis.restart()  # With the run's first messages.
@@ -207,7 +253,7 @@ def test_one_set_always_kills_its_process(site):
 def test_queueing_is_quick_without_redis_and_the_work_is_done_once_it_is_back(
     site, client, outage, monkeypatch
 ):
-    monkeypatch.setattr(dispatch, "_resting_until", 0.0)
+    monkeypatch.setattr(dispatch, "_skip_until", 0.0)
     client.force_login(make_user("ana", "merge_in_bulk"))
     make_sets(3)
     page = "/dedupe/runs/new/?model=host.customer"

@@ -5,9 +5,11 @@ from crm_merge.actions import history
 from crm_merge.errors import Refused
 from crm_merge.models import Merge, RunUndo
 from crm_merge.sweep import periodic
+from crm_merge.undo import execute
 from tests.host.models import Customer
 from tests.host.tools import dump, make_user
-from tests.runs.tools import ago, make_sets, tally
+from tests.runs.tools import ago, failing, make_sets, tally
+from tests.views.tools import Page, url
 
 
 def standing():
@@ -98,3 +100,48 @@ def test_an_error_outside_any_merge_ends_the_undo_and_says_so(broker, monkeypatc
     broker.deliver_all()
 
     assert "ZeroDivisionError" in RunUndo.objects.get(finished_at__isnull=False).problem
+
+
+def test_an_undo_in_this_process_stores_its_refusals_and_notes_for_the_page(
+    broker, client, monkeypatch
+):
+    def with_a_note(*arguments, undo_merges=execute.undo_merges):
+        (result := undo_merges(*arguments)).notes.append("Owner comes back empty.")
+        return result
+
+    make_sets(3)
+    run = actions.merge_all(Customer)
+    expired = Merge.objects.earliest("pk")
+    Merge.objects.filter(pk=expired.pk).update(snapshot="")
+    monkeypatch.setattr(execute, "undo_merges", with_a_note)
+    client.force_login(make_user("ana", "undo"))
+
+    result = actions.undo(run)
+
+    page = Page.get(client, url("run", run)).text
+    assert (len(result.undone), result.notes) == (2, ["Owner comes back empty."])
+    assert "except for 1 merge" in page
+    assert str(result.refused[expired.pk]) in page
+    assert "Owner comes back empty." in page
+
+
+def test_an_undo_in_this_process_takes_over_from_a_worker(broker):
+    make_sets(5)
+    run = actions.merge_all(Customer)
+    history.start_undo(run)
+    RunUndo.objects.update(lease="a worker's", lease_until=ago(minutes=-1))
+
+    assert (len(actions.undo(run).undone), standing()) == (5, 0)
+
+
+def test_a_held_set_that_a_reviewer_merged_is_listed_as_merged_under_its_name(broker, client):
+    (found,) = make_sets(1, name="Poison")
+    with failing():
+        run = actions.merge_all(Customer)
+    merge = actions.merge_set(found, survivor=max(found.member_pks()))
+    client.force_login(make_user("ana", "review"))
+
+    (row,) = Page.get(client, url("run", run)).soup.select("table.list tbody tr")
+
+    assert row.select_one(".badge").text == "Merged later"
+    assert (row.a.text, row.a["href"]) == ("Poison", url("merge", merge))

@@ -38,9 +38,9 @@ def test_many_sets_queued_at_once_wait_for_a_frozen_broker_only_once(transaction
         raise TimeoutError
 
     monkeypatch.setattr(dispatch, "_publish", frozen)
-    monkeypatch.setattr(dispatch, "_PATIENCE_SECONDS", 0.01)
-    monkeypatch.setattr(dispatch, "_REST_SECONDS", 60)
-    monkeypatch.setattr(dispatch, "_resting_until", 0.0)
+    monkeypatch.setattr(dispatch, "_SLOW_SECONDS", 0.01)
+    monkeypatch.setattr(dispatch, "_SKIP_SECONDS", 60)
+    monkeypatch.setattr(dispatch, "_skip_until", 0.0)
 
     assert [actions.queue(found).state for found in make_sets(3)] == ["queued"] * 3
     assert len(attempts) == 1

@@ -35,15 +35,21 @@ def when_all_is_written_and_nothing_committed(plan, **_):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-def standing_after_a_gate(schema, standing=store_sets.stored_sets):
+@receiver(signals.post_undo, sender=Customer)
+def when_a_merge_is_undone_and_nothing_committed(merge, **_):
+    if Customer.objects.get(pk=merge.survivor).name == "Gate":
+        gate()
+
+
+def stored_sets_after_a_gate(schema, stored_sets=store_sets.stored_sets):
     gate()
-    return standing(schema)
+    return stored_sets(schema)
 
 
 def publish_twice(task_name, args, copies, publish=dispatch._publish):
     publish(task_name, args, 2 * copies)
 
 
-store_sets.stored_sets = standing_after_a_gate
+store_sets.stored_sets = stored_sets_after_a_gate
 if os.environ.get("TWICE"):
     dispatch._publish = publish_twice

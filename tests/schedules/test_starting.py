@@ -5,10 +5,11 @@ import pytest
 from django.utils import timezone
 from django_celery_beat.models import PeriodicTask
 
-from crm_merge import actions, tasks
+from crm_merge import actions, signals, tasks
 from crm_merge.actions.rules import delete_rules
 from crm_merge.contacts.models import Contact
 from crm_merge.errors import Refused
+from crm_merge.matching.search import Search
 from crm_merge.models import Run, Scan
 from crm_merge.registry import get_schema
 from crm_merge.schedules import beat
@@ -16,7 +17,7 @@ from crm_merge.schedules.models import Schedule
 from crm_merge.schedules.tasks import start_schedules
 from crm_merge.sweep import periodic
 from tests.host.models import Account, Customer
-from tests.host.tools import make_user, rule
+from tests.host.tools import make_user, receiving, rule
 from tests.runs.tools import account_set, ago, make_sets, members, states, tally
 from tests.services import ROOT
 
@@ -97,7 +98,7 @@ def test_a_schedule_waits_for_another_scan(broker):
     twins()
     due(Contact, scan_first=True)
     actions.start_scan(Contact)
-    Scan.objects.update(state="running", alive_at=timezone.now())
+    Scan.objects.update(state="running", lease_until=ago(minutes=-1))
     start_schedules()
     broker.deliver_all()
     assert Contact.objects.count() == 2
@@ -112,7 +113,8 @@ def test_a_schedule_waits_for_another_scan(broker):
 def test_a_scan_that_keeps_killing_its_worker_stops_the_run(broker):
     due(Contact, scan_first=True)
     start_schedules()
-    Run.objects.update(lease="dead", lease_until=ago(seconds=1), expired_leases=2)
+    broker.deliver_one()
+    Scan.objects.update(lease="dead", lease_until=ago(seconds=1), expired_leases=2)
 
     broker.deliver_all()
 
@@ -204,20 +206,34 @@ assert "django_celery_beat" not in sys.modules
     subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
 
 
-def test_a_reviewed_set_does_not_wait_for_a_schedules_scan(broker, monkeypatch):
+def test_a_set_queued_during_a_scan_is_merged_between_its_steps(broker, monkeypatch):
+    twins()
     due(Contact, scan_first=True)
     start_schedules()
     found, seen = make_sets(1), []
 
-    def scan(model, *, incremental, progress):
+    def search(self, full=Search.full):
         actions.queue(found[0])
-        progress(None)
+        result = full(self)
         seen.extend(states(found))
+        return result
 
-    monkeypatch.setattr("crm_merge.runs.worker.scan", scan)
-    broker.deliver_one()
+    monkeypatch.setattr(Search, "full", search)
+    with receiving(signals.post_merge, lambda **_: seen.append(Scan.objects.get().state), Customer):
+        broker.deliver_all()
 
-    assert seen == ["merged"]
+    assert (seen, Contact.objects.count()) == (["queued", "running"], 1)
+
+
+def test_a_run_whose_scan_fails_stops_and_says_why(broker, monkeypatch):
+    twins()
+    due(Contact, scan_first=True)
+    start_schedules()
+    monkeypatch.setattr(Search, "full", lambda _: 1 / 0)
+
+    broker.deliver_all()
+
+    assert "ZeroDivisionError" in Run.objects.get(state="stopped").problem
 
 
 def test_rules_that_a_schedule_uses_cannot_be_deleted():

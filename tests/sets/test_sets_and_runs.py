@@ -41,7 +41,7 @@ def test_a_queued_set_that_loses_a_member_is_not_merged(a, b):
     found = actions.create_set([a, b, member])
     run = actions.queue(found)
     actions.merge([member, make(Patient)], survivor=Patient.objects.last())
-    worker.work_time_slice(run.pk)
+    worker.RunRunner.handle_message(run.pk)
     assert (fresh(found).state, run.entries.get().code) == ("held", "stale")
 
 
@@ -59,7 +59,7 @@ def test_undoing_a_bulk_run_takes_both_permissions(a, b, undo):
 def test_a_reviewer_can_undo_the_run_of_one_reviewed_set(a, b):
     reviewer = make_user("kim", "review", "merge", "undo")
     run = actions.queue(actions.create_set([a, b]), user=reviewer)
-    worker.work_time_slice(run.pk)
+    worker.RunRunner.handle_message(run.pk)
     assert Patient.objects.count() == 1
     history.start_undo(run, user=reviewer)
     assert Patient.objects.count() == 2

@@ -3,7 +3,6 @@ import time
 import pytest
 
 from crm_merge import actions
-from crm_merge.actions import merges
 from crm_merge.jobs import leases
 from crm_merge.matching import scan_job
 from crm_merge.models import DuplicateSet, Merge, Run
@@ -86,7 +85,7 @@ def test_three_expired_leases_hold_a_set_and_spare_its_neighbours(broker):
 
     assert states(found) == ["held", "merged"]
     assert tally(run) == ("done", 1, 0, 1)
-    assert "died three times" in run.entries.get().message
+    assert "stopped three times" in run.entries.get().message
 
 
 def test_a_run_whose_own_process_was_killed_ends_and_frees_its_sets(broker):
@@ -118,9 +117,9 @@ def test_a_lease_is_renewed_while_its_process_lives(transactional_db, settings):
     run = actions.merge_many(Customer, [])
     settings.CRM_MERGE = {"LEASE_SECONDS": 1}
 
-    with leases.holding(run) as first:
+    with leases.Lease(run).claim(Run.objects.all()) as first:
         time.sleep(1.2)
-        with leases.holding(run) as second:
+        with leases.Lease(run).claim(Run.objects.all()) as second:
             assert (first, second) == (True, False)
 
 
@@ -146,7 +145,7 @@ def test_a_held_set_left_with_one_record_is_closed(broker):
     assert states([found]) == ["closed"]
 
 
-@pytest.mark.parametrize("broken", [(scan_job, "resume_scans"), (merges, "preview_sets")])
+@pytest.mark.parametrize("broken", [(scan_job.ScanRunner, "resend"), (periodic, "_recheck")])
 def test_a_step_that_fails_does_not_stop_the_sweep(broker, monkeypatch, broken):
     held_by_two_logins()
     old = actions.merge_all(Customer, dry_run=True)

@@ -140,7 +140,7 @@ def test_a_selection_becomes_one_run_that_merges_just_those_sets(visit, four):
     page = visit("sets").press("Queue…", set=[four[0].pk, four[1].pk])
 
     answers = [page.press("Queue these sets") for _ in range(2)]
-    worker.work_to_end(Run.objects.get())
+    worker.RunRunner(Run.objects.get()).run_in_process()
 
     assert "2 sets are queued" in answers[0].text
     assert "have been dealt with" in answers[1].text

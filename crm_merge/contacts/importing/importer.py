@@ -25,9 +25,9 @@ from crm_merge.contacts.importing.store import Store
 from crm_merge.contacts.importing.table import FileTable, find_table
 from crm_merge.contacts.importing.type_inference import TypeInference
 from crm_merge.contacts.models import Contact, CustomField, ImportedFile
+from crm_merge.jobs.runner import Progress
 from crm_merge.logs import log_done, who
 from crm_merge.matching.on_save import note_bulk_write
-from crm_merge.runs.lifecycle import Progress
 from crm_merge.storage import transactions
 
 logger = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""An upload while it is in its user's hands: received, corrected, queued or thrown away."""
+"""What a user does with an upload: send it, correct its options, queue it or discard it."""
 
 from collections.abc import Mapping
 from datetime import timedelta
@@ -15,11 +15,8 @@ from crm_merge import access
 from crm_merge.contacts.importing.results import Options
 from crm_merge.contacts.models import Upload
 from crm_merge.contacts.uploads.sampling import take_sample
+from crm_merge.contacts.uploads.worker import UploadRunner
 from crm_merge.errors import Refused
-from crm_merge.jobs import dispatch
-from crm_merge.storage.streaming import stream
-
-IMPORT_UPLOAD = "crm_merge.import_upload"
 
 MAX_MEGABYTES = 100
 KEPT_HOURS = 24
@@ -31,7 +28,7 @@ EDITABLE = (State.DRAFT, State.FAILED)
 
 
 def uploads_of(user: access.User) -> QuerySet[Upload]:
-    """Not even a superuser sees another's."""
+    """Return the user's own uploads. Not even a superuser sees another's."""
     return Upload.objects.filter(user=user)
 
 
@@ -56,19 +53,15 @@ def receive(file: UploadedFile, *, user: access.User) -> Upload:
     return upload
 
 
-def content(upload: Upload) -> bytes:
-    return b"".join(stream(upload.parts.order_by("pk").values_list("data", flat=True), 8))
-
-
 def revise(upload: Upload, options: Mapping[str, str], mapping: Mapping[str, str]) -> bool:
-    """Keep these choices. Returns whether they made it read the file anew."""
+    """Store these choices. Return whether the file had to be sampled again."""
     before = upload.options
     upload.options = {**options, "mapping": before.get("mapping", {}) | dict(mapping)}
     changed: dict[str, Any] = {}
     if is_reread := "is_erased" not in upload.sample and any(
         options[n] != before.get(n, "") for n in ("sheet", "encoding")
     ):
-        sample = take_sample(content(upload), Options(**upload.options))
+        sample = take_sample(upload.content(), Options(**upload.options))
         if sample.get("headers") != upload.sample.get("headers"):
             upload.options["mapping"] = {}
         upload.sample = changed["sample"] = sample
@@ -78,9 +71,9 @@ def revise(upload: Upload, options: Mapping[str, str], mapping: Mapping[str, str
 
 @transaction.atomic
 def queue(upload: Upload) -> None:
-    """The options are written again, so that another tab's cannot slip in unchecked."""
-    _change(upload, state=State.QUEUED, options=upload.options, report={}, attempts=0, percent=0)
-    dispatch.send(IMPORT_UPLOAD, upload.pk)
+    """Queue the import. The options are written again, in case another tab has changed them."""
+    _change(upload, state=State.QUEUED, options=upload.options, report={}, percent=0)
+    UploadRunner(upload).send()
 
 
 def _change(upload: Upload, **values: Any) -> None:
@@ -91,7 +84,7 @@ def _change(upload: Upload, **values: Any) -> None:
 
 @transaction.atomic
 def discard(upload: Upload) -> None:
-    """Contacts that it has imported stay."""
+    """Delete the upload. Contacts that it has imported stay."""
     idle = Upload.objects.filter(pk=upload.pk).exclude(state=State.RUNNING)
     if not idle.select_for_update().values_list("pk"):
         raise Refused(_("A worker is importing this file. Wait until it ends."), code="started")
@@ -99,7 +92,7 @@ def discard(upload: Upload) -> None:
 
 
 def expire() -> None:
-    """Reports go too, because they quote cells."""
+    """Delete old uploads, with their reports, which quote cells."""
     cutoff = timezone.now() - timedelta(hours=KEPT_HOURS)
     old = Upload.objects.filter(state__in=(*EDITABLE, State.DONE), touched_at__lt=cutoff)
     if old.exists():

@@ -10,7 +10,6 @@ from crm_merge.contacts.importing.readers import open_sheets
 from crm_merge.contacts.importing.results import ImportRefused, Options, quoted
 from crm_merge.contacts.mentions import Mentions
 from crm_merge.contacts.models import Upload
-from crm_merge.contacts.uploads import drafts
 from crm_merge.contacts.uploads.drafts import EDITABLE, State
 
 
@@ -37,7 +36,7 @@ def erase_from_uploads(mentions: Mentions) -> None:
 
 
 def _file_mentions(upload: Upload, mentions: Mentions) -> bool:
-    if not (data := drafts.content(upload)):
+    if not (data := upload.content()):
         return False
     options = Options(**upload.options)
     # A workbook gives all its sheets when none is named, but an archive only one file at a time.

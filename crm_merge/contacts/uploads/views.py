@@ -22,7 +22,7 @@ from crm_merge import access
 from crm_merge.access import SEE_SETS
 from crm_merge.contacts.importing.results import PROBLEMS_KEPT, quoted, some_of
 from crm_merge.contacts.models import Contact, CustomField, ImportedFile, Upload
-from crm_merge.contacts.uploads import drafts, heartbeat, proposed_rule_list
+from crm_merge.contacts.uploads import drafts, proposed_rule_list, worker
 from crm_merge.contacts.uploads.columns import Columns, menu
 from crm_merge.contacts.uploads.drafts import EDITABLE, State
 from crm_merge.contacts.uploads.options import OptionsForm, in_page_words
@@ -128,7 +128,7 @@ def _progress(upload: Upload) -> dict[str, Any]:
     if upload.state == State.QUEUED:
         return {"phase": "import", "label": _("Waiting for a worker"), "no_worker": is_late}
     if upload.state == State.RUNNING:
-        percent = heartbeat.percent(upload)
+        percent = worker.percent_done(upload)
         label = _("Importing")
         return {"phase": "import", "label": label, "percent": percent, "silent": percent is None}
     if upload.state == State.STORED or (scan and scan.state in Scan.ACTIVE):

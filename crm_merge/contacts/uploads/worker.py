@@ -1,72 +1,110 @@
-"""A worker's part: the import, then the scan. A message can come twice, or never."""
+"""The job that imports an uploaded file, and then queues a scan."""
 
-import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
-from uuid import uuid4
 
-from celery.exceptions import SoftTimeLimitExceeded
-from django.db import InterfaceError, OperationalError, transaction
-from django.db.models import F, QuerySet
+from django.core.cache import cache
+from django.db import connection
+from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from crm_merge import access
-from crm_merge.actions import scans
 from crm_merge.contacts.importing.importer import FileImport
 from crm_merge.contacts.importing.results import ImportRefused, ImportSummary, Options, RowProblem
 from crm_merge.contacts.models import Contact, Upload
-from crm_merge.contacts.uploads import drafts
-from crm_merge.contacts.uploads.drafts import IMPORT_UPLOAD, State
-from crm_merge.contacts.uploads.heartbeat import Heartbeat
-from crm_merge.errors import Refused, log_failure
-from crm_merge.jobs import dispatch, leases
-from crm_merge.runs import lifecycle
+from crm_merge.errors import Refused
+from crm_merge.jobs import leases
+from crm_merge.jobs.runner import JobRunner
+from crm_merge.matching import scan_job
+from crm_merge.registry import get_schema
+from crm_merge.storage.transactions import atomically, in_transaction
 
-logger = logging.getLogger(__name__)
+State = Upload.State
 
-
-def work_on(upload_id: int) -> None:
-    row, lease = Upload.objects.filter(pk=upload_id), uuid4().hex
-    claim = {"state": State.RUNNING, "lease": lease, "attempts": F("attempts") + 1, "percent": 0}
-    queued = row.filter(state=State.QUEUED)
-    # Reading first keeps a repeated message from waiting for SQLite's write lock.
-    if queued.exists() and queued.update(**claim, touched_at=timezone.now()):
-        _attempt(row.filter(state=State.RUNNING, lease=lease), lease)
-    if row.filter(state=State.STORED).exists():
-        _start_scan(row.filter(state=State.STORED))
+_TO_IMPORT = (State.QUEUED, State.RUNNING)
 
 
-def _attempt(mine: QuerySet[Upload], lease: str) -> None:
-    pulse = Heartbeat(mine, lease)
-    try:
-        with pulse.beating():
-            _import(mine, pulse)
-    except ImportRefused as refusal:
-        _fail(mine, refusal.message, refusal.problems)
-    except (OperationalError, InterfaceError, SoftTimeLimitExceeded) as error:
-        log_failure(logger, "An import was left to the sweep", error)
-    except Exception as error:
-        log_failure(logger, "An import stopped", error)
-        _fail(mine, lifecycle.format_error(error))
+class UploadRunner(JobRunner[Upload]):
+    task = "crm_merge.import_upload"
+    resumable = False
 
+    @classmethod
+    def unfinished(cls) -> QuerySet[Upload]:
+        return Upload.objects.filter(state__in=(*_TO_IMPORT, State.STORED))
 
-def _import(mine: QuerySet[Upload], pulse: Heartbeat) -> None:
-    upload = mine.get()
-    if not access.allowed(upload.user, "import"):
-        raise ImportRefused(_("The user who started it no longer has permission for it."))
-    job = FileImport(upload.name, drafts.content(upload), Options(**upload.options))
-    pulse.before_transaction()
-    with transaction.atomic():
-        summary = job.store(upload.user, pulse.advance)
-        state = State.STORED if summary.created or summary.updated else State.DONE
-        options = upload.options | {"mapping": {}}
-        done = {"state": state, "report": _report(summary), "sample": {}, "options": options}
-        if mine.update(**done, touched_at=timezone.now()):
+    def steps(self) -> Iterator[None]:
+        if self.row.filter(state__in=_TO_IMPORT).update(state=State.RUNNING, percent=0):
+            try:
+                self._import(self.row.get())
+            except ImportRefused as refusal:
+                self.lease.renew()
+                self.fail(refusal.message, refusal.problems)
+            yield
+        atomically(self._queue_scan)
+
+    def _import(self, upload: Upload) -> None:
+        if not access.allowed(upload.user, "import"):
+            raise ImportRefused(_("The user who started it no longer has permission for it."))
+        file_import = FileImport(upload.name, upload.content(), Options(**upload.options))
+
+        def store() -> None:
+            summary = file_import.store(upload.user, self._show_progress)
             upload.parts.all().delete()
-        else:  # The sweep has given it to another worker.
-            transaction.set_rollback(True)
+            self.store(
+                state=State.STORED if summary.created or summary.updated else State.DONE,
+                report=_report(summary),
+                sample={},
+                options=upload.options | {"mapping": {}},
+                touched_at=timezone.now(),
+            )
+
+        in_transaction(store)  # Not retried here: a FileImport can be stored only once.
+
+    def _show_progress(self, done: int, total: int) -> None:
+        """On SQLite the import shuts out every other writer, so this goes through the cache."""
+        percent = max(1, 99 * done // total)
+        if connection.vendor != "sqlite":
+            self.lease.progress["percent"] = percent
+            return
+        with suppress(Exception):  # No cache backend's failure is a reason to stop an import.
+            cache.set(_cache_key(self.lease.token), percent, leases.length().total_seconds())
+
+    def _queue_scan(self) -> None:
+        """A scan that is under way has not read the new contacts, so the sweep tries again later.
+
+        The scan covers every contact, whoever imported.
+        """
+        stored = self.row.filter(state=State.STORED)
+        if not stored.select_for_update().values_list("pk"):
+            return
+        scan = None
+        with suppress(Refused):  # There are no match rules, so there is nothing to wait for.
+            if not (scan := scan_job.queue_scan(get_schema(Contact), incremental=True, user=None)):
+                return
+        stored.update(state=State.DONE, scan=scan, touched_at=timezone.now())
+
+    def fail(self, reason: str, problems: Sequence[RowProblem] = ()) -> None:
+        report = {"refusal": reason, "problems": list(map(asdict, problems))}
+        self.row.filter(state__in=_TO_IMPORT).update(
+            state=State.FAILED, report=report, touched_at=timezone.now()
+        )
+
+    def clean_up(self, error: BaseException | None = None) -> None:
+        self.row.filter(leases.free(), state=State.RUNNING).update(state=State.QUEUED)
+
+
+def percent_done(upload: Upload) -> int | None:
+    """Return how far a running import is, or None if its worker has stopped responding."""
+    if connection.vendor == "sqlite" and (cached := cache.get(_cache_key(upload.lease))):
+        return int(cached)
+    return upload.percent if upload.lease_until and upload.lease_until > timezone.now() else None
+
+
+def _cache_key(lease: str) -> str:
+    return f"crm_merge.import.{lease}"
 
 
 def _report(summary: ImportSummary) -> dict[str, Any]:
@@ -76,37 +114,3 @@ def _report(summary: ImportSummary) -> dict[str, Any]:
         "new_fields": [[field.label, field.type] for field in summary.new_fields],
         "problems": list(map(asdict, summary.problems)),
     }
-
-
-def _fail(uploads: QuerySet[Upload], message: str, problems: Sequence[RowProblem] = ()) -> None:
-    report = {"refusal": message, "problems": list(map(asdict, problems))}
-    uploads.update(state=State.FAILED, report=report, touched_at=timezone.now())
-
-
-@transaction.atomic
-def _start_scan(stored: QuerySet[Upload]) -> None:
-    """It covers every contact, whoever imported. One that is under way has not read the new
-    contacts, so the sweep tries again after it."""
-    if not stored.select_for_update().values_list("pk"):
-        return
-    try:
-        scan = scans.start_scan(Contact, incremental=True)
-    except Refused as refusal:
-        if refusal.code == "scan_running":
-            return
-        scan = None
-    stored.update(state=State.DONE, scan=scan, touched_at=timezone.now())
-
-
-def resume_uploads() -> None:
-    """The sweep's step: send again the imports whose message or worker was lost."""
-    cutoff = timezone.now() - leases.length()
-    silent = Upload.objects.filter(state=State.RUNNING, touched_at__lt=cutoff)
-    if silent.exists():
-        spent = silent.filter(attempts__gte=leases.MOST_EXPIRED)
-        _fail(spent, _("A worker stopped three times during this import."))
-        silent.update(state=State.QUEUED)
-    waiting = Upload.objects.filter(state__in=(State.QUEUED, State.STORED)).order_by("pk")
-    for pk in waiting.values_list("pk", flat=True):
-        dispatch.send(IMPORT_UPLOAD, pk)
-    drafts.expire()

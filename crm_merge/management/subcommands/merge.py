@@ -6,9 +6,9 @@ from argparse import ArgumentParser
 from django.core.management.base import CommandError
 
 from crm_merge import actions
-from crm_merge.jobs import dispatch
 from crm_merge.management.subcommands.base import Subcommand, counted
 from crm_merge.models import Confidence, DuplicateSet, Run, RunEntry
+from crm_merge.queries.runs import has_broker
 from crm_merge.runs import held_reasons
 from crm_merge.storage.streaming import stream
 
@@ -51,7 +51,7 @@ class MergeCommand(Subcommand):
 
     def _report_queued(self, run: Run) -> None:
         self.say(f"Run {run.pk}: queued {counted(run.total, 'set')} for a worker.")
-        if not dispatch.reaches_other_processes():
+        if not has_broker():
             self.say(
                 "No broker is set (CELERY_BROKER_URL), so only a running demo will pick them up. "
                 "To merge them now, leave out --background."
