@@ -1,5 +1,6 @@
 """The pages for contributors describe the code as it is."""
 
+import ast
 import re
 
 import pytest
@@ -33,13 +34,14 @@ def test_the_files_that_a_page_names_exist(page):
 
 def test_every_private_name_of_another_library_is_listed():
     files = [*(ROOT / "crm_merge").rglob("*.py"), *(ROOT / "merge_rules").rglob("*.py")]
-    source = "\n".join(file.read_text(encoding="utf-8") for file in files)
-    used = set(re.findall(r"\.(_[a-z]\w*)", source))
-    ours = set(re.findall(r"(?:def |self\.(?=\w+(?:, self\.\w+)*(?: =|:)))(_\w+)", source))
-    inherited = set(re.findall(r"super\(\)\.(_[a-z]\w*)", source))
-    named_tuple = {"_asdict", "_make", "_replace"}
+    nodes = [node for file in files for node in ast.walk(ast.parse(file.read_bytes()))]
+    attributes = [n for n in nodes if isinstance(n, ast.Attribute) and re.match("_[a-z]", n.attr)]
+    ours = {n.name for n in nodes if isinstance(n, ast.FunctionDef)}
+    ours |= {n.attr for n in attributes if ast.unparse(n.value) in ("self", "cls")}
+    ours |= {"_asdict", "_make", "_replace"}  # Public methods of a NamedTuple.
+    overridden = {n.attr for n in attributes if ast.unparse(n.value) == "super()"}
 
-    private = (used - ours | inherited) - named_tuple
+    private = {n.attr for n in attributes} - ours | overridden
 
     assert "_do_update" in private
     assert private - set(re.findall(r"\w+", manual("architecture.md"))) == set()
