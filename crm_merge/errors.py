@@ -1,4 +1,4 @@
-"""Refusals: each has a stable code and a sentence, and means that nothing was changed."""
+"""The exceptions that actions raise, and logging that keeps record data out of the log."""
 
 import logging
 import traceback
@@ -13,12 +13,12 @@ from merge_rules import Problem
 if TYPE_CHECKING:
     from crm_merge.merge.plan import Plan
 
-#: The code of a refusal that stands for an unexpected error.
+#: The code of a refusal that was caused by an unexpected error.
 FAILED = "failed"
 
 
 class Refused(Exception):
-    """An action declined to act."""
+    """An action was refused and changed nothing. `code` is stable; the message is for people."""
 
     def __init__(
         self, message: str, *, code: str = "refused", problems: Sequence[Problem] = ()
@@ -29,7 +29,7 @@ class Refused(Exception):
 
     @classmethod
     def because(cls, problems: Sequence[Problem]) -> Self:
-        """Refuse under the first problem's code, with every problem's sentence."""
+        """Build a refusal with the first problem's code and all the problems' messages."""
         message = " ".join(dict.fromkeys(problem.message for problem in problems))
         return cls(message, code=problems[0].code, problems=problems)
 
@@ -41,7 +41,7 @@ class MergeRefused(Refused):
 
 
 class UndoRefused(Refused):
-    """The merge stands."""
+    """The merge was not undone."""
 
 
 class RecordMergedAway(IntegrityError):
@@ -49,11 +49,12 @@ class RecordMergedAway(IntegrityError):
 
 
 class TaskFailed(Exception):
-    """Stands in for a task's error, whose own text Celery would log and store."""
+    """Raised in place of a task's own error, whose text Celery would log and store."""
 
 
 @contextmanager
 def withholding_error_text(logger: logging.Logger, what: str) -> Iterator[None]:
+    """Log any error without its text, and raise `TaskFailed` instead."""
     try:
         yield
     except Exception as error:

@@ -1,4 +1,4 @@
-"""Ready-made permission groups. They are made once, and are the host's to change or delete."""
+"""The default permission groups. They are created once; the host may change or delete them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +18,7 @@ GROUPS = {
 def create_groups(
     app_config: AppConfig, using: str, plan: Sequence[Any] | None = None, **kwargs: Any
 ) -> None:
-    """A `post_migrate` receiver, which acts only after the run that installed the app."""
+    """Create the groups after the run that installs the app. A `post_migrate` receiver."""
     applied = {(step.app_label, step.name) for step, backwards in plan or () if not backwards}
     if ("crm_merge", "0001_initial") not in applied or not router.allow_migrate_model(using, Group):
         return

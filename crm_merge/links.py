@@ -8,12 +8,12 @@ from django.urls import NoReverseMatch, reverse
 if TYPE_CHECKING:
     from django.contrib.admin import AdminSite
 
-#: The sites that a host has given our admin pages to, by name.
+#: The admin sites that have our pages, by name.
 admin_sites: dict[str, "AdminSite"] = {}
 
 
 def optional(name: str) -> str:
-    """The URL of that name, or nothing."""
+    """Return the URL with this name, or "" if the project has none."""
     try:
         return reverse(name)
     except NoReverseMatch:
@@ -21,9 +21,9 @@ def optional(name: str) -> str:
 
 
 def admin_page(name: str, request: HttpRequest | None = None) -> str:
-    """The URL of one of our admin pages, on a site that lets this request in, or nothing.
+    """Return the URL of one of our admin pages on a site that admits this request, or "".
 
-    The site that got them last comes first, so the default site comes last.
+    The most recently added site is tried first, so the default site is tried last.
     """
     for site in reversed(admin_sites.values()):
         url = optional(f"{site.name}:{name}")

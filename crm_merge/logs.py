@@ -1,4 +1,4 @@
-"""Log lines have our own ids and counts, and nothing from a record: not even its key."""
+"""Logging helpers. Log lines hold our own ids and counts, never record data or record keys."""
 
 import logging
 
@@ -6,7 +6,7 @@ from django.db import transaction
 
 
 def log_done(logger: logging.Logger, sentence: str, *values: object) -> None:
-    """Say what was done, once it can no longer be rolled back."""
+    """Log a message when the current transaction commits."""
     transaction.on_commit(lambda: logger.info(sentence, *values))
 
 

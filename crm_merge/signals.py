@@ -1,4 +1,4 @@
-"""How a host's code takes part in a merge. Each signal is sent inside the transaction."""
+"""The signals of merging, undoing and erasing. Each is sent inside the transaction."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,7 +23,7 @@ _in_progress: ContextVar[bool] = ContextVar("crm_merge_in_progress", default=Fal
 
 
 def merge_in_progress() -> bool:
-    """Whether the calling code was reached from a merge or an undo."""
+    """Return whether the calling code is running inside a merge or an undo."""
     return _in_progress.get()
 
 

@@ -1,6 +1,6 @@
-"""Everything that changes records or a set's state.
+"""The public entry points: everything that changes records or a set's state.
 
-Each action takes `user=` and checks that user's permissions itself; `None` is trusted code.
+Each action takes `user=` and checks that user's permissions. `None` means trusted code.
 """
 
 from crm_merge.actions.duplicate_check import find_duplicates

@@ -1,4 +1,4 @@
-"""Reading, trying and saving a model's match rules. Every change is kept as a version."""
+"""Reading, previewing and saving a model's match rules. Every change is kept as a version."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -24,15 +24,15 @@ MAX_NOTE = 200
 
 
 def match_rules(model: type[Model], *, user: access.User = None) -> dict[str, Any]:
-    """The document in force, stored or proposed, with the settings of the check on save."""
+    """Return the active match rules, stored or proposed, with the check-on-save settings."""
     access.require(user, "configure")
-    setup = MatchConfig(get_schema(model))
-    return document_of(setup, setup.stored)
+    config = MatchConfig(get_schema(model))
+    return document_of(config, config.stored)
 
 
-def document_of(setup: MatchConfig, saved: MatchSetup | MatchRuleVersion) -> dict[str, Any]:
+def document_of(config: MatchConfig, saved: MatchSetup | MatchRuleVersion) -> dict[str, Any]:
     """Return saved rules as one document, with the settings of the check on save."""
-    document = saved.document or setup.proposed_rules.to_dict()
+    document = saved.document or config.proposed_rules.to_dict()
     return {**document, **{name: str(getattr(saved, name)) for name in _ON_SAVE}}
 
 
@@ -50,11 +50,11 @@ def preview_match_rules(
 ) -> RuleImpact:
     """Work out what a scan under these rules would do to today's sets. Writes nothing."""
     access.require(user, "configure")
-    setup = MatchConfig(get_schema(model))
-    rules, _settings = _parse(setup, document)
-    setup.sample_again()
-    setup.use_rules(rules)
-    return impact_of(setup, store_sets.stored_sets(setup.schema), user)
+    config = MatchConfig(get_schema(model))
+    rules, _settings = _parse(config, document)
+    config.sample_again()
+    config.use_rules(rules)
+    return impact_of(config, store_sets.stored_sets(config.schema), user)
 
 
 def save_match_rules(
@@ -71,14 +71,14 @@ def save_match_rules(
     that was edited, or 0 if there was none: if someone has saved since, the edit is refused.
     """
     access.require(user, "configure")
-    setup = MatchConfig(get_schema(model))
-    rules, settings = _parse(setup, document)
-    return _publish(
-        setup, {"document": rules and rules.to_dict(), **settings}, based_on, note, user
+    config = MatchConfig(get_schema(model))
+    rules, settings = _parse(config, document)
+    return _save_version(
+        config, {"document": rules and rules.to_dict(), **settings}, based_on, note, user
     )
 
 
-def _parse(setup: MatchConfig, document: object) -> tuple[MatchRules | None, dict[str, Any]]:
+def _parse(config: MatchConfig, document: object) -> tuple[MatchRules | None, dict[str, Any]]:
     """Return a document's checked rules and its check-on-save settings."""
     if document is None:
         return None, {}
@@ -86,7 +86,7 @@ def _parse(setup: MatchConfig, document: object) -> tuple[MatchRules | None, dic
     if isinstance(document, Mapping):
         settings = {name: _choice(name, document[name]) for name in _ON_SAVE if name in document}
         document = {key: value for key, value in document.items() if key not in _ON_SAVE}
-    rules = checked_rules(setup.schema, document, setup.columns)
+    rules = checked_rules(config.schema, document, config.columns)
     if not rules.exact and not any(rule.weight for rule in rules.fields):
         sentence = _(
             "These match rules compare nothing, so they would find no duplicates. Add a field "
@@ -105,10 +105,10 @@ def _choice(name: str, value: object) -> object:
 
 
 @transaction.atomic
-def _publish(
-    setup: MatchConfig, values: dict[str, Any], based_on: int | None, note: str, user: access.User
+def _save_version(
+    config: MatchConfig, values: dict[str, Any], based_on: int | None, note: str, user: access.User
 ) -> MatchRuleVersion | None:
-    schema = setup.schema
+    schema = config.schema
     transactions.lock_model(schema.model)
     rows = MatchSetup.objects.filter(content_type=schema.content_type)
     stored = rows.defer("statistics").get_or_create(content_type=schema.content_type)[0]

@@ -1,4 +1,4 @@
-"""Saving, restoring and switching rule sets. Every change of rules publishes a version."""
+"""Saving, restoring and activating rule sets. Every change to the rules creates a version."""
 
 import json
 from collections.abc import Mapping
@@ -37,9 +37,9 @@ def save_rules(
     note: str = "",
     user: User = None,
 ) -> RuleSet:
-    """Make a document the rules of the model's rule set of this name, new or not.
+    """Save a rule document in the model's rule set with this name, creating the set if needed.
 
-    Raises InvalidRules, naming each rule at fault and its fix.
+    Raises InvalidRules, which names each invalid rule and how to fix it.
     """
     access.require(user, "configure")
     schema = get_schema(model)
@@ -47,9 +47,9 @@ def save_rules(
     with transaction.atomic():
         transactions.lock_model(schema.model)
         rule_set = RuleSet.objects.get_or_create(content_type=schema.content_type, name=name)[0]
-        _publish(rule_set, document, note, user)
+        _save_version(rule_set, document, note, user)
         if activate:
-            _switch(rule_set, True)
+            _set_active(rule_set, True)
     return rule_set
 
 
@@ -64,10 +64,10 @@ def edit_rules(
     confirmation: str | None = None,
     user: User = None,
 ) -> RuleVersion | None:
-    """Save a new or stored rule set. Returns the new version, or None if the rules are the same.
+    """Save a new or stored rule set. Return the new version, or None if the rules are the same.
 
-    `based_on` is the number of the version that was edited: a later one refuses the edit.
-    Unless `confirmation` is None, it must accept the document's `risks_to_confirm`.
+    `based_on` is the number of the version that was edited. If someone has saved since, the edit is
+    refused. Unless `confirmation` is None, it must match the document's `risks_to_confirm`.
     """
     access.require(user, "configure")
     name = _checked_name(name)
@@ -77,12 +77,12 @@ def edit_rules(
         if siblings.filter(name=name).exclude(pk=rule_set.pk).exists():
             taken = _("Another rule set is called “%(name)s”. Choose a different name.")
             raise Refused(taken % {"name": name}, code="name_taken")
-        stored = _fresh(rule_set, based_on) if rule_set.pk else siblings.model()
+        stored = _reload(rule_set, based_on) if rule_set.pk else siblings.model()
         stored.content_type_id, stored.name = rule_set.content_type_id, name
         _require_confirmation(stored, document, active, confirmation)
         stored.save()
-        version = _publish(stored, document, note, user)
-        _switch(stored, active)
+        version = _save_version(stored, document, note, user)
+        _set_active(stored, active)
     rule_set.pk, rule_set._state.adding = stored.pk, False
     rule_set.refresh_from_db()
     return version
@@ -98,18 +98,18 @@ def restore_version(
     with transaction.atomic():
         transactions.lock_model(version.schema.model)
         note = _("Restored version %(number)s") % {"number": version.number}
-        stored = _fresh(version.rule_set)
+        stored = _reload(version.rule_set)
         _require_confirmation(stored, version.document, stored.is_active, confirmation)
-        return _publish(stored, version.document, note, user)
+        return _save_version(stored, version.document, note, user)
 
 
 def risks_to_confirm(
     rule_set: RuleSet, document: Mapping[str, Any], *, active: bool
 ) -> list[Overruled]:
-    """The protections that saving this document in a new or stored rule set would newly give up.
+    """Return the built-in protections that saving this document would newly overrule.
 
-    Rules that are to be in force are compared only with those in force, so a draft that was
-    loaded from a file is asked about when it is switched on. Raises InvalidRules.
+    Rules that will be active are compared only with the active rules. So a draft that was loaded
+    from a file needs confirming when it is activated. Raises InvalidRules.
     """
     schema = rule_set.schema
     accepted = [choose_rules(schema).document]
@@ -130,11 +130,11 @@ def _require_confirmation(
 
 
 def delete_rules(rule_set: RuleSet, *, user: User = None) -> None:
-    """Delete a rule set that is not in force. Its versions stay, since merges name them."""
+    """Delete an inactive rule set. Its versions are kept, because merges refer to them."""
     access.require(user, "configure")
     with transaction.atomic():
         transactions.lock_model(rule_set.schema.model)
-        stored = _fresh(rule_set)
+        stored = _reload(rule_set)
         if stored.is_active:
             sentence = _("These rules are in force. Switch them off before you delete them.")
             raise Refused(sentence, code="in_force")
@@ -146,29 +146,29 @@ def delete_rules(rule_set: RuleSet, *, user: User = None) -> None:
 
 
 def checked(schema: Schema, document: Mapping[str, Any]) -> dict[str, Any]:
-    """The document as it would be stored. Raises InvalidRules unless it fits the model."""
+    """Validate a document and return it as it would be stored. Raises InvalidRules."""
     check_rules(layout := schema.layout(), document)
     plain = as_json(document)
-    faults = [problem.message for problem in check_rules(layout, plain)]
+    errors = [problem.message for problem in check_rules(layout, plain)]
     for number, rule in enumerate(plain.get("rules", ()), 1):
         if len(rule.get("name", "")) > MAX_NAME:
-            faults.append(f"Rule {number}: shorten its name to {MAX_NAME} characters.")
+            errors.append(f"Rule {number}: shorten its name to {MAX_NAME} characters.")
     for tag in plain.get("tags", ()):
         if len(tag) > MAX_TAG:
-            faults.append(f'The tag "{tag[:20]}…": shorten its name to {MAX_TAG} characters.')
-    if faults:
-        raise InvalidRules(" ".join(faults))
+            errors.append(f'The tag "{tag[:20]}…": shorten its name to {MAX_TAG} characters.')
+    if errors:
+        raise InvalidRules(" ".join(errors))
     return plain
 
 
 def as_json(document: Mapping[str, Any]) -> dict[str, Any]:
-    def written(value: object) -> str:
+    def encode(value: object) -> str:
         if not isinstance(value, date | Decimal):
             raise TypeError(f"{value!r} is not text, a number, a date, true or false")
         return value.isoformat() if isinstance(value, date) else str(value)
 
     try:
-        text = json.dumps(document, default=written, allow_nan=False, ensure_ascii=False)
+        text = json.dumps(document, default=encode, allow_nan=False, ensure_ascii=False)
         if "\\u0000" in text.replace("\\\\", ""):
             raise ValueError("it has a NUL character")
         plain: dict[str, Any] = json.loads(text.encode())
@@ -185,7 +185,7 @@ def _checked_name(name: str) -> str:
     return name
 
 
-def _fresh(rule_set: RuleSet, based_on: int | None = None) -> RuleSet:
+def _reload(rule_set: RuleSet, based_on: int | None = None) -> RuleSet:
     stored = RuleSet.objects.filter(pk=rule_set.pk).first()
     if stored is None:
         raise Refused(_("This rule set has been deleted."), code="deleted")
@@ -195,7 +195,7 @@ def _fresh(rule_set: RuleSet, based_on: int | None = None) -> RuleSet:
     return stored
 
 
-def _switch(rule_set: RuleSet, active: bool) -> None:
+def _set_active(rule_set: RuleSet, active: bool) -> None:
     if active:
         others = RuleSet.objects.filter(content_type_id=rule_set.content_type_id, is_active=True)
         others.exclude(pk=rule_set.pk).update(is_active=False)
@@ -203,7 +203,7 @@ def _switch(rule_set: RuleSet, active: bool) -> None:
     rule_set.save(update_fields=["is_active"])
 
 
-def _publish(
+def _save_version(
     rule_set: RuleSet, document: Mapping[str, Any], note: str, user: User
 ) -> RuleVersion | None:
     document = checked(rule_set.schema, document)

@@ -1,4 +1,4 @@
-"""Our models' admin pages, and the mixin for a host's own."""
+"""The admin pages for our models, and the mixin for a host's ModelAdmin."""
 
 from crm_merge.admin import journal, matching, rules, runs, sets  # noqa: F401
 from crm_merge.admin.records import MergeAdminMixin

@@ -17,7 +17,7 @@ else:
 
 
 class ListAdmin(ModelAdmin):
-    """A read-only list for reviewers, whose rows open on their page under `crm_merge.urls`."""
+    """A read-only change list for reviewers. Each row links to its page under `crm_merge.urls`."""
 
     page: str
     ordering = ["-pk"]

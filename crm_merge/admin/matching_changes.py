@@ -1,4 +1,4 @@
-"""Changes to match rules in words: between two versions, and in their effect on the sets."""
+"""Describing changes to match rules: between two versions, and their effect on the sets."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

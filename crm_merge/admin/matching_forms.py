@@ -87,16 +87,16 @@ class ExactForm(forms.Form):
         self.fields["same"].choices = choices  # type: ignore[attr-defined]
 
 
-class _Rows(forms.BaseFormSet):  # type: ignore[type-arg]
+class _FormSet(forms.BaseFormSet):  # type: ignore[type-arg]
     def add_fields(self, form: forms.Form, index: int | None) -> None:
-        """In a table the label is the column's heading, which a screen reader does not repeat."""
+        """Add ARIA labels, because screen readers do not repeat a table's column headings."""
         super().add_fields(form, index)
         for field in form.fields.values():
             field.widget.attrs["aria-label"] = field.label
 
 
 class MatchRulesForms:
-    """The three parts of the page, between a document and posted data."""
+    """The page's settings form and two formsets. Converts between them and a rule document."""
 
     def __init__(
         self, document: Mapping[str, Any], columns: Mapping[str, Column], data: QueryDict | None
@@ -117,7 +117,7 @@ class MatchRulesForms:
     def _rows(
         form: type[forms.Form], prefix: str, rows: Any, choices: Choices, data: QueryDict | None
     ) -> Any:
-        formset = forms.formset_factory(form, _Rows, extra=0 if rows else 1, can_delete=True)
+        formset = forms.formset_factory(form, _FormSet, extra=0 if rows else 1, can_delete=True)
         # A posted row is never compared with a stored one, which someone may have changed since.
         initial = rows if data is None else None
         return formset(data, initial=initial, prefix=prefix, form_kwargs={"choices": choices})
@@ -131,9 +131,14 @@ class MatchRulesForms:
 
     def document(self) -> dict[str, Any]:
         settings = {name: v for name, v in self.settings.cleaned_data.items() if name != "note"}
-        exact = [{"fields": row.pop("same"), **row} for row in _kept(self.exact)]
+        exact = [{"fields": row.pop("same"), **row} for row in _kept_rows(self.exact)]
         thresholds = {name: settings.pop(name) for name in Confidence.values}
-        return {"fields": _kept(self.fields), "exact": exact, "thresholds": thresholds, **settings}
+        return {
+            "fields": _kept_rows(self.fields),
+            "exact": exact,
+            "thresholds": thresholds,
+            **settings,
+        }
 
 
 def _column_choices(columns: Mapping[str, Column]) -> Choices:
@@ -148,6 +153,6 @@ def _column_choices(columns: Mapping[str, Column]) -> Choices:
     return [*own, *groups.items()]
 
 
-def _kept(formset: Any) -> list[dict[str, Any]]:
+def _kept_rows(formset: Any) -> list[dict[str, Any]]:
     rows = [dict(form.cleaned_data) for form in formset]
     return [row for row in rows if row and not row.pop("DELETE", False)]

@@ -1,4 +1,4 @@
-"""What a registered model's own admin gains."""
+"""The admin action and mixin for a registered model's own ModelAdmin."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -38,12 +38,12 @@ def review_as_duplicates(
 
 
 class MergeAdminMixin(_Base):
-    """Adds a "Merge selected" action, and leads a merged-away record's links to its survivor."""
+    """Adds a "Merge selected" action, and redirects merged-away records to their survivor."""
 
     def check(self, **kwargs: Any) -> list[CheckMessage]:
-        fault = f"It has MergeAdminMixin, but {self.opts.label} is not registered with crm_merge."
+        message = f"It has MergeAdminMixin, but {self.opts.label} is not registered with crm_merge."
         fix = f"Call crm_merge.register({self.opts.object_name}) in its app's ready()."
-        ours = [] if find_schema(self.model) else [("E017", fault, fix)]
+        ours = [] if find_schema(self.model) else [("E017", message, fix)]
         return [*super().check(**kwargs), *as_messages(ours, type(self))]
 
     def get_actions(self, request: HttpRequest) -> dict[str, Any]:
@@ -57,27 +57,29 @@ class MergeAdminMixin(_Base):
         self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any
     ) -> HttpResponse:
         try:
-            return self._to_survivor(request, object_id, "change") or super().change_view(
+            return self._redirect_to_survivor(request, object_id, "change") or super().change_view(
                 request, object_id, *args, **kwargs
             )
         except RecordMergedAway:
-            if response := self._to_survivor(request, object_id, "change"):
+            if response := self._redirect_to_survivor(request, object_id, "change"):
                 return response
             raise
 
     def history_view(
         self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any
     ) -> HttpResponse:
-        return self._to_survivor(request, object_id, "history") or super().history_view(
+        return self._redirect_to_survivor(request, object_id, "history") or super().history_view(
             request, object_id, *args, **kwargs
         )
 
-    def _to_survivor(self, request: HttpRequest, object_id: str, page: str) -> HttpResponse | None:
+    def _redirect_to_survivor(
+        self, request: HttpRequest, object_id: str, page: str
+    ) -> HttpResponse | None:
         table, old = get_schema(self.model).table, unquote(object_id)
-        living = None if "_to_field" in request.GET else actions.resolve(self.model, old)
-        if living is None or living == table.pk(old):
+        current_pk = None if "_to_field" in request.GET else actions.resolve(self.model, old)
+        if current_pk is None or current_pk == table.pk(old):
             return None
-        survivor = self.get_object(request, table.key(living))
+        survivor = self.get_object(request, table.key(current_pk))
         if survivor is None or not self.has_view_or_change_permission(request, survivor):
             return None
         if request.method == "POST":
@@ -86,4 +88,4 @@ class MergeAdminMixin(_Base):
         else:
             self.message_user(request, _("That record has been merged into “%s”.") % survivor)
         name = f"{self.admin_site.name}:{self.opts.app_label}_{self.opts.model_name}_{page}"
-        return redirect(name, quote(living))
+        return redirect(name, quote(current_pk))

@@ -1,4 +1,4 @@
-"""Putting our admin pages on the default site, and on any other."""
+"""Registering our admin pages on the default site and on custom sites."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -17,7 +17,7 @@ _admins: dict[type[Model], Any] = {}
 
 
 def register(model: type[Model]) -> Callable[[A], A]:
-    """In place of `admin.register`, so that `add_to_site` knows of the class too."""
+    """Like `admin.register`, but also remember the class for `add_to_site`."""
 
     def decorate(model_admin: A) -> A:
         _admins[model] = model_admin

@@ -1,4 +1,4 @@
-"""System checks, so that what cannot work is refused at start-up rather than during a merge.
+"""System checks, which report configuration errors at start-up rather than during a merge.
 
 None of them reads the database. docs/installing.md lists their ids.
 """

@@ -3,14 +3,14 @@ from difflib import get_close_matches
 
 from django.core.checks import CheckMessage, Error, Warning
 
-#: A check's id, such as "E001" or "W001", the fault, and the fix.
+#: A check's id (such as "E001" or "W001"), its message, and a hint on how to fix it.
 Finding = tuple[str, str, str]
 
 
 def as_messages(findings: Iterable[Finding], about: object = None) -> list[CheckMessage]:
     return [
-        (Error if code[0] == "E" else Warning)(fault, hint=fix, obj=about, id=f"crm_merge.{code}")
-        for code, fault, fix in findings
+        (Error if code[0] == "E" else Warning)(message, hint=fix, obj=about, id=f"crm_merge.{code}")
+        for code, message, fix in findings
     ]
 
 

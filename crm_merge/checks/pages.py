@@ -1,4 +1,4 @@
-"""What the pages need of the host: URLs, templates, middleware, static files and a login."""
+"""Checks of what the pages need: URLs, templates, middleware, static files and a login page."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -54,7 +54,7 @@ def _templates() -> Iterator[Finding]:
 
 
 def _has_our_templates(backend: DjangoTemplates) -> bool:
-    """Not by base.html, which a host may well have overridden."""
+    """Look for a template other than base.html, which a host may have overridden."""
     try:
         backend.get_template("crm_merge/parts/comparison.html")
     except TemplateDoesNotExist:
@@ -67,8 +67,8 @@ def _middleware() -> Iterator[Finding]:
         fix = f"Add “{_AUTHENTICATION}” to MIDDLEWARE, after SessionMiddleware."
         yield "E016", "The pages cannot tell who is logged in.", fix
     if not _uses(_MESSAGES):
-        fault = "The pages cannot say what a button did, or why it was refused."
-        yield "W006", fault, f"Add “{_MESSAGES}” to MIDDLEWARE."
+        message = "The pages cannot say what a button did, or why it was refused."
+        yield "W006", message, f"Add “{_MESSAGES}” to MIDDLEWARE."
 
 
 def _uses(middleware: str) -> bool:
@@ -85,18 +85,20 @@ def _static_files() -> Iterator[Finding]:
         fix = "Set STATIC_URL, and keep AppDirectoriesFinder in STATICFILES_FINDERS."
         yield "W007", "The pages' styles and scripts are not found.", fix
     if not apps.is_installed("django_htmx"):
-        fault = "Without htmx, a preview or a run's progress changes only when the page is loaded."
-        yield "W007", fault, "Add “django_htmx” to INSTALLED_APPS."
+        message = (
+            "Without htmx, a preview or a run's progress changes only when the page is loaded."
+        )
+        yield "W007", message, "Add “django_htmx” to INSTALLED_APPS."
 
 
 def _login() -> Iterator[Finding]:
-    if not _leads_somewhere(settings.LOGIN_URL):
-        fault = f"Visitors are sent to LOGIN_URL, “{settings.LOGIN_URL}”, which is not a page."
+    if not _is_valid_url(settings.LOGIN_URL):
+        message = f"Visitors are sent to LOGIN_URL, “{settings.LOGIN_URL}”, which is not a page."
         fix = 'Set LOGIN_URL to your login page, or to "admin:login" if all reviewers are staff.'
-        yield "W008", fault, fix
+        yield "W008", message, fix
 
 
-def _leads_somewhere(target: str) -> bool:
+def _is_valid_url(target: str) -> bool:
     try:
         address = urlsplit(resolve_url(target))
     except NoReverseMatch:
@@ -110,5 +112,7 @@ def _leads_somewhere(target: str) -> bool:
 
 def _admin() -> Iterator[Finding]:
     if links.optional("admin:index") and not links.admin_page("crm_merge_ruleset_changelist"):
-        fault = "The rules cannot be edited: no admin site in the URLs has the pages of crm_merge."
-        yield "W012", fault, "Call crm_merge.admin.add_to_site(your_site) before using its urls."
+        message = (
+            "The rules cannot be edited: no admin site in the URLs has the pages of crm_merge."
+        )
+        yield "W012", message, "Call crm_merge.admin.add_to_site(your_site) before using its urls."

@@ -1,4 +1,4 @@
-"""The host's settings, database and Celery."""
+"""Checks of the host's settings, database and Celery configuration."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -20,23 +20,22 @@ def check_project(**_options: Any) -> list[CheckMessage]:
 def check_deployment(**_options: Any) -> list[CheckMessage]:
     if dispatch.reaches_other_processes() or dispatch.celery_app().conf.task_always_eager:
         return []
-    fault = "Celery has no broker that a worker can reach, so queued merges and scans cannot start."
-    return as_messages([("W011", fault, "Set CELERY_BROKER_URL, and run a worker.")])
+    message = (
+        "Celery has no broker that a worker can reach, so queued merges and scans cannot start."
+    )
+    return as_messages([("W011", message, "Set CELERY_BROKER_URL, and run a worker.")])
 
 
 def _settings() -> Iterator[Finding]:
     given = getattr(settings, "CRM_MERGE", {})
     if not isinstance(given, Mapping):
-        fault = f"CRM_MERGE is of type {type(given).__name__}, not a dict."
-        yield "E001", fault, 'Write it like CRM_MERGE = {"SNAPSHOT_DAYS": 30}.'
+        message = f"CRM_MERGE is of type {type(given).__name__}, not a dict."
+        yield "E001", message, 'Write it like CRM_MERGE = {"SNAPSHOT_DAYS": 30}.'
         return
     for name, value in given.items():
         if name not in DEFAULTS:
-            yield (
-                "E001",
-                f"CRM_MERGE has no setting “{name}”.",
-                nearest(str(name).upper(), DEFAULTS),
-            )
+            message = f"CRM_MERGE has no setting “{name}”."
+            yield "E001", message, nearest(str(name).upper(), DEFAULTS)
         elif type(value) is not int or value < 1:
             yield "E001", f"CRM_MERGE[“{name}”] is {value!r}.", "Give a whole number of 1 or more."
 

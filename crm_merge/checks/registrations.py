@@ -1,4 +1,4 @@
-"""Whether each registration fits its model."""
+"""Checks that the options given to `register()` fit the model."""
 
 import re
 from collections.abc import Iterator
@@ -26,21 +26,23 @@ from merge_rules import InvalidRules
 def check_registrations(**_options: Any) -> list[CheckMessage]:
     messages = []
     for schema in schemas():
-        faults = [*_options_of(schema), *_policies(schema), *_roles(schema), *_support(schema)]
+        errors = [
+            *_options_of(schema),
+            *_policies(schema),
+            *_roles(schema),
+            *_unsupported_features(schema),
+        ]
         messages += as_messages(
-            [*(faults or _default_rules(schema)), *_risks(schema)], schema.model
+            [*(errors or _default_rules(schema)), *_warnings(schema)], schema.model
         )
     return messages
 
 
 def _options_of(schema: Schema) -> Iterator[Finding]:
     fields = {name: f for f in schema.table.fields.values() for name in (f.name, f.attname)}
-    if schema.scope is not None and (fault := _scope_fault(schema)):
-        yield (
-            "E002",
-            f"scope={schema.scope!r} {fault}.",
-            "Name a field, or a path like “account__tenant”.",
-        )
+    if schema.scope is not None and (message := _scope_error(schema)):
+        message = f"scope={schema.scope!r} {message}."
+        yield "E002", message, "Name a field, or a path like “account__tenant”."
     custom: Any = schema.custom_fields
     if custom is None:
         for name in sorted(schema.exclude - fields.keys()):
@@ -57,11 +59,8 @@ def _options_of(schema: Schema) -> Iterator[Finding]:
             yield "E005", f"{option} is not callable.", "Give a function."
     for name, source in schema.computed.items():
         if name in fields or name == "id":
-            yield (
-                "E006",
-                f"The computed column “{name}” is named like a field.",
-                "Give it another name.",
-            )
+            message = f"The computed column “{name}” is named like a field."
+            yield "E006", message, "Give it another name."
         elif not callable(source):
             try:
                 schema.computed_kind(name)
@@ -70,14 +69,11 @@ def _options_of(schema: Schema) -> Iterator[Finding]:
                 yield "E006", f"The computed column “{name}” cannot be worked out: {error}", fix
 
 
-def _scope_fault(schema: Schema) -> str | None:
+def _scope_error(schema: Schema) -> str | None:
     model: Any = schema.model
     for step in str(schema.scope).split("__"):
-        fields = (
-            {n: f for f in model._meta.concrete_fields for n in (f.name, f.attname)}
-            if model
-            else {}
-        )
+        concrete = model._meta.concrete_fields if model else ()
+        fields = {name: f for f in concrete for name in (f.name, f.attname)}
         if step not in fields:
             return f"has “{step}”, which is not a field with one value for each record"
         model = fields[step].related_model
@@ -89,11 +85,8 @@ def _policies(schema: Schema) -> Iterator[Finding]:
     for name, policy in schema.policies.items():
         relation = own.get(name)
         if name not in schema.collision_names:
-            yield (
-                "E007",
-                f"relations names “{name}”, which is not a relation.",
-                nearest(name, own or ["-"]),
-            )
+            message = f"relations names “{name}”, which is not a relation."
+            yield "E007", message, nearest(name, own or ["-"])
         elif policy not in (*COLLISION_POLICIES, STAY):
             fix = nearest(str(policy), [*COLLISION_POLICIES, STAY])
             yield "E007", f"relations[“{name}”] is {policy!r}, which is not a policy.", fix
@@ -114,7 +107,7 @@ def _can_stay(schema: Schema, name: str) -> bool:
     return not bound or hooks.overrides_delete(schema.table)
 
 
-def _support(schema: Schema) -> Iterator[Finding]:
+def _unsupported_features(schema: Schema) -> Iterator[Finding]:
     model: Any
     field: Any
     moved = [relation.table.model for relation in schema.relations if not schema.stays(relation)]
@@ -131,14 +124,14 @@ def _support(schema: Schema) -> Iterator[Finding]:
                 and field.many_to_one
                 and field.related_model._meta.concrete_model in lineage
             ):
-                fault = (
+                message = (
                     f"{model._meta.label}.{field.name} is a ForeignObject, which cannot be moved."
                 )
-                yield "E011", fault, "Make it a ForeignKey."
+                yield "E011", message, "Make it a ForeignKey."
 
 
 def _default_rules(schema: Schema) -> Iterator[Finding]:
-    """Custom fields live in the database, which checks must not need, so those are let through."""
+    """Check `default_rules`. Custom field names pass, because checks cannot read the database."""
     fix = "Mend default_rules in register()."
     try:
         problems = check_rules(schema.fixed_layout, schema.default_rules)
@@ -150,20 +143,17 @@ def _default_rules(schema: Schema) -> Iterator[Finding]:
             yield "E012", problem.message, fix
 
 
-def _risks(schema: Schema) -> Iterator[Finding]:
+def _warnings(schema: Schema) -> Iterator[Finding]:
     if schema.scope and not schema.visible_to:
-        fault = "It has a scope but no visible_to, so every reviewer sees every scope's records."
-        yield "W001", fault, "Give visible_to=lambda user: <the records of that user's scope>."
+        message = "It has a scope but no visible_to, so every reviewer sees every scope's records."
+        yield "W001", message, "Give visible_to=lambda user: <the records of that user's scope>."
     if schema.custom_fields:
         # An exclusion may name a custom field, so only a near miss of a real one is suspect.
         fields = {n for f in schema.table.fields.values() for n in (f.name, f.attname)}
         for name in sorted(schema.exclude - fields):
             if get_close_matches(name, fields, cutoff=0.8):
-                yield (
-                    "W003",
-                    f"exclude names “{name}”, which is not a column.",
-                    nearest(name, fields),
-                )
+                message = f"exclude names “{name}”, which is not a column."
+                yield "W003", message, nearest(name, fields)
 
 
 def _roles(schema: Schema) -> Iterator[Finding]:
@@ -172,8 +162,8 @@ def _roles(schema: Schema) -> Iterator[Finding]:
     for name, given in schema.roles.items():
         if name in relations - fields:
             if given not in RELATION_ROLES:
-                fault = f"roles[“{name}”] is {given!r}, which is not a role of a relation."
-                yield "E020", fault, nearest(str(given), RELATION_ROLES)
+                message = f"roles[“{name}”] is {given!r}, which is not a role of a relation."
+                yield "E020", message, nearest(str(given), RELATION_ROLES)
             elif given == HISTORY and not _can_stay(schema, name):
                 fix = "Give its key on_delete=DO_NOTHING and db_constraint=False, or let it move."
                 yield "E008", f"The rows of “{name}” cannot stay once their record is deleted.", fix
@@ -181,15 +171,15 @@ def _roles(schema: Schema) -> Iterator[Finding]:
         # It may name a custom field, so there only a near miss of a real name is a mistake.
         suspect = not schema.custom_fields or get_close_matches(name, fields, cutoff=0.9)
         if name not in fields and suspect:
-            fault = f"roles names “{name}”, which is not a field or a relation."
-            yield "E020", fault, nearest(name, fields | relations)
+            message = f"roles names “{name}”, which is not a field or a relation."
+            yield "E020", message, nearest(name, fields | relations)
         for role in role_names(given):
             if role not in FIELD_ROLES and not (
                 role.startswith(GROUP_PREFIX) and role != GROUP_PREFIX
             ):
-                fault = f"roles[“{name}”] has {role!r}, which is not a role of a field."
-                yield "E020", fault, nearest(role, [*FIELD_ROLES, f"{GROUP_PREFIX}NAME"])
+                message = f"roles[“{name}”] has {role!r}, which is not a role of a field."
+                yield "E020", message, nearest(role, [*FIELD_ROLES, f"{GROUP_PREFIX}NAME"])
     permission: Any = schema.edit_permission
     if not (isinstance(permission, str) and re.fullmatch(r"\w+\.\S+", permission)):
-        fault = f"edit_permission={permission!r} is not the name of a permission."
-        yield "E021", fault, "Give it as “app_label.codename”."
+        message = f"edit_permission={permission!r} is not the name of a permission."
+        yield "E021", message, "Give it as “app_label.codename”."

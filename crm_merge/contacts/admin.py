@@ -7,15 +7,10 @@ from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
 from crm_merge.admin import MergeAdminMixin
+from crm_merge.admin.base import ModelAdmin
 from crm_merge.admin.sites import register
 from crm_merge.contacts import custom_values
-from crm_merge.contacts.forms import (
-    PREFIX,
-    ContactForm,
-    CustomFieldForm,
-    TextField,
-    short_textarea,
-)
+from crm_merge.contacts.forms import PREFIX, ContactForm, CustomFieldForm, short_textarea
 from crm_merge.contacts.models import (
     Activity,
     Campaign,
@@ -27,12 +22,12 @@ from crm_merge.contacts.models import (
 )
 from crm_merge.exports.cells import cell_text
 from crm_merge.mixins import DuplicateCheckAdminMixin
+from crm_merge.views.forms import MultilineField
 
 if TYPE_CHECKING:
-    ModelAdmin = admin.ModelAdmin[Any]
     TabularInline = admin.TabularInline[Any, Any]
 else:
-    ModelAdmin, TabularInline = admin.ModelAdmin, admin.TabularInline
+    TabularInline = admin.TabularInline
 
 
 class ActivityInline(TabularInline):
@@ -63,7 +58,9 @@ class ContactAdmin(MergeAdminMixin, DuplicateCheckAdminMixin, ModelAdmin):
     autocomplete_fields = ["reports_to"]
     readonly_fields = ["updated_at", "imported_from", "custom_summary"]
     inlines = [ActivityInline, OpportunityInline, CampaignMembershipInline]
-    formfield_overrides = {models.TextField: {"form_class": TextField, "widget": short_textarea(2)}}
+    formfield_overrides = {
+        models.TextField: {"form_class": MultilineField, "widget": short_textarea(2)}
+    }
 
     @admin.display(description=_("name"), ordering="last_name")
     def name(self, contact: Contact) -> str:

@@ -15,6 +15,7 @@ from crm_merge.contacts.models import Contact, CustomField
 from crm_merge.contacts.tags import read_tags
 from crm_merge.exports.cells import as_text
 from crm_merge.schema.columns import to_json
+from crm_merge.views.forms import MultilineField
 
 if TYPE_CHECKING:
     ModelForm = forms.ModelForm[Any]
@@ -26,13 +27,6 @@ PREFIX = "custom-"
 
 def short_textarea(rows: int) -> forms.Textarea:
     return forms.Textarea({"rows": rows, "class": "vLargeTextField"})
-
-
-class TextField(forms.CharField):
-    """Text whose line breaks are stored as LF, although browsers send CRLF."""
-
-    def to_python(self, value: Any) -> str:
-        return (super().to_python(value) or "").replace("\r\n", "\n")
 
 
 class ListField(forms.CharField):
@@ -48,7 +42,7 @@ class ListField(forms.CharField):
 
 
 _INPUTS: dict[str, Callable[..., forms.Field]] = {
-    "text": lambda **options: TextField(widget=short_textarea(1), **options),
+    "text": lambda **options: MultilineField(widget=short_textarea(1), **options),
     "integer": forms.IntegerField,
     "decimal": lambda **options: forms.DecimalField(max_digits=80, **options),
     "boolean": forms.NullBooleanField,
@@ -61,7 +55,7 @@ _INPUTS: dict[str, Callable[..., forms.Field]] = {
 
 
 def _converted(stored: Any, type_: str) -> Any:
-    """A stored value as one of this type. Raises ValueError with the cause."""
+    """Convert a stored value to this type. Raises ValueError with the cause."""
     text = as_text(stored)
     if not text:
         return None

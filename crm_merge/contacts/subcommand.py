@@ -28,7 +28,7 @@ from crm_merge.management.subcommands.base import Subcommand, counted
 
 
 def add_file_options(parser: ArgumentParser) -> None:
-    """An option for each field of `Options`."""
+    """Add a command-line option for each field of `Options`."""
     add = parser.add_argument
     add("--source", metavar="NAME", help="the system that its ids belong to")
     add("--mapping", type=Path, metavar="FILE", help="JSON that gives headers their fields")

@@ -1,1 +1,1 @@
-"""Records, sets and merges as CSV files and workbooks, written as they are read."""
+"""Exports of records, sets and merges as CSV files and workbooks. Rows are streamed."""

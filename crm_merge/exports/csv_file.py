@@ -1,4 +1,4 @@
-"""Rows of values as CSV."""
+"""Writing rows as CSV."""
 
 import csv
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +10,7 @@ from crm_merge.exports.cells import cell_text
 from crm_merge.exports.formulas import guard
 from crm_merge.exports.sheet import ExportTable
 
-#: Without it, Excel reads a file in the computer's own code page.
+#: Without the byte order mark, Excel reads a file in the local code page instead of UTF-8.
 BYTE_ORDER_MARK = "\ufeff"
 
 
@@ -20,7 +20,7 @@ class _Echo:
 
 
 def lines(rows: Iterable[Sequence[Any]], *, raw: bool = False) -> Iterator[str]:
-    """A line for each row, to write or to stream. Unless `raw`, no cell can run as a formula."""
+    """Yield a CSV line for each row. Unless `raw`, cells are escaped against formula injection."""
     writer = csv.writer(_Echo())
     cell = cell_text if raw else _guarded
     for row in rows:

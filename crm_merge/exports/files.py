@@ -1,4 +1,4 @@
-"""Saving a sheet in the format that a file's name asks for."""
+"""Saving an export to a file, in the format that the file's suffix names."""
 
 import gzip
 import os
@@ -10,19 +10,19 @@ from crm_merge.exports.xlsx_file import write_xlsx
 
 
 def save(path: Path, sheet: ExportTable, *, raw: bool = False) -> int:
-    """Write the file and count its rows. A failure leaves any earlier file as it was."""
+    """Write the file and return its row count. On failure, an existing file is left unchanged."""
     suffix = path.suffix.lower()
     if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
         return _write(path, suffix, sheet, raw)
     target = path.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    temporary = target.with_name(f".{target.name}.{os.getpid()}")
     try:
-        # Contact data is no more readable than the file that it replaces.
-        draft.touch(target.stat().st_mode if target.exists() else 0o666, exist_ok=False)
-        written = _write(draft, suffix, sheet, raw)
-        draft.replace(target)
+        # Keep the permissions of the file that is replaced, because it holds contact data.
+        temporary.touch(target.stat().st_mode if target.exists() else 0o666, exist_ok=False)
+        written = _write(temporary, suffix, sheet, raw)
+        temporary.replace(target)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
     return written
 
 

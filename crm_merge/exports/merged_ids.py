@@ -1,4 +1,4 @@
-"""Where the ids of merged-away records lead."""
+"""The "merges" export, which maps the ids of merged-away records to their current ids."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeAlias
@@ -15,36 +15,39 @@ from crm_merge.storage import snapshots
 from crm_merge.storage.chunking import chunks
 from crm_merge.storage.streaming import stream
 
-#: From living records' primary keys to what is remembered of those merged into them, by old key.
-Recall: TypeAlias = Callable[[Collection[Any]], Mapping[str, Record]]
+#: Given current records' primary keys, returns what is known of the records that were merged into
+#: them, by old key.
+LookUpMerged: TypeAlias = Callable[[Collection[Any]], Mapping[str, Record]]
 
 
 def old_ids(
-    schema: Schema, user: User, *, recall: Recall | None = None, also: tuple[str, ...] = ()
+    schema: Schema, user: User, *, look_up: LookUpMerged | None = None, also: tuple[str, ...] = ()
 ) -> ExportTable:
-    """Each record that was merged away, and the living record that it is part of today.
+    """Export each merged-away record with the current record that it is part of.
 
-    `also` names more fields to give for both, where an external id alone is not unique.
+    `also` names more fields to export for both, for when an external id alone is not unique.
     """
     layout, table = schema.layout(), schema.table
-    standing = access.visible_merges(user).filter(content_type=schema.content_type, undone_at=None)
+    not_undone = access.visible_merges(user).filter(
+        content_type=schema.content_type, undone_at=None
+    )
 
     def rows() -> Rows:
-        merges = stream(standing.order_by("pk").prefetch_related("records"), BATCH)
+        merges = stream(not_undone.order_by("pk").prefetch_related("records"), BATCH)
         for batch in chunks(merges, BATCH):
             pks = [table.pk(merge.living_key) for merge in batch if merge.living_key]
-            living, recalled = record_rows.read(layout, pks), recall(pks) if recall else {}
+            current, known = record_rows.read(layout, pks), look_up(pks) if look_up else {}
             for merge in batch:
                 keys = table.keys(merge.losers)
-                is_recalled = all(key in recalled for key in keys)
-                losers = recalled if is_recalled else _losers(layout, merge)
-                living_key = merge.living_key or ""  # Empty once that record has been deleted.
-                new = living.get(living_key, {})
+                all_known = all(key in known for key in keys)
+                losers = known if all_known else _losers(layout, merge)
+                current_key = merge.living_key or ""  # Empty once that record has been deleted.
+                new = current.get(current_key, {})
                 for key in keys:
-                    old = recalled.get(key) or losers.get(key, {})
+                    old = known.get(key) or losers.get(key, {})
                     yield [
-                        *(key, living_key),
-                        *(external_id(layout, old, key), external_id(layout, new, living_key)),
+                        *(key, current_key),
+                        *(external_id(layout, old, key), external_id(layout, new, current_key)),
                         *(merge.pk, merge.run_id, merge.merged_at, merge.user_name),
                         *(record.get(name) for name in also for record in (old, new)),
                     ]
@@ -54,12 +57,12 @@ def old_ids(
         *("merge_id", "run_id", "merged_at", "merged_by"),
         *(f"{side}_{name}" for name in also for side in ("old", "surviving")),
     ]
-    total = MergedRecord.objects.filter(merge__in=standing).count()
+    total = MergedRecord.objects.filter(merge__in=not_undone).count()
     return ExportTable(header=header, rows=rows(), total=total)
 
 
 def _losers(layout: Layout, merge: Merge) -> dict[str, Record]:
-    """The records as they were, for as long as the merge has its snapshot."""
+    """Return the merged-away records from the merge's snapshot, if it still has one."""
     table = layout.table
     snapshot = snapshots.read(merge)
     rows = [dict.fromkeys(table.fields) | row for row in snapshot.losers] if snapshot else []

@@ -19,7 +19,7 @@ EXTERNAL_ID = "external_id"
 
 
 def records(schema: Schema, user: User) -> ExportTable:
-    """Each record, with a column for every field and custom field."""
+    """Export each record, with a column for every field and custom field."""
     layout = whole_layout(schema, user)
     names = ["id", *stored_columns(layout)]
     keys = access.visible_records(schema, user).order_by("pk").values_list("pk", flat=True)
@@ -27,7 +27,7 @@ def records(schema: Schema, user: User) -> ExportTable:
     def rows() -> Rows:
         for pks in chunks(keys.distinct(), BATCH):
             found = read(layout, pks)
-            # A model that only flags its deleted rows still has the records that were merged away.
+            # A model with soft deletion still has the rows that were merged away.
             merged_away = journal.soft_deleted_among(schema, found)
             for key, record in found.items():
                 if key not in merged_away:
@@ -40,7 +40,7 @@ def records(schema: Schema, user: User) -> ExportTable:
 
 
 def whole_layout(schema: Schema, user: User) -> Layout:
-    """The columns, with any key of the JSON column that no custom field describes."""
+    """Return the layout, extended with any JSON key that no custom field describes."""
     if schema.json_name is None:
         return schema.layout()
     rows = access.visible_records(schema, user).values(schema.json_name)
@@ -52,7 +52,7 @@ def stored_columns(layout: Layout) -> list[str]:
 
 
 def read(layout: Layout, pks: Iterable[Any]) -> dict[str, Record]:
-    """The records that exist, by text key."""
+    """Return the records that still exist, by text key."""
     rows = reads.rows_by_pk(layout.table, pks)
     return {layout.table.key(pk): layout.record(row) for pk, row in rows.items()}
 

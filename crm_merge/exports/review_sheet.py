@@ -1,6 +1,5 @@
-"""Duplicate sets and what merging them would do, for review in a spreadsheet."""
+"""The "sets" export: duplicate sets and their planned results, for review in a spreadsheet."""
 
-from itertools import islice
 from typing import Any
 
 from crm_merge import access, matching
@@ -16,17 +15,18 @@ from crm_merge.models import DuplicateSet, Member
 from crm_merge.rules.documents import choose_rules
 from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.schema import Schema
+from crm_merge.storage.chunking import chunks
 from crm_merge.storage.streaming import stream
 from merge_rules.survivorship.values import differ
 
-_OWN = [
+_FIXED_COLUMNS = [
     *("set_id", EXTERNAL_ID, "score", "confidence", "match_reason", "set_state", "held_because"),
     *("outcome", "survivor_reason", "changed_fields", "dropped_values", "id"),
 ]
 
 
 def members(schema: Schema, user: User) -> ExportTable:
-    """Each member of the sets that are still to be settled. The survivor's row has the result."""
+    """Export each member of the undecided sets. The survivor's row also has the merged result."""
     layout = record_rows.whole_layout(schema, user)
     names = [name for name in record_rows.stored_columns(layout) if name != EXTERNAL_ID]
     live = access.visible_sets(user).filter(
@@ -36,7 +36,7 @@ def members(schema: Schema, user: User) -> ExportTable:
 
     def rows() -> Rows:
         sets = stream(live.order_by("pk").defer("outline"), BATCH)
-        while batch := list(islice(sets, BATCH)):
+        for batch in chunks(sets, BATCH):
             reasons = matching.describe(schema, batch, user)
             for found, plan in preview_sets(schema, batch, rules=rules, user=user):
                 if isinstance(plan, Plan):
@@ -45,9 +45,13 @@ def members(schema: Schema, user: User) -> ExportTable:
                     yield from _unplanned(found, reasons[found.pk], plan, layout, names)
 
     results = [f"result_{name}" for name in names]
-    taken = {*_OWN, *results}
+    taken = {*_FIXED_COLUMNS, *results}
     return ExportTable(
-        header=[*_OWN, *(f"record_{name}" if name in taken else name for name in names), *results],
+        header=[
+            *_FIXED_COLUMNS,
+            *(f"record_{name}" if name in taken else name for name in names),
+            *results,
+        ],
         rows=rows(),
         total=Member.objects.filter(duplicate_set__in=live).count(),
     )
@@ -63,13 +67,16 @@ def _planned(
     changed = [name for name in names if differ(survivor.get(name), result.get(name))]
     dropped = [f"{name}: {cell_text(one)}" for name, lost in plan.dropped.items() for one in lost]
     yield [
-        *_about(duplicate_set, reason, problems, layout, survivor),
+        *_set_columns(duplicate_set, reason, problems, layout, survivor),
         *("survives", plan.survivor_reason, ", ".join(changed), "\n".join(dropped)),
         *(survivor["id"], *map(survivor.get, names), *map(result.get, names)),
     ]
     for record in records.values():
         yield _without_result(
-            _about(duplicate_set, reason, problems, layout, record), "merged away", record, names
+            _set_columns(duplicate_set, reason, problems, layout, record),
+            "merged away",
+            record,
+            names,
         )
 
 
@@ -81,11 +88,11 @@ def _unplanned(
     names: list[str],
 ) -> Rows:
     for record in record_rows.read(layout, duplicate_set.member_pks()).values():
-        about = _about(duplicate_set, reason, [str(refusal)], layout, record)
-        yield _without_result(about, "", record, names)
+        start = _set_columns(duplicate_set, reason, [str(refusal)], layout, record)
+        yield _without_result(start, "", record, names)
 
 
-def _about(
+def _set_columns(
     duplicate_set: DuplicateSet, reason: str, problems: list[str], layout: Layout, record: Record
 ) -> list[Any]:
     stored = [problem["message"] for problem in duplicate_set.problems]
@@ -97,6 +104,6 @@ def _about(
     ]
 
 
-def _without_result(about: list[Any], outcome: str, record: Record, names: list[str]) -> list[Any]:
+def _without_result(start: list[Any], outcome: str, record: Record, names: list[str]) -> list[Any]:
     values = map(record.get, names)
-    return [*about, outcome, None, None, None, record["id"], *values, *[None] * len(names)]
+    return [*start, outcome, None, None, None, record["id"], *values, *[None] * len(names)]

@@ -1,4 +1,4 @@
-"""What an export is, whatever it is about and whichever format it is written in."""
+"""The types that define an export, independent of its model and file format."""
 
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
@@ -15,12 +15,12 @@ Rows: TypeAlias = Generator[list[Any], None, None]
 
 
 class ExportRefused(Refused):
-    """No file was written."""
+    """The export was refused, and no file was written."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ExportTable:
-    """A header, and rows of typed values that are read when they are asked for."""
+    """A header, and a generator of rows with typed values."""
 
     header: list[str]
     rows: Rows
@@ -28,13 +28,13 @@ class ExportTable:
     total: int
     #: What to know before using the file, such as what it leaves out.
     notes: list[str] = field(default_factory=list)
-    #: It follows a loader's conventions, which a guard against formulas would break.
+    #: The file is for a data loader, so formulas must not be escaped.
     for_loader: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Option:
-    """`--name` on the command line, and a menu on the page."""
+    """An export option: `--name` on the command line, and a menu on the page."""
 
     name: str
     label: "StrOrPromise"
@@ -51,7 +51,7 @@ class Export:
     #: Called with the schema, the user and the value of each option, which may be empty.
     make: Callable[..., ExportTable]
     options: tuple[Option, ...] = ()
-    #: The label of the one model that it is for, if it is not for all.
+    #: The label of the model that it applies to, or "" for all models.
     model: str = ""
 
     def sheet(self, schema: Schema, user: access.User = None, **given: str) -> ExportTable:

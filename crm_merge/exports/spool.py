@@ -1,4 +1,4 @@
-"""Reading something twice, from disk, so that both readings agree and memory stays flat."""
+"""Buffering rows in a temporary file, to count them before writing with little memory."""
 
 import pickle
 from collections.abc import Generator, Iterable
@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def spooled(items: Iterable[T]) -> tuple[int, Generator[T, None, None]]:
-    """Read all the items now. Returns how many there were, and the items again."""
+    """Consume the items. Return their count, and a generator that reads them back from disk."""
 
     def run() -> Generator[Any, None, None]:
         with TemporaryFile() as file:

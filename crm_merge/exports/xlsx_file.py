@@ -1,4 +1,4 @@
-"""A sheet as an Excel workbook in which every cell is text."""
+"""Writing an export as an Excel workbook in which every cell is text."""
 
 from contextlib import closing
 from tempfile import TemporaryDirectory
@@ -18,7 +18,7 @@ MAX_CELL = 32_767
 
 
 def write_xlsx(file: IO[bytes], sheet: ExportTable) -> int:
-    """Write the workbook and count its rows, or refuse where Excel would lose something."""
+    """Write the workbook and return its row count. Refuses data beyond Excel's limits."""
     _check_size(sheet.total, len(sheet.header))
     with TemporaryDirectory() as folder:
         book = Workbook(file, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})

@@ -1,4 +1,4 @@
-"""Turning the failures that a command can expect into sentences."""
+"""Converting a command's expected exceptions to a `CommandError` with a readable message."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +15,7 @@ from merge_rules import InvalidRules
 
 
 @contextmanager
-def failures_as_sentences() -> Iterator[None]:
+def as_command_errors() -> Iterator[None]:
     try:
         yield
     except (Refused, InvalidRules, NotRegistered, PermissionDenied) as error:

@@ -10,10 +10,10 @@ from crm_merge.schema.schema import Schema
 
 
 class AboutModel(models.Model):
-    """A row about one registered model."""
+    """Base class for rows that belong to one registered model."""
 
-    # Protected, so that removing stale content types cannot take the journal with it. Django sees
-    # to that; a constraint would have every worker lock this one row for each row that it writes.
+    # PROTECT stops the removal of stale content types from deleting the journal. There is no
+    # database constraint, because every worker would lock this one row for each row it writes.
     content_type = models.ForeignKey(
         ContentType,
         models.PROTECT,
@@ -32,7 +32,7 @@ class AboutModel(models.Model):
 
 
 def user_key(verbose_name: Any) -> Any:
-    """Who did something; empty for trusted code, and once that user is deleted."""
+    """Return a foreign key to the acting user. It is null for trusted code or a deleted user."""
     return models.ForeignKey(
         settings.AUTH_USER_MODEL,
         models.SET_NULL,

@@ -6,10 +6,10 @@ from crm_merge.models.journal import Merge
 
 
 class KeptFile(models.Model):
-    """A file that a merge's snapshot names. It is not deleted while the merge can be undone."""
+    """A file that a merge's snapshot refers to. It is kept while the merge can be undone."""
 
     merge = models.ForeignKey(Merge, models.CASCADE, related_name="+")
-    #: The file field, as "app.model.field", which tells the storage.
+    #: The file field, as "app.model.field". It identifies the storage.
     field = models.TextField()
     name = models.TextField(db_index=True)
     #: The host's code has tried to delete the file.

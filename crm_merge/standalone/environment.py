@@ -1,4 +1,4 @@
-"""What the settings take from environment variables and the data folder."""
+"""Reading settings from environment variables and the data folder."""
 
 import os
 import re
@@ -22,7 +22,7 @@ def comma_separated(name: str, default: str = "") -> list[str]:
 
 
 def one_of(name: str, *choices: str) -> str:
-    """The variable's value, in any case of letters. The first choice is the default."""
+    """Return the choice that the variable names, ignoring case. The first is the default."""
     given = os.environ.get(name, "").strip() or choices[0]
     for choice in choices:
         if choice.lower() == given.lower():
@@ -31,7 +31,7 @@ def one_of(name: str, *choices: str) -> str:
 
 
 def public_address() -> SplitResult | None:
-    """Where users reach the site, if it is deployed."""
+    """Return the parsed CRM_MERGE_URL, or None if the site is not deployed."""
     if not (given := os.environ.get("CRM_MERGE_URL", "").strip()):
         return None
     if not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d+)?/?", given, re.IGNORECASE):
@@ -43,7 +43,7 @@ def public_address() -> SplitResult | None:
 
 
 def database(data_folder: Path) -> dict[str, Any]:
-    """The database that DATABASE_URL names, or else a SQLite file in the data folder."""
+    """Return the settings for DATABASE_URL, or else for a SQLite file in the data folder."""
     config: dict[str, Any]
     if url := os.environ.get("DATABASE_URL"):
         try:
@@ -64,20 +64,20 @@ def database(data_folder: Path) -> dict[str, Any]:
 
 
 def secret_key(data_folder: Path) -> str:
-    """SECRET_KEY, or else a key that is generated once and kept in the data folder."""
+    """Return SECRET_KEY, or else a key that is generated once and kept in the data folder."""
     given = os.environ.get("SECRET_KEY")
-    return given or kept_secret(data_folder, "secret_key", secrets.token_urlsafe(50))
+    return given or stored_secret(data_folder, "secret_key", secrets.token_urlsafe(50))
 
 
-def kept_secret(data_folder: Path, name: str, new: str) -> str:
-    """The secret in this file of the data folder. The first call stores `new` there."""
+def stored_secret(data_folder: Path, name: str, new: str) -> str:
+    """Return the secret in this file of the data folder. The first call stores `new` there."""
     path = _file(data_folder, name)
     with _usable(data_folder):
         if not path.exists():
             # Readable by its owner alone, and renamed into place so that nobody reads half of it.
-            with tempfile.NamedTemporaryFile("w", dir=data_folder, delete=False) as draft:
-                draft.write(new)
-            os.replace(draft.name, path)
+            with tempfile.NamedTemporaryFile("w", dir=data_folder, delete=False) as temporary:
+                temporary.write(new)
+            os.replace(temporary.name, path)
         return path.read_text().strip()
 
 

@@ -1,4 +1,4 @@
-"""Keeping the text of errors, which may quote a contact, out of the log."""
+"""A log formatter that omits the text of exceptions, which may quote a contact."""
 
 import logging
 import traceback
@@ -6,7 +6,7 @@ from copy import copy
 
 
 class Formatter(logging.Formatter):
-    """Shows an error's type and traceback, whoever logs it: Django, Celery or this project."""
+    """Logs an exception's type and traceback only, whether Django, Celery or we log it."""
 
     def format(self, record: logging.LogRecord) -> str:
         error = record.exc_info[1] if record.exc_info else None

@@ -1,4 +1,4 @@
-"""What the pages' frame needs, so that neither a view nor a host has to supply it."""
+"""Template tags for the base template, so that views and hosts need not supply its context."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ _PERMISSIONS = ("review", "merge", "merge_in_bulk", "undo", "import", "export", 
 
 @register.simple_tag(takes_context=True)
 def page_frame(context: template.RequestContext) -> dict[str, Any]:
-    """Reads `schema`, the model that the page is about, and `section`, its place in the menu."""
+    """Return the menu, permissions and links for the context's `schema` and `section`."""
     request, schema = context.request, context.get("schema")
     user: Any = request.user
     can = {name: access.allowed(user, name) for name in _PERMISSIONS}
@@ -65,5 +65,5 @@ def page_frame(context: template.RequestContext) -> dict[str, Any]:
 
 @register.filter
 def grouped(number: int) -> str:
-    """A count with the language's thousands separator."""
+    """Format a count with the language's thousands separator."""
     return number_format(number, use_l10n=settings.USE_I18N, force_grouping=True)

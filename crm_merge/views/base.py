@@ -1,4 +1,4 @@
-"""What every page shares: who may open it, which model it is about, and how it answers."""
+"""Helpers shared by all pages: permissions, error pages, choosing the model, and URLs."""
 
 import logging
 from collections.abc import Callable
@@ -33,7 +33,7 @@ M = TypeVar("M", bound=Model)
 
 
 def page(*any_of: str) -> Callable[[View], View]:
-    """Make a view a page for logged-in users who have any of these permissions."""
+    """Decorate a view: require a login and any of these permissions, and show errors as pages."""
 
     def decorate(view: View) -> View:
         @wraps(view)
@@ -69,7 +69,7 @@ def error_page(request: HttpRequest, title: str, reason: str, status: int) -> Ht
 
 
 def find(visible: QuerySet[M], pk: int) -> M:
-    """What a user may not see looks the same as what does not exist."""
+    """Return the row or raise Http404. A hidden row looks the same as a missing one."""
     if found := visible.filter(pk=pk).first():
         return found
     sentence = _("This %s no longer exists, or it has records that you may not see.")
@@ -77,7 +77,7 @@ def find(visible: QuerySet[M], pk: int) -> M:
 
 
 def as_id(text: str | None) -> int | None:
-    """The id that this text gives, if it can be one."""
+    """Parse a database id, or return None if the text cannot be one."""
     return int(text) if text and text.isdecimal() and len(text) < 19 else None
 
 
@@ -93,15 +93,15 @@ def chosen_schema(request: HttpRequest) -> Schema:
 
 
 def cleaned(form: Form) -> dict[str, Any]:
-    """The values of a form that our own links and controls fill in."""
+    """Return a form's cleaned data or raise BadRequest. For forms that our own controls fill in."""
     if not form.is_valid():
-        faults = (f"{form[name].label}: {errors[0]}" for name, errors in form.errors.items())
-        raise BadRequest(" ".join(faults))
+        reasons = (f"{form[name].label}: {errors[0]}" for name, errors in form.errors.items())
+        raise BadRequest(" ".join(reasons))
     return form.cleaned_data
 
 
 def page_url(name: str, schema: Schema | None, *args: Any, **query: Any) -> str:
-    """The URL of a page. Those that list things name their model, if there are several."""
+    """Return a page's URL. List pages get `?model=` if several models are registered."""
     if schema and not args and len(schemas()) > 1:
         query = {"model": schema.label.lower()} | query
     query = {key: value for key, value in query.items() if value}
@@ -109,7 +109,7 @@ def page_url(name: str, schema: Schema | None, *args: Any, **query: Any) -> str:
 
 
 def redirect_to(request: HttpRequest, url: str, notice: str = "") -> HttpResponse:
-    """Send the whole window to another page, even if htmx asked."""
+    """Redirect the whole window, even for an htmx request, with an optional success message."""
     if notice:
         messages.success(request, notice, fail_silently=True)
     if request.headers.get("HX-Request") == "true":

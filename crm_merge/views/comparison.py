@@ -1,4 +1,4 @@
-"""The side-by-side table: a column for each record, and one for what they become."""
+"""The side-by-side table: a column for each record, and one for the merged result."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from crm_merge.views.formatting import ValueFormatter
 from merge_rules.survivorship.values import differ
 
 #: A field's outcome, the positions of the records that it comes from, and the reason.
-Why: TypeAlias = tuple[str, Sequence[int], str]
+Explanation: TypeAlias = tuple[str, Sequence[int], str]
 
 _OUTCOMES = {
     "kept": gettext_lazy("Kept"),
@@ -29,7 +29,7 @@ _OUTCOMES = {
 
 @dataclass(slots=True, kw_only=True)
 class FieldLine:
-    """One field of the table."""
+    """One row of the table, which shows one field."""
 
     name: str
     label: str
@@ -40,9 +40,9 @@ class FieldLine:
     badge: str = ""
     reason: str = ""
     dropped: list[str] = field(default_factory=list)
-    #: The rest is for the preview, where a person can change the result.
+    #: The remaining attributes are for the preview, where a person can change the result.
     group: str = ""
-    #: The line above is of the same group, and has given the same reason.
+    #: The row above is in the same field group and has already shown the same reason.
     follows: bool = False
     problem: str = ""
     overridden: bool = False
@@ -56,29 +56,29 @@ class ComparisonTable:
     records: Sequence[Record]
     after: Record
     dropped: Mapping[str, list[Any]]
-    why: Callable[[str], Why | None]
-    words: ValueFormatter
+    why: Callable[[str], Explanation | None]
+    formatter: ValueFormatter
     #: The fields whose values are buttons, and those to show even if all records agree.
     choosable: Collection[str] = ()
     pinned: Collection[str] = ()
 
     def lines(self) -> tuple[list[FieldLine], list[FieldLine]]:
-        """The fields that differ or change, and the others."""
+        """Return two lists of rows: the fields that differ or change, and the rest."""
         columns = [c for c in self.layout.columns.values() if c.origin in ("field", "custom")]
-        self.words.learn_records(columns, self.after, *self.records)
+        self.formatter.prefetch_records(columns, self.after, *self.records)
         self._empty, self._lost = escape(_("empty")), escape(_("dropped"))
         different, same = [], []
         for at, column in sorted(enumerate(columns), key=lambda pair: pair[1].automatic):
             name = column.name
             values = [record.get(name) for record in self.records]
-            result = self.words.text(column, self.after.get(name))
+            result = self.formatter.text(column, self.after.get(name))
             line = FieldLine(name=name, label=column.label, anchor=f"field-{at}", result=result)
             shown = [*values, self.after.get(name, values[0])]
             if name in self.pinned or any(differ(value, values[0]) for value in shown):
                 self._explain(line, column, values)
                 different.append(line)
             else:
-                line.result = self.words.text(column, values[0])
+                line.result = self.formatter.text(column, values[0])
                 same.append(line)
         return different, sorted(same, key=lambda line: not line.result)
 
@@ -86,11 +86,11 @@ class ComparisonTable:
         line.outcome, sources, line.reason = self.why(column.name) or ("", (), "")
         line.badge = str(_OUTCOMES.get(line.outcome, ""))
         if sources and line.outcome in ("filled", "replaced", "chosen"):
-            said = {"outcome": line.badge, "number": sources[0] + 1}
-            line.badge = _("%(outcome)s from %(number)d") % said
+            parts = {"outcome": line.badge, "number": sources[0] + 1}
+            line.badge = _("%(outcome)s from %(number)d") % parts
         lost = self.dropped.get(column.name, ())
-        texts = [self.words.text(column, value) for value in values]
-        line.dropped = [self.words.text(column, value) for value in lost]
+        texts = [self.formatter.text(column, value) for value in values]
+        line.dropped = [self.formatter.text(column, value) for value in lost]
         marks = [
             "used" if at in sources and (text or not line.result) else "lost" if v in lost else ""
             for at, (v, text) in enumerate(zip(values, texts, strict=True))
@@ -98,7 +98,7 @@ class ComparisonTable:
         line.cells = self._cells(column.name, texts, marks)
 
     def _cells(self, name: str, texts: list[str], marks: list[str]) -> SafeString:
-        """Written here because a template takes seconds over ten thousand cells."""
+        """Render a row's cells. A template would take seconds for ten thousand cells."""
         cells, choosable, name = [], name in self.choosable, escape(name)
         for at, (text, mark) in enumerate(zip(texts, marks, strict=True)):
             inner = escape(text).replace("@", "<wbr>@") if text else f"<i>{self._empty}</i>"

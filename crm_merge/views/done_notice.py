@@ -1,4 +1,4 @@
-"""The notice of what was just done, with its undo, on whichever page comes next."""
+"""The notice, with an Undo button, that the next page shows after a merge or a decision."""
 
 from typing import Any
 
@@ -11,8 +11,8 @@ from crm_merge.queries.record_names import names_of
 from crm_merge.views.base import as_id
 
 
-def confirmation(request: HttpRequest) -> dict[str, Any] | None:
-    """Reads `?merged=` or `?decided=`, and says how things stand now rather than what was asked."""
+def done_notice(request: HttpRequest) -> dict[str, Any] | None:
+    """Return the notice's context for `?merged=` or `?decided=`, based on the current state."""
     user = request.user
     merge_id, set_id = (as_id(request.GET.get(name)) for name in ("merged", "decided"))
     if merge := access.visible_merges(user).filter(pk=merge_id or 0).first():

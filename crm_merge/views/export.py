@@ -43,7 +43,7 @@ class ExportRequest:
     given: dict[str, str]
 
     @classmethod
-    def by(cls, request: HttpRequest) -> "ExportRequest":
+    def parse(cls, request: HttpRequest) -> "ExportRequest":
         schema = chosen_schema(request)
         if not (export := exports_of(schema).get(request.GET.get("what", RECORDS.name))):
             raise Http404(_("There is no such export."))
@@ -66,35 +66,35 @@ class ExportRequest:
 @page("export")
 @require_safe
 def choose(request: HttpRequest) -> HttpResponse:
-    return _choices(request, chosen_schema(request))
+    return _choose_page(request, chosen_schema(request))
 
 
 @page("export")
 @require_safe
 def summary(request: HttpRequest) -> HttpResponse:
-    """What a file will hold and what it leaves out, to be read before it is loaded anywhere."""
-    wanted = ExportRequest.by(request)
+    """Show a sample of an export, and notes on what it leaves out, before it is downloaded."""
+    requested = ExportRequest.parse(request)
     try:
-        sheet = wanted.export.sheet(wanted.schema, request.user, **wanted.given)
+        sheet = requested.export.sheet(requested.schema, request.user, **requested.given)
     except (Refused, InvalidRules) as refusal:
-        return _choices(request, wanted.schema, str(refusal))
+        return _choose_page(request, requested.schema, str(refusal))
     with closing(sheet.rows):
         rows = islice(sheet.rows, SAMPLE_ROWS)
         sample = [[*map(cell_text, row[:SAMPLE_COLUMNS])] for row in rows]
     context = {
-        "schema": wanted.schema,
+        "schema": requested.schema,
         "section": "export",
-        "export": wanted.export,
+        "export": requested.export,
         "chosen": [
             (option.label, option.choices(request.user).get(value, value))
-            for option in wanted.export.options
-            if (value := wanted.given[option.name])
+            for option in requested.export.options
+            if (value := requested.given[option.name])
         ],
         "sheet": sheet,
         "header": sheet.header[:SAMPLE_COLUMNS],
         "sample": sample,
-        "downloads": wanted.downloads(),
-        "back_url": page_url("export", wanted.schema),
+        "downloads": requested.downloads(),
+        "back_url": page_url("export", requested.schema),
     }
     return render(request, "crm_merge/export/summary.html", context)
 
@@ -102,16 +102,16 @@ def summary(request: HttpRequest) -> HttpResponse:
 @page("export")
 @require_safe
 def download(request: HttpRequest) -> Any:
-    wanted, kind = ExportRequest.by(request), request.GET.get("format", "csv")
+    requested, kind = ExportRequest.parse(request), request.GET.get("format", "csv")
     if kind not in ("xlsx", "csv", "raw"):
         raise BadRequest(_("The format must be xlsx, csv or raw."))
     try:
-        sheet = wanted.export.sheet(wanted.schema, request.user, **wanted.given)
+        sheet = requested.export.sheet(requested.schema, request.user, **requested.given)
         if kind == "xlsx":
-            return _workbook(sheet, wanted.file_name("xlsx"))
+            return _workbook(sheet, requested.file_name("xlsx"))
     except (Refused, InvalidRules) as refusal:
-        return _choices(request, wanted.schema, str(refusal))
-    disposition = content_disposition_header(True, wanted.file_name("csv"))
+        return _choose_page(request, requested.schema, str(refusal))
+    disposition = content_disposition_header(True, requested.file_name("csv"))
     return StreamingHttpResponse(
         _stream(sheet, raw=kind == "raw" or sheet.for_loader),
         content_type="text/csv; charset=utf-8",
@@ -119,7 +119,7 @@ def download(request: HttpRequest) -> Any:
     )
 
 
-def _choices(request: HttpRequest, schema: Schema, refusal: str = "") -> HttpResponse:
+def _choose_page(request: HttpRequest, schema: Schema, refusal: str = "") -> HttpResponse:
     exports = exports_of(schema).values()
     guided = [export for export in exports if export.options]
     menus = [(option, option.choices(request.user)) for option in options_of(guided)]
@@ -136,7 +136,7 @@ def _choices(request: HttpRequest, schema: Schema, refusal: str = "") -> HttpRes
 
 
 def _workbook(sheet: ExportTable, name: str) -> FileResponse:
-    """It is finished on disk first, so that a refusal is a page rather than half a file."""
+    """Write the workbook to disk first, so that a refusal shows a page and not half a file."""
     with closing(sheet.rows), ExitStack() as on_failure:
         file = on_failure.enter_context(TemporaryFile())
         write_xlsx(file, sheet)

@@ -1,4 +1,4 @@
-"""Values as people read them: labels and names, never codes or keys."""
+"""Formatting values for display: labels and names rather than codes and keys."""
 
 import json
 from collections import defaultdict
@@ -23,7 +23,7 @@ from merge_rules import is_empty
 
 
 class ValueFormatter:
-    """Puts values into words for one user. `learn` all links first, so that they cost one query."""
+    """Formats values for one user. Call `prefetch` first, so that linked names cost one query."""
 
     def __init__(self, user: access.User) -> None:
         self.user = user
@@ -31,12 +31,13 @@ class ValueFormatter:
         self._yes_no = {True: _("Yes"), False: _("No")}
         self._dates: dict[date, str] = {}
 
-    def know(self, schema: Schema, names: Mapping[Any, str]) -> None:
-        """Names that need no look-up, because they are on the page or gone from the database."""
+    def add_names(self, schema: Schema, names: Mapping[Any, str]) -> None:
+        """Supply names that need no query, because they are on the page or no longer stored."""
         if not schema.table.composite:
             self._names[schema.table.pk_fields[0]].update(names)
 
-    def learn(self, values: Iterable[tuple[Column, Any]]) -> None:
+    def prefetch(self, values: Iterable[tuple[Column, Any]]) -> None:
+        """Load the names of the records that these values link to."""
         wanted: dict[Any, set[Any]] = defaultdict(set)
         links: dict[Any, Any] = {}
         for column, value in values:
@@ -48,12 +49,12 @@ class ValueFormatter:
         for target, own in wanted.items():
             self._names[target] |= record_names.linked_names(links[target], own, self.user)
 
-    def learn_records(self, columns: Iterable[Column], *records: Mapping[str, Any]) -> None:
+    def prefetch_records(self, columns: Iterable[Column], *records: Mapping[str, Any]) -> None:
         links = [column for column in columns if column.kind == "link"]
-        self.learn((column, record.get(column.name)) for column in links for record in records)
+        self.prefetch((column, record.get(column.name)) for column in links for record in records)
 
     def text(self, column: Column, value: Any) -> str:
-        """Empty for no value."""
+        """Return the text to show for a value, or "" if it is empty."""
         field: Any = column.field
         if field is None and type(value) is str:
             return value if value.strip() else ""
@@ -93,13 +94,13 @@ def plural(schema: Schema) -> str:
 
 
 def distinguishing_values(records: Iterable[Any], name: str, most: int = 3) -> list[str]:
-    """A few values that tell like-named records apart: an email, a company, a phone."""
+    """Return a few values that distinguish records with the same name, such as their emails."""
     records = list(records)
     fields = record_names.naming_fields(type(records[0])) if records else []
     order = ("mail", "company", "phone", "mobile")
-    telling = [field for part in order for field in fields if part in field.name]
+    preferred = [field for part in order for field in fields if part in field.name]
     found: dict[str, str] = {}
-    for field in telling or fields:
+    for field in preferred or fields:
         for record in records:
             if (value := getattr(record, field.attname)) and str(value) not in name:
                 found.setdefault(str(value).strip().casefold(), str(value))
@@ -107,5 +108,5 @@ def distinguishing_values(records: Iterable[Any], name: str, most: int = 3) -> l
 
 
 def shown_columns(model: Any) -> dict[str, Column]:
-    """The columns of any related model, by attribute name."""
+    """Return a related model's displayable columns, by attribute name."""
     return {f.attname: field_column(f, read_only=True) for f in record_names.shown_fields(model)}

@@ -1,4 +1,4 @@
-"""The queue's filters, and the input with which a person types a merged value."""
+"""The queue's filter form, and the form for typing a merged value by hand."""
 
 from typing import Any
 
@@ -65,12 +65,14 @@ class QueueForm(forms.Form):
         self.queue = Queue(schema=schema, user=request.user, **self.chosen)
 
 
-class _Text(forms.CharField):
+class MultilineField(forms.CharField):
+    """Text whose line breaks are stored as LF, although browsers send CRLF."""
+
     def to_python(self, value: Any) -> Any:
         return (super().to_python(value) or "").replace("\r\n", "\n")
 
 
-class _Lines(_Text):
+class _LineListField(MultilineField):
     """A list, typed one item to a line."""
 
     def prepare_value(self, value: Any) -> Any:
@@ -103,7 +105,7 @@ def can_type(column: Column, current: Any) -> bool:
 
 
 def value_form(column: Column, current: Any, data: Any = None) -> forms.Form:
-    """A form whose one field, "typed", reads a value of that type. The plan checks it."""
+    """Return a form with one field, "typed", for this column's type. The plan validates it."""
     field = _input(column, current)
     field.required, field.label = False, column.label
     field.widget.attrs |= {"aria-label": column.label, "autofocus": True, "data-focus": True}
@@ -133,8 +135,8 @@ def _input(column: Column, current: Any) -> Any:
         return field.formfield()
     lines = forms.Textarea({"rows": 4})
     if column.kind == "list":
-        return _Lines(widget=lines)
+        return _LineListField(widget=lines)
     if column.kind == "any" and (field or not (isinstance(current, str) or is_empty(current))):
         return forms.JSONField(widget=lines)
     long = isinstance(field, models.TextField) or "\n" in str(current)
-    return _Text(widget=lines if long else forms.TextInput)
+    return MultilineField(widget=lines if long else forms.TextInput)

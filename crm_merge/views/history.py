@@ -1,4 +1,4 @@
-"""Past merges: finding one, seeing its before and after, undoing it, and erasing its person."""
+"""The history pages: list past merges, show one, undo it, and erase a person's data."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ from crm_merge.queries.plans import MergeDetails
 from crm_merge.queries.record_names import names_of
 from crm_merge.undo.plan import UndoPlan
 from crm_merge.views.base import chosen_schema, cleaned, find, page, page_url, redirect_to
-from crm_merge.views.comparison import ComparisonTable, Why
+from crm_merge.views.comparison import ComparisonTable, Explanation
 from crm_merge.views.formatting import ValueFormatter, distinguishing_values
 from crm_merge.views.forms import SearchForm
 from crm_merge.views.preview_context import ColumnHead
@@ -51,17 +51,17 @@ def history(request: HttpRequest) -> HttpResponse:
 def merge(request: HttpRequest, pk: int) -> HttpResponse:
     found = find(access.visible_merges(request.user), pk)
     details = queries.merge_details(found)
-    context = _about(found) | {
+    context = _base_context(found) | {
         "set": access.visible_sets(request.user).filter(merge=found).first(),
         "run": access.visible_runs(request.user).filter(merges=found).first(),
-        "others": _chain(found, request.user).exclude(pk=pk)[:PAGE_SIZE],
+        "others": _merge_chain(found, request.user).exclude(pk=pk)[:PAGE_SIZE],
         "days": setting("SNAPSHOT_DAYS"),
         **(_before_and_after(found, details, request.user) if details else {}),
     }
     return render(request, "crm_merge/merge.html", context)
 
 
-def _about(found: Merge) -> dict[str, Any]:
+def _base_context(found: Merge) -> dict[str, Any]:
     return {
         "schema": found.schema,
         "section": "history",
@@ -70,19 +70,19 @@ def _about(found: Merge) -> dict[str, Any]:
     }
 
 
-def _chain(found: Merge, user: access.User) -> QuerySet[Merge]:
-    """The merges that led to the same record, newest first."""
+def _merge_chain(found: Merge, user: access.User) -> QuerySet[Merge]:
+    """Return the merges that led to the same current record, newest first."""
     merges = access.visible_merges(user).filter(content_type=found.content_type_id)
     same = merges.filter(living_key=found.living_key).exclude(living_key=None)
     return same.defer("snapshot").order_by("-pk")
 
 
 def _before_and_after(found: Merge, details: MergeDetails, user: access.User) -> dict[str, Any]:
-    words, members = ValueFormatter(user), list(details.before)
-    words.know(found.schema, details.names)
+    formatter, members = ValueFormatter(user), list(details.before)
+    formatter.add_names(found.schema, details.names)
     places = {key: at for at, key in enumerate(found.schema.table.keys(members))}
 
-    def why(name: str) -> Why:
+    def why(name: str) -> Explanation:
         unchanged = details.after.get(name) == details.before[found.survivor].get(name)
         kept = ("kept", [found.survivor_key], "") if unchanged else ("", [], "")
         outcome, keys, reason = details.reasons.get(name, kept)
@@ -94,7 +94,7 @@ def _before_and_after(found: Merge, details: MergeDetails, user: access.User) ->
         after=details.after,
         dropped=details.dropped,
         why=why,
-        words=words,
+        formatter=formatter,
         pinned=details.reasons,
     ).lines()
     heads = [
@@ -108,7 +108,9 @@ def _before_and_after(found: Merge, details: MergeDetails, user: access.User) ->
         "survivor": heads[places[found.survivor_key]],
         "different": different,
         "same": same,
-        "folds": RelatedRowDescriber(found.schema, words, members, details.folded).folds(),
+        "folds": RelatedRowDescriber(
+            found.schema, formatter, members, details.folded
+        ).collapsed_rows(),
     }
 
 
@@ -133,36 +135,38 @@ def undo(request: HttpRequest, pk: int) -> HttpResponse:
     plan = actions.preview_undo(found, user=user)
     problems = problems or plan.problems
     blocked = any(problem.code == "later_merge" for problem in problems)
-    context = _about(found) | {
+    context = _base_context(found) | {
         "problems": problems,
-        "later": _chain(found, user).filter(undone_at=None).first() if blocked else None,
+        "later": _merge_chain(found, user).filter(undone_at=None).first() if blocked else None,
         **({} if problems else _undo_effects(plan, user)),
     }
     return render(request, "crm_merge/undo.html", context)
 
 
 def _undo_effects(plan: UndoPlan, user: access.User) -> dict[str, Any]:
-    schema, words = plan.merge.schema, ValueFormatter(user)
+    schema, formatter = plan.merge.schema, ValueFormatter(user)
     table, restored = schema.table, plan.survivor | plan.reverts
     layout = schema.layout().covering([plan.survivor, restored])
     now, then = layout.record(plan.survivor), layout.record(restored)
     records = [table.instance(dict.fromkeys(table.fields) | row) for row in plan.losers]
     name, *names = names_of([table.instance(plan.survivor), *records])
-    words.know(schema, {record.pk: own for record, own in zip(records, names, strict=True)})
+    formatter.add_names(
+        schema, {record.pk: own for record, own in zip(records, names, strict=True)}
+    )
     columns = layout.columns
-    words.learn_records(columns.values(), now, then)
+    formatter.prefetch_records(columns.values(), now, then)
     return {
         "name": name,
         "returning": [
             (n, distinguishing_values([r], n)) for n, r in zip(names, records, strict=True)
         ],
         "reverts": [
-            (column.label, words.text(column, now.get(n)), words.text(column, then.get(n)))
+            (column.label, formatter.text(column, now.get(n)), formatter.text(column, then.get(n)))
             for n, column in columns.items()
             if now.get(n) != then.get(n) and not column.automatic
         ],
         "kept": [
-            (columns[n].label, words.text(columns[n], now.get(n)))
+            (columns[n].label, formatter.text(columns[n], now.get(n)))
             for n in plan.kept_edits
             if n in columns
         ],
@@ -185,8 +189,8 @@ def erase(request: HttpRequest, pk: int) -> HttpResponse:
             request, page_url("merge", None, pk), _("This person's merge history is erased.")
         )
     names = names_of(queries.instances(schema, [schema.table.pk(key)]).values())
-    context = _about(found) | {
+    context = _base_context(found) | {
         "name": names[0] if names else found,
-        "count": _chain(found, request.user).filter(erased_at=None).count(),
+        "count": _merge_chain(found, request.user).filter(erased_at=None).count(),
     }
     return render(request, "crm_merge/erase.html", context)

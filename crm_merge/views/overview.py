@@ -1,4 +1,4 @@
-"""The first page: how many duplicates there are, and how the work is going."""
+"""The overview page: how many duplicates there are, and how many have been merged."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -50,7 +50,7 @@ def overview(request: HttpRequest) -> HttpResponse:
 
 
 def _percent(share: float) -> str:
-    """As SVG reads it, whatever the page's language."""
+    """Format a share as an SVG percentage, whatever the page's language."""
     return f"{100 * share:.2f}%"
 
 
@@ -63,7 +63,7 @@ def _bars(counts: Sequence[tuple[Any, int, str]]) -> list[dict[str, Any]]:
 
 
 def _days(merges: dict[date, int]) -> dict[str, Any]:
-    """Bars under a round number, in the upper part of a chart whose foot holds the dates."""
+    """Lay out the chart of merges per day: a round top value, and room below for the dates."""
     most = max(*merges.values(), 4)
     step = 2 * 10 ** max(len(str(most)) - 2, 0)
     top, head, foot = -(-most // step) * step, 0.08, 0.86

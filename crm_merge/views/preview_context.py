@@ -1,4 +1,4 @@
-"""From a plan to all that its preview page says."""
+"""Building the template context of the preview page from a plan."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +15,7 @@ from crm_merge.models import DuplicateSet
 from crm_merge.queries.record_names import names_of
 from crm_merge.schema.columns import Column
 from crm_merge.schema.tables import is_generated, is_modified_time
-from crm_merge.views.comparison import ComparisonTable, FieldLine, Why
+from crm_merge.views.comparison import ComparisonTable, Explanation, FieldLine
 from crm_merge.views.formatting import ValueFormatter
 from crm_merge.views.forms import can_type
 from crm_merge.views.related_rows import RelatedRowDescriber
@@ -26,7 +26,7 @@ _MOST_LINKS = 12
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ColumnHead:
-    """The top of one record's column."""
+    """The heading of one record's column."""
 
     number: int
     name: str
@@ -34,7 +34,7 @@ class ColumnHead:
 
 
 def groups_of(plan: Plan) -> dict[str, tuple[str, tuple[str, ...]]]:
-    """For each field that comes whole from one record with others: the rule's name, and all."""
+    """Map each field that is merged as part of a group to the group's name and all its fields."""
     rules = plan.rules.engine.rules
     groups = [(rule.name, rule.decides) for rule in rules if rule.is_group]
     return {name: group for group in groups for name in group[1]}
@@ -42,12 +42,12 @@ def groups_of(plan: Plan) -> dict[str, tuple[str, tuple[str, ...]]]:
 
 class PreviewContext:
     def __init__(self, plan: Plan, user: access.User) -> None:
-        self.plan, self.user, self.words = plan, user, ValueFormatter(user)
+        self.plan, self.user, self.formatter = plan, user, ValueFormatter(user)
         table = plan.schema.table
         self.places = {pk: at for at, pk in enumerate(plan.rows)}
         merged = plan.rows[plan.survivor] | plan.changes
         self.name, *names = names_of(map(table.instance, [merged, *plan.rows.values()]))
-        self.words.know(plan.schema, dict(zip(plan.rows, names, strict=True)))
+        self.formatter.add_names(plan.schema, dict(zip(plan.rows, names, strict=True)))
         self.heads = [
             ColumnHead(number=at + 1, name=names[at], survives=pk == plan.survivor)
             for pk, at in self.places.items()
@@ -59,7 +59,7 @@ class PreviewContext:
         different, same = self._lines(editing, editor)
         related = queries.related_rows(plan)
         rows = RelatedRowDescriber(
-            plan.schema, self.words, plan.members, plan.related.drops, plan.related.collisions
+            plan.schema, self.formatter, plan.members, plan.related.drops, plan.related.collisions
         )
         lost = [line for line in different if line.dropped]
         anchors = {line.name: line.anchor for line in different}
@@ -76,8 +76,8 @@ class PreviewContext:
             "related": related,
             "moved_count": sum(entry.moved for entry in related),
             "notes": plan.related.notes,
-            "folds": rows.folds(),
-            "clashes": rows.clashes(),
+            "folds": rows.collapsed_rows(),
+            "clashes": rows.collision_choices(),
             "problems": [self._problem(problem, anchors) for problem in plan.problems],
             "links": self._links(),
             "editing": editor is not None,
@@ -103,7 +103,7 @@ class PreviewContext:
             after=fixed | plan.values,
             dropped=plan.dropped,
             why=self._why,
-            words=self.words,
+            formatter=self.formatter,
             choosable={n for n in plan.values if permissions.may_pick(plan.layout, columns[n])},
             pinned={*problems, *plan.request.overrides, editing},
         ).lines()
@@ -126,7 +126,7 @@ class PreviewContext:
             line.follows = together and line.reason == above.reason
         return different, same
 
-    def _why(self, name: str) -> Why:
+    def _why(self, name: str) -> Explanation:
         if name in self.plan.values:
             decision = self.plan.decision(name)
             return decision.outcome, [self.places[pk] for pk in decision.sources], decision.reason
@@ -136,11 +136,11 @@ class PreviewContext:
         return "kept", [self.places[self.plan.survivor]], reason
 
     def _problem(self, problem: Problem, anchors: dict[str, str]) -> dict[str, Any]:
-        """A problem, and the way to settle it."""
+        """Return a problem's message and the controls that can resolve it."""
         anchor = anchors.get(problem.field or "", "")
         protected = self.plan.schema.protected if problem.code == "protected" else None
         instance = self.plan.schema.table.instance
-        must = [pk for pk, row in self.plan.rows.items() if protected and protected(instance(row))]
+        pks = [pk for pk, row in self.plan.rows.items() if protected and protected(instance(row))]
         of_rules = problem.code in ("unknown_field", "invalid_rule")
         return {
             "message": problem.message,
@@ -148,10 +148,11 @@ class PreviewContext:
             "of_permission": problem.code == "permission",
             "anchor": anchor or ("clashes" if problem.code == "collision" else ""),
             "release": problem.field if problem.field in self.plan.request.overrides else "",
-            "survivor": self.heads[self.places[must[0]]] if len(must) == 1 else None,
+            "survivor": self.heads[self.places[pks[0]]] if len(pks) == 1 else None,
         }
 
     def _links(self) -> list[dict[str, Any]]:
+        links = matching.explain(self.plan.schema, self.plan.members, self.user)
         return [
             {
                 "numbers": sorted(self.places[pk] + 1 for pk in (link.left, link.right)),
@@ -159,40 +160,42 @@ class PreviewContext:
                 "reasons": link.reasons,
                 "notes": link.notes,
             }
-            for link in matching.explain(self.plan.schema, self.plan.members, self.user)[
-                :_MOST_LINKS
-            ]
+            for link in links[:_MOST_LINKS]
             if link.reasons or link.notes
         ]
 
     def reason(self, duplicate_set: DuplicateSet) -> str:
-        """Say what agreed, and what keeps the set from certain."""
+        """Describe which values matched, and why the set is not certain if it is not."""
         return matching.describe(self.plan.schema, [duplicate_set], self.user)[duplicate_set.pk]
 
     def describe(self, changes: list[Change]) -> list[dict[str, str]]:
-        """What has changed since the plan was shown: a sentence, or a field before and after."""
+        """Describe what changed since the plan was shown, as sentences or old and new values."""
         columns = self.plan.layout.columns
         sentences = {
             "members": _("The set has different records now."),
             "survivor": _("Record %d survives now.") % self.survivor.number,
             "collisions": _("Different related rows would be dropped."),
         }
-        said = [{"label": sentences[c.kind]} for c in changes if c.kind in sentences]
+        described = [{"label": sentences[c.kind]} for c in changes if c.kind in sentences]
         fields = [(columns[c.field], c) for c in changes if c.field and c.field in columns]
-        self.words.learn((column, v) for column, c in fields for v in _each(c, c.before, c.after))
+        self.formatter.prefetch(
+            (column, v) for column, c in fields for v in _values_in(c, c.before, c.after)
+        )
         for column, change in fields:
             before, after = (
-                ", ".join(self.words.text(column, value) for value in _each(change, side))
+                ", ".join(self.formatter.text(column, value) for value in _values_in(change, side))
                 for side in (change.before, change.after)
             )
             dropped = change.kind == "dropped"
             label = _("Dropped from %s") % column.label if dropped else column.label
             nothing = _("nothing") if dropped else _("empty")
-            said.append({"label": label, "before": before or nothing, "after": after or nothing})
-        return said
+            described.append(
+                {"label": label, "before": before or nothing, "after": after or nothing}
+            )
+        return described
 
 
-def _each(change: Change, *sides: Any) -> list[Any]:
+def _values_in(change: Change, *sides: Any) -> list[Any]:
     return [v for side in sides for v in ((side or ()) if change.kind == "dropped" else [side])]
 
 

@@ -1,7 +1,7 @@
-"""What a preview page carries from one request to the next, in one signed field.
+"""The state that the preview page carries between requests, in one signed form field.
 
-One field, because a host's limit on form fields is no limit on a record's. Signed, because the
-page puts names to the keys in it.
+It is one field because a record can have more fields than Django accepts in a request. It is signed
+because the page looks up and shows the names of the keys in it.
 """
 
 import json
@@ -26,7 +26,7 @@ _LONGEST_OUTLINE = 1_000_000
 
 @dataclass(kw_only=True)
 class PreviewState:
-    """A person's choices, naming records by text key, and the plan that they were shown."""
+    """A reviewer's choices, with records given by text key, and the plan that they last saw."""
 
     duplicate_set: DuplicateSet
     survivor: str | None = None
@@ -38,7 +38,7 @@ class PreviewState:
 
     @classmethod
     def stored(cls, duplicate_set: DuplicateSet) -> Self:
-        """The choices and the plan that someone approved, if anyone did."""
+        """Return the state that was stored when the set was approved, or an empty one."""
         return cls(
             duplicate_set=duplicate_set,
             fingerprint=duplicate_set.fingerprint,
@@ -68,7 +68,7 @@ class PreviewState:
         return signing.dumps(values, salt=_salt(self.duplicate_set), compress=True)
 
     def arguments(self) -> dict[str, Any]:
-        """The choices as actions take them, without any that name a record which has left."""
+        """Return the choices as action arguments, dropping those for records that left the set."""
         schema, pks = self.duplicate_set.schema, self.duplicate_set.member_pks()
         keys = {None, *schema.table.keys(pks)}
         self.survivor = self.survivor if self.survivor in keys else None
@@ -77,7 +77,7 @@ class PreviewState:
         return load_choices(schema, pks, json.dumps(parts))
 
     def changes(self, plan: Plan) -> list[Change] | None:
-        """None if the plan is the one that was shown; else how it differs, as far as is known."""
+        """Return the known changes since the plan was shown, or None if it is unchanged."""
         if self.fingerprint in ("", plan.fingerprint):
             return None
         if self.outline is None:
@@ -88,29 +88,29 @@ class PreviewState:
         return [change for change in plan.changes_since(shown) if not _only_masked(change)]
 
     def key_at(self, position: str) -> str:
-        """The record that was shown in this column."""
+        """Return the key of the record that was shown in this column."""
         if position not in map(str, range(len(self.keys))):
             raise BadRequest(_("This set has no such record."))
         return self.keys[int(position)]
 
     def pick(self, name: str, key: str, group: Collection[str]) -> None:
-        self.release(name, group)
+        self.clear(name, group)
         self.overrides[name] = {"from": key}
 
-    def enter(self, name: str, value: Any, group: Collection[str]) -> None:
-        """The rest of the field's group stays with the record that was picked for it."""
+    def set_typed(self, name: str, value: Any, group: Collection[str]) -> None:
+        """Store a typed value. The rest of the field's group still comes from the picked record."""
         picked = self.overrides.get(name, {})
         others = [other for other in group if other != name and other not in self.overrides]
         if "from" in picked and others:
             self.overrides[others[0]] = picked
         self.overrides[name] = {"value": json.loads(codec.dumps(value))}
 
-    def release(self, name: str, group: Collection[str]) -> None:
+    def clear(self, name: str, group: Collection[str]) -> None:
         for each in (name, *group):
             self.overrides.pop(each, None)
 
-    def keep(self, plan: Plan, relation: str, key: str, rival: str) -> None:
-        """Choose one of two rows. The relation's other collisions stay as they were settled."""
+    def keep(self, plan: Plan, relation: str, key: str, other_key: str) -> None:
+        """Keep one of two colliding rows. The relation's other collisions keep their outcome."""
         related = plan.related
         if relation not in {
             *(d.relation for d in related.drops),
@@ -122,7 +122,7 @@ class PreviewState:
             for drop in plan.related.drops
             if drop.relation == relation and drop.why == "collision" and drop.kept
         }
-        self.collisions[relation] = {"keep": sorted(kept - {rival} | {key})}
+        self.collisions[relation] = {"keep": sorted(kept - {other_key} | {key})}
 
 
 def _salt(duplicate_set: DuplicateSet) -> str:

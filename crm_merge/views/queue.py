@@ -1,4 +1,4 @@
-"""The queue of sets, and deciding many of them at once."""
+"""The queue page, which lists duplicate sets, and its bulk actions."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,7 +22,7 @@ from crm_merge.queries.queue import facets, members_of
 from crm_merge.queries.record_names import names_of
 from crm_merge.schema.schema import Schema
 from crm_merge.views.base import as_id, chosen_schema, page, page_url, redirect_to
-from crm_merge.views.done_notice import confirmation
+from crm_merge.views.done_notice import done_notice
 from crm_merge.views.formatting import ValueFormatter, distinguishing_values, plural
 from crm_merge.views.forms import QueueForm
 
@@ -74,7 +74,7 @@ def sets(request: HttpRequest) -> HttpResponse:
         "bulk_url": url("bulk"),
         "first": next((row for row in rows if row["waiting"]), None),
         "may_dismiss_all": paginator.count <= bulk.MOST_DISMISSED,
-        "done": confirmation(request),
+        "done": done_notice(request),
     }
     return render(request, "crm_merge/sets.html", context)
 
@@ -85,15 +85,15 @@ def _rows(
     members = members_of(schema, [each.pk for each in found], user, _MOST_NAMED)
     records = [record for own in members.values() for record in own]
     names = dict(zip(map(id, records), names_of(records), strict=True))
-    words, columns = ValueFormatter(user), facets(schema).values()
-    words.learn((c, getattr(record, c.source)) for c in columns for record in records)
+    formatter, columns = ValueFormatter(user), facets(schema).values()
+    formatter.prefetch((c, getattr(record, c.source)) for c in columns for record in records)
     doubtful = [each for each in found if each.is_live and each.confidence != Confidence.CERTAIN]
     reasons = matching.describe(schema, doubtful, user)
     rows = []
     for each in found:
         own = members[each.pk]
         name, *others = dict.fromkeys(names[id(record)] for record in own) or [str(each)]
-        texts = [{words.text(c, getattr(record, c.source)) for record in own} for c in columns]
+        texts = [{formatter.text(c, getattr(record, c.source)) for record in own} for c in columns]
         rows.append(
             {
                 "set": each,
@@ -102,7 +102,7 @@ def _rows(
                 "others": others,
                 "reason": reasons.get(each.pk, ""),
                 "particulars": distinguishing_values(own, " ".join([name, *others])),
-                "facets": [sorted(said - {""}, key=str.lower) for said in texts],
+                "facets": [sorted(values - {""}, key=str.lower) for values in texts],
                 "waiting": each.state in (DuplicateSet.State.OPEN, DuplicateSet.State.HELD),
             }
         )
@@ -112,18 +112,18 @@ def _rows(
 @page(*SEE_SETS)
 @require_POST
 def bulk_action(request: HttpRequest) -> HttpResponse:
-    """The summary; and with its fingerprint, the deed."""
+    """Show what a bulk action would do, or run it if the fingerprint still matches."""
     schema, user, post = chosen_schema(request), request.user, request.POST
     form = QueueForm(request, schema)
     queueing = post.get("action", "").startswith("queue")
     if post.get("action", "").removesuffix("_all") not in ("queue", "dismiss"):
         raise BadRequest(_("There is no such decision."))
-    chosen, carried = _selection(request, form)
+    chosen, hidden_fields = _selection(request, form)
     list_url, refusal = page_url("sets", schema, **form.chosen), None
     if fingerprint := post.get("fingerprint"):
         try:
             return redirect_to(
-                request, list_url, _carry_out(schema, chosen, queueing, fingerprint, user)
+                request, list_url, _run_bulk_action(schema, chosen, queueing, fingerprint, user)
             )
         except MergeRefused as error:
             refusal = str(error)
@@ -134,8 +134,8 @@ def bulk_action(request: HttpRequest) -> HttpResponse:
             return redirect_to(request, list_url, _("Those sets have been dealt with."))
         messages.warning(request, _("Select at least one open or held set."), fail_silently=True)
         return redirect_to(request, list_url)
-    words, effects = ValueFormatter(user), summary.effects.values()
-    words.learn((effect.column, effect.example) for effect in effects)
+    formatter, effects = ValueFormatter(user), summary.effects.values()
+    formatter.prefetch((effect.column, effect.example) for effect in effects)
     first = DuplicateSet.objects.filter(pk__in=summary.set_ids[:_MOST_LISTED]).order_by("pk")
     count = len(summary.set_ids)
     context = {
@@ -147,14 +147,14 @@ def bulk_action(request: HttpRequest) -> HttpResponse:
         "removed": summary.records - count,
         "confidences": [(c, c.label, n) for c in Confidence if (n := summary.confidences[c])],
         "effects": [
-            (effect, words.text(effect.column, effect.example))
+            (effect, formatter.text(effect.column, effect.example))
             for effect in sorted(effects, key=lambda effect: (-effect.dropped, -effect.changed))
         ],
         "held": summary.held.most_common(),
         "held_count": summary.held.total(),
         "rows": _rows(schema, list(first), user, form.chosen),
         "unlisted": max(count - _MOST_LISTED, 0),
-        "carried": carried,
+        "carried": hidden_fields,
         "refusal": refusal,
         "list_url": list_url,
     }
@@ -164,13 +164,13 @@ def bulk_action(request: HttpRequest) -> HttpResponse:
 def _selection(
     request: HttpRequest, form: QueueForm
 ) -> tuple[QuerySet[DuplicateSet], list[tuple[str, Any]]]:
-    """The chosen sets, and the form fields that choose the same ones again."""
+    """Return the selected sets, and the hidden form fields that select them again."""
     action = request.POST["action"]
     if not action.endswith("_all"):
         ids = _numbers(request, "set")
-        carried = [("action", action), *(("set", pk) for pk in ids)]
-        return DuplicateSet.objects.filter(pk__in=ids), carried
-    # Sets that are found while someone reads the summary are no part of it.
+        hidden_fields = [("action", action), *(("set", pk) for pk in ids)]
+        return DuplicateSet.objects.filter(pk__in=ids), hidden_fields
+    # Leave out sets that a scan finds while the user is reading the summary.
     (last, *_rest) = _numbers(request, "last") or [DuplicateSet.objects.aggregate(n=Max("pk"))["n"]]
     return form.queue.sets().filter(pk__lte=last or 0), [("action", action), ("last", last)]
 
@@ -182,7 +182,7 @@ def _numbers(request: HttpRequest, name: str) -> list[int]:
     return [pk for pk in ids if pk is not None]
 
 
-def _carry_out(
+def _run_bulk_action(
     schema: Schema, chosen: QuerySet[DuplicateSet], queueing: bool, seen: str, user: access.User
 ) -> str:
     if queueing:

@@ -1,4 +1,4 @@
-"""Related rows in words: those that fold into one, and those between which someone must choose."""
+"""Describing related rows that collapse into one, or that collide and need a choice."""
 
 import json
 from collections.abc import Collection, Iterable, Sequence
@@ -9,7 +9,7 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 
 from crm_merge.merge import collisions
-from crm_merge.merge.related_rows import Collision
+from crm_merge.merge.related_plan import Collision
 from crm_merge.queries import record_names
 from crm_merge.registry import registrations_of
 from crm_merge.schema.columns import Column
@@ -20,7 +20,7 @@ from crm_merge.storage import reads
 from crm_merge.storage.child_rows import Drop
 from crm_merge.views.formatting import ValueFormatter, shown_columns
 
-_MOST_FACTS = 3
+_VALUES_IN_TITLE = 3
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -30,7 +30,7 @@ class CollidingRow:
     owner: str
     facts: list[tuple[str, str]]
     kept: bool
-    #: What its button sends: the relation, this row's key and its rival's.
+    #: Its button's value: the relation, this row's key and the other row's key.
     choice: str
 
 
@@ -53,12 +53,12 @@ class RelatedRowDescriber:
     def __init__(
         self,
         schema: Schema,
-        words: ValueFormatter,
+        formatter: ValueFormatter,
         members: Sequence[Any],
         drops: Sequence[Drop],
         open_collisions: Sequence[Collision] = (),
     ) -> None:
-        self.schema, self.words, self.members = schema, words, list(members)
+        self.schema, self.formatter, self.members = schema, formatter, list(members)
         self.drops, self.open = drops, open_collisions
         rows: dict[Table, list[Row]] = {}
         for drop in drops:
@@ -66,25 +66,29 @@ class RelatedRowDescriber:
         for collision in open_collisions:
             rows.setdefault(collision.table, []).extend(collision.rows)
         self._columns = {table: shown_columns(table.model) for table in rows}
-        self._hidden = {table: self._unseen(table, own) for table, own in rows.items()}
-        words.learn(
+        self._hidden = {table: self._hidden_pks(table, own) for table, own in rows.items()}
+        formatter.prefetch(
             (column, row.get(name))
             for table, own in rows.items()
             for name, column in self._columns[table].items()
             for row in own
         )
 
-    def folds(self) -> list[CollapsedRow]:
+    def collapsed_rows(self) -> list[CollapsedRow]:
         return [CollapsedRow(title=self._title(d.table, d.row), why=d.why) for d in self.drops]
 
-    def clashes(self) -> list[CollisionChoiceRow]:
-        settled = [d for d in self.drops if d.why == "collision"]
+    def collision_choices(self) -> list[CollisionChoiceRow]:
+        resolved = [d for d in self.drops if d.why == "collision"]
         return [
-            *(self._clash(c.relation, c.table, c.rows, None) for c in self.open),
-            *(self._clash(d.relation, d.table, (d.kept, d.row), d.kept) for d in settled if d.kept),
+            *(self._collision_choice(c.relation, c.table, c.rows, None) for c in self.open),
+            *(
+                self._collision_choice(d.relation, d.table, (d.kept, d.row), d.kept)
+                for d in resolved
+                if d.kept
+            ),
         ]
 
-    def _clash(
+    def _collision_choice(
         self, relation: str, table: Table, rows: Sequence[Row], kept: Row | None
     ) -> CollisionChoiceRow:
         rows = sorted(rows, key=table.pk_of)
@@ -93,11 +97,11 @@ class RelatedRowDescriber:
         sides = [
             CollidingRow(
                 owner=self._owner(table, row),
-                facts=self._facts(table, row, differing, blank=_("empty")),
+                facts=self._labelled_values(table, row, differing, blank=_("empty")),
                 kept=row is kept,
-                choice=json.dumps([relation, key, rival]),
+                choice=json.dumps([relation, key, other_key]),
             )
-            for row, key, rival in zip(rows, keys, reversed(keys), strict=True)
+            for row, key, other_key in zip(rows, keys, reversed(keys), strict=True)
         ]
         return CollisionChoiceRow(
             title=self._title(table, rows[0], differing), settled=bool(kept), sides=sides
@@ -106,11 +110,13 @@ class RelatedRowDescriber:
     def _title(self, table: Table, row: Row, without: Collection[str] = ()) -> str:
         meta = table.concrete._meta
         names = [name for name in collisions.content(table, row) if name not in without]
-        facts = [text for _label, text in self._facts(table, row, names) if text][:_MOST_FACTS]
+        facts = [text for _label, text in self._labelled_values(table, row, names) if text][
+            :_VALUES_IN_TITLE
+        ]
         kind = _("Link") if meta.auto_created else capfirst(meta.verbose_name)
         return f"{kind}: {', '.join(facts)}" if facts else str(kind)
 
-    def _facts(
+    def _labelled_values(
         self, table: Table, row: Row, names: Iterable[str], blank: str = ""
     ) -> list[tuple[str, str]]:
         if table.pk_of(row) in self._hidden[table]:
@@ -119,7 +125,7 @@ class RelatedRowDescriber:
         own |= {r.type_column for r in self.schema.relations if r.table is table and r.type_column}
         columns = [(name, self._columns[table].get(name)) for name in names if name not in own]
         return [
-            (column.label, self.words.text(column, row[name]) or blank)
+            (column.label, self.formatter.text(column, row[name]) or blank)
             for name, column in columns
             if column and not self._is_member(column, row[name])
         ]
@@ -136,9 +142,9 @@ class RelatedRowDescriber:
                 return _("From record %d") % number
         return ""
 
-    def _unseen(self, table: Table, rows: list[Row]) -> set[Any]:
-        """A row that is itself a registered record shows its values only to those who see it."""
+    def _hidden_pks(self, table: Table, rows: list[Row]) -> set[Any]:
+        """Return the pks of rows that are registered records which this user may not see."""
         if not any(schema.visible_to for schema in registrations_of(table.model)):
             return set()
         pks = set(map(table.pk_of, rows))
-        return pks - reads.present(record_names.visible_rows(table.model, self.words.user), pks)
+        return pks - reads.present(record_names.visible_rows(table.model, self.formatter.user), pks)

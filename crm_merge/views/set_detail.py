@@ -20,7 +20,7 @@ from crm_merge.queries.queue import members_of
 from crm_merge.queries.record_names import names_of
 from crm_merge.schema.columns import Column
 from crm_merge.views.base import find, page, page_url, redirect_to
-from crm_merge.views.done_notice import confirmation
+from crm_merge.views.done_notice import done_notice
 from crm_merge.views.formatting import distinguishing_values
 from crm_merge.views.forms import QueueForm, can_type, value_form
 from crm_merge.views.preview_context import PreviewContext, groups_of
@@ -30,16 +30,16 @@ from crm_merge.views.preview_state import PreviewState
 @page(*SEE_SETS)
 @require_http_methods(["GET", "HEAD", "POST"])
 def preview(request: HttpRequest, pk: int) -> HttpResponse:
-    visit = _SetPage(request, find(access.visible_sets(request.user), pk))
-    return visit.decide() if "decide" in request.POST else visit.show()
+    set_page = _SetPage(request, find(access.visible_sets(request.user), pk))
+    return set_page.decide() if "decide" in request.POST else set_page.show()
 
 
 @page(*SEE_SETS)
 @require_safe
 def skip(request: HttpRequest, pk: int) -> HttpResponse:
-    visit = _SetPage(request, find(access.visible_sets(request.user), pk))
-    following = visit.filters.queue.after(pk)
-    return visit.move_on(following, "" if following else _("That was the last set in this list."))
+    set_page = _SetPage(request, find(access.visible_sets(request.user), pk))
+    next_pk = set_page.filters.queue.after(pk)
+    return set_page.go_to_next(next_pk, "" if next_pk else _("That was the last set in this list."))
 
 
 class _SetPage:
@@ -48,32 +48,32 @@ class _SetPage:
         self.schema = duplicate_set.schema
         self.filters = QueueForm(request, self.schema)
         if request.method == "POST":
-            self.sheet = PreviewState.posted(duplicate_set, request.POST.get("sheet", ""))
+            self.state = PreviewState.posted(duplicate_set, request.POST.get("sheet", ""))
         else:
-            self.sheet = PreviewState.stored(duplicate_set)
+            self.state = PreviewState.stored(duplicate_set)
         self.editing = ""
         self.editor: Form | None = None
 
     def decide(self) -> HttpResponse:
-        decision, sheet = self.request.POST["decide"], self.sheet
-        following = self.filters.queue.after(self.set.pk)
-        options = {"fingerprint": sheet.fingerprint, "user": self.user, **sheet.arguments()}
+        decision, state = self.request.POST["decide"], self.state
+        next_pk = self.filters.queue.after(self.set.pk)
+        options = {"fingerprint": state.fingerprint, "user": self.user, **state.arguments()}
         try:
             if decision == "merge":
-                return self.move_on(following, merged=actions.merge_set(self.set, **options).pk)
+                return self.go_to_next(next_pk, merged=actions.merge_set(self.set, **options).pk)
             if decision == "queue":
                 actions.queue(self.set, **options)
             elif decision == "dismiss":
-                actions.dismiss(self.set, shown=sheet.keys, user=self.user)
+                actions.dismiss(self.set, shown=state.keys, user=self.user)
             else:
                 raise BadRequest(_("There is no such decision."))
         except MergeRefused as refusal:
             self.set.refresh_from_db()
             return self.show(refusal)
-        return self.move_on(following, decided=self.set.pk)
+        return self.go_to_next(next_pk, decided=self.set.pk)
 
-    def move_on(self, following: int | None, notice: str = "", **done: int) -> HttpResponse:
-        name, args = ("set", [following]) if following else ("sets", [])
+    def go_to_next(self, next_pk: int | None, notice: str = "", **done: int) -> HttpResponse:
+        name, args = ("set", [next_pk]) if next_pk else ("sets", [])
         return redirect_to(self.request, self._url(name, *args, **done), notice)
 
     def show(self, refusal: MergeRefused | None = None) -> HttpResponse:
@@ -85,51 +85,53 @@ class _SetPage:
             self.set.refresh_from_db()
             return self._without_plan()
         # Compared before the new choice is applied, so that only others' changes count.
-        changes = self.sheet.changes(plan)
+        changes = self.state.changes(plan)
         try:
-            if self.request.method == "POST" and not refusal and self._choose(plan):
+            if self.request.method == "POST" and not refusal and self._apply_button(plan):
                 plan = self._plan()
         except MergeRefused as error:
             refusal = error
         if not self.set.is_live:
             return redirect_to(self.request, self._url("set", self.set.pk))
-        showing = PreviewContext(plan, self.user)
-        said = {problem.message for problem in plan.problems}
+        preview_context = PreviewContext(plan, self.user)
+        messages = {problem.message for problem in plan.problems}
         refused = refusal.problems if refusal else []
-        context = showing.context(self.editing, self.editor) | {
-            "sheet": self.sheet.token(plan),
+        context = preview_context.context(self.editing, self.editor) | {
+            "sheet": self.state.token(plan),
             "taken_out": "take_out" in self.request.POST and not refusal and not self.editor,
             "editing_name": self.editing,
             "stale": changes is not None,
-            "changes": showing.describe(changes or []),
-            "refusals": [p.message for p in refused if p.code != "stale" and p.message not in said],
-            "reason": showing.reason(self.set),
-            "held_for": [p["message"] for p in self.set.problems if p["message"] not in said],
+            "changes": preview_context.describe(changes or []),
+            "refusals": [
+                p.message for p in refused if p.code != "stale" and p.message not in messages
+            ],
+            "reason": preview_context.reason(self.set),
+            "held_for": [p["message"] for p in self.set.problems if p["message"] not in messages],
         }
         return self._render("preview", context)
 
     def _plan(self) -> Plan:
-        return actions.preview_set(self.set, user=self.user, **self.sheet.arguments())
+        return actions.preview_set(self.set, user=self.user, **self.state.arguments())
 
-    def _choose(self, plan: Plan) -> bool:
-        """Apply the button that was pressed. Returns whether the plan must be made again."""
-        post, sheet = self.request.POST, self.sheet
+    def _apply_button(self, plan: Plan) -> bool:
+        """Apply the button that was pressed. Return whether the plan must be rebuilt."""
+        post, state = self.request.POST, self.state
         groups = {name: fields for name, (_title, fields) in groups_of(plan).items()}
-        typed = "editing" in post and "cancel" not in post and self._take_typed(plan, groups)
+        typed = "editing" in post and "cancel" not in post and self._apply_typed(plan, groups)
         if self.editor:
             return False
         if "survivor" in post:
-            sheet.survivor = sheet.key_at(post["survivor"])
+            state.survivor = state.key_at(post["survivor"])
         elif "pick" in post:
             position, _colon, name = post["pick"].partition(":")
-            sheet.pick(self._column(plan, name).name, sheet.key_at(position), groups.get(name, ()))
+            state.pick(self._column(plan, name).name, state.key_at(position), groups.get(name, ()))
         elif "release" in post:
-            sheet.release(post["release"], groups.get(post["release"], ()))
+            state.clear(post["release"], groups.get(post["release"], ()))
         elif "keep" in post:
-            sheet.keep(plan, *_three_texts(post["keep"]))
+            state.keep(plan, *_parse_row_choice(post["keep"]))
         elif "take_out" in post:
-            leaving = [sheet.key_at(post["take_out"])]
-            edit_sets.split(self.set, leaving, shown=sheet.keys, user=self.user)
+            leaving = [state.key_at(post["take_out"])]
+            edit_sets.split(self.set, leaving, shown=state.keys, user=self.user)
             self.set.refresh_from_db()
         elif "edit" in post:
             self.editing = post["edit"]
@@ -139,14 +141,14 @@ class _SetPage:
             return typed
         return True
 
-    def _take_typed(self, plan: Plan, groups: dict[str, tuple[str, ...]]) -> bool:
-        """What was typed counts whichever button is pressed, unless it is Cancel."""
+    def _apply_typed(self, plan: Plan, groups: dict[str, tuple[str, ...]]) -> bool:
+        """Store the typed value if it is valid. Any button but Cancel submits it."""
         post, name = self.request.POST, self.request.POST["editing"]
         form = self._value_form(plan, name, post)
         if not form.is_valid():
             self.editing, self.editor = name, form
         elif "apply" in post or form.has_changed():
-            self.sheet.enter(name, form.cleaned_data["typed"], groups.get(name, ()))
+            self.state.set_typed(name, form.cleaned_data["typed"], groups.get(name, ()))
             return True
         return False
 
@@ -161,7 +163,7 @@ class _SetPage:
         return plan.layout.columns[name]
 
     def _without_plan(self) -> HttpResponse:
-        """The set has been dealt with, or has lost a record."""
+        """Render the page of a set that is already decided or has lost a record."""
         if self.request.method == "POST":
             return redirect_to(self.request, self._url("set", self.set.pk, late=1))
         (records,) = members_of(self.schema, [self.set.pk], self.user, self.set.size).values()
@@ -178,7 +180,7 @@ class _SetPage:
             "schema": self.schema,
             "section": "sets",
             "set": self.set,
-            "done": confirmation(self.request),
+            "done": done_notice(self.request),
             "list_url": self._url("sets"),
             **{f"{name}_url": self._url(name, pk) for name in ("set", "skip", "fix", "reopen")},
         }
@@ -188,7 +190,7 @@ class _SetPage:
         return page_url(name, self.schema, *args, **self.filters.chosen, **query)
 
 
-def _three_texts(posted: str) -> list[str]:
+def _parse_row_choice(posted: str) -> list[str]:
     try:
         relation, key, rival = map(str, json.loads(posted))
     except (ValueError, TypeError):

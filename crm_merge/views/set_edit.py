@@ -1,4 +1,4 @@
-"""Fixing a set: taking records out, splitting it, adding a record, and reopening it."""
+"""Editing a set: removing records, splitting it, adding a record, and reopening it."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 from crm_merge import access
 from crm_merge.actions import edit_sets
 from crm_merge.errors import MergeRefused
-from crm_merge.models import DuplicateSet, Member
+from crm_merge.models import DuplicateSet
 from crm_merge.queries import record_names
 from crm_merge.queries.queue import candidates
 from crm_merge.views.base import cleaned, error_page, find, page, page_url, redirect_to
@@ -37,13 +37,11 @@ def edit_set(request: HttpRequest, pk: int) -> HttpResponse:
     search = SearchForm(request.GET, prefix="add")
     text = cleaned(search)["q"]
     keys = schema.table.keys(duplicate_set.member_pks())
-    members = _described(
+    members = _record_rows(
         duplicate_set, record_names.records_by_key(schema, keys, request.user).values()
     )
     found = candidates(duplicate_set, text, request.user, _MOST_FOUND) if text else []
-    in_sets = Member.objects.filter(content_type=schema.content_type, live=True)
-    found_keys = schema.table.keys(record.pk for record in found)
-    elsewhere = set(in_sets.filter(key__in=found_keys).values_list("key", flat=True))
+    elsewhere = edit_sets.keys_in_live_sets(schema, found, user=request.user)
     context = {
         "schema": schema,
         "section": "sets",
@@ -57,7 +55,7 @@ def edit_set(request: HttpRequest, pk: int) -> HttpResponse:
         "text": text,
         "found": [
             record | {"elsewhere": key in elsewhere}
-            for key, record in _described(duplicate_set, found).items()
+            for key, record in _record_rows(duplicate_set, found).items()
         ],
     }
     return render(request, "crm_merge/fix.html", context)
@@ -80,7 +78,7 @@ def _change(request: HttpRequest, current: DuplicateSet, filters: dict[str, str]
     return redirect_to(request, page_url("set", None, target.pk, **filters), notice)
 
 
-def _described(duplicate_set: DuplicateSet, records: Any) -> dict[str, dict[str, Any]]:
+def _record_rows(duplicate_set: DuplicateSet, records: Any) -> dict[str, dict[str, Any]]:
     records, key = list(records), duplicate_set.schema.table.key
     return {
         key(r.pk): {"key": key(r.pk), "name": name, "particulars": distinguishing_values([r], name)}

@@ -15,7 +15,7 @@ from merge_rules.survivorship.vocabulary import STRATEGIES
 def scanned(dedupe):
     sample.load()
     dedupe("scan")
-    sample.hold_the_clash()
+    sample.hold_colliding_set()
 
 
 def test_no_invented_address_or_number_can_reach_a_real_person(db):

@@ -1,4 +1,4 @@
-"""The rule editor, with its impact, versions and shortfalls."""
+"""The admin pages for merge rules: the editor, impact preview, versions and override report."""
 
 from crm_merge.admin.rules.model_admin import RuleSetAdmin
 

@@ -1,4 +1,4 @@
-"""What the rule pages share: the admin site's frame, and addresses within that site."""
+"""Helpers shared by the rule pages: rendering inside an admin site, and its URLs."""
 
 from typing import Any
 from urllib.parse import urlencode
@@ -11,15 +11,15 @@ from django.template.response import TemplateResponse
 from django.urls import reverse
 
 from crm_merge.models import RuleSet
-from crm_merge.registry import content_types, schemas
+from crm_merge.registry import content_types, schema_labelled
 from crm_merge.schema.schema import Schema
 from crm_merge.views.base import as_id
 
 TEMPLATES = "admin/crm_merge/rules"
 
 
-class Page:
-    """One request to one admin site."""
+class AdminPage:
+    """Renders templates and builds URLs for one request to one admin site."""
 
     def __init__(self, site: AdminSite, request: HttpRequest) -> None:
         self.site = site
@@ -35,21 +35,20 @@ class Page:
         return f"{path}?{urlencode(query)}" if query else path
 
     def editor_url(self, schema: Schema, rule_set: RuleSet | None, **query: Any) -> str:
-        """The editor of a rule set; without one, of a new one made from the rules in force."""
+        """Return the editor's URL for a rule set, or for a new copy of the active rules."""
         if rule_set:
             return self.url("ruleset_change", rule_set.pk, **query)
         return self.url("ruleset_add", model=schema.label, **{"start": "in_force"} | query)
 
     def schema(self) -> Schema:
-        """The model that the address names."""
-        for schema in schemas():
-            if schema.label == self.request.GET.get("model"):
-                return schema
+        """Return the schema that `?model=` names, or raise Http404."""
+        if schema := schema_labelled(self.request.GET.get("model", "")):
+            return schema
         raise Http404("No such model is registered for merging.")
 
 
 def find(model: Any, pk: str | None, **having: Any) -> Any:
-    """A rule set or a version of a model that is still registered."""
+    """Return a rule set or version by id, or raise Http404 if its model is not registered."""
     return get_object_or_404(registered(model), pk=as_id(pk), **having)
 
 

@@ -1,4 +1,4 @@
-"""The built-in rules as the pages list them: a short line for each kind, with its fields."""
+"""Listing the built-in rules for display, in a section for each kind."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -45,14 +45,14 @@ class Section:
     more: int
 
 
-def sections(catalogue: FieldChoices, overruled: Sequence[Overruled]) -> list[Section]:
-    """A section for each kind of built-in rule that the model has. Overruled rules come first."""
+def sections(field_choices: FieldChoices, overruled: Sequence[Overruled]) -> list[Section]:
+    """Return a section for each kind of built-in rule that the model has, overruled ones first."""
     marks = {found.built_in.fields: found for found in overruled}
     ordered = [found.built_in for found in overruled]
-    ordered += [rule for rule in all_built_in(catalogue.layout) if rule.fields not in marks]
+    ordered += [rule for rule in all_built_in(field_choices.layout) if rule.fields not in marks]
 
     def entry(rule: BuiltInRule) -> BuiltInEntry:
-        labels = ", ".join(map(catalogue.label, rule.fields))
+        labels = ", ".join(map(field_choices.label, rule.fields))
         name, parts = (rule.name, labels) if rule.kind == "group" else (labels, "")
         return BuiltInEntry(name=name, parts=parts, overruled=marks.get(rule.fields))
 

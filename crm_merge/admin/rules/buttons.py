@@ -15,12 +15,12 @@ VIEWS = ("rules", "fields", "impact")
 
 
 class ButtonActions:
-    """Carries out one command, and notes what to announce and where the keyboard should go."""
+    """Runs one button command, and records what to announce and which control to focus."""
 
-    def __init__(self, draft: RuleDraft, catalogue: FieldChoices) -> None:
+    def __init__(self, draft: RuleDraft, field_choices: FieldChoices) -> None:
         self.draft = draft
-        self.catalogue = catalogue
-        self.said = ""
+        self.field_choices = field_choices
+        self.announcement = ""
         self.focus = ""
 
     def run(self, command: str) -> None:
@@ -36,7 +36,7 @@ class ButtonActions:
         except (LookupError, ValueError, TypeError) as error:
             raise BadRequest("That button does not belong to this draft.") from error
 
-    # Moving about
+    # Navigation
 
     def do_view(self, view: str) -> None:
         self.draft.view = VIEWS[VIEWS.index(view)]
@@ -63,16 +63,18 @@ class ButtonActions:
         self.focus = "id_part-strategy" if name else "id_search"
 
     def do_use_built_in(self, name: str) -> None:
-        """Take the fields of this field's built-in rule out of the rules that overrule it."""
+        """Restore this field's built-in rule by removing its fields from the overruling rules."""
         draft = self.draft
-        (built_in,) = (rule for rule in all_built_in(self.catalogue.layout) if name in rule.fields)
+        (built_in,) = (
+            rule for rule in all_built_in(self.field_choices.layout) if name in rule.fields
+        )
         draft.undo, draft.open = deepcopy(draft.parts), ""
         naming = [r for r in draft.rules if set(built_in.fields) & set(draft.fields_of(r))]
         for rule in naming:
             part = draft.tag_of(rule) or rule
             part["fields"] = [other for other in part["fields"] if other not in built_in.fields]
         draft.rules[:] = [r for r in draft.rules if draft.fields_of(r) or r not in naming]
-        self.said = _("The built-in rule decides %(name)s again.") % {"name": built_in.name}
+        self.announcement = _("The built-in rule decides %(name)s again.") % {"name": built_in.name}
         self.focus = "undo"
 
     def do_add_tag(self, _argument: str) -> None:
@@ -93,23 +95,23 @@ class ButtonActions:
         place = _swap(draft.rules, index, step)
         draft.open = next((key for key, part in draft.items() if part is opened), "")
         self.focus = f"rule-{place}-{button}"
-        self.said = _("Moved to place %(place)s.") % {"place": place + 1}
+        self.announcement = _("Moved to place %(place)s.") % {"place": place + 1}
 
     def do_remove(self, key: str) -> None:
         draft, (kind, index) = self.draft, key.split("-")
         draft.undo, draft.open = deepcopy(draft.parts), ""
-        self.said = _("Removed: %(part)s.") % {"part": draft.title(key)}
+        self.announcement = _("Removed: %(part)s.") % {"part": draft.title(key)}
         removed = draft.parts[f"{kind}s"].pop(int(index))
         for rule in draft.rules if kind == "tag" else ():
             if rule["tag"] == removed["key"]:
                 rule.update(tag="", fields=list(removed["fields"]))
-                self.said = _("The tag is removed. The rules that used it keep its fields.")
+                self.announcement = _("The tag is removed. The rules that used it keep its fields.")
         self.focus = "undo"
 
     def do_undo(self, _argument: str) -> None:
         if self.draft.undo:
             self.draft.parts, self.draft.undo, self.draft.open = self.draft.undo, None, ""
-            self.said, self.focus = _("Put back."), "add-rule"
+            self.announcement, self.focus = _("Put back."), "add-rule"
 
     # The open part's fields
 
@@ -119,7 +121,7 @@ class ButtonActions:
 
     @property
     def _picker(self) -> Picker:
-        return Picker(self._part["fields"], self.catalogue, self.draft.search)
+        return Picker(self._part["fields"], self.field_choices, self.draft.search)
 
     def do_pick(self, name: str) -> None:
         self._choose([*self._part["fields"], name])
@@ -142,7 +144,7 @@ class ButtonActions:
 
     def _choose(self, fields: list[str]) -> None:
         self._part["fields"] = list(dict.fromkeys(fields))
-        self.said = _("Fields chosen: %(count)s.") % {"count": len(self._part["fields"])}
+        self.announcement = _("Fields chosen: %(count)s.") % {"count": len(self._part["fields"])}
         self.focus = "id_search"
 
     # The open part's criteria and tests
@@ -180,7 +182,7 @@ class ButtonActions:
             rows = rows[int(index)]["any"]
         return rows
 
-    # The impact is worked out as the page is drawn.
+    # The impact view. It is computed when the page renders, so these only set its inputs.
 
     def do_continue(self, _argument: str) -> None:
         pass
@@ -190,7 +192,7 @@ class ButtonActions:
 
 
 def _swap(items: list[Any], index: int, step: int) -> int:
-    """Move an item one place, unless it is at the end. Returns where it is now."""
+    """Move an item one place, unless it is at the end. Return its new index."""
     place = min(max(index + step, 0), len(items) - 1)
     items[index], items[place] = items[place], items[index]
     return place

@@ -1,4 +1,4 @@
-"""A draft read back: a card for each part, and the table of who decides each field."""
+"""Displaying a draft: a card for each part, and the table of which rule decides each field."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -60,21 +60,21 @@ class FieldRow:
 
 
 class Cards:
-    def __init__(self, draft: RuleDraft, catalogue: FieldChoices) -> None:
+    def __init__(self, draft: RuleDraft, field_choices: FieldChoices) -> None:
         self.draft = draft
-        self.catalogue = catalogue
-        self.deciders = draft.deciders()
-        self._faults = DraftValidator(draft, catalogue)
+        self.field_choices = field_choices
+        self.rule_index = draft.rule_index()
+        self._validator = DraftValidator(draft, field_choices)
         self._document = draft.document()
         self._parsed = [self._parse_rule(index) for index in range(len(draft.rules))]
         self.overruled = overruled_by_rules(
-            catalogue.layout, filter(None, self._parsed), draft.parts["default"]["strategy"]
+            field_choices.layout, filter(None, self._parsed), draft.parts["default"]["strategy"]
         )
         self.by_key = {key: self._card(key, part) for key, part in draft.items()}
 
     @classmethod
-    def of(cls, version: RuleVersion, catalogue: FieldChoices) -> "Cards":
-        return cls(RuleDraft.of(version.document, name=version.name, active=False), catalogue)
+    def of(cls, version: RuleVersion, field_choices: FieldChoices) -> "Cards":
+        return cls(RuleDraft.of(version.document, name=version.name, active=False), field_choices)
 
     @cached_property
     def rules(self) -> list[Card]:
@@ -85,43 +85,45 @@ class Cards:
         return [card for key, card in self.by_key.items() if key.startswith("tag-")]
 
     @cached_property
-    def faulty(self) -> list[Card]:
+    def with_errors(self) -> list[Card]:
         return [card for card in self.by_key.values() if card.faults]
 
     @cached_property
     def built_in_sections(self) -> list[built_in.Section]:
-        return built_in.sections(self.catalogue, self.overruled)
+        return built_in.sections(self.field_choices, self.overruled)
 
     @cached_property
     def _built_in_by_field(self) -> dict[str, BuiltInRule]:
-        rules = rules_for(self.catalogue.layout, self.draft.parts["default"], self.deciders)
+        rules = rules_for(self.field_choices.layout, self.draft.parts["default"], self.rule_index)
         return {name: rule for rule in rules for name in rule.fields}
 
-    def deciding(self, name: str) -> Card | None:
-        """The card that decides a field. A timestamp that Django sets needs a rule naming it."""
-        column = self.catalogue.columns.get(name)
-        if name in self.deciders:
-            return self.rules[self.deciders[name]]
+    def card_for_field(self, name: str) -> Card | None:
+        """Return the card that decides a field. Automatic timestamps need an explicit rule."""
+        column = self.field_choices.columns.get(name)
+        if name in self.rule_index:
+            return self.rules[self.rule_index[name]]
         if rule := self._built_in_by_field.get(name):
-            title, said = _("Built-in rule"), rule.sentence
+            title, sentence = _("Built-in rule"), rule.sentence
             if rule.kind == "own":
-                said = self._sentence({"rules": [rule.rule]}, _describe_only_rule) or said
-            return Card(key=BUILT_IN, title=title, heading=title, strategy=said, sentence=said)
+                sentence = self._sentence({"rules": [rule.rule]}, _describe_only_rule) or sentence
+            return Card(
+                key=BUILT_IN, title=title, heading=title, strategy=sentence, sentence=sentence
+            )
         return (
             self.by_key["default"] if column and not column.read_only | column.automatic else None
         )
 
     def field_page(self) -> Page[FieldRow]:
-        catalogue = self.catalogue
-        names = [n for n, c in catalogue.columns.items() if c.origin in ("field", "custom")]
+        field_choices = self.field_choices
+        names = [n for n, c in field_choices.columns.items() if c.origin in ("field", "custom")]
         rows = [
             FieldRow(
-                name="" if catalogue.columns[name].read_only else name,
-                label=catalogue.label(name),
-                kind=str(rule_labels.KINDS[catalogue.kind(name)]),
-                card=self.deciding(name),
+                name="" if field_choices.columns[name].read_only else name,
+                label=field_choices.label(name),
+                kind=str(rule_labels.KINDS[field_choices.kind(name)]),
+                card=self.card_for_field(name),
             )
-            for name in catalogue.matching(names, self.draft.find)
+            for name in field_choices.matching(names, self.draft.find)
         ]
         return Paginator(rows, PAGE).get_page(self.draft.page)
 
@@ -129,7 +131,7 @@ class Cards:
         title, (kind, _dash, number) = self.draft.title(key), key.partition("-")
         if kind == "rule":
             return self._rule_card(int(number), part)
-        details: dict[str, Any] = {"faults": self._faults.of(part, ())}
+        details: dict[str, Any] = {"faults": self._validator.errors(part, ())}
         if kind == "tag":
             details |= self._chips(part["fields"], None)
         else:
@@ -142,14 +144,14 @@ class Cards:
 
     def _decided_by(self, index: int) -> list[str]:
         fields = self.draft.fields_of(self.draft.rules[index])
-        return [name for name in fields if self.deciders[name] == index]
+        return [name for name in fields if self.rule_index[name] == index]
 
     def _parse_rule(self, index: int) -> Rule | None:
-        """One rule as the engine reads it, or None while it is unfinished or decides nothing."""
+        """Parse one rule, or return None if it is unfinished or decides no field."""
         written = {k: v for k, v in self._document["rules"][index].items() if k != "tag"}
         alone = {"rules": [written | {"fields": self._decided_by(index)}]}
         try:
-            return replace(parse_rules(self.catalogue.layout, alone).rules[0], index=index)
+            return replace(parse_rules(self.field_choices.layout, alone).rules[0], index=index)
         except merge_rules.InvalidRules:
             return None
 
@@ -157,11 +159,11 @@ class Cards:
         fields, tag = self.draft.fields_of(rule), self.draft.tag_of(rule)
         decides, parsed = self._decided_by(index), self._parsed[index]
         overruled = (found for found in self.overruled if found.rules[0] == index + 1)
-        advice = advice_for(rule, decides, overruled, self.catalogue)
-        applies = any(name not in self.catalogue.withheld for name in decides)
+        advice = advice_for(rule, decides, overruled, self.field_choices)
+        applies = any(name not in self.field_choices.withheld for name in decides)
         if fields and not decides:
             advice = [Advice(_("Earlier rules take all its fields. Move it up, or remove it."))]
-        labels = ", ".join(map(self.catalogue.label, fields[:3])) + ("…" if fields[3:] else "")
+        labels = ", ".join(map(self.field_choices.label, fields[:3])) + ("…" if fields[3:] else "")
         name = rule["name"] or (tag["name"] if tag else labels)
         return Card(
             key=f"rule-{index}",
@@ -171,27 +173,27 @@ class Cards:
             strategy=str(rule_labels.STRATEGIES[rule["strategy"]]),
             tag=tag["name"] if tag else "",
             sentence=parsed.describe() if parsed and applies else "",
-            faults=self._faults.of(rule, decides),
+            faults=self._validator.errors(rule, decides),
             advice=advice,
             **self._chips(fields, index),
         )
 
     def _sentence(self, document: Part, describe: Callable[[merge_rules.RuleSet], str]) -> str:
-        """An unfinished part has no sentence yet."""
+        """Describe a part in one sentence, or return "" if it is unfinished."""
         try:
-            return describe(parse_rules(self.catalogue.layout, document))
+            return describe(parse_rules(self.field_choices.layout, document))
         except merge_rules.InvalidRules:
             return ""
 
     def _chips(self, fields: Sequence[str], index: int | None) -> dict[str, Any]:
         chips = [
             Chip(
-                label=self.catalogue.label(name),
-                missing=not self.catalogue.exists(name),
-                withheld=name in self.catalogue.withheld,
+                label=self.field_choices.label(name),
+                missing=not self.field_choices.exists(name),
+                withheld=name in self.field_choices.withheld,
                 taken_by=None
-                if index in (None, self.deciders.get(name))
-                else self.deciders[name] + 1,
+                if index in (None, self.rule_index.get(name))
+                else self.rule_index[name] + 1,
             )
             for name in fields
         ]

@@ -28,21 +28,14 @@ class RuleDifference:
     details: Sequence[str] = ()
 
     def marked(self) -> tuple[Runs, Runs]:
-        """Both sentences, in runs of text that say whether the other sentence lacks them."""
+        """Split both sentences into (text, differs) runs, for highlighting."""
         old, new = (re.findall(r"\w+\s*|\W\s*", sentence) for sentence in (self.before, self.after))
         steps = SequenceMatcher(None, old, new).get_opcodes()
         both = bool(old and new)
+        runs = [(both and kind != "equal", a, b, c, d) for kind, a, b, c, d in steps]
         return (
-            [
-                ("".join(old[a:b]), both and kind != "equal")
-                for kind, a, b, _c, _d in steps
-                if a < b
-            ],
-            [
-                ("".join(new[c:d]), both and kind != "equal")
-                for kind, _a, _b, c, d in steps
-                if c < d
-            ],
+            [("".join(old[a:b]), differs) for differs, a, b, _c, _d in runs if a < b],
+            [("".join(new[c:d]), differs) for differs, _a, _b, c, d in runs if c < d],
         )
 
     @property
@@ -52,14 +45,14 @@ class RuleDifference:
 
 
 @dataclass(frozen=True, slots=True)
-class _Side:
+class _PartVersion:
     card: Card
     written: Any
     fields: Sequence[str]
 
 
 def differences(before: Cards, after: Cards) -> list[RuleDifference]:
-    old, new = _sides(before), _sides(after)
+    old, new = _parts_by_key(before), _parts_by_key(after)
     _pair_renamed(old, new)
     moved = _moved(*([key for key in sides if key[0] == "rule"] for sides in (old, new)))
     found = []
@@ -94,10 +87,10 @@ def differences(before: Cards, after: Cards) -> list[RuleDifference]:
     ]
 
 
-def _sides(cards: Cards) -> dict[tuple[Any, ...], _Side]:
-    """Each part under a key that it keeps from one version to the next."""
+def _parts_by_key(cards: Cards) -> dict[tuple[Any, ...], _PartVersion]:
+    """Return the parts by a key that stays the same from one version to the next."""
     draft, document = cards.draft, cards.draft.document()
-    sides: dict[tuple[Any, ...], _Side] = {}
+    sides: dict[tuple[Any, ...], _PartVersion] = {}
     seen: Counter[Any] = Counter()
     for key, part in draft.items():
         card, fields = cards.by_key[key], draft.fields_of(part)
@@ -109,12 +102,12 @@ def _sides(cards: Cards) -> dict[tuple[Any, ...], _Side]:
         else:
             known_as, written = (key, ""), document.get(key)
         seen[known_as] += 1
-        sides[*known_as, seen[known_as]] = _Side(card, written, fields)
+        sides[*known_as, seen[known_as]] = _PartVersion(card, written, fields)
     return sides
 
 
-def _pair_renamed(old: dict[Any, _Side], new: dict[Any, _Side]) -> None:
-    """A part that has a new name and the same fields is the same part."""
+def _pair_renamed(old: dict[Any, _PartVersion], new: dict[Any, _PartVersion]) -> None:
+    """Re-key renamed parts in `old`: a new name with the same fields is the same part."""
     arrived = {(key[0], *new[key].fields): key for key in new if key not in old}
     renamed = {
         key: arrived.pop(same)
@@ -127,10 +120,10 @@ def _pair_renamed(old: dict[Any, _Side], new: dict[Any, _Side]) -> None:
 
 
 def _moved(old: list[Any], new: list[Any]) -> set[Any]:
-    """The rules that did more than make room for others."""
+    """Return the rules that were moved, not those that only shifted to make room."""
     blocks = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
-    steady = {key for start, _start, size in blocks for key in old[start : start + size]}
-    return set(old) & set(new) - steady
+    unmoved = {key for start, _start, size in blocks for key in old[start : start + size]}
+    return set(old) & set(new) - unmoved
 
 
 def _field_changes(old: Sequence[str], new: Sequence[str], cards: Cards) -> Iterator[str]:
@@ -138,7 +131,7 @@ def _field_changes(old: Sequence[str], new: Sequence[str], cards: Cards) -> Iter
         (_("Fields added: %(fields)s."), new, set(old)),
         (_("Fields removed: %(fields)s."), old, set(new)),
     ):
-        if labels := [cards.catalogue.label(name) for name in names if name not in others]:
+        if labels := [cards.field_choices.label(name) for name in names if name not in others]:
             if (more := len(labels) - MOST_NAMED) > 0:
                 labels[MOST_NAMED:] = [_("and %(count)s more") % {"count": more}]
             yield sentence % {"fields": ", ".join(labels)}

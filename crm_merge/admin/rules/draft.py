@@ -1,6 +1,6 @@
-"""The rules being edited, finished or not.
+"""The rules that are being edited, which may be incomplete.
 
-A draft travels with the page, signed, and only its open part is shown as form fields. So a
+The draft is kept in a signed hidden field, and only its open part is shown as form fields. So a
 request has a few dozen fields however many columns and rules there are.
 """
 
@@ -43,7 +43,7 @@ class RuleDraft:
 
     @classmethod
     def of(cls, document: Mapping[str, Any], **details: Any) -> Self:
-        """A draft of a well-formed document."""
+        """Make a draft from a well-formed rule document."""
         document = as_json(tidy(document))
         tags = document.get("tags", {})
         keys = {name: str(number) for number, name in enumerate(tags)}
@@ -61,7 +61,7 @@ class RuleDraft:
 
     @classmethod
     def unpack(cls, packed: str, salt: str) -> Self:
-        """Raises BadSignature."""
+        """Load a draft that `pack` signed. Raises BadSignature."""
         return cls(**signing.loads(packed, salt=salt))
 
     def pack(self, salt: str) -> str:
@@ -78,7 +78,7 @@ class RuleDraft:
         return tags
 
     def items(self) -> Iterator[tuple[str, Part]]:
-        """Each part with its key, in the order of the page."""
+        """Yield each part with its key, in page order."""
         yield from ((key, self.parts[key]) for key in ("survivor", "where"))
         yield from ((f"rule-{index}", rule) for index, rule in enumerate(self.rules))
         yield "default", self.parts["default"]
@@ -104,13 +104,13 @@ class RuleDraft:
         fields: list[str] = (self.tag_of(part) or part).get("fields", [])
         return fields
 
-    def deciders(self) -> dict[str, int]:
-        """The index of the first rule that names each field."""
+    def rule_index(self) -> dict[str, int]:
+        """Return the index of the first rule that names each field."""
         numbered = reversed(list(enumerate(self.rules)))
         return {name: index for index, rule in numbered for name in self.fields_of(rule)}
 
     def document(self) -> dict[str, Any]:
-        """The draft as a rule document, without the options that its strategies do not use."""
+        """Return the draft as a rule document, without options that its strategies do not use."""
         return tidy(
             {
                 "survivor": self.parts["survivor"]["priority"],
@@ -127,6 +127,6 @@ class RuleDraft:
         return written | ({"tag": tag["name"]} if tag else {"fields": rule["fields"]})
 
 
-def word_of(test: Part) -> str:
-    """The key that says what a test does: "in", "any" and so on."""
+def operator_of(test: Part) -> str:
+    """Return a test's operator: "in", "any" and so on."""
     return next(key for key in test if key != "field")

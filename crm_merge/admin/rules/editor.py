@@ -36,13 +36,13 @@ from crm_merge.views.formatting import plural
 from merge_rules import InvalidRules
 
 
-class RuleEditor(base.Page):
+class RuleEditor(base.AdminPage):
     def __init__(self, site: AdminSite, request: HttpRequest, stored: RuleSet | None) -> None:
         super().__init__(site, request)
         self.stored = stored
-        self.catalogue = FieldChoices(stored.schema if stored else self.schema())
-        self.model = self.catalogue.schema
-        # A draft holds examples from records, so it is good only for the user who made it.
+        self.field_choices = FieldChoices(stored.schema if stored else self.schema())
+        self.model = self.field_choices.schema
+        # A draft holds example values from records, so it is valid only for the user who made it.
         self.salt = f"crm_merge.draft:{self.model.label}:{stored and stored.pk}:{request.user.pk}"
         self.refusal: dict[str, Any] = {}
         self.rule_set = stored or RuleSet(content_type=self.model.content_type)
@@ -51,7 +51,7 @@ class RuleEditor(base.Page):
     def respond(self) -> HttpResponse:
         request = self.request
         draft = self._posted_draft() if request.method == "POST" else self._first_draft()
-        commands, command = ButtonActions(draft, self.catalogue), request.POST.get("do", "")
+        commands, command = ButtonActions(draft, self.field_choices), request.POST.get("do", "")
         offered = request.method != "POST" and "offer" in request.GET and self._add_offer(draft)
         if offered:
             command = "view:impact"
@@ -62,7 +62,10 @@ class RuleEditor(base.Page):
         if request.method != "POST" and draft.open:
             commands.focus = f"{draft.open}-toggle"
         context = self._context(draft, command)
-        context |= {"said": commands.said, "focus": "refusal" if self.refusal else commands.focus}
+        context |= {
+            "said": commands.announcement,
+            "focus": "refusal" if self.refusal else commands.focus,
+        }
         if request.headers.get("X-Rule-Editor"):
             return TemplateResponse(request, f"{base.TEMPLATES}/editor/form.html", context)
         title = self.stored.name if self.stored else _("New rule set")
@@ -70,9 +73,9 @@ class RuleEditor(base.Page):
         return self.render("editor", title, offered=offered_card, **context)
 
     def _add_offer(self, draft: RuleDraft) -> bool:
-        """Add the rule that a run's page offered, unless a rule names its field by now."""
-        rule = offered_rules.offered_rule(self.catalogue.layout, self.request.GET)
-        if (index := draft.deciders().get(self.request.GET["field"])) is not None:
+        """Add the rule that a run's page offered, unless another rule already has its field."""
+        rule = offered_rules.offered_rule(self.field_choices.layout, self.request.GET)
+        if (index := draft.rule_index().get(self.request.GET["field"])) is not None:
             draft.open = f"rule-{index}"
             return False
         draft.rules.extend(RuleDraft.of({"rules": [rule]}, name="", active=False).rules)
@@ -109,13 +112,13 @@ class RuleEditor(base.Page):
         except signing.BadSignature as error:
             raise BadRequest("This draft is from another page or user. Open it again.") from error
         if draft.view == "rules" and (part := draft.part(draft.open)):
-            OpenPart(part, draft, self.catalogue, data).apply()
-        HeadForm(draft, self.catalogue, data).apply()
+            OpenPart(part, draft, self.field_choices, data).apply()
+        HeadForm(draft, self.field_choices, data).apply()
         return draft
 
     def _save(self, draft: RuleDraft) -> HttpResponse | None:
-        if faulty := Cards(draft, self.catalogue).faulty:
-            draft.view, self.refusal = "rules", {"cards": faulty}
+        if with_errors := Cards(draft, self.field_choices).with_errors:
+            draft.view, self.refusal = "rules", {"cards": with_errors}
             return None
         rule_set = self.rule_set
         try:
@@ -133,33 +136,33 @@ class RuleEditor(base.Page):
             code = error.code if isinstance(error, Refused) else ""
             self.refusal = {"message": str(error), "unconfirmed": code == "overrules_built_in"}
             if code == "edited_meanwhile":
-                self._catch_up(draft, rule_set)
+                self._show_conflict(draft, rule_set)
             return None
-        said, flag = _saved(rule_set, version), CHANGE if self.stored else ADDITION
+        message, flag = _saved_message(rule_set, version), CHANGE if self.stored else ADDITION
         # Versions do not record a renaming or a switch, so the admin's log does.
-        LogEntry.objects.log_actions(self.request.user.pk, [rule_set], flag, said)  # type: ignore[arg-type]
-        messages.success(self.request, said)
+        LogEntry.objects.log_actions(self.request.user.pk, [rule_set], flag, message)  # type: ignore[arg-type]
+        messages.success(self.request, message)
         return redirect(self._run_url() or self.url("ruleset_change", rule_set.pk))
 
     def _run_url(self) -> str:
-        """The page of the run that offered a rule, where its sets can be retried."""
+        """Return the URL of the run that offered a rule, where its sets can be retried."""
         run = offered_rules.offering_run(self)
         if run and any(access.allowed(self.request.user, name) for name in access.SEE_RUNS):
             with suppress(NoReverseMatch):
                 return reverse("crm_merge:run", args=[run.pk])
         return ""
 
-    def _catch_up(self, draft: RuleDraft, rule_set: RuleSet) -> None:
-        """Show what the other person changed. Saving again then replaces it knowingly."""
+    def _show_conflict(self, draft: RuleDraft, rule_set: RuleSet) -> None:
+        """Show the other user's changes, and let a second save replace them."""
         old, new = rule_set.versions.get(number=draft.based_on or 0), rule_set.latest_version()
         self.refusal["theirs"] = differences(self._cards(old), self._cards(new))
         draft.based_on = new.number
 
     def _cards(self, version: RuleVersion) -> Cards:
-        return Cards.of(version, self.catalogue)
+        return Cards.of(version, self.field_choices)
 
     def _context(self, draft: RuleDraft, command: str) -> dict[str, Any]:
-        cards, stored = Cards(draft, self.catalogue), self.stored
+        cards, stored = Cards(draft, self.field_choices), self.stored
         latest = stored.latest_version() if stored else None
         changes = differences(self._cards(latest or choose_rules(self.model)), cards)
         renamed = stored and (stored.name, stored.is_active) != (draft.name, draft.active)
@@ -169,15 +172,15 @@ class RuleEditor(base.Page):
         elif draft.view == "fields":
             context["fields"] = cards.field_page()
         elif part := draft.part(draft.open):
-            context["opened"] = OpenPart(part, draft, self.catalogue)
+            context["opened"] = OpenPart(part, draft, self.field_choices)
         active = base.active_rule_set(self.model)
-        context |= self._question(draft, cards)
+        context |= self._confirmation_context(draft, cards)
         return context | {
             "draft": draft,
             "packed": draft.pack(self.salt),
-            "head": HeadForm(draft, self.catalogue, None),
+            "head": HeadForm(draft, self.field_choices, None),
             "cards": cards,
-            "catalogue": self.catalogue,
+            "catalogue": self.field_choices,
             "changes": changes,
             "unsaved": bool(changes or renamed),
             "refusal": self.refusal,
@@ -188,9 +191,9 @@ class RuleEditor(base.Page):
             "shortfalls_url": self.url("ruleset_shortfalls", model=self.model.label),
         }
 
-    def _question(self, draft: RuleDraft, cards: Cards) -> dict[str, Any]:
-        """What must be confirmed before a save. A tick counts only for the same risks."""
-        if cards.faulty or not any(found.risk for found in cards.overruled):
+    def _confirmation_context(self, draft: RuleDraft, cards: Cards) -> dict[str, Any]:
+        """Return the risks to confirm before saving. A tick counts only for the same risks."""
+        if cards.with_errors or not any(found.risk for found in cards.overruled):
             return {}
         try:
             risks = actions.risks_to_confirm(self.rule_set, draft.document(), active=draft.active)
@@ -200,16 +203,16 @@ class RuleEditor(base.Page):
         return {"risks": risks, "confirmation": wanted, "confirmed": wanted == self.confirmation}
 
     def _impact(self, draft: RuleDraft, cards: Cards, command: str) -> dict[str, Any]:
-        if cards.faulty:
-            return {"blocked": cards.faulty}
+        if cards.with_errors:
+            return {"blocked": cards.with_errors}
         try:
             document = actions.checked(self.model, draft.document())
         except InvalidRules as error:
             return {"blocked_because": str(error)}
         impact = Impact(self.model, document, self.request.user)
-        # Arriving at the page counts afresh, since sets come and go.
+        # Opening the impact view starts a new count, because sets come and go.
         so_far = {} if command == "view:impact" else draft.tally
-        tally = impact.tally(so_far, go_on=command == "continue")
+        tally = impact.tally(so_far, advance=command == "continue")
         draft.tally = asdict(tally)
         ranked = tally.ranked_fields()
         context = {
@@ -231,11 +234,11 @@ def _trial(impact: Impact, typed: str) -> dict[str, Any]:
         return {"trial_refusal": str(refusal)}
 
 
-def _saved(rule_set: RuleSet, version: RuleVersion | None) -> str:
-    said = _("The rules are the same, so there is no new version.")
+def _saved_message(rule_set: RuleSet, version: RuleVersion | None) -> str:
+    message = _("The rules are the same, so there is no new version.")
     if version:
-        said = _("Saved as version %(number)s.") % {"number": version.number}
+        message = _("Saved as version %(number)s.") % {"number": version.number}
     use = (
         _("Merges use these rules.") if rule_set.is_active else _("Merges do not use these rules.")
     )
-    return f"{said} {use}"
+    return f"{message} {use}"

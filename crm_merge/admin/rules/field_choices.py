@@ -38,7 +38,7 @@ class FieldChoices:
 
     @cached_property
     def labels(self) -> dict[str, str]:
-        """A different label for each column."""
+        """A unique label for each column."""
         uses = Counter(column.label.casefold() for column in self.columns.values())
         return {
             name: c.label if uses[c.label.casefold()] == 1 else f"{c.label} ({name})"
@@ -61,11 +61,11 @@ class FieldChoices:
         return self.columns[name].kind if name in self.columns else "any"
 
     def named(self, label: str) -> str:
-        """The column with this label; or else the text itself, which may be a column's name."""
+        """Return the name of the column with this label, or else the text, which may be a name."""
         return self._by_label.get(label.strip().casefold(), label)
 
     def matching(self, names: Iterable[str], search: str) -> list[str]:
-        """Those whose label or name has every word of the search; an exact label comes first."""
+        """Return the names whose label or name has every search word, an exact label first."""
         words = search.casefold().split()
         found = [
             name

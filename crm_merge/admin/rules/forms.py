@@ -1,4 +1,4 @@
-"""The forms of a draft and of its open part. They take unfinished input; `faults` judges it."""
+"""The forms for a draft and its open part. They accept unfinished input; see `validation`."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -31,11 +31,11 @@ _DELIMITERS = {str(number): delimiter for number, delimiter in enumerate(rule_la
 
 
 class DraftForm(forms.Form):
-    """Shows some of a draft and, when bound, writes what was posted back into it."""
+    """Shows part of a draft and, when bound, writes the posted values back into it."""
 
-    def __init__(self, catalogue: FieldChoices, data: QueryDict | None, prefix: str) -> None:
+    def __init__(self, field_choices: FieldChoices, data: QueryDict | None, prefix: str) -> None:
         super().__init__(data, prefix=prefix, label_suffix="", use_required_attribute=False)
-        self.catalogue = catalogue
+        self.field_choices = field_choices
 
     def text(self, name: str, label: Any, initial: str, **options: Any) -> None:
         self.fields[name] = forms.CharField(label=label, initial=initial, required=False, **options)
@@ -51,26 +51,28 @@ class DraftForm(forms.Form):
     def column(
         self, name: str, label: Any, current: str, offered: Iterable[str], none: Any
     ) -> None:
-        """A choice of column. The current one is always there, even if it has vanished."""
-        catalogue = self.catalogue
-        if catalogue.is_wide:
+        """Add a column chooser. It includes the current column even if that no longer exists."""
+        field_choices = self.field_choices
+        if field_choices.is_wide:
             box = forms.TextInput({"list": "columns", "placeholder": none, "autocomplete": "off"})
-            self.text(name, label, catalogue.label(current), widget=box)
+            self.text(name, label, field_choices.label(current), widget=box)
             return
         choices: list[Any] = [("", none)]
-        if current in catalogue.withheld:
-            choices.append((current, f"{catalogue.label(current)} ({rule_labels.WITHHELD})"))
-        elif current and current not in catalogue.columns:
+        if current in field_choices.withheld:
+            choices.append((current, f"{field_choices.label(current)} ({rule_labels.WITHHELD})"))
+        elif current and current not in field_choices.columns:
             choices.append((current, _("%(field)s (no longer exists)") % {"field": current}))
         wanted = {*offered, current}
         for origin, heading in rule_labels.ORIGINS.items():
-            group = [n for n, c in catalogue.columns.items() if c.origin == origin and n in wanted]
+            group = [
+                n for n, c in field_choices.columns.items() if c.origin == origin and n in wanted
+            ]
             if group:
-                choices.append((heading, [(n, catalogue.label(n)) for n in group]))
+                choices.append((heading, [(n, field_choices.label(n)) for n in group]))
         self.text(name, label, current, widget=forms.Select(choices=choices), strip=False)
 
     def posted(self) -> dict[str, Any]:
-        """The usable values among those that were sent. What is missing stays as it was."""
+        """Return the valid posted values. Fields that were not posted are left out."""
         self.full_clean()
         posted = {}
         for name, value in self.cleaned_data.items():
@@ -82,8 +84,8 @@ class DraftForm(forms.Form):
             if field.widget.attrs.get("list") != "columns":
                 posted[name] = value
             elif value != field.initial:
-                # Untouched, a vanished column's name must not be read as another's label.
-                posted[name] = self.catalogue.named(value)
+                # Only if edited: a removed column's name must not be read as another's label.
+                posted[name] = self.field_choices.named(value)
         return posted
 
     def apply(self) -> None:
@@ -93,8 +95,10 @@ class DraftForm(forms.Form):
 class HeadForm(DraftForm):
     """The rule set's own details, and what is typed in the editor's search boxes."""
 
-    def __init__(self, draft: RuleDraft, catalogue: FieldChoices, data: QueryDict | None) -> None:
-        super().__init__(catalogue, data, "")
+    def __init__(
+        self, draft: RuleDraft, field_choices: FieldChoices, data: QueryDict | None
+    ) -> None:
+        super().__init__(field_choices, data, "")
         self.draft = draft
         self.text("name", _("Name"), draft.name, max_length=MAX_NAME)
         self.flag("active", _("Use these rules for merges"), draft.active)
@@ -118,8 +122,8 @@ class HeadForm(DraftForm):
 
 
 class TagForm(DraftForm):
-    def __init__(self, tag: Part, catalogue: FieldChoices, data: QueryDict | None) -> None:
-        super().__init__(catalogue, data, "part")
+    def __init__(self, tag: Part, field_choices: FieldChoices, data: QueryDict | None) -> None:
+        super().__init__(field_choices, data, "part")
         self.tag = tag
         self.text("name", _("Name of the tag"), tag["name"], max_length=MAX_TAG)
 
@@ -134,9 +138,9 @@ class RuleForm(DraftForm):
     """A rule or the default, with only the options that its strategy uses."""
 
     def __init__(
-        self, rule: Part, draft: RuleDraft, catalogue: FieldChoices, data: QueryDict | None
+        self, rule: Part, draft: RuleDraft, field_choices: FieldChoices, data: QueryDict | None
     ) -> None:
-        super().__init__(catalogue, data, "part")
+        super().__init__(field_choices, data, "part")
         self.rule = rule
         strategy = rule["strategy"]
         if "fields" in rule:
@@ -175,7 +179,7 @@ class RuleForm(DraftForm):
             self.choice("tag", _("Applies to"), self.rule["tag"] or "list", choices)
 
     def _add_options(self, defaults: dict[str, Any], fields: list[str]) -> None:
-        values = {option: self.rule.get(option, unsaid) for option, unsaid in defaults.items()}
+        values = {option: self.rule.get(option, default) for option, default in defaults.items()}
         if len(fields) < 2:
             values.pop("together", None)
         if "delimiter" in values:
@@ -192,11 +196,12 @@ class RuleForm(DraftForm):
                 self.flag(option, label, values[option])
 
     def _add_spill(self, current: str, fields: list[str]) -> None:
-        catalogue = self.catalogue
+        field_choices = self.field_choices
         offered = [
             name
-            for name in (catalogue.mergeable if len(fields) == 1 else ())
-            if name != fields[0] and can_spill(catalogue.kind(fields[0]), catalogue.kind(name))
+            for name in (field_choices.mergeable if len(fields) == 1 else ())
+            if name != fields[0]
+            and can_spill(field_choices.kind(fields[0]), field_choices.kind(name))
         ]
         self.column("spill_to", _("Keep a losing value in"), current, offered, _("Nowhere"))
 
@@ -207,15 +212,15 @@ class RuleForm(DraftForm):
         choices.append(("other", _("Something else")))
         self.choice("delimiter", _("Separate values with"), chosen, choices)
         if chosen == "other":
-            spelled = typed_values.spell(delimiter, typed_values.TEXT) if delimiter else ""
+            typed = typed_values.to_text(delimiter, typed_values.TEXT) if delimiter else ""
             hint = _('Use quotes to include spaces: " / ". In quotes, \\n is a line break.')
-            self.text("separator", _("Separator"), spelled, help_text=hint)
+            self.text("separator", _("Separator"), typed, help_text=hint)
 
     def apply(self) -> None:
         rule, posted = self.rule, self.posted()
         if "separator" in posted:
             rule["delimiter"] = typed_values.read(posted.pop("separator"), typed_values.TEXT)
-        # An untouched choice stays unsaid, so that it follows a change of strategy.
+        # Leave an unchanged delimiter unset, so that it follows a change of strategy.
         if (chosen := posted.pop("delimiter", "")) and chosen != self.fields["delimiter"].initial:
             usual = rule.get("delimiter") or STRATEGIES[rule["strategy"]].delimiter
             rule.update(own_delimiter=chosen == "other", delimiter=_DELIMITERS.get(chosen, usual))

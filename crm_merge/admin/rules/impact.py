@@ -1,4 +1,4 @@
-"""What a draft would change in the sets that are waiting, compared with the rules in force."""
+"""The impact preview: how a draft would change the waiting sets, compared with the active rules."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 
 from crm_merge import access
 from crm_merge.errors import MergeRefused
-from crm_merge.merge import auto_merge_holds
+from crm_merge.merge import auto_merge_holds, would_merge
 from crm_merge.merge.plan import Plan
 from crm_merge.merge.plan_sets import preview_sets
 from crm_merge.models import DuplicateSet
@@ -33,10 +33,10 @@ LONGEST = 200
 
 
 @dataclass(kw_only=True)
-class Tally:
-    """The findings so far. It travels with the draft, so it holds only what JSON can."""
+class ImpactTotals:
+    """The running totals. They are stored in the draft, so they hold only JSON values."""
 
-    #: The two documents that are compared.
+    #: A digest of the two documents that are compared.
     basis: str
     total: int
     seen: int = 0
@@ -74,7 +74,7 @@ class TrialRow:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Trial:
-    """One set under both the rules in force and the draft. It lists the fields that differ."""
+    """One set merged under both the active rules and the draft, listing the fields that differ."""
 
     set_id: int
     size: int
@@ -87,7 +87,7 @@ class Trial:
 
 class Impact:
     def __init__(self, schema: Schema, document: Mapping[str, Any], user: access.User) -> None:
-        self.schema, self.user, self.words = schema, user, ValueFormatter(user)
+        self.schema, self.user, self.formatter = schema, user, ValueFormatter(user)
         self.in_force, self.draft = choose_rules(schema), choose_rules(schema, document)
 
     @property
@@ -95,25 +95,25 @@ class Impact:
         visible = access.visible_sets(self.user).filter(content_type=self.schema.content_type)
         return visible.filter(state__in=DuplicateSet.LIVE).defer("outline").order_by("pk")
 
-    def tally(self, so_far: Mapping[str, Any], *, go_on: bool) -> Tally:
-        """The findings so far if they still hold, or else the first; with `go_on`, a step more."""
+    def tally(self, so_far: Mapping[str, Any], *, advance: bool) -> ImpactTotals:
+        """Return the totals, restarting if the rules changed. With `advance`, add one batch."""
         basis = digest({"before": self.in_force.digest, "after": self.draft.digest})
         if so_far.get("basis") != basis:
-            tally, go_on = Tally(basis=basis, total=self.sets.count()), True
+            tally, advance = ImpactTotals(basis=basis, total=self.sets.count()), True
         else:
-            tally = Tally(**so_far)
-        if go_on and not tally.finished:
+            tally = ImpactTotals(**so_far)
+        if advance and not tally.finished:
             self._step(tally)
         return tally
 
-    def _step(self, tally: Tally) -> None:
+    def _step(self, tally: ImpactTotals) -> None:
         sets = list(self.sets.filter(pk__gt=tally.last_set)[: STEP + 1])
         tally.finished, sets = len(sets) <= STEP, sets[:STEP]
         examples: list[tuple[Column, list[Any]]] = []
-        for duplicate_set, before, after in self._both(sets):
+        for duplicate_set, before, after in self._plan_both_ways(sets):
             if isinstance(before, Plan) and isinstance(after, Plan):
                 examples += _count(tally, duplicate_set, before, after)
-        self.words.learn((c, value) for c, example in examples for value in example[1:])
+        self.formatter.prefetch((c, value) for c, example in examples for value in example[1:])
         for column, example in examples:
             example[1:] = [self._text(column, value) for value in example[1:]]
         tally.seen += len(sets)
@@ -121,21 +121,21 @@ class Impact:
         tally.last_set = sets[-1].pk if sets else tally.last_set
 
     def _text(self, column: Column, value: Any) -> str:
-        return Truncator(self.words.text(column, value)).chars(LONGEST)
+        return Truncator(self.formatter.text(column, value)).chars(LONGEST)
 
-    def _both(
+    def _plan_both_ways(
         self, sets: Sequence[DuplicateSet]
     ) -> Iterator[tuple[DuplicateSet, Plan | MergeRefused, Plan | MergeRefused]]:
         old, new = (
-            preview_sets(self.schema, sets, rules=rules, user=self.user)
+            preview_sets(self.schema, sets, rules=rules, user=self.user, as_merger=False)
             for rules in (self.in_force, self.draft)
         )
         for (duplicate_set, before), (_set, after) in zip(old, new, strict=True):
             yield duplicate_set, before, after
 
     def trial(self, duplicate_set: DuplicateSet) -> Trial:
-        """Raises MergeRefused if the set's records cannot be merged under any rules."""
-        ((_set, before, after),) = self._both([duplicate_set])
+        """Compare one set's results. Raises MergeRefused if it cannot merge under any rules."""
+        ((_set, before, after),) = self._plan_both_ways([duplicate_set])
         if isinstance(before, MergeRefused):
             raise before
         if isinstance(after, MergeRefused):
@@ -148,14 +148,8 @@ class Impact:
         return Trial(
             set_id=duplicate_set.pk,
             size=len(after.members),
-            problems=[
-                problem.message
-                for problem in problems
-                if problem.code not in auto_merge_holds.CODES
-            ],
-            waits=[
-                problem.message for problem in problems if problem.code in auto_merge_holds.CODES
-            ],
+            problems=[p.message for p in problems if p.code not in auto_merge_holds.CODES],
+            waits=[p.message for p in problems if p.code in auto_merge_holds.CODES],
             rows=[
                 _survivor_row(before, after),
                 *self._trial_rows(names[:TRIAL_ROWS], before, after),
@@ -170,7 +164,7 @@ class Impact:
             for name in names
         }
         columns = after.layout.columns
-        self.words.learn((columns[name], value) for name in names for value in cells[name])
+        self.formatter.prefetch((columns[name], value) for name in names for value in cells[name])
         rows = []
         for name, values in cells.items():
             old, new, *held = (self._text(columns[name], value) for value in values)
@@ -205,20 +199,15 @@ def _survivor_row(before: Plan, after: Plan) -> TrialRow:
 
 
 def _problems(duplicate_set: DuplicateSet, plan: Plan) -> list[Problem]:
-    """Why a run would not merge this plan."""
-    if duplicate_set.is_approved:
-        return plan.problems
-    # The permissions that count are those of whoever merges, not of whoever edits the rules.
-    if problems := [problem for problem in plan.problems if problem.code != "permission"]:
-        return problems
-    refusal = auto_merge_holds.refusal_for(plan)
+    """Return the reasons why a run would not merge this plan."""
+    refusal = would_merge.refusal_for(plan, unattended=not duplicate_set.is_approved)
     return refusal.problems if refusal else []
 
 
 def _count(
-    tally: Tally, duplicate_set: DuplicateSet, before: Plan, after: Plan
+    tally: ImpactTotals, duplicate_set: DuplicateSet, before: Plan, after: Plan
 ) -> list[tuple[Column, list[Any]]]:
-    """Add one set to the tally. Returns its examples, whose values have yet to become text."""
+    """Add one set to the totals. Return its examples, with values not yet formatted."""
     old_problems, problems = (_problems(duplicate_set, plan) for plan in (before, after))
     changed, held = _changed_fields(before, after), bool(problems and not old_problems)
     differs = before.fingerprint != after.fingerprint

@@ -14,22 +14,13 @@ from crm_merge.models import RuleSet
 
 @register(RuleSet)
 class RuleSetAdmin(ModelAdmin):
-    """All the rule pages."""
-
-    def has_module_permission(self, request: HttpRequest) -> bool:
-        return access.allowed(request.user, "configure")
+    """Routes all the rule pages, each of which needs the "configure" permission."""
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return self.has_module_permission(request)
+        return access.allowed(request.user, "configure")
 
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return self.has_module_permission(request)
-
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return self.has_module_permission(request)
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return self.has_module_permission(request)
+    has_module_permission = has_add_permission = has_view_permission
+    has_change_permission = has_delete_permission = has_view_permission
 
     def get_urls(self) -> list[URLPattern]:
         routes: list[tuple[str, Callable[..., HttpResponse], str]] = [
@@ -52,16 +43,16 @@ class RuleSetAdmin(ModelAdmin):
     def _guarded(self, view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
         def guarded(request: HttpRequest, **arguments: str) -> HttpResponse:
             access.require(request.user, "configure")
-            return view(base.Page(self.admin_site, request), **arguments)
+            return view(base.AdminPage(self.admin_site, request), **arguments)
 
         return self.admin_site.admin_view(guarded)
 
 
-def _add(page: base.Page) -> HttpResponse:
+def _add(page: base.AdminPage) -> HttpResponse:
     if "start" not in page.request.GET:
         return rule_sets.start(page)
     return RuleEditor(page.site, page.request, None).respond()
 
 
-def _change(page: base.Page, object_id: str) -> HttpResponse:
+def _change(page: base.AdminPage, object_id: str) -> HttpResponse:
     return RuleEditor(page.site, page.request, base.find(RuleSet, object_id)).respond()

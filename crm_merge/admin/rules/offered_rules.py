@@ -1,4 +1,4 @@
-"""Opening the editor with a rule added that a run's page offers for its held sets."""
+"""Opening the editor with a rule that a run's page suggests for its held sets."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,7 +17,7 @@ from crm_merge.views.base import as_id
 _QUERY = ("run", "hold", "field", "offer")
 
 
-def offer(page: base.Page) -> HttpResponse:
+def offer(page: base.AdminPage) -> HttpResponse:
     """Go to the editor of the rules that a retry of the run would use."""
     if (run := offering_run(page)) is None:
         raise Http404("There is no such run.")
@@ -25,14 +25,14 @@ def offer(page: base.Page) -> HttpResponse:
     return redirect(page.editor_url(run.schema, held_reasons.next_rules(run).rule_set, **query))
 
 
-def offering_run(page: base.Page) -> Run | None:
-    """The run that the address names, if the user may see it."""
+def offering_run(page: base.AdminPage) -> Run | None:
+    """Return the run that `?run=` names, if the user may see it."""
     pk = as_id(page.request.GET.get("run"))
     return access.visible_runs(page.request.user).filter(pk=pk).first() if pk else None
 
 
 def offered_rule(layout: Layout, query: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The rule that the address names. Only an offer can be named, never a rule of any kind."""
+    """Return the suggested rule that the query names. A URL cannot supply an arbitrary rule."""
     rules = auto_merge_holds.freeing_rules(layout, query.get("hold", ""), query.get("field"))
     if (number := as_id(query.get("offer"))) is None or number >= len(rules):
         raise Http404("No such rule is on offer.")

@@ -25,16 +25,16 @@ class Pick:
 class Picker:
     """The fields that a rule or a tag has and those that it could have, narrowed by a search."""
 
-    def __init__(self, fields: list[str], catalogue: FieldChoices, search: str) -> None:
-        self._catalogue = catalogue
+    def __init__(self, fields: list[str], field_choices: FieldChoices, search: str) -> None:
+        self._field_choices = field_choices
         self.total = len(fields)
         # A short list of chosen fields stays whole while others are searched for.
         self.narrowed = len(fields) > SHOWN and bool(search)
-        chosen = catalogue.matching(fields, search) if self.narrowed else fields
-        self.chosen = sorted(chosen, key=catalogue.columns.__contains__)
+        chosen = field_choices.matching(fields, search) if self.narrowed else fields
+        self.chosen = sorted(chosen, key=field_choices.columns.__contains__)
         taken = set(fields)
-        self.offered = catalogue.matching(
-            (n for n in catalogue.mergeable if n not in taken), search
+        self.offered = field_choices.matching(
+            (n for n in field_choices.mergeable if n not in taken), search
         )
         self.more_chosen = max(len(self.chosen) - SHOWN, 0)
         self.more_offered = max(len(self.offered) - SHOWN, 0)
@@ -46,36 +46,42 @@ class Picker:
         return [self._pick(name) for name in self.offered[:SHOWN]]
 
     def _pick(self, name: str) -> Pick:
-        catalogue = self._catalogue
+        field_choices = self._field_choices
         kind = str(
             rule_labels.WITHHELD
-            if name in catalogue.withheld
-            else rule_labels.KINDS[catalogue.kind(name)]
+            if name in field_choices.withheld
+            else rule_labels.KINDS[field_choices.kind(name)]
         )
-        return Pick(name, catalogue.label(name), kind, not catalogue.exists(name))
+        return Pick(name, field_choices.label(name), kind, not field_choices.exists(name))
 
 
 class OpenPart:
     def __init__(
-        self, part: Part, draft: RuleDraft, catalogue: FieldChoices, data: QueryDict | None = None
+        self,
+        part: Part,
+        draft: RuleDraft,
+        field_choices: FieldChoices,
+        data: QueryDict | None = None,
     ) -> None:
-        self.part, self._draft, self._catalogue = part, draft, catalogue
+        self.part, self._draft, self._field_choices = part, draft, field_choices
         self.form: DraftForm | None = None
         if "strategy" in part:
-            self.form = RuleForm(part, draft, catalogue, data)
+            self.form = RuleForm(part, draft, field_choices, data)
         elif "key" in part:
-            self.form = TagForm(part, catalogue, data)
+            self.form = TagForm(part, field_choices, data)
         uses = STRATEGIES[part["strategy"]].options if "strategy" in part else part
         self.has_criteria, self.has_tests = "priority" in uses, "where" in uses
-        self.criteria = row_forms.criterion_rows(part, catalogue, data) if self.has_criteria else []
+        self.criteria = (
+            row_forms.criterion_rows(part, field_choices, data) if self.has_criteria else []
+        )
         tests = part.get("where", []) if self.has_tests else []
-        self.tests = row_forms.filter_rows(tests, catalogue, data)
+        self.tests = row_forms.filter_rows(tests, field_choices, data)
 
     @cached_property
     def picker(self) -> Picker | None:
         if "fields" not in self.part or self.part.get("tag"):
             return None
-        return Picker(self.part["fields"], self._catalogue, self._draft.search)
+        return Picker(self.part["fields"], self._field_choices, self._draft.search)
 
     def apply(self) -> None:
         for form in filter(None, [self.form, *row_forms.forms_in([*self.criteria, *self.tests])]):

@@ -1,4 +1,4 @@
-"""Where the rules fall short: what reviewers overrule, and what holds merges."""
+"""The report of which fields reviewers override, and which problems hold merges."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -36,10 +36,10 @@ class OverrideStatistic:
     url: str
 
 
-def override_report(page: base.Page) -> HttpResponse:
+def override_report(page: base.AdminPage) -> HttpResponse:
     schema, user = page.schema(), page.request.user
-    catalogue, rule_set = FieldChoices(schema), base.active_rule_set(schema)
-    cards = Cards.of(choose_rules(schema), catalogue)
+    field_choices, rule_set = FieldChoices(schema), base.active_rule_set(schema)
+    cards = Cards.of(choose_rules(schema), field_choices)
 
     def row(what: str, card: Card | None, count: int, of_which: int | None) -> OverrideStatistic:
         url = page.editor_url(schema, rule_set, open=card.key) if card else ""
@@ -47,16 +47,16 @@ def override_report(page: base.Page) -> HttpResponse:
 
     merges, choices = _recent_choices(schema, user)
     overrides = [pair for c in choices for pair in c.get("overrides", {}).items()]
-    chosen = Counter(name for name, _choice in overrides if name in catalogue.columns)
+    chosen = Counter(name for name, _choice in overrides if name in field_choices.columns)
     typed = Counter(name for name, choice in overrides if "value" in choice)
     overruled = [
-        row(catalogue.label(name), cards.deciding(name), count, typed[name])
+        row(field_choices.label(name), cards.card_for_field(name), count, typed[name])
         for name, count in chosen.most_common(SHOWN)
     ]
     if survivors := sum("survivor" in choice for choice in choices):
         overruled.append(row(_("The survivor"), cards.by_key["survivor"], survivors, None))
     holds = [
-        row(message, _blamed(cards, code, field), count, still)
+        row(message, _card_for_hold(cards, code, field), count, still)
         for (code, field), message, count, still in _holds(schema, user)
     ]
     return page.render(
@@ -71,7 +71,7 @@ def override_report(page: base.Page) -> HttpResponse:
 
 
 def _recent_choices(schema: Schema, user: access.User) -> tuple[int, list[dict[str, Any]]]:
-    """How many merges were read, and what people chose in those where they chose anything."""
+    """Return how many merges were read, and the reviewers' choices in those that have any."""
     merges = access.visible_merges(user).filter(content_type=schema.content_type, undone_at=None)
     merges = merges.exclude(snapshot="")
     pks = list(merges.order_by("-pk").values_list("pk", flat=True)[:WINDOW])
@@ -83,7 +83,7 @@ def _recent_choices(schema: Schema, user: access.User) -> tuple[int, list[dict[s
 
 
 def _holds(schema: Schema, user: access.User) -> Iterator[tuple[tuple[str, str], str, int, int]]:
-    """Each (code, field) with a message, how many sets it has held, and how many it still holds."""
+    """Yield each (code, field), its message, and how many sets it has held and still holds."""
     sets: defaultdict[tuple[str, str], set[Any]] = defaultdict(set)
     messages: dict[tuple[str, str], str] = {}
     held = access.visible_sets(user).filter(
@@ -105,11 +105,15 @@ def _holds(schema: Schema, user: access.User) -> Iterator[tuple[tuple[str, str],
         yield reason, messages[reason], len(sets[reason]), still.get(reason, 0)
 
 
-def _blamed(cards: Cards, code: str, field: str) -> Card | None:
-    """The part of the rules to look at. Many holds, such as colliding rows, have none."""
+def _card_for_hold(cards: Cards, code: str, field: str) -> Card | None:
+    """Return the card responsible for a hold. Many holds, such as colliding rows, have none."""
     if code == "filtered_out":
         return cards.by_key["where"]
     if code in ("unknown_field", "invalid_rule"):
-        return cards.deciding(field) if field in cards.deciders else next(iter(cards.faulty), None)
+        return (
+            cards.card_for_field(field)
+            if field in cards.rule_index
+            else next(iter(cards.with_errors), None)
+        )
     by_rules = code in ("conflict", "too_long", "wrong_type", "invalid", *CODES)
-    return cards.deciding(field) if by_rules else None
+    return cards.card_for_field(field) if by_rules else None

@@ -1,4 +1,4 @@
-"""Where a new rule set can start from."""
+"""The presets that a new rule set can start from."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -9,7 +9,7 @@ from django.http import QueryDict
 from django.utils.translation import gettext as _
 
 from crm_merge.admin.rules import rule_labels, typed_values
-from crm_merge.admin.rules.draft import Part, word_of
+from crm_merge.admin.rules.draft import Part, operator_of
 from crm_merge.admin.rules.field_choices import FieldChoices
 from crm_merge.admin.rules.forms import DraftForm
 from merge_rules.survivorship import CRITERIA, TESTS
@@ -17,10 +17,10 @@ from merge_rules.survivorship.vocabulary import TEXTS
 
 
 class RowForm(DraftForm):
-    def __init__(self, entry: Part, catalogue: FieldChoices, data: QueryDict | None, path: str):
-        super().__init__(catalogue, data, path)
+    def __init__(self, entry: Part, field_choices: FieldChoices, data: QueryDict | None, path: str):
+        super().__init__(field_choices, data, path)
         self.entry = entry
-        self.reads = catalogue.columns.get(entry.get("field", ""))
+        self.reads = field_choices.columns.get(entry.get("field", ""))
         self.add_fields()
 
     def add_fields(self) -> None:
@@ -34,11 +34,11 @@ class RowForm(DraftForm):
                 "example": rule_labels.EXAMPLES[self.reads.kind]
             }
         box = forms.Textarea({"rows": min(max(len(values) + 1, 2), 8), "cols": 24})
-        spelled = typed_values.spell_lines(values, self.reads)
-        self.text("values", label, spelled, widget=box, help_text=hint)
+        typed = typed_values.to_lines(values, self.reads)
+        self.text("values", label, typed, widget=box, help_text=hint)
 
     def values(self, text: str, name: str, before: Sequence[Any]) -> list[Any]:
-        column = self.catalogue.columns.get(name)
+        column = self.field_choices.columns.get(name)
         return typed_values.read_lines(text, column, before if column is self.reads else ())
 
 
@@ -49,7 +49,7 @@ class CriterionForm(RowForm):
         entry, spec = self.entry, CRITERIA[self.entry["by"]]
         self.choice("by", _("Prefer the record with"), entry["by"], self.offered)
         if spec.takes_field:
-            offered = [n for n, c in self.catalogue.columns.items() if c.kind in spec.kinds]
+            offered = [n for n, c in self.field_choices.columns.items() if c.kind in spec.kinds]
             self.column("field", _("Field"), entry["field"], offered, _("Choose a field"))
         if spec.takes_values:
             self.lines(_("Preferred values"), entry["values"], _("One on each line, best first."))
@@ -75,33 +75,35 @@ class SurvivorCriterionForm(CriterionForm):
 
 class FilterForm(RowForm):
     def add_fields(self) -> None:
-        entry, word = self.entry, word_of(self.entry)
+        entry, operator = self.entry, operator_of(self.entry)
         self.column(
-            "field", _("Field"), entry["field"], self.catalogue.columns, _("Choose a field")
+            "field", _("Field"), entry["field"], self.field_choices.columns, _("Choose a field")
         )
-        current, kind = choice_of(entry), self.catalogue.kind(entry["field"])
+        current, kind = choice_of(entry), self.field_choices.kind(entry["field"])
         choices = [
-            (c, said) for c, said in rule_labels.TESTS.items() if c == current or fits(c, kind)
+            (c, label) for c, label in rule_labels.TESTS.items() if c == current or fits(c, kind)
         ]
         self.choice("test", _("Test"), current, choices)
-        match TESTS[word].operand:
+        match TESTS[operator].operand:
             case "values":
-                self.lines(_("Values"), entry[word], _("One on each line."))
+                self.lines(_("Values"), entry[operator], _("One on each line."))
             case "text" | "bound" as operand:
                 column = typed_values.TEXT if operand == "text" else self.reads
-                spelled = "" if entry[word] == "" else typed_values.spell(entry[word], column)
+                typed = (
+                    "" if entry[operator] == "" else typed_values.to_text(entry[operator], column)
+                )
                 example = rule_labels.EXAMPLES.get("date" if kind == "datetime" else kind)
                 hint = _("Type %(example)s.") % {"example": example} if example else ""
-                self.text("values", _("Value"), spelled, help_text=hint)
+                self.text("values", _("Value"), typed, help_text=hint)
 
     def apply(self) -> None:
-        entry, posted, old = self.entry, self.posted(), word_of(self.entry)
+        entry, posted, old = self.entry, self.posted(), operator_of(self.entry)
         name = (entry | posted)["field"]
-        word, _space, state = posted.get("test", choice_of(entry)).partition(" ")
+        operator, _space, state = posted.get("test", choice_of(entry)).partition(" ")
         text = posted.get("values", self["values"].initial if "values" in self.fields else "")
         before = entry[old] if isinstance(entry[old], list) else [entry[old]]
         operand: Any = state
-        match TESTS[word].operand:
+        match TESTS[operator].operand:
             case "values":
                 operand = self.values(text, name, before)
             case "bound":
@@ -109,13 +111,13 @@ class FilterForm(RowForm):
             case "text":
                 operand = next(iter(typed_values.read_lines(text, typed_values.TEXT)), "")
         entry.clear()
-        entry.update({"field": name, word: operand})
+        entry.update({"field": name, operator: operand})
 
 
 def choice_of(test: Part) -> str:
-    """A test's key in `words.TESTS`."""
-    word = word_of(test)
-    return f"is {test[word]}" if word == "is" else word
+    """Return a test's key in `rule_labels.TESTS`."""
+    operator = operator_of(test)
+    return f"is {test[operator]}" if operator == "is" else operator
 
 
 def fits(choice: str, kind: str) -> bool:
@@ -133,24 +135,29 @@ class FormRow:
     rows: list["FormRow"] = field(default_factory=list)
 
 
-def criterion_rows(part: Part, catalogue: FieldChoices, data: QueryDict | None) -> list[FormRow]:
+def criterion_rows(
+    part: Part, field_choices: FieldChoices, data: QueryDict | None
+) -> list[FormRow]:
     paths = ((f"priority-{n}", entry) for n, entry in enumerate(part.get("priority", ())))
     form = CriterionForm if "strategy" in part else SurvivorCriterionForm
-    return [FormRow(path, form(entry, catalogue, data, path)) for path, entry in paths]
+    return [FormRow(path, form(entry, field_choices, data, path)) for path, entry in paths]
 
 
 def filter_rows(
-    tests: Sequence[Part], catalogue: FieldChoices, data: QueryDict | None, within: str = "where"
+    tests: Sequence[Part],
+    field_choices: FieldChoices,
+    data: QueryDict | None,
+    within: str = "where",
 ) -> list[FormRow]:
     rows = []
     for number, test in enumerate(tests):
         path = f"{within}-{number}"
         if "any" in test:
             rows.append(
-                FormRow(path, None, filter_rows(test["any"], catalogue, data, f"{path}-any"))
+                FormRow(path, None, filter_rows(test["any"], field_choices, data, f"{path}-any"))
             )
         else:
-            rows.append(FormRow(path, FilterForm(test, catalogue, data, path)))
+            rows.append(FormRow(path, FilterForm(test, field_choices, data, path)))
     return rows
 
 

@@ -1,4 +1,4 @@
-"""What the editor calls each word of a rule document."""
+"""The editor's labels for the strategies, criteria, tests and options of a rule document."""
 
 from django.utils.translation import gettext_lazy as _
 
@@ -127,8 +127,8 @@ PARTS = {
 
 
 def rule_title(index: int, name: str) -> str:
-    said = _("Rule %(number)s (%(name)s)") if name else _("Rule %(number)s")
-    return said % {"number": index + 1, "name": name}
+    title = _("Rule %(number)s (%(name)s)") if name else _("Rule %(number)s")
+    return title % {"number": index + 1, "name": name}
 
 
 def tag_title(name: str) -> str:

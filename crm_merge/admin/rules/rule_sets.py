@@ -35,7 +35,7 @@ class ModelRules:
     editor_url: str
 
 
-def overview(page: base.Page) -> HttpResponse:
+def overview(page: base.AdminPage) -> HttpResponse:
     stored = list(
         base.registered(RuleSet)
         .annotate(number=Max("versions__number"), saved_at=Max("versions__created_at"))
@@ -51,10 +51,10 @@ def overview(page: base.Page) -> HttpResponse:
         own = [found for found in stored if found.content_type_id == schema.content_type.pk]
         in_force = next((found for found in own if found.is_active), None)
         document = documents.get(schema.content_type.pk, schema.default_rules)
-        catalogue = FieldChoices(schema)
+        field_choices = FieldChoices(schema)
         try:
-            problems = [problem.message for problem in check_rules(catalogue.layout, document)]
-            overruled = overruled_by(catalogue.layout, document)
+            problems = [problem.message for problem in check_rules(field_choices.layout, document)]
+            overruled = overruled_by(field_choices.layout, document)
         except InvalidRules as error:
             problems, overruled = [str(error)], []
         models.append(
@@ -63,7 +63,7 @@ def overview(page: base.Page) -> HttpResponse:
                 records=plural(schema),
                 rule_sets=own,
                 active=in_force,
-                sections=built_in.sections(catalogue, overruled),
+                sections=built_in.sections(field_choices, overruled),
                 risks=[found for found in overruled if found.risk],
                 default_rules=len(schema.default_rules.get("rules", ())),
                 problems=problems[:5],
@@ -73,7 +73,7 @@ def overview(page: base.Page) -> HttpResponse:
     return page.render("overview", _("Merge rules"), models=models)
 
 
-def start(page: base.Page) -> HttpResponse:
+def start(page: base.AdminPage) -> HttpResponse:
     offered = [page.schema()] if "model" in page.request.GET else schemas()
     if len(offered) != 1:
         models = [(schema.label, plural(schema)) for schema in offered]
@@ -88,7 +88,7 @@ def start(page: base.Page) -> HttpResponse:
     )
 
 
-def delete(page: base.Page, object_id: str) -> HttpResponse:
+def delete(page: base.AdminPage, object_id: str) -> HttpResponse:
     rule_set = base.find(RuleSet, object_id)
     if page.request.method != "POST":
         title = _("Delete %(name)s?") % {"name": rule_set.name}

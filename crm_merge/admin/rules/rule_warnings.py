@@ -23,10 +23,10 @@ class Advice:
 
 
 def advice_for(
-    rule: Part, decides: Sequence[str], overruled: Iterable[Overruled], catalogue: FieldChoices
+    rule: Part, decides: Sequence[str], overruled: Iterable[Overruled], field_choices: FieldChoices
 ) -> list[Advice]:
-    """The first few warnings about a rule that decides these fields and overrules these rules."""
-    about_fields = (advice for name in decides for advice in _about(name, rule, catalogue))
+    """Return the first few warnings for a rule, given its fields and the rules it overrules."""
+    about_fields = (advice for name in decides for advice in _about(name, rule, field_choices))
     return list(islice(chain(_risks(overruled), about_fields), MOST))
 
 
@@ -37,11 +37,11 @@ def _risks(overruled: Iterable[Overruled]) -> Iterator[Advice]:
             yield Advice(found.risk, f"use-built-in:{found.built_in.fields[0]}", label)
 
 
-def _about(name: str, rule: Part, catalogue: FieldChoices) -> Iterator[Advice]:
-    if name in catalogue.withheld:
+def _about(name: str, rule: Part, field_choices: FieldChoices) -> Iterator[Advice]:
+    if name in field_choices.withheld:
         sentence = _("%(field)s is never merged, so this rule does not apply to it.")
-        yield Advice(sentence % {"field": catalogue.label(name)})
-    column = catalogue.columns.get(name)
+        yield Advice(sentence % {"field": field_choices.label(name)})
+    column = field_choices.columns.get(name)
     if column and column.max_length and rule["strategy"] in JOINS:
         if rule.get("overflow") == "drop_values":
             sentence = _("%(field)s holds %(limit)s characters. Values past that will be dropped.")

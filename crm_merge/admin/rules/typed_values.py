@@ -1,4 +1,4 @@
-"""The values in a rule, as a person types them. Quotes keep text exactly as it is."""
+"""Parsing and formatting the values typed into a rule. Quotes keep text exactly as it is."""
 
 import json
 from collections.abc import Sequence
@@ -17,13 +17,13 @@ TEXT = Column(name="", label="", kind="text", origin="computed")
 
 
 def options(column: Column | None) -> dict[str, Any]:
-    """The stored value for each label of a field with choices."""
+    """Map each label of a field's choices to its stored value."""
     pairs = choices_of(column.field) if column and column.field else ()
     return {str(label): value for value, label in pairs if type(value) in (str, int)}
 
 
 def read(text: str, column: Column | None) -> Any:
-    """What was typed, in the column's own type where it can be. Otherwise it stays text."""
+    """Parse typed text as the column's type, or return it as text if that fails."""
     text, literal = text.strip(), _literal(text)
     if isinstance(literal, str):
         return literal
@@ -39,7 +39,7 @@ def read(text: str, column: Column | None) -> Any:
     return answers.get(text.casefold(), text if literal is None else literal)
 
 
-def spell(value: Any, column: Column | None) -> str:
+def to_text(value: Any, column: Column | None) -> str:
     for label, stored in options(column).items():
         if stored == value:
             return label
@@ -50,19 +50,19 @@ def spell(value: Any, column: Column | None) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def spell_lines(values: Sequence[Any], column: Column | None) -> str:
-    return "\n".join(spell(value, column) for value in values)
+def to_lines(values: Sequence[Any], column: Column | None) -> str:
+    return "\n".join(to_text(value, column) for value in values)
 
 
 def read_lines(text: str, column: Column | None, before: Sequence[Any] = ()) -> list[Any]:
-    """A value for each line. A line that spells one of the values `before` is that value."""
-    known = {spell(value, column): value for value in before}
+    """Parse one value from each line. An unchanged line keeps its value from `before`."""
+    known = {to_text(value, column): value for value in before}
     lines = filter(None, (line.strip() for line in text.split("\n")))
     return [known[line] if line in known else read(line, column) for line in lines]
 
 
 def _literal(text: str) -> Any:
-    """The JSON value that the text spells, unless it has NaN or half a character in it."""
+    """Parse the text as JSON. Return None if it is invalid, or has NaN or a lone surrogate."""
     with suppress(ValueError, RecursionError):
         value = json.loads(text)
         json.dumps(value, allow_nan=False, ensure_ascii=False).encode()

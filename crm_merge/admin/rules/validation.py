@@ -1,4 +1,4 @@
-"""What keeps a part of a draft from being saved, in the editor's own words."""
+"""Validating each part of a draft, with messages that use the editor's labels."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
@@ -8,7 +8,7 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from crm_merge.admin.rules import row_forms, rule_labels, typed_values
-from crm_merge.admin.rules.draft import Part, RuleDraft, word_of
+from crm_merge.admin.rules.draft import Part, RuleDraft, operator_of
 from crm_merge.admin.rules.field_choices import FieldChoices
 from merge_rules.survivorship import CRITERIA, STRATEGIES, TESTS
 from merge_rules.survivorship.checks import can_match, can_spill
@@ -19,12 +19,12 @@ MOST = 5
 
 
 class DraftValidator:
-    def __init__(self, draft: RuleDraft, catalogue: FieldChoices) -> None:
+    def __init__(self, draft: RuleDraft, field_choices: FieldChoices) -> None:
         self.draft = draft
-        self.catalogue = catalogue
+        self.field_choices = field_choices
 
-    def of(self, part: Part, decides: Sequence[str]) -> list[str]:
-        """The first few faults of a part, which decides the given fields."""
+    def errors(self, part: Part, decides: Sequence[str]) -> list[str]:
+        """Return the first few errors in a part, which decides the given fields."""
         return list(dict.fromkeys(islice(self._all(part, decides), MOST)))
 
     def _all(self, part: Part, decides: Sequence[str]) -> Iterator[str]:
@@ -42,29 +42,29 @@ class DraftValidator:
         if "where" in uses:
             yield from self._tests(part.get("where", ()))
 
-    def _say(self, sentence: str, name: str, **details: Any) -> str:
-        kind = rule_labels.KINDS[self.catalogue.kind(name)]
-        return sentence % {"field": self.catalogue.label(name), "kind": kind, **details}
+    def _message(self, sentence: str, name: str, **details: Any) -> str:
+        kind = rule_labels.KINDS[self.field_choices.kind(name)]
+        return sentence % {"field": self.field_choices.label(name), "kind": kind, **details}
 
     def _missing(self, names: Iterable[str]) -> Iterator[str]:
         for name in names:
-            if not self.catalogue.exists(name):
+            if not self.field_choices.exists(name):
                 sentence = _("There is no field “%(field)s” now. Remove it, or choose another.")
-                yield self._say(sentence, name)
+                yield self._message(sentence, name)
 
     def _unreadable(self, name: str) -> Iterator[str]:
         yield from self._missing([name])
-        if name in self.catalogue.withheld:
+        if name in self.field_choices.withheld:
             sentence = _(
                 "%(field)s is secret or maintained by a library, so rules cannot read it. "
                 "Choose another field."
             )
-            yield self._say(sentence, name)
+            yield self._message(sentence, name)
 
     def _unmergeable(self, names: Iterable[str]) -> Iterator[str]:
         for name in names:
-            if name in self.catalogue.columns and self.catalogue.columns[name].read_only:
-                yield self._say(_("%(field)s can be read but not merged. Remove it."), name)
+            if name in self.field_choices.columns and self.field_choices.columns[name].read_only:
+                yield self._message(_("%(field)s can be read but not merged. Remove it."), name)
 
     def _tag(self, tag: Part) -> Iterator[str]:
         if not tag["name"]:
@@ -81,7 +81,7 @@ class DraftValidator:
         yield from self._missing(fields)
         yield from self._unmergeable(decides)
         for name in decides:
-            if (kind := self.catalogue.kind(name)) not in STRATEGIES[strategy].kinds:
+            if (kind := self.field_choices.kind(name)) not in STRATEGIES[strategy].kinds:
                 fitting = [
                     str(rule_labels.STRATEGIES[n]) for n, s in STRATEGIES.items() if kind in s.kinds
                 ]
@@ -89,18 +89,18 @@ class DraftValidator:
                     "“%(strategy)s” cannot decide %(field)s, which holds %(kind)s. "
                     "Remove that field, or choose one of: %(fitting)s."
                 )
-                said = rule_labels.STRATEGIES[strategy]
-                yield self._say(sentence, name, strategy=said, fitting=", ".join(fitting))
+                label = rule_labels.STRATEGIES[strategy]
+                yield self._message(sentence, name, strategy=label, fitting=", ".join(fitting))
 
     def _spill(self, fields: Sequence[str], target: str) -> Iterator[str]:
         yield from self._missing([target])
         yield from self._unmergeable([target])
-        kind = self.catalogue.kind
+        kind = self.field_choices.kind
         if len(fields) > 1:
             yield _("Only a rule with one field can keep a losing value. Split the rule in two.")
         elif fields and (target == fields[0] or not can_spill(kind(fields[0]), kind(target))):
             sentence = _("%(field)s cannot hold the losing value. Choose another of the same type.")
-            yield self._say(sentence, target)
+            yield self._message(sentence, target)
 
     def _criterion(self, criterion: Part) -> Iterator[str]:
         spec, name = CRITERIA[criterion["by"]], criterion.get("field", "")
@@ -108,9 +108,9 @@ class DraftValidator:
             yield _("Choose the field that the preference looks at.")
         elif spec.takes_field:
             yield from self._unreadable(name)
-            if self.catalogue.kind(name) not in spec.kinds:
+            if self.field_choices.kind(name) not in spec.kinds:
                 sentence = _("%(field)s holds %(kind)s, which has no order. Choose another field.")
-                yield self._say(sentence, name)
+                yield self._message(sentence, name)
             if spec.takes_values:
                 yield from self._values(name, criterion["values"])
 
@@ -121,38 +121,35 @@ class DraftValidator:
             elif not test["field"]:
                 yield _("Choose the field that the condition looks at.")
             else:
-                yield from self._test(test, test["field"], word_of(test))
+                yield from self._test(test, test["field"], operator_of(test))
 
-    def _test(self, test: Part, name: str, word: str) -> Iterator[str]:
+    def _test(self, test: Part, name: str, operator: str) -> Iterator[str]:
         yield from self._unreadable(name)
-        choice, operand, kind = (
-            row_forms.choice_of(test),
-            TESTS[word].operand,
-            self.catalogue.kind(name),
-        )
+        choice, operand = row_forms.choice_of(test), TESTS[operator].operand
+        kind = self.field_choices.kind(name)
         if not row_forms.fits(choice, kind):
             sentence = _("%(field)s holds %(kind)s, so “%(test)s” cannot test it. Choose another.")
-            yield self._say(sentence, name, test=rule_labels.TESTS[choice])
+            yield self._message(sentence, name, test=rule_labels.TESTS[choice])
         elif operand == "values":
-            yield from self._values(name, test[word])
-        elif test[word] == "":
-            yield self._say(_("Type a value to compare %(field)s with."), name)
-        elif operand == "bound" and not _is_bound(test[word], kind):
-            yield self._misfit(name, test[word], "date" if kind in DATES else "integer")
+            yield from self._values(name, test[operator])
+        elif test[operator] == "":
+            yield self._message(_("Type a value to compare %(field)s with."), name)
+        elif operand == "bound" and not _is_bound(test[operator], kind):
+            yield self._wrong_type(name, test[operator], "date" if kind in DATES else "integer")
 
     def _values(self, name: str, values: Sequence[Any]) -> Iterator[str]:
-        kind = self.catalogue.kind(name)
+        kind = self.field_choices.kind(name)
         if not values:
-            yield self._say(_("Type at least one value for %(field)s."), name)
+            yield self._message(_("Type at least one value for %(field)s."), name)
         for value in values if name != "id" else ():
             if not can_match(value, kind):
-                yield self._misfit(name, value, kind)
+                yield self._wrong_type(name, value, kind)
 
-    def _misfit(self, name: str, value: Any, kind: str) -> str:
+    def _wrong_type(self, name: str, value: Any, kind: str) -> str:
         sentence = _("%(field)s cannot be compared with “%(value)s”. Type %(example)s.")
-        spelled = typed_values.spell(value, self.catalogue.columns.get(name))
+        typed = typed_values.to_text(value, self.field_choices.columns.get(name))
         example = rule_labels.EXAMPLES.get(kind, rule_labels.KINDS[kind])
-        return self._say(sentence, name, value=spelled, example=example)
+        return self._message(sentence, name, value=typed, example=example)
 
 
 def _is_bound(value: Any, kind: str) -> bool:

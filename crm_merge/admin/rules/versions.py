@@ -22,7 +22,7 @@ from merge_rules import InvalidRules
 PAGE = 50
 
 
-def history(page: base.Page, object_id: str) -> HttpResponse:
+def history(page: base.AdminPage, object_id: str) -> HttpResponse:
     rule_set = base.find(RuleSet, object_id)
     versions = rule_set.versions.defer("document").select_related("created_by").order_by("-number")
     listed = Paginator(versions, PAGE).get_page(page.request.GET.get("page"))
@@ -37,7 +37,7 @@ def history(page: base.Page, object_id: str) -> HttpResponse:
     )
 
 
-def compare(page: base.Page, object_id: str) -> HttpResponse:
+def compare(page: base.AdminPage, object_id: str) -> HttpResponse:
     rule_set = base.find(RuleSet, object_id)
     numbers = [as_id(page.request.GET.get(end)) for end in ("from", "to")]
     found = {version.number: version for version in rule_set.versions.filter(number__in=numbers)}
@@ -45,21 +45,21 @@ def compare(page: base.Page, object_id: str) -> HttpResponse:
         messages.error(page.request, _("Choose two versions of this rule set to compare."))
         return redirect(page.url("ruleset_history", rule_set.pk))
     old, new = (found[number] for number in numbers)
-    catalogue = FieldChoices(rule_set.schema)
+    field_choices = FieldChoices(rule_set.schema)
     return page.render(
         "compare",
         _("From version %(old)s to version %(new)s") % {"old": old.number, "new": new.number},
         rule_set=rule_set,
         old=old,
         new=new,
-        changes=differences(Cards.of(old, catalogue), Cards.of(new, catalogue)),
+        changes=differences(Cards.of(old, field_choices), Cards.of(new, field_choices)),
     )
 
 
-def version(page: base.Page, object_id: str) -> HttpResponse:
+def version(page: base.AdminPage, object_id: str) -> HttpResponse:
     shown: RuleVersion = base.find(RuleVersion, object_id)
-    catalogue, rule_set = FieldChoices(shown.schema), shown.rule_set
-    cards, latest = Cards.of(shown, catalogue), rule_set.latest_version() if rule_set else None
+    field_choices, rule_set = FieldChoices(shown.schema), shown.rule_set
+    cards, latest = Cards.of(shown, field_choices), rule_set.latest_version() if rule_set else None
     is_past = latest and latest != shown
     risks = []
     if rule_set and is_past:
@@ -74,12 +74,12 @@ def version(page: base.Page, object_id: str) -> HttpResponse:
         risks=risks,
         confirmation=confirmation_for(risks),
         merges=_merge_counts(page, [shown]).get(shown.pk, 0),
-        changes=differences(Cards.of(latest, catalogue), cards) if latest and is_past else None,
+        changes=differences(Cards.of(latest, field_choices), cards) if latest and is_past else None,
         editor_url=page.editor_url(shown.schema, rule_set, version=shown.pk),
     )
 
 
-def restore(page: base.Page, object_id: str) -> HttpResponse:
+def restore(page: base.AdminPage, object_id: str) -> HttpResponse:
     if page.request.method != "POST":
         return HttpResponseNotAllowed(["POST"])
     old: RuleVersion = base.find(RuleVersion, object_id)
@@ -98,6 +98,6 @@ def restore(page: base.Page, object_id: str) -> HttpResponse:
     return redirect(page.url("ruleset_history", old.rule_set_id))
 
 
-def _merge_counts(page: base.Page, versions: list[RuleVersion]) -> dict[int, int]:
+def _merge_counts(page: base.AdminPage, versions: list[RuleVersion]) -> dict[int, int]:
     merges = access.visible_merges(page.request.user).filter(rule_version__in=versions)
     return dict(merges.values_list("rule_version").annotate(Count("pk")).order_by())

@@ -1,1 +1,1 @@
-"""The exports that know which file each contact came from."""
+"""Exports for sending changes back to the system that contacts were imported from."""

@@ -1,4 +1,4 @@
-"""What contacts add to `dedupe export` and to the Export page."""
+"""The contacts app's exports, for `dedupe export` and the Export page."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""How each contact differs from its row in the source, and which differences can go back."""
+"""Comparing each contact with its imported row, and deciding which changes can be sent back."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
-from crm_merge.contacts.exporting.sources import Person, Source
+from crm_merge.contacts.exporting.sources import Source, SourceContact
 from crm_merge.contacts.exporting.targets import Target
 from crm_merge.contacts.source_status import GONE
 from crm_merge.exports.cells import as_text
@@ -17,7 +17,7 @@ from crm_merge.exports.record_rows import stored_columns
 from crm_merge.schema.columns import Column
 from merge_rules import is_empty
 
-#: Each system keeps its own.
+#: Fields that each system maintains for itself, so they are never compared.
 BOOKKEEPING = ("external_id", "source", "created_at", "updated_at")
 _MOST_NOTES = 20
 
@@ -27,12 +27,12 @@ class SourceDifference:
     name: str
     before: Any
     after: Any
-    #: Why it cannot go back. Empty if it can.
-    objection: str
+    #: Why this change cannot be sent back, or "" if it can.
+    skip_reason: str
 
 
 class SourceComparison:
-    """Compares a source's people with their rows, and keeps count for the notes."""
+    """Compares a source's contacts with their imported rows, and counts results for the notes."""
 
     def __init__(self, source: Source, target: Target) -> None:
         self.source, self.target = source, target
@@ -49,11 +49,11 @@ class SourceComparison:
         self.cleared = self.odd_ids = 0
         self._left_out: Counter[tuple[str, str]] = Counter()
 
-    def __iter__(self) -> Iterator[tuple[Person, list[SourceDifference]]]:
-        for person in self.source.people():
-            if differences := list(self._differences(person)):
-                self._count(person, differences)
-                yield person, differences
+    def __iter__(self) -> Iterator[tuple[SourceContact, list[SourceDifference]]]:
+        for contact in self.source.contacts():
+            if differences := list(self._differences(contact)):
+                self._count(contact, differences)
+                yield contact, differences
 
     def label(self, name: str) -> str:
         return self.source.headers.get(name) or name
@@ -74,12 +74,12 @@ class SourceComparison:
             notes.append(sentence % {"target": self.target.label, "count": f"{self.odd_ids:,}"})
         return notes
 
-    def _differences(self, person: Person) -> Iterator[SourceDifference]:
-        imported, record = self._defaults | person.kept.values, person.record
+    def _differences(self, contact: SourceContact) -> Iterator[SourceDifference]:
+        imported, record = self._defaults | contact.kept.values, contact.record
         names = (imported.keys() | record.keys()) & self._columns.keys()
-        if person.kept.file_id in self.source.own_exports:
+        if contact.kept.file_id in self.source.own_exports:
             names.discard("reports_to")
-        elif person.manager_is_elsewhere:
+        elif contact.manager_is_elsewhere:
             names.discard("reports_to")
             reason = _("the manager has no id in this source")
             yield SourceDifference("reports_to", imported.get("reports_to"), None, reason)
@@ -87,37 +87,37 @@ class SourceComparison:
         for name in sorted(unequal, key=self._places.__getitem__):
             before, after = imported.get(name), record.get(name)
             if not _same(self._columns[name], before, after):
-                yield SourceDifference(name, before, after, self._objection(person, name, after))
+                yield SourceDifference(name, before, after, self._skip_reason(contact, name, after))
 
-    def _objection(self, person: Person, name: str, value: Any) -> str:
-        if not person.kept.id:
+    def _skip_reason(self, contact: SourceContact, name: str, value: Any) -> str:
+        if not contact.kept.id:
             return _("the row has no id")
-        if person.kept.status in GONE:
+        if contact.kept.status in GONE:
             return _("the record is deleted, merged or converted in the source")
-        if not (person.kept.values or person.kept.digests):
+        if not (contact.kept.values or contact.kept.digests):
             return _("what was imported has been erased")
-        if name in person.outdated:
+        if name in contact.outdated:
             return _("the new value is from a record that may no longer be live")
-        if name in (person.kept.unapplied or ()):
+        if name in (contact.kept.unapplied or ()):
             return _("it was edited in the source after the merge")
         # Without the column, we never saw the value that this one would overwrite.
-        if name not in self.source.fields_in[person.kept.file_id]:
+        if name not in self.source.fields_in[contact.kept.file_id]:
             return _("the imported file has no column for it")
-        if name in self.source.partly_read(person.kept):
+        if name in self.source.partly_read(contact.kept):
             return _("its cell held more than this field does")
-        return self.target.objection(self.source.headers[name], self._columns[name], value)
+        return self.target.skip_reason(self.source.headers[name], self._columns[name], value)
 
-    def _count(self, person: Person, differences: list[SourceDifference]) -> None:
-        going = [difference for difference in differences if not difference.objection]
-        self.written.update(difference.name for difference in going)
-        self.record_types.update([person.kept.record_type] if going else ())
-        self.cleared += sum(is_empty(difference.after) for difference in going)
-        self.odd_ids += bool(going) and not self.target.accepts_id(person.kept.id)
-        self._left_out.update((d.name, d.objection) for d in differences if d.objection)
+    def _count(self, contact: SourceContact, differences: list[SourceDifference]) -> None:
+        sent = [difference for difference in differences if not difference.skip_reason]
+        self.written.update(difference.name for difference in sent)
+        self.record_types.update([contact.kept.record_type] if sent else ())
+        self.cleared += sum(is_empty(difference.after) for difference in sent)
+        self.odd_ids += bool(sent) and not self.target.accepts_id(contact.kept.id)
+        self._left_out.update((d.name, d.skip_reason) for d in differences if d.skip_reason)
 
 
 def _same(column: Column, imported: Any, now: Any) -> bool:
-    """Spelling is no change: a form's line ends, `1.50` for `1.5`, a field's new type."""
+    """Compare two values, ignoring line endings, `1.50` against `1.5`, and a changed field type."""
     if is_empty(imported) or is_empty(now):
         return is_empty(imported) and is_empty(now)
     if column.name == "tags":

@@ -1,4 +1,4 @@
-"""The files for the way back into the system that contacts were imported from."""
+"""Building the exports that go back to the system that contacts were imported from."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -25,7 +25,7 @@ from merge_rules import is_empty
 
 
 def changes(schema: Schema, user: User, source_name: str, target_name: str) -> ExportTable:
-    """A row for each record to update, and a column for each field that changed in any."""
+    """Export a row for each record to update, with a column for each field that changed in any."""
     source, target = Source(source_name, user), target_for(target_name)
     id_header, comparison = source.id_header(), SourceComparison(source, target)
     columns = source.layout.columns
@@ -34,17 +34,17 @@ def changes(schema: Schema, user: User, source_name: str, target_name: str) -> E
     partial: set[str] = set()
 
     def updates() -> Iterator[Record]:
-        for person, found in comparison:
+        for contact, found in comparison:
             new = {
-                d.name: target.changed(columns[d.name], d.after) for d in found if not d.objection
+                d.name: target.changed(columns[d.name], d.after) for d in found if not d.skip_reason
             }
             if new:
-                files.add(person.kept.file_id)
-                old = {name: target.unchanged(value) for name, value in person.kept.values.items()}
-                unknown = source.partly_read(person.kept) | (set(person.unknown) - new.keys())
+                files.add(contact.kept.file_id)
+                old = {name: target.unchanged(value) for name, value in contact.kept.values.items()}
+                unknown = source.partly_read(contact.kept) | (set(contact.unknown) - new.keys())
                 partial.update(unknown)
-                cells = old | dict.fromkeys(unknown) | new | {"external_id": person.kept.id}
-                _spell_tags(cells, source.tag_separator or target.tag_separator)
+                cells = old | dict.fromkeys(unknown) | new | {"external_id": contact.kept.id}
+                _format_tags(cells, source.tag_separator or target.tag_separator)
                 guarded.update(name for name, value in cells.items() if _gets_guard(value))
                 yield cells
 
@@ -56,7 +56,7 @@ def changes(schema: Schema, user: User, source_name: str, target_name: str) -> E
         unseen = [name for name in names if name in partial]
         lists = ["tags"] if "tags" in names and not source.tag_separator else []
         lists += [name for name in names if columns[name].kind == "list"]
-        notes += _cautions(
+        notes += _warnings(
             source, unseen, lists, [n for n in ("external_id", *names) if n in guarded]
         )
     return ExportTable(
@@ -68,7 +68,7 @@ def changes(schema: Schema, user: User, source_name: str, target_name: str) -> E
     )
 
 
-def _spell_tags(cells: Record, separator: str) -> None:
+def _format_tags(cells: Record, separator: str) -> None:
     if cells.get("tags"):
         cells["tags"] = write_tags(cells["tags"], separator)
 
@@ -77,7 +77,7 @@ def _gets_guard(value: Any) -> bool:
     return isinstance(value, str) and guard(value) != value
 
 
-def _cautions(
+def _warnings(
     source: Source, unseen: list[str], lists: list[str], guarded: list[str]
 ) -> Iterator[str]:
     blank = _(
@@ -98,15 +98,15 @@ def _cautions(
 
 
 def differences(schema: Schema, user: User, source_name: str, target_name: str) -> ExportTable:
-    """A row for each value that differs from the import, whether or not it can go back."""
+    """Export each value that differs from the import, whether or not it can be sent back."""
     source = Source(source_name, user)
     comparison = SourceComparison(source, target_for(target_name))
     total, rows = spooled(
         [
-            *(person.kept.id, person.kept.contact_id, comparison.label(d.name)),
-            *(d.before, d.after, d.objection),
+            *(contact.kept.id, contact.kept.contact_id, comparison.label(d.name)),
+            *(d.before, d.after, d.skip_reason),
         ]
-        for person, found in comparison
+        for contact, found in comparison
         for d in found
     )
     header = ["external_id", "id", "column", "imported", "now", "left_out_because"]
@@ -114,7 +114,7 @@ def differences(schema: Schema, user: User, source_name: str, target_name: str) 
 
 
 def removals(schema: Schema, user: User, source_name: str, target_name: str) -> ExportTable:
-    """The source's records that another of its records now stands for."""
+    """Export the source's duplicate records, each with the id of the record that replaces it."""
     source, target = Source(source_name, user), target_for(target_name)
     header = [source.id_header(), "surviving_id"]
     unsure: list[str] = []
@@ -125,11 +125,11 @@ def removals(schema: Schema, user: User, source_name: str, target_name: str) -> 
             yield from ([row.id, decision.kept.id] for row in decision.removed)
 
     total, rows = spooled(pairs())
-    caution = _(
+    warning = _(
         "Load the changes first. Then merge each record into its survivor if you can: deleting it "
         "also loses its activities, and whatever else the imported file did not hold."
     )
-    notes = [caution] if total else []
+    notes = [warning] if total else []
     if unsure:
         sentence = _(
             "Duplicates left out, as no file shows that the record to keep is live beside them: "
@@ -142,7 +142,7 @@ def removals(schema: Schema, user: User, source_name: str, target_name: str) -> 
 
 
 def as_imported(schema: Schema, user: User, source_name: str) -> ExportTable:
-    """The source's file without its duplicates. Values that have no column there get one."""
+    """Export the source's file without duplicates, adding columns for values that have none."""
     source = Source(source_name, user)
     columns = source.layout.columns
     spare = {
@@ -153,15 +153,19 @@ def as_imported(schema: Schema, user: User, source_name: str) -> ExportTable:
     used: set[str] = set()
 
     def filled() -> Iterator[Record]:
-        for person in source.people():
-            own = {n: person.kept.values.get(n) for n in person.outdated if n not in person.unknown}
-            record = {n: value for n, value in (person.record | own).items() if not is_empty(value)}
-            _spell_tags(record, source.tag_separator or "|")
+        for contact in source.contacts():
+            own = {
+                n: contact.kept.values.get(n) for n in contact.outdated if n not in contact.unknown
+            }
+            record = {
+                n: value for n, value in (contact.record | own).items() if not is_empty(value)
+            }
+            _format_tags(record, source.tag_separator or "|")
             used.update(name for name in record if name in spare and record[name] != spare[name])
-            # Under another source's name, this row's id would mean nothing.
+            # The row's id is valid only in this source, so the source column must name it.
             yield record | (
                 {"source": source.name}
-                if "source" in (person.kept.digests or person.kept.values)
+                if "source" in (contact.kept.digests or contact.kept.values)
                 else {}
             )
 
@@ -186,12 +190,12 @@ def as_imported(schema: Schema, user: User, source_name: str) -> ExportTable:
 
 
 def old_ids(schema: Schema, user: User) -> ExportTable:
-    sheet = merged_ids.old_ids(schema, user, recall=_recall, also=("source",))
+    sheet = merged_ids.old_ids(schema, user, look_up=_look_up_merged, also=("source",))
     return replace(sheet, rows=_with_live_ids(sheet, user))
 
 
 def _with_live_ids(sheet: ExportTable, user: User) -> Rows:
-    """Where a source keeps another record than the survivor's own, the two ids change places."""
+    """Swap the old and surviving ids where the source keeps a record other than the survivor's."""
     sources = {name: Source(name, user) for name in source_names(user)}
     for batch in chunks((dict(zip(sheet.header, row, strict=True)) for row in sheet.rows), BATCH):
         for name in sources.keys() & {row["surviving_source"] for row in batch}:
@@ -206,9 +210,9 @@ def _with_live_ids(sheet: ExportTable, user: User) -> Rows:
         yield from (list(row.values()) for row in batch)
 
 
-def _recall(living: Collection[int]) -> dict[str, Record]:
-    """An imported row stays with its contact, and so outlives the merge's snapshot."""
-    rows = ImportedRow.objects.filter(contact__in=living).order_by("-pk")
+def _look_up_merged(contact_ids: Collection[int]) -> dict[str, Record]:
+    """Look up merged-away contacts in the imported rows, which outlast the merge's snapshot."""
+    rows = ImportedRow.objects.filter(contact__in=contact_ids).order_by("-pk")
     return {
         str(pk): {"external_id": id_in(key), "source": source}
         for pk, source, key in rows.values_list("original_contact_id", "source", "key")

@@ -1,4 +1,4 @@
-"""One system that contacts were imported from: its columns, and which of its records live on."""
+"""A system that contacts were imported from: its columns, and the records that it keeps."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -23,7 +23,7 @@ from crm_merge.schema.layout import Record
 from crm_merge.storage.chunking import chunks
 from merge_rules.placeholders import is_placeholder
 
-# The labels of the custom fields where the import keeps what a cell's own field could not take.
+# The labels of the custom fields in which the import stores values that did not fit their field.
 _SEVERAL = {
     "More emails": ("email", "other_email"),
     "More phones": ("phone", "mobile", "other_phone"),
@@ -32,8 +32,8 @@ _AS_WRITTEN = " (as written)"
 
 
 @dataclass(frozen=True, slots=True)
-class Person:
-    """A living contact, and the record that stands for it in the source."""
+class SourceContact:
+    """A current contact, and the record that represents it in the source."""
 
     kept: SourceRow
     #: The contact now. Its `reports_to` is the manager's id in the source, if there is one.
@@ -75,13 +75,13 @@ class Source:
         self.fields_in: dict[int, set[str]] = {}
         #: Headers that stand for no field, or for only a part of one.
         self.unread: dict[str, None] = {}
-        #: Our own exports name a manager by a key of the database that they came from.
+        #: The ids of files that we exported. They refer to managers by another database's keys.
         self.own_exports: set[int] = set()
-        #: What its files have between tags. Empty if none shows it.
+        #: The separator between tags in its files, or "" if unknown.
         self.tag_separator = ""
         for file in files:
             self._add(file)
-        self._keepers = RecordsToKeep()
+        self._records_to_keep = RecordsToKeep()
         parts = _SEVERAL | {f"{h[:200]}{_AS_WRITTEN}": (name,) for name, h in self.headers.items()}
         labels = self.layout.labels
         self._overflows = {name: parts[label] for name, label in labels.items() if label in parts}
@@ -106,7 +106,7 @@ class Source:
             self.own_exports.add(file.pk)
 
     def partly_read(self, row: SourceRow) -> set[str]:
-        """The fields whose cells held more than the field does, or something that it cannot."""
+        """Return the fields whose imported cells could not be stored in full."""
         filled = row.digests or row.values
         return {name for key, names in self._overflows.items() if key in filled for name in names}
 
@@ -120,10 +120,10 @@ class Source:
         return self.headers["external_id"]
 
     def decisions(self) -> Iterator[KeepDecision]:
-        return self._keepers.decide(self._rows)
+        return self._records_to_keep.decide(self._rows)
 
-    def people(self) -> Iterator[Person]:
-        """A person has one record to keep, or one of each type, such as a lead and a contact."""
+    def contacts(self) -> Iterator[SourceContact]:
+        """Yield each contact once for each type of record it keeps, such as lead or contact."""
         for decisions in chunks(self.decisions(), record_rows.BATCH):
             records = record_rows.read(self.layout, [one.kept.contact_id for one in decisions])
             managers = {record["reports_to"] for record in records.values()} - {None}
@@ -132,35 +132,38 @@ class Source:
                 if record := records.get(str(decision.kept.contact_id)):
                     manager = record["reports_to"]
                     record = record | {"reports_to": ids.get(manager)}
-                    yield self._person(
+                    yield self._source_contact(
                         decision, record, manager is not None and not ids.get(manager)
                     )
 
     def kept_ids(self, contact_ids: Collection[int]) -> dict[int, str]:
-        """The id that each of these contacts keeps in the source: a contact's before a lead's."""
+        """Return the source id that each contact keeps, preferring a contact's id to a lead's."""
         kept = [
-            one.kept for one in self._keepers.decide(self._rows.filter(contact__in=contact_ids))
+            one.kept
+            for one in self._records_to_keep.decide(self._rows.filter(contact__in=contact_ids))
         ]
         return {row.contact_id: row.id for row in sorted(kept, key=lambda r: not r.record_type)}
 
-    def _person(self, decision: KeepDecision, record: Record, manager_is_elsewhere: bool) -> Person:
+    def _source_contact(
+        self, decision: KeepDecision, record: Record, manager_is_elsewhere: bool
+    ) -> SourceContact:
         kept = decision.kept
         record["external_id"] = kept.id
         if kept.digests:
             kept = replace(kept, values=matching(kept.pk, kept.digests, record))
         unknown = (kept.digests or {}).keys() - kept.values.keys()
         # Another record's "deleted" would delete this one, and its "not deleted" would restore it.
-        for name in self._statuses if decision.has_retired else self._about_record:
+        for name in self._statuses if decision.has_gone_rows else self._about_record:
             record[name] = kept.values.get(name, True if name == "is_active" else None)
         outdated: set[str] = set()
         if decision.outdated:
             outdated = self._outdated(record, kept, unknown, decision.outdated.values)
-        return Person(kept, record, manager_is_elsewhere, unknown, outdated)
+        return SourceContact(kept, record, manager_is_elsewhere, unknown, outdated)
 
     def _outdated(
         self, record: Record, kept: SourceRow, unknown: Collection[str], old: dict[str, Any]
     ) -> set[str]:
-        """A refusal is never outdated, and an address or a name is outdated as a whole."""
+        """Return the outdated fields. Opt-outs never are; an address or name is as a whole."""
         roles = {name: self.layout.columns[name].role for name in record if name != "id"}
         names = {
             name

@@ -1,4 +1,4 @@
-"""How the system that takes a file of changes wants its cells."""
+"""The cell formats that different systems expect in a file of changes."""
 
 import re
 from datetime import UTC, datetime
@@ -14,15 +14,15 @@ from merge_rules import is_empty
 
 
 class Target:
-    """Any loader. Some take a blank cell to mean "clear this", so only a cleared one is blank."""
+    """A generic loader. Some treat a blank cell as "clear", so only cleared values are blank."""
 
     label = gettext_lazy("Any system")
     is_loader = False
-    #: For a source whose own files do not show one.
+    #: Used when the source's own files do not show a separator.
     tag_separator = "|"
 
-    def objection(self, header: str, column: Column, value: Any) -> str:
-        """Why this change cannot go into the file, if it cannot."""
+    def skip_reason(self, header: str, column: Column, value: Any) -> str:
+        """Return why this change cannot go into the file, or "" if it can."""
         return ""
 
     def changed(self, column: Column, value: Any) -> Any:
@@ -64,7 +64,7 @@ class Salesforce(Target):
     )
     _RELATED = re.compile(r"\w+(\.\w+)+|[\w ]+: .+")
 
-    def objection(self, header: str, column: Column, value: Any) -> str:
+    def skip_reason(self, header: str, column: Column, value: Any) -> str:
         if self._RELATED.fullmatch(header) or self._NAMES.fullmatch(_plain(header)):
             return _("it belongs to a related record")
         if self._READ_ONLY.fullmatch(_plain(header)):
@@ -111,5 +111,5 @@ def _joined(value: Any) -> Any:
 
 
 def _plain(header: str) -> str:
-    """Underscores stay, so that no custom field (`Name__c`) passes for a standard one."""
+    """Normalise a header. Underscores stay, so a custom `Name__c` is not taken for `Name`."""
     return re.sub(r"\W", "", header.lower())

@@ -5,7 +5,7 @@ from django.core.management.base import BaseCommand, CommandParser
 from django.utils.module_loading import import_string
 
 from crm_merge import hooks
-from crm_merge.management.failures import failures_as_sentences
+from crm_merge.management.failures import as_command_errors
 from crm_merge.sweep.timer import sweep_after_command
 
 MODEL_HELP = "the model, as app.Model; by default contacts.Contact, or the only registered one"
@@ -43,7 +43,7 @@ class Command(BaseCommand):
         sweep_after_command()
 
     def execute(self, *args: Any, **options: Any) -> str | None:
-        with failures_as_sentences():
+        with as_command_errors():
             return super().execute(*args, **options)
 
     def handle(self, *args: Any, **options: Any) -> None:

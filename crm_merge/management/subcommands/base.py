@@ -1,4 +1,4 @@
-"""What a subcommand of `dedupe` is, and what it is given."""
+"""The base class for subcommands of `dedupe`."""
 
 import re
 import sys
@@ -20,7 +20,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 class Subcommand:
     """Parses arguments, calls an action and prints the outcome.
 
-    To fail with a sentence, raise CommandError or let an action's refusal through.
+    To fail with a message, raise CommandError or let an action's refusal propagate.
     """
 
     help = ""
@@ -69,5 +69,5 @@ class Subcommand:
 
 
 def counted(number: int, noun: str) -> str:
-    """`1 set`, `1,200 sets`."""
+    """Format a count with its noun: `1 set`, `1,200 sets`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

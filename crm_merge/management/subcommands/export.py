@@ -37,7 +37,7 @@ class ExportCommand(Subcommand):
         if path.name.lower().endswith(_OTHER_FORMATS):
             raise CommandError("Give --out a name that ends in .csv, .csv.gz or .xlsx.")
         sheet = self._sheet()
-        # After a failed write, the open cursor must go before its connection does.
+        # After a failed write, close the row generator before its database connection closes.
         with closing(sheet.rows):
             if str(path) == "-":
                 self._print(sheet)
@@ -54,26 +54,26 @@ class ExportCommand(Subcommand):
         for option in options_of(all_exports()):
             given[option.name] = getattr(self.options, option.name)
             if given[option.name] and option not in export.options:
-                takers = ", ".join(other.name for other in all_exports() if option in other.options)
-                raise CommandError(f"--{option.name} goes only with these exports: {takers}.")
+                names = ", ".join(other.name for other in all_exports() if option in other.options)
+                raise CommandError(f"--{option.name} goes only with these exports: {names}.")
         return export.sheet(self.schema, None, **given)
 
     def _print(self, sheet: ExportTable) -> None:
         for line in sheet_lines(sheet, raw=self.options.raw):
             self.stdout.write(line, ending="")
-        self.stdout = OutputWrapper(sys.stderr)  # What is said from here on is not data.
+        self.stdout = OutputWrapper(sys.stderr)  # Keep later messages out of the data.
 
     def _save(self, sheet: ExportTable, path: Path) -> None:
         with self.progress("Exporting") as progress:
-            watched = replace(sheet, rows=_reporting(sheet, progress))
+            tracked = replace(sheet, rows=_rows_with_progress(sheet, progress))
             try:
-                written = save(path, watched, raw=self.options.raw)
+                written = save(path, tracked, raw=self.options.raw)
             except OSError as error:
                 raise CommandError(f"Cannot write {path}: {error.strerror}.") from error
         self.say(f"Wrote {counted(written, 'row')} to {path}.")
 
 
-def _reporting(sheet: ExportTable, progress: Callable[[int, int], None]) -> Rows:
+def _rows_with_progress(sheet: ExportTable, progress: Callable[[int, int], None]) -> Rows:
     for done, row in enumerate(sheet.rows):
         if done % BATCH == 0:
             progress(done, sheet.total)

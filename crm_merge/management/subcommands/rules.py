@@ -20,7 +20,7 @@ from merge_rules.survivorship.tidying import tidy
 
 MAX_BYTES = 5_000_000
 
-#: The key under which the match rules travel beside the merge rules.
+#: The key that holds the match rules in a file of merge rules.
 MATCHING = "matching"
 
 
@@ -48,10 +48,10 @@ class RulesCommand(Subcommand):
             raise CommandError("Name the file to load: dedupe rules load FILE")
         try:
             with transaction.atomic():
-                said = self._load(_read(options.file))
+                lines = self._load(_read(options.file))
         except InvalidRules as error:
             raise CommandError(f"{options.file} was not loaded. {error}") from error
-        return self.say("\n".join(said))
+        return self.say("\n".join(lines))
 
     def _dump(self) -> None:
         stored = None
@@ -68,8 +68,8 @@ class RulesCommand(Subcommand):
         if MATCHING not in content:
             return [self._load_merge_rules(content)]
         matching = content.pop(MATCHING)
-        said = [self._load_merge_rules(content)] if content else []
-        return [*said, self._load_match_rules(matching)]
+        lines = [self._load_merge_rules(content)] if content else []
+        return [*lines, self._load_match_rules(matching)]
 
     def _load_match_rules(self, document: Any) -> str:
         if self.options.draft:
@@ -92,18 +92,18 @@ class RulesCommand(Subcommand):
         version = rule_set.latest_version()
         outcome = "is unchanged at" if version == before else "is saved as"
         state = "in force" if rule_set.is_active else "not in force"
-        said = f"“{rule_set.name}” {outcome} version {version.number}, and is {state}."
-        return "\n".join([said, *self._overruled(version.document)])
+        summary = f"“{rule_set.name}” {outcome} version {version.number}, and is {state}."
+        return "\n".join([summary, *self._overruled(version.document)])
 
     def _overruled(self, document: dict[str, Any]) -> list[str]:
         overruled = overruled_by(self.schema.layout(), document)
-        said = []
+        lines = []
         if risks := [f"  {found.risk}" for found in overruled if found.risk]:
-            said += [f"Warning: it overrules {counted(len(risks), 'built-in rule')}.", *risks]
-            said += ["To have a built-in rule back, take its fields out of your rules."]
+            lines += [f"Warning: it overrules {counted(len(risks), 'built-in rule')}.", *risks]
+            lines += ["To have a built-in rule back, take its fields out of your rules."]
         if safe := [found.built_in.name for found in overruled if not found.risk]:
-            said += [f"It safely replaces the built-in rules for: {', '.join(safe)}."]
-        return said
+            lines += [f"It safely replaces the built-in rules for: {', '.join(safe)}."]
+        return lines
 
     def _stored(self, **having: Any) -> RuleSet | None:
         return RuleSet.objects.filter(content_type=self.schema.content_type, **having).first()
@@ -118,7 +118,7 @@ def _read(path: str) -> dict[str, Any]:
     if not text.strip():
         raise InvalidRules("It is empty.")
     try:
-        content = json.loads(text, object_pairs_hook=_without_repeats)
+        content = json.loads(text, object_pairs_hook=_reject_duplicate_keys)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise InvalidRules(f"It is not valid JSON at {place}: {error.msg}.") from error
@@ -131,8 +131,8 @@ def _read(path: str) -> dict[str, Any]:
     return content
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """JSON readers keep the last of two equal keys, which would drop rules unseen."""
+def _reject_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Refuse repeated keys. JSON parsers keep only the last, which would silently drop rules."""
     for key, count in Counter(key for key, _ in pairs).items():
         if count > 1:
             raise InvalidRules(f"An object in it has the key {key[:50]!r} twice. Keep one.")

@@ -1,1 +1,1 @@
-"""What the `demo` command is made of."""
+"""The sample data, login and background worker of the `demo` command."""

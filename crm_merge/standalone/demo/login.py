@@ -1,18 +1,18 @@
-"""The demo's user, whose generated password is kept beside the data that it opens."""
+"""The demo's user. Its generated password is stored in the data folder."""
 
 import secrets
 from pathlib import Path
 
 from django.contrib.auth.models import User
 
-from crm_merge.standalone.environment import kept_secret
+from crm_merge.standalone.environment import stored_secret
 
 USERNAME = "demo"
 
 
 def ensure_login(data_folder: Path) -> str:
     """Make sure that the user can log in, and return the password."""
-    password = kept_secret(data_folder, "demo_password", secrets.token_hex(8))
+    password = stored_secret(data_folder, "demo_password", secrets.token_hex(8))
     user, _ = User.objects.update_or_create(
         username=USERNAME, defaults={"is_active": True, "is_staff": True, "is_superuser": True}
     )

@@ -43,7 +43,7 @@ def moment(year: int, month: int, day: int) -> datetime:
 
 
 def invent_people(random: Random, count: int) -> list[Values]:
-    """Different people: no two share a name or a phone number."""
+    """Return distinct people: no two share a name or a phone number."""
     names = random.sample(list(product(FIRST_NAMES.split(), LAST_NAMES.split())), count)
     # Lines 0100 to 0119 are left for the showcase.
     lines = random.sample(list(product(CITIES, range(120, 200))), count)
@@ -80,7 +80,7 @@ def _person(random: Random, first: str, last: str, place: tuple[str, ...], line:
 
 
 def entered_again(random: Random, person: Values) -> Values:
-    """The same person as a form or a colleague might add them later."""
+    """Return a duplicate of this person, as a form or a colleague might enter it later."""
     left_out = random.choice([("street", "postal_code"), ("birthdate", "title"), ("company",)])
     again = {name: value for name, value in person.items() if name not in left_out}
     created_at = person["updated_at"] + timedelta(days=random.randrange(30, 400))

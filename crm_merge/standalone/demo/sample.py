@@ -57,10 +57,10 @@ def load() -> None:
     _add_campaigns(random, contacts)
 
 
-def hold_the_clash() -> None:
-    """After the scan, hold the showcase's clashing set, as an attempt to merge it would."""
-    clashing = Contact.objects.filter(source=SOURCE, email=showcase.HELD[0]["email"])
-    duplicate_set = actions.create_set(clashing)
+def hold_colliding_set() -> None:
+    """Hold the sample set whose related rows collide, as a merge attempt would."""
+    colliding = Contact.objects.filter(source=SOURCE, email=showcase.HELD[0]["email"])
+    duplicate_set = actions.create_set(colliding)
     if refusal := actions.preview_set(duplicate_set).refusal(None):
         states.hold({duplicate_set.pk: refusal})
 

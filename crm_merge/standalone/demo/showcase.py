@@ -1,4 +1,4 @@
-"""Invented duplicates that put every strategy to work, and the rules that they need."""
+"""Invented duplicates that demonstrate every merge strategy, and the rules that they need."""
 
 from datetime import date
 from typing import Any
@@ -17,7 +17,7 @@ CUSTOM_FIELDS = [
     ("loyalty_tier", "Loyalty tier", "text"),
 ]
 
-# The default rules, and more for the custom fields: so a real file merges the same under both.
+# The default rules plus rules for the custom fields, so a real file merges the same under both.
 RULES: dict[str, Any] = {
     **DEFAULT_RULES,
     "rules": [
@@ -121,7 +121,7 @@ NICKNAME = _records(
     {"first_name": "Bob", "email": "bob@example.net", "lead_source": "Trade show"},
 )
 
-# Each record has a different answer to the same campaign, which only a person can settle.
+# Each record has a different status in the same campaign, so a person must choose one.
 HELD = _records(
     {"first_name": "Priyanka", "last_name": "Oyelaran", "email": "p.oyelaran@example.com"},
     {"phone": "(312) 555-0105", "company": "Saffron Labs", "title": "Engineer"},

@@ -165,4 +165,4 @@ def test_a_choice_is_shown_and_typed_by_its_label(edit):
 def test_any_text_reads_back_as_it_was_spelled(values, name):
     column = get_schema(Customer).fixed_layout.columns.get(name)
 
-    assert typed_values.read_lines(typed_values.spell_lines(values, column), column) == values
+    assert typed_values.read_lines(typed_values.to_lines(values, column), column) == values

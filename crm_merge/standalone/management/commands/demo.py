@@ -14,7 +14,7 @@ from django.db import connection
 from crm_merge.contacts.importing.results import Options
 from crm_merge.contacts.models import Contact, ImportedFile
 from crm_merge.contacts.subcommand import add_file_options
-from crm_merge.management.failures import failures_as_sentences
+from crm_merge.management.failures import as_command_errors
 from crm_merge.standalone.demo import background, login, sample
 
 HOST = "127.0.0.1"
@@ -43,7 +43,7 @@ class Command(BaseCommand):
         if file and not file.is_file():
             raise CommandError(f"There is no file {file}.")
         background.use_memory_broker()
-        with failures_as_sentences(), self._listen(port) as server:
+        with as_command_errors(), self._listen(port) as server:
             self._say("Preparing the database...")
             call_command("migrate", verbosity=0)
             self._load_and_scan(file, options)
@@ -79,7 +79,7 @@ class Command(BaseCommand):
             self._say(f"Loaded {Contact.objects.count()} invented contacts.")
         self._dedupe("scan")
         if is_new:
-            sample.hold_the_clash()
+            sample.hold_colliding_set()
 
     def _dedupe(self, *arguments: str) -> None:
         call_command("dedupe", "--model", Contact._meta.label, *arguments, stdout=self.stdout)
