@@ -53,7 +53,8 @@ def worker(redis, transactional_db):
 @pytest.fixture(scope="module")
 def browser():
     """Chromium. It is closed after each module, so that other tests never see its event loop."""
-    names = ("chromium", "chromium-browser", "google-chrome")
+    # The headless shell takes a third of the time to open a tab.
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     if not (program := next(filter(None, map(shutil.which, names)), None)):
         pytest.skip("Chromium is not installed: there is no chromium on PATH.")
     from playwright.sync_api import sync_playwright

@@ -8,6 +8,8 @@ import pytest
 
 from tests.services import ROOT, SHARED, Postgres, Unavailable
 
+pytest_plugins = ["tests.large_frame"]
+
 #: The server that the suite is on, for the tests that restart it.
 POSTGRES = pytest.StashKey[Postgres]()
 
@@ -37,8 +39,8 @@ def pytest_addoption(parser, pluginmanager):
     # Tests start many processes, and each would otherwise compile Django anew.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     sys.dont_write_bytecode = False
-    # Building queries makes many short-lived objects, so look for garbage less often.
-    gc.set_threshold(50_000, 10, 10)
+    # NumPy would start a thread for each core in each process.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 
 @pytest.hookimpl(tryfirst=True)

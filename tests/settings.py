@@ -5,9 +5,13 @@ CRM_MERGE_TEST_BROKER_URL: see `tests.services.django_environment`.
 """
 
 import atexit
+import gc
 import os
 import shutil
 import tempfile
+
+# Imports and queries make many objects, so look for garbage less often.
+gc.set_threshold(50_000, 10, 10)
 
 if "CRM_MERGE_TEST_DATA" not in os.environ:
     os.environ["CRM_MERGE_TEST_DATA"] = tempfile.mkdtemp(prefix="crm-merge-data-")
@@ -40,7 +44,9 @@ INSTALLED_APPS = [
 if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
     # A file rather than memory, so that threads and subprocesses can open it too.
     DATABASES["default"]["TEST"] = {"NAME": str(DATA_FOLDER / "test.sqlite3")}
-    DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
+    DATABASES["default"]["OPTIONS"]["init_command"] += (
+        "; PRAGMA synchronous=OFF; PRAGMA temp_store=MEMORY"
+    )
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 # Look static files up on demand instead of listing them all for every test client.

@@ -2,7 +2,8 @@
 
 django-cleanup hooks every model, so it cannot share the main suite's. To run some of them:
 
-    pytest -o addopts= --ds tests.libraries.project.settings tests/libraries/project/check_trees.py
+    pytest -o addopts= --noconftest --ds tests.libraries.project.settings \\
+        tests/libraries/project/check_trees.py
 """
 
 import os
@@ -21,9 +22,10 @@ def test_a_host_with_popular_libraries(request):
     done = subprocess.run(
         [
             *(sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-o", "addopts="),
+            *("-p", "tests.large_frame", "-p", "no:schemathesis", "-p", "no:hypothesispytest"),
             *("-o", "python_files=check_*.py", "--ds", "tests.libraries.project.settings"),
             *(("-k", repeated) if request.config.getoption("--postgres") else ()),
-            "tests/libraries/project",
+            *("--noconftest", "tests/libraries/project"),
         ],
         cwd=ROOT,
         env={name: value for name, value in os.environ.items() if "PYTEST" not in name},

@@ -1,6 +1,10 @@
+import gc
 import os
 
 import dj_database_url
+
+# Imports and queries make many objects, so look for garbage less often.
+gc.set_threshold(50_000, 10, 10)
 
 SECRET_KEY = "only-for-tests"
 ROOT_URLCONF = "tests.libraries.project.urls"
