@@ -9,6 +9,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from crm_merge import access
+from crm_merge.actions.rules import edit_conflict
 from crm_merge.errors import Refused
 from crm_merge.matching import store_sets
 from crm_merge.matching.config import MatchConfig, checked_rules
@@ -116,8 +117,7 @@ def _save_version(
     if (after := before | values) == before:
         return None
     if based_on is not None and based_on != stored.version:
-        sentence = _("Someone saved version %(number)s while you were editing.")
-        raise Refused(sentence % {"number": stored.version}, code="edited_meanwhile")
+        raise edit_conflict(stored.version, stored.changed_by)
     latest = match_rule_versions(schema.model).first()
     number, now = latest.number + 1 if latest else 1, timezone.now()
     rows.update(**after, version=number, changed_at=now, changed_by=user)

@@ -189,10 +189,16 @@ def _reload(rule_set: RuleSet, based_on: int | None = None) -> RuleSet:
     stored = RuleSet.objects.filter(pk=rule_set.pk).first()
     if stored is None:
         raise Refused(_("This rule set has been deleted."), code="deleted")
-    if based_on is not None and (latest := stored.latest_version().number) != based_on:
-        sentence = _("Someone saved version %(number)s while you were editing.")
-        raise Refused(sentence % {"number": latest}, code="edited_meanwhile")
+    if based_on is not None and (latest := stored.latest_version()).number != based_on:
+        raise edit_conflict(latest.number, latest.created_by)
     return stored
+
+
+def edit_conflict(number: int, author: User) -> Refused:
+    """Return the refusal for an edit that began before `author` saved this version."""
+    name = author.get_username() if author else _("Someone")
+    sentence = _("%(name)s saved version %(number)s while you were editing.")
+    return Refused(sentence % {"name": name, "number": number}, code="edited_meanwhile")
 
 
 def _set_active(rule_set: RuleSet, active: bool) -> None:

@@ -29,9 +29,7 @@ def members(schema: Schema, user: User) -> ExportTable:
     """Export each member of the undecided sets. The survivor's row also has the merged result."""
     layout = record_rows.whole_layout(schema, user)
     names = [name for name in record_rows.stored_columns(layout) if name != EXTERNAL_ID]
-    live = access.visible_sets(user).filter(
-        content_type=schema.content_type, state__in=DuplicateSet.LIVE
-    )
+    live = access.visible_sets(user, schema).filter(state__in=DuplicateSet.LIVE)
     rules = choose_rules(schema, None)
 
     def rows() -> Rows:

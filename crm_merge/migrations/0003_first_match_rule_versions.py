@@ -1,8 +1,10 @@
+from typing import Any
+
 from django.db import migrations
 from django.utils import timezone
 
 
-def add_first_versions(apps, schema_editor):
+def add_first_versions(apps: Any, schema_editor: Any) -> None:
     """Make each model's saved match rules its version 1."""
     database = schema_editor.connection.alias
     setups = apps.get_model("crm_merge", "MatchSetup").objects.using(database)

@@ -101,7 +101,8 @@ REST_FRAMEWORK = {
     ]
 }
 
-# In files, so that each web process can tell how another's preview has gone stale.
+# File-based, so that the web process can read an upload's progress from the worker. On SQLite the
+# import blocks other writers, so the progress cannot go through the database.
 if os.access(DATA_FOLDER, os.W_OK):
     CACHES = {
         "default": {

@@ -72,7 +72,7 @@ def _base_context(found: Merge) -> dict[str, Any]:
 
 def _merge_chain(found: Merge, user: access.User) -> QuerySet[Merge]:
     """Return the merges that led to the same current record, newest first."""
-    merges = access.visible_merges(user).filter(content_type=found.content_type_id)
+    merges = access.visible_merges(user, found.schema)
     same = merges.filter(living_key=found.living_key).exclude(living_key=None)
     return same.defer("snapshot").order_by("-pk")
 
@@ -144,34 +144,21 @@ def undo(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _undo_effects(plan: UndoPlan, user: access.User) -> dict[str, Any]:
-    schema, formatter = plan.merge.schema, ValueFormatter(user)
-    table, restored = schema.table, plan.survivor | plan.reverts
-    layout = schema.layout().covering([plan.survivor, restored])
-    now, then = layout.record(plan.survivor), layout.record(restored)
-    records = [table.instance(dict.fromkeys(table.fields) | row) for row in plan.losers]
-    name, *names = names_of([table.instance(plan.survivor), *records])
-    formatter.add_names(
-        schema, {record.pk: own for record, own in zip(records, names, strict=True)}
-    )
-    columns = layout.columns
-    formatter.prefetch_records(columns.values(), now, then)
+    preview, formatter = queries.undo_preview(plan), ValueFormatter(user)
+    before, after, columns = preview.before, preview.after, preview.layout.columns
+    names = {record.pk: name for name, record, _values in preview.restored}
+    formatter.add_names(plan.merge.schema, names)
+    formatter.prefetch_records(columns.values(), before, after)
     return {
-        "name": name,
-        "returning": [
-            (n, distinguishing_values([r], n)) for n, r in zip(names, records, strict=True)
-        ],
+        "name": preview.name,
+        "returning": [(n, distinguishing_values([r], n)) for n, r, _values in preview.restored],
         "reverts": [
-            (column.label, formatter.text(column, now.get(n)), formatter.text(column, then.get(n)))
-            for n, column in columns.items()
-            if now.get(n) != then.get(n) and not column.automatic
+            (c.label, formatter.text(c, before.get(c.name)), formatter.text(c, after.get(c.name)))
+            for c in preview.reverted
         ],
-        "kept": [
-            (columns[n].label, formatter.text(columns[n], now.get(n)))
-            for n in plan.kept_edits
-            if n in columns
-        ],
+        "kept": [(c.label, formatter.text(c, before.get(c.name))) for c in preview.kept_edits],
         "opt_outs": [columns[n].label for n in plan.opt_outs],
-        "related": queries.returning_rows(plan),
+        "related": preview.related,
         "notes": plan.notes,
     }
 

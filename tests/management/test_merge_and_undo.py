@@ -133,3 +133,8 @@ def test_a_missing_or_unknown_model_is_answered_with_the_choices(monkeypatch, op
 
     with pytest.raises(CommandError, match=f"{cause}.*contacts.Contact"):
         call_command("dedupe", *option, "merge", "--all")
+
+
+def test_without_a_model_a_command_means_contacts_though_others_are_registered(db):
+    with pytest.raises(CommandError, match="No contact has or had the key 1"):
+        call_command("dedupe", "erase", "1")

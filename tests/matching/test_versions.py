@@ -49,7 +49,7 @@ def test_a_second_admin_is_shown_the_first_ones_change_and_may_then_replace_it(a
 
     refused = admin_client.post(EDIT, second)
 
-    assert "Someone saved version 1 while you were editing." in refused.text
+    assert "admin saved version 1 while you were editing." in refused.text
     assert "from “20” to “33”" in refused.text
     assert match_rules(Contact)["thresholds"] == {"certain": 99, "likely": 60, "possible": 33}
 

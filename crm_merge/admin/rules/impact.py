@@ -92,7 +92,7 @@ class Impact:
 
     @property
     def sets(self) -> QuerySet[DuplicateSet]:
-        visible = access.visible_sets(self.user).filter(content_type=self.schema.content_type)
+        visible = access.visible_sets(self.user, self.schema)
         return visible.filter(state__in=DuplicateSet.LIVE).defer("outline").order_by("pk")
 
     def tally(self, so_far: Mapping[str, Any], *, advance: bool) -> ImpactTotals:

@@ -72,7 +72,7 @@ def override_report(page: base.AdminPage) -> HttpResponse:
 
 def _recent_choices(schema: Schema, user: access.User) -> tuple[int, list[dict[str, Any]]]:
     """Return how many merges were read, and the reviewers' choices in those that have any."""
-    merges = access.visible_merges(user).filter(content_type=schema.content_type, undone_at=None)
+    merges = access.visible_merges(user, schema).filter(undone_at=None)
     merges = merges.exclude(snapshot="")
     pks = list(merges.order_by("-pk").values_list("pk", flat=True)[:WINDOW])
     if not pks:
@@ -86,9 +86,7 @@ def _holds(schema: Schema, user: access.User) -> Iterator[tuple[tuple[str, str],
     """Yield each (code, field), its message, and how many sets it has held and still holds."""
     sets: defaultdict[tuple[str, str], set[Any]] = defaultdict(set)
     messages: dict[tuple[str, str], str] = {}
-    held = access.visible_sets(user).filter(
-        content_type=schema.content_type, state=DuplicateSet.State.HELD
-    )
+    held = access.visible_sets(user, schema).filter(state=DuplicateSet.State.HELD)
     for pk, problems in held.order_by("-pk").values_list("pk", "problems")[:WINDOW]:
         for problem in problems:
             sets[reason := (problem["code"], problem["field"] or "")].add(pk)
