@@ -41,7 +41,8 @@ def submit(page, button):
 def open_by_search(page, name):
     page.get_by_label("Search").fill(name)
     expect(page.locator("#results tbody tr")).to_have_count(1)
-    follow(page, name)
+    with page.expect_navigation():
+        page.locator("#results a.name").click()
 
 
 def log_in(page, demo):
