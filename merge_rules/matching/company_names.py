@@ -159,49 +159,52 @@ def word_list(name: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name.split()))
 
 
-def grade_names(a: str, b: str, rarity: Mapping[str, float]) -> Grade:
-    """Grade two unequal names. `rarity` gives each word's weight, from 0 to 1."""
-    whole_a, whole_b = a.replace(" ", ""), b.replace(" ", "")
-    if whole_a == whole_b:
+class Weighed:
+    """A name, with the weight of each of its words: from near 0 for a common one to 1."""
+
+    __slots__ = ("name", "total", "weights", "whole")
+
+    def __init__(self, name: str, rarity: Mapping[str, float]) -> None:
+        self.name, self.whole = name, name.replace(" ", "")
+        self.weights = {word: rarity[word] for word in name.split()}
+        self.total = sum(self.weights.values())
+
+    def found_in(self, other: "Weighed") -> float:
+        """The weight of the words that the other name has too, allowing for a slip."""
+        found = 0.0
+        for word, weight in self.weights.items():
+            if word in other.weights:
+                found += weight
+            elif len(word) > 4:
+                for each in other.weights:
+                    if each[0] == word[0] and OSA.distance(word, each, score_cutoff=1) <= 1:
+                        found += weight
+                        break
+        return found
+
+
+def grade_names(one: Weighed, two: Weighed) -> Grade:
+    """Grade two names that are not written alike."""
+    a, b = one.name, two.name
+    if one.whole == two.whole:
         return Grade.SAME
-    one, two = word_list(a), word_list(b)
-    if is_acronym(a, b) or is_acronym(b, a):
+    if a[0] == b[0] and (is_acronym(a, b) or is_acronym(b, a)):
         return Grade.VARIANT
-    if numbered_apart(a, b):
-        best = Grade.SIMILAR
-    elif set(one) == set(two) or is_typo(whole_a, whole_b, 10):
+    reordered = one.weights.keys() == two.weights.keys()
+    if (reordered or is_typo(one.whole, two.whole, 10)) and not numbered_apart(a, b):
         return Grade.TYPO
-    else:
-        best = Grade.VARIANT
-    found = [_weight_found(one, two, rarity), _weight_found(two, one, rarity)]
-    shared = min(weight for weight, _ in found)
-    if shared < 0.5:
-        short, long = sorted((whole_a, whole_b), key=len)
+    found_a, found_b = one.found_in(two), two.found_in(one)
+    if min(found_a, found_b) < 0.5:
+        short, long = sorted((one.whole, two.whole), key=len)
         if len(short) > 7 and long.startswith(short):
             return Grade.SIMILAR
         # The same name in another script, or spelt by ear.
-        alike = len(one) == len(two) and any(len(each) > 2 for each in sounds(a) & sounds(b))
-        return Grade.SIMILAR if alike else Grade.DIFFERENT
-    covered = max(weight / total for weight, total in found)
-    if covered == 1:
-        return best
+        alike = len(one.weights) == len(two.weights) and sounds(a) & sounds(b)
+        return Grade.SIMILAR if alike and max(map(len, alike)) > 2 else Grade.DIFFERENT
+    covered = max(found_a / one.total, found_b / two.total)
+    if covered > 0.999 and not numbered_apart(a, b):
+        return Grade.VARIANT
     return Grade.SIMILAR if covered >= 0.4 else Grade.DIFFERENT
-
-
-def _weight_found(
-    one: tuple[str, ...], two: tuple[str, ...], rarity: Mapping[str, float]
-) -> tuple[float, float]:
-    """The weight of the words of `one` that `two` has too, and of all its words."""
-    found = total = 0.0
-    for word in one:
-        total += rarity[word]
-        if word in two or (len(word) > 4 and any(_is_slip(word, other) for other in two)):
-            found += rarity[word]
-    return found, total
-
-
-def _is_slip(word: str, other: str) -> bool:
-    return word[0] == other[0] and OSA.distance(word, other, score_cutoff=1) <= 1
 
 
 def is_acronym(short: str, long: str) -> bool:
@@ -209,11 +212,13 @@ def is_acronym(short: str, long: str) -> bool:
     if len(short) + 2 >= len(long) or short[0] != long[0]:
         return False
     letters, parts = short.replace(" ", ""), long.split()
+    if len(parts) < 2 or letters[1:2] not in (parts[1][0], "o", "a"):
+        return False
     initials = "".join(part[0] for part in parts)
     if any(letters == initials[:n] + "".join(parts[n:]) for n in range(2, len(parts) + 1)):
         return True
     # A word that is not compared may have given a letter: "of" in BOQ, "Corporation" in NEC.
-    return len(parts) > 1 and initials in (
+    return initials in (
         letters[0] + letters[1:-1].replace("o", "").replace("a", "") + letters[-1],
         letters[:-1] if letters[-1] in "cil" else "",
     )

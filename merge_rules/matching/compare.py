@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from merge_rules.matching.table import Table
 
 _MANY = 100
+# NumPy takes longer to read an enum than to fill a short array, as in the check on save.
+_SAME, _DIFFERENT, _MISSING = Grade.SAME.value, Grade.DIFFERENT.value, Grade.MISSING.value
 
 
 @dataclass(slots=True)
@@ -80,6 +82,8 @@ def _mark_shared(
 ) -> None:
     """A value that several people use is not personal, and nor is a slip for it."""
     alike = np.flatnonzero(compared.grades <= Grade.SIMILAR)
+    if not len(alike):
+        return
     codes = np.stack([compared.left[alike], compared.right[alike]])
     shared = alike[is_shared(table, statistics, name, left[alike], codes).any(axis=0)]
     equal = compared.grades[shared] <= Grade.VARIANT
@@ -90,6 +94,8 @@ def _tell_countries_apart(
     grades: Indexes, one: Column, two: Column, left: Indexes, right: Indexes
 ) -> None:
     """The same digits after different country codes are different numbers."""
+    if len(one.details) == 1 or len(two.details) == 1:
+        return
     alike = np.flatnonzero(grades <= Grade.TYPO)
     alike = alike[(one.detail_codes[left[alike]] != 0) & (two.detail_codes[right[alike]] != 0)]
     details = zip(one.details_of(left[alike]), two.details_of(right[alike]), strict=True)
@@ -112,14 +118,14 @@ def _best(kind: str, crosswise: list[tuple[Column, Column, Compared]]) -> Compar
 
 def graded(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -> Compared:
     """Grade pairs of values of one kind, given by their codes."""
-    grades = np.full(len(left), Grade.MISSING, np.int8)
+    grades = np.full(len(left), _MISSING, np.int8)
     present = (left != 0) & (right != 0)
     if not present.any():
         return Compared(grades, left, right)
     (same,) = (present & (left == right)).nonzero()
     (unequal,) = (present & (left != right)).nonzero()
-    grades[same] = Grade.SAME
-    grades[unequal] = Grade.DIFFERENT
+    grades[same] = _SAME
+    grades[unequal] = _DIFFERENT
     if len(unequal) > _MANY and kind in ("email", "phone"):
         unequal = unequal[_may_be_near(kind, vocabulary, left[unequal], right[unequal])]
     if kind in grade.BY_KIND and len(unequal):
@@ -164,6 +170,6 @@ def _unequal(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -
         near |= cpdist(one, two, scorer=JaroWinkler.similarity) >= grade.RESEMBLANCE - 0.01
     if kind in ("first_name", "middle_name"):
         near |= np.fromiter(map(related_pairs().__contains__, zip(one, two, strict=True)), bool)
-    grades = np.full(len(left), Grade.DIFFERENT, np.int8)
+    grades = np.full(len(left), _DIFFERENT, np.int8)
     grades[near] = np.fromiter(map(grader, compress(one, near), compress(two, near)), np.int8)
     return grades[back]

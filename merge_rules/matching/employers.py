@@ -2,17 +2,18 @@
 
 from collections import defaultdict
 
-from merge_rules.matching import company_names, emails
+from merge_rules.matching import emails
 from merge_rules.matching.aspects import Grade
+from merge_rules.matching.company_names import GENERIC_WORDS, Weighed, grade_names, read_company
 
 
 def same_employer(first: str, second: str) -> bool:
     """False only for names that clearly differ. A short form, an acronym or a typo is the same."""
-    one, two = (company_names.read_company(name)[0] for name in (first, second))
+    one, two = (read_company(name)[0] for name in (first, second))
     if one.replace(" ", "") in two.replace(" ", "") or two.replace(" ", "") in one.replace(" ", ""):
         return True
-    rarity = defaultdict(lambda: 1.0, dict.fromkeys(company_names.GENERIC_WORDS, 0.5))
-    return company_names.grade_names(one, two, rarity) <= Grade.TYPO
+    rarity = defaultdict(lambda: 1.0, dict.fromkeys(GENERIC_WORDS, 0.5))
+    return grade_names(Weighed(one, rarity), Weighed(two, rarity)) <= Grade.TYPO
 
 
 def work_domain(email: str) -> str:

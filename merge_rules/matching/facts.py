@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -42,6 +43,10 @@ class Facts:
     def __init__(self, table: "Table", comparison: Comparison, statistics: Statistics) -> None:
         self.table, self.comparison, self.statistics = table, comparison, statistics
         self.left, self.right = comparison.left, comparison.right
+        self._by_kind: dict[str, list[str]] = {}
+        for name, aspect in table.aspects.items():
+            if aspect.weight:
+                self._by_kind.setdefault(aspect.kind, []).append(name)
 
     def none(self) -> Flags:
         return np.zeros(len(self.left), bool)
@@ -53,9 +58,10 @@ class Facts:
         return found
 
     def are(self, kind: str, *grades: Grade) -> Flags:
-        wanted = np.zeros(len(Grade), bool)
-        wanted[list(grades)] = True
-        return self.any_of(wanted[self.comparison.aspects[n].grades] for n in self._names(kind))
+        wanted, found = _chosen(grades), self.none()
+        for name in self._names(kind):
+            found |= wanted.take(self.comparison.aspects[name].grades)
+        return found
 
     def same(self, kind: str) -> Flags:
         return self.are(kind, Grade.SAME, Grade.SHARED)
@@ -73,7 +79,7 @@ class Facts:
         return [each for n in self._names(kind) for each in self.comparison.aspects[n].crosswise]
 
     def _names(self, kind: str) -> list[str]:
-        return [name for name, a in self.table.aspects.items() if a.kind == kind and a.weight]
+        return self._by_kind.get(kind, [])
 
     def holders(self, *kinds: str) -> Indexes:
         """How many of the pair's two records have a value of any of these kinds."""
@@ -114,12 +120,19 @@ class Facts:
         found = self.none()
         for one, two, grades in self.crosswise("phone"):
             both = (one.detail_codes[self.left] != 0) & (two.detail_codes[self.right] != 0)
+            if not both.any():
+                continue
             (at,) = np.nonzero(both & (grades <= Grade.VARIANT))
             details = zip(
                 one.details_of(self.left[at]), two.details_of(self.right[at]), strict=True
             )
             found[at] |= np.array([bool(a[1] and b[1] and a[1] != b[1]) for a, b in details], bool)
         return found
+
+
+@cache
+def _chosen(grades: tuple[Grade, ...]) -> Flags:
+    return np.array([grade in grades for grade in Grade])
 
 
 def _other_units(*units: str | None) -> bool:

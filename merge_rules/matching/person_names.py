@@ -34,7 +34,7 @@ _FORMER = re.compile(r"\(\s*(?:n[ée]e?|geb|geborene|formerly|fka|born)?\b[.:]?\
 _ARABIC = str.maketrans("أإآةىیک", "اااهييك", "ـًٌٍَُِّْ")
 _SOUNDS = str.maketrans("pqcgjxdzr", "bkkkkktsl", "aeiouyhwv")
 _DIGRAPHS = re.compile(r"(ph|t?[sck]h|t[sz]|d?zh|dj|ks|(?<![tdbg])h)")
-_REPEATS = re.compile(r"(.)\1+")
+_REPEATS = re.compile(r"(.)(?=\1)")
 
 Words = tuple[str, ...]
 
@@ -211,16 +211,18 @@ def read_gender(text: str) -> str:
     return _GENDERS.get(word) or TITLES.get(word) or word
 
 
-@lru_cache(maxsize=2**14)
+@lru_cache(maxsize=2**16)
 def sounds(name: str) -> frozenset[str]:
     """The consonants of a name, which survive most ways of writing it in Latin letters.
 
     There are several readings, since "ch", "kh" and "h" stand for each other and for nothing.
     """
-    found = set()
+    found, parts = set(), _DIGRAPHS.split(name)
+    digraphs = parts[1::2]
     for ch, kh, h in (("s", "", ""), ("k", "k", ""), ("k", "k", "k")):
         spelt = {"ph": "f", "zh": "j", "dzh": "j", "dj": "j", "ks": "x", "ch": ch, "kh": kh, "h": h}
-        parts = _DIGRAPHS.split(name)
-        parts[1::2] = [spelt.get(digraph, "s") for digraph in parts[1::2]]
-        found.add(_REPEATS.sub(r"\1", "".join(parts).translate(_SOUNDS)))
+        parts[1::2] = [spelt.get(digraph, "s") for digraph in digraphs]
+        found.add(_REPEATS.sub("", "".join(parts).translate(_SOUNDS)))
+        if not digraphs:
+            break
     return frozenset(found)

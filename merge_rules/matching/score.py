@@ -78,6 +78,8 @@ class Scorer:
             hashes = self.table.columns[aspect.name][0].vocabulary.hashes
             unequal = alike[compared.left[alike] != compared.right[alike]]
             for pairs, codes in ((alike, compared.left), (unequal, compared.right)):
+                if not len(pairs):
+                    continue
                 scopes = self.table.scopes[self.comparison.left[pairs]]
                 counts = counted.count(value_hashes(aspect.pool, scopes, hashes[codes[pairs]]))
                 others[pairs] = np.maximum(others[pairs], counts - 2)

@@ -118,7 +118,7 @@ class _Slot:
 
     def column(self, vocabulary: Vocabulary) -> Column:
         codes = np.array(self.codes, dtype=np.int32)
-        detail_codes: Indexes = np.broadcast_to(np.int32(0), len(codes))
+        detail_codes: Indexes = np.zeros(len(codes), np.uint8)
         if len(self.details) > 1:
             self._pad(len(codes))
             detail_codes = np.array(self.detail_codes, np.min_scalar_type(len(self.details)))

@@ -137,6 +137,8 @@ def _sound_alike(a: str, b: str) -> bool:
 def _unswap(table: "Table", first: Compared, last: Compared) -> Indexes:
     """Where neither name agrees but they do crosswise, keep the crosswise grades."""
     doubtful = np.flatnonzero((first.grades >= Grade.SIMILAR) & (last.grades >= Grade.SIMILAR))
+    if not len(doubtful):
+        return doubtful
     vocabulary = table.columns["last_name"][0].vocabulary
     one = graded("first_name", vocabulary, first.left[doubtful], last.right[doubtful])
     two = graded("first_name", vocabulary, last.left[doubtful], first.right[doubtful])

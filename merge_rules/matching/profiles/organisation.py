@@ -17,8 +17,8 @@ import numpy as np
 from merge_rules.marking import gettext_noop as _
 from merge_rules.matching import company_names, domains, emails, hashing
 from merge_rules.matching.aspects import Grade, define
-from merge_rules.matching.columns import Column
-from merge_rules.matching.company_names import GENERIC_WORDS, Registration, word_list
+from merge_rules.matching.columns import Column, Objects
+from merge_rules.matching.company_names import GENERIC_WORDS, Registration, Weighed, word_list
 from merge_rules.matching.compare import Compared, graded
 from merge_rules.matching.facts import Facts, Safeguards
 from merge_rules.matching.hashing import Flags, Hashes, Indexes
@@ -93,11 +93,13 @@ class OrganisationProfile(Profile):
 
     def other_counts(self, table: "Table") -> Iterator[Hashes]:
         """Each word once for every different name that has it."""
-        for column in table.columns["company"]:
-            once = np.unique(hashing.mix(table.scopes, column.hashes), return_index=True)[1]
-            lists = [word_list(name) for name in column.texts_of(once)]
-            scopes = np.repeat(table.scopes[once], [len(words) for words in lists])
-            yield value_hashes(f"word {column.field}", scopes, hashing.of_texts(chain(*lists)))
+        columns = table.columns["company"]
+        scopes = np.tile(table.scopes, len(columns))
+        codes, vocabulary = np.concatenate([c.codes for c in columns]), columns[0].vocabulary
+        once = np.unique(hashing.mix(scopes, vocabulary.hashes[codes]), return_index=True)[1]
+        lists = [word_list(name) for name in vocabulary.texts[codes[once]]]
+        scopes = np.repeat(scopes[once], [len(words) for words in lists])
+        yield value_hashes("company word", scopes, hashing.of_texts(chain.from_iterable(lists)))
 
     def keys(self, table: "Table") -> Iterator[list[Hashes]]:
         yield from super().keys(table)
@@ -125,13 +127,18 @@ class OrganisationProfile(Profile):
             return result
         result = graded("value", one.vocabulary, one.codes[left], two.codes[right])
         (unequal,) = np.nonzero(result.grades == Grade.DIFFERENT)
-        scopes = table.scopes[left[unequal]].tolist()
-        pairs = list(
-            zip(scopes, one.texts_of(left[unequal]), two.texts_of(right[unequal]), strict=True)
-        )
-        rarity = _rarity(statistics, table.columns["company"][0].field, set(pairs))
-        grades = {p: company_names.grade_names(p[1], p[2], rarity[p[0]]) for p in set(pairs)}
-        result.grades[unequal] = [grades[pair] for pair in pairs]
+        if not len(unequal):
+            return result
+        # Each distinct name is weighed once, and each distinct pair graded once.
+        scopes = np.tile(table.scopes[left[unequal]], 2)
+        codes = np.concatenate([result.left[unequal], result.right[unequal]])
+        ids = hashing.mix(scopes, one.vocabulary.hashes[codes])
+        _ids, first, numbers = np.unique(ids, return_index=True, return_inverse=True)
+        names = _weighed(table, statistics, scopes[first], one.vocabulary.texts[codes[first]])
+        halves = numbers.astype(np.int64).reshape(2, -1)
+        pairs, back = np.unique(halves[0] << 32 | halves[1], return_inverse=True)
+        grades = map(company_names.grade_names, names[pairs >> 32], names[pairs & 0xFFFFFFFF])
+        result.grades[unequal] = np.fromiter(grades, np.int8, len(pairs))[back]
         return result
 
     def floors(self, facts: Facts) -> dict[Confidence, Flags]:
@@ -192,21 +199,19 @@ def _key_word(number: int, name: str) -> str:
 _KEY_WORDS = [partial(_key_word, number) for number in range(3)]
 
 
-def _rarity(
-    statistics: Statistics, field: str, pairs: set[tuple[int, str, str]]
-) -> dict[int, dict[str, float]]:
-    """Per scope, the weight of each word: 1 if one organisation has it, near 0 if all do."""
-    names = {(scope, name) for scope, *both in pairs for name in both}
-    wanted = list({(scope, word) for scope, name in names for word in word_list(name)})
+def _weighed(table: "Table", statistics: Statistics, in_scopes: Hashes, names: Objects) -> Objects:
+    """Weigh each word of these names: 1 if one name in its scope has it, near 0 if all do."""
+    scoped = list(zip(in_scopes.tolist(), names, strict=True))
+    wanted = list({(scope, word) for scope, name in scoped for word in name.split()})
     scopes = np.array([scope for scope, _ in wanted], np.uint64)
-    hashes = value_hashes(f"word {field}", scopes, hashing.of_texts(word for _, word in wanted))
+    hashes = value_hashes("company word", scopes, hashing.of_texts(word for _, word in wanted))
     total = np.maximum(statistics.count(total_hashes("company", scopes)), _LEAST_NAMES)
     weights = np.log(total / np.maximum(statistics.count(hashes), 2)) / np.log(total / 2)
     rarity: dict[int, dict[str, float]] = defaultdict(dict)
     for (scope, word), weight in zip(wanted, np.maximum(weights, 0.01).tolist(), strict=True):
         generic = word in GENERIC_WORDS or len(word) == 1
         rarity[scope][word] = min(weight, _GENERIC_RARITY) if generic else weight
-    return rarity
+    return np.fromiter((Weighed(name, rarity[scope]) for scope, name in scoped), object, len(names))
 
 
 def _forms_differ(one: Registration | None, two: Registration | None) -> bool:

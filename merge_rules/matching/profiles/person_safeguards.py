@@ -159,6 +159,8 @@ def _first_name_likeness(facts: Facts) -> Indexes:
     (at,) = np.nonzero(
         facts.are("first_name", Grade.VARIANT, Grade.TYPO) | facts.differ("first_name")
     )
+    if not len(at):
+        return found
     one, two = compared.left[at], compared.right[at]
     found[at] = list(map(_likeness, vocabulary.texts[one], vocabulary.texts[two]))
     # A spelling that several people in the table bear is a name, though no list has it.
@@ -168,7 +170,7 @@ def _first_name_likeness(facts: Facts) -> Indexes:
     borne = facts.statistics.count(value_hashes("name", scopes, hashes)).all(axis=0)
     found[at[slips][borne]] = _Likeness.UNSURE
     # Without vowels or tones, one letter is often all that tells two names apart.
-    for side in (facts.left, facts.right):
+    for side in (facts.left, facts.right) if slips.any() else ():
         foreign = ~np.isin(scripts_of(facts.table, side[at[slips]]), ("", "CYRILLIC", "GREEK"))
         found[at[slips][foreign]] = _Likeness.UNSURE
     found[facts.differ("first_name") & (found > _Likeness.UNSURE)] = _Likeness.UNSURE
