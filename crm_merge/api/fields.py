@@ -6,7 +6,7 @@ These accept one JSON type each, and ignore those settings.
 
 from collections.abc import Mapping
 from datetime import UTC
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.conf import settings
 from django.utils.translation import gettext as _
@@ -17,11 +17,8 @@ from rest_framework import ISO_8601, serializers
 from crm_merge.api import values
 from crm_merge.conf import setting
 
-if TYPE_CHECKING:
-    Shape = serializers.Serializer[Any]
-    Field = serializers.Field[Any, Any, Any, Any]
-else:
-    Shape, Field = serializers.Serializer, serializers.Field
+Shape = serializers.Serializer[Any]
+Field = serializers.Field[Any, Any, Any, Any]
 
 MAX_ID = 2**63 - 1
 KEY_SCHEMA = {"oneOf": [{"type": "string"}, {"type": "integer"}]}

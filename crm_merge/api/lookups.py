@@ -43,14 +43,9 @@ def readable(user: access.User, *any_of: str) -> list[Schema]:
     """Return all schemas if the user has one of these permissions, else those they may view."""
     if any(access.allowed(user, permission) for permission in any_of):
         return schemas()
-    if found := [schema for schema in schemas() if _may_view(schema, user)]:
+    if found := [schema for schema in schemas() if access.may_view_model(user, schema)]:
         return found
     raise PermissionDenied(_("Ask an administrator for permission to view these records."))
-
-
-def _may_view(schema: Schema, user: access.User) -> bool:
-    meta = schema.model._meta
-    return any(user.has_perm(f"{meta.app_label}.{v}_{meta.model_name}") for v in ("view", "change"))
 
 
 def pk_of(schema: Schema, key: str) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.db import models
 from django.db.models import Q
@@ -25,11 +25,6 @@ from crm_merge.registry import get_schema
 from crm_merge.schema.columns import to_json
 from crm_merge.storage.transactions import atomically
 
-if TYPE_CHECKING:
-    ModelSerializer = serializers.ModelSerializer[Any]
-else:
-    ModelSerializer = serializers.ModelSerializer
-
 _VIEW = ("contacts.view_contact", "contacts.change_contact")
 
 
@@ -41,7 +36,7 @@ class ContactFilter(Paging):
     since = Moment(required=False, help_text="Those modified at this time or later.")
 
 
-class ContactSerializer(DuplicateCheckSerializerMixin, Input, ModelSerializer):
+class ContactSerializer(DuplicateCheckSerializerMixin, Input, serializers.ModelSerializer[Any]):
     """A person. Emails and phones are kept as they were typed."""
 
     example = {"first_name": "Ada", "last_name": "Okafor", "email": "ada@okafor.example"}

@@ -1,6 +1,7 @@
 """The match rules and statistics that are in force for a model."""
 
 import hashlib
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -72,6 +73,12 @@ class MatchConfig:
         document = self.stored.document
         stored = None if document is None else checked_rules(self.schema, document, self.columns)
         return self._with_safeguards(stored)
+
+    @property
+    def has_usable_rules(self) -> bool:
+        with suppress(Refused):
+            return bool(self.rules.field_names)
+        return False
 
     def use_rules(self, rules: MatchRules | None) -> None:
         """Use these unsaved rules instead of the stored ones. None means the proposed rules."""

@@ -1,6 +1,6 @@
 """Explaining why records match, field by field. Explanations are not stored."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -8,7 +8,6 @@ from typing import Any
 from django.utils.translation import gettext
 
 from crm_merge import access
-from crm_merge.errors import Refused
 from crm_merge.matching.config import MatchConfig
 from crm_merge.matching.hidden_links import as_seen_by
 from crm_merge.matching.records import MatchRecords
@@ -20,7 +19,6 @@ from merge_rules.matching import (
     MAX_CLUSTER,
     Evidence,
     Explanation,
-    Row,
     Table,
     explain_pairs,
     strongest_links,
@@ -64,7 +62,7 @@ def explain(
     has no usable match rules.
     """
     config = MatchConfig(schema)
-    rows = _read(config, schema.table.keys(pks))
+    rows = MatchRecords(config).read(schema.table.keys(pks)) if config.has_usable_rules else {}
     if not rows:
         return []
     found = [schema.table.pk(key) for key in rows]
@@ -88,13 +86,6 @@ def explain(
         )
         for at, (a, b) in enumerate(links)
     ]
-
-
-def _read(config: MatchConfig, keys: Iterable[str]) -> dict[str, Row]:
-    try:
-        return MatchRecords(config).read(keys) if config.rules.field_names else {}
-    except Refused:
-        return {}
 
 
 def reasons_of(explanation: Explanation, columns: Mapping[str, Column]) -> tuple[FieldReason, ...]:

@@ -73,11 +73,9 @@ def find_matches(
 
 def _may_see_any(schema: Schema, user: access.User) -> bool:
     """Whether the user may see matches: by `visible_to` if there is one, or by permission."""
-    if user is None or schema.visible_to:
-        return user is None or bool(user.is_authenticated)
-    meta = schema.model._meta
-    names = (f"{meta.app_label}.{verb}_{meta.model_name}" for verb in ("view", "change"))
-    return access.allowed(user, "review") or any(map(user.has_perm, names))
+    if access.is_limited(schema, user):
+        return bool(user.is_authenticated)
+    return access.allowed(user, "review") or access.may_view_model(user, schema)
 
 
 def _match(

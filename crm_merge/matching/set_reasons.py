@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from django.utils.translation import gettext as _
 
 from crm_merge import access
-from crm_merge.errors import Refused
 from crm_merge.matching.config import MatchConfig
 from crm_merge.matching.hidden_links import as_seen_by
 from crm_merge.matching.records import MatchRecords
@@ -35,10 +34,7 @@ def describe(schema: Schema, sets: Sequence[DuplicateSet], user: access.User) ->
     for set_id, key in reads.where_in(members, "duplicate_set", unmerged):
         if len(keys[set_id]) < MAX_CLUSTER:
             keys[set_id].append(key)
-    try:
-        if not config.rules.field_names:
-            return sentences
-    except Refused:
+    if not config.has_usable_rules:
         return sentences
     rows = MatchRecords(config).read({key for own in keys.values() for key in own})
     at = {key: position for position, key in enumerate(rows)}
