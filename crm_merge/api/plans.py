@@ -37,14 +37,12 @@ from crm_merge.storage import reads
 from merge_rules.survivorship.result import Outcome
 
 
-def _object_with_only(name: str, schema: Any) -> dict[str, Any]:
+def _only_key(name: str, schema: Any) -> dict[str, Any]:
     closed = {"required": [name], "additionalProperties": False}
     return {"type": "object", "properties": {name: schema}, **closed}
 
 
-@extend_schema_field(
-    {"oneOf": [_object_with_only("from", KEY_SCHEMA), _object_with_only("value", {})]}
-)
+@extend_schema_field({"oneOf": [_only_key("from", KEY_SCHEMA), _only_key("value", {})]})
 class Override(Object):
     def to_internal_value(self, data: Any) -> Any:
         match data:
@@ -59,7 +57,7 @@ class Override(Object):
     {
         "oneOf": [
             {"type": "string", "enum": sorted(COLLISION_POLICIES)},
-            _object_with_only("keep", {"type": "array", "items": KEY_SCHEMA}),
+            _only_key("keep", {"type": "array", "items": KEY_SCHEMA}),
         ]
     }
 )
@@ -102,15 +100,12 @@ def choices(schema: Schema, asked: Mapping[str, Any]) -> dict[str, Any]:
     if overrides := given.get("overrides"):
         columns = schema.layout().columns
         given["overrides"] = {
-            name: _parse_override(schema, columns.get(name), choice)
-            for name, choice in overrides.items()
+            n: _parse_choice(schema, columns.get(n), choice) for n, choice in overrides.items()
         }
     return given
 
 
-def _parse_override(
-    schema: Schema, column: Column | None, choice: dict[str, Any]
-) -> dict[str, Any]:
+def _parse_choice(schema: Schema, column: Column | None, choice: dict[str, Any]) -> dict[str, Any]:
     """Convert an override to its column's type. The planner checks one with an unknown name."""
     if column is None:
         return choice
@@ -140,9 +135,7 @@ class RelatedSerializer(Shape):
     relation = Text()
     name = Text()
     moved = Integer(help_text="Rows that go to the survivor.")
-    folded = Integer(
-        help_text="Rows that are removed, because the survivor keeps an equivalent one."
-    )
+    folded = Integer(help_text="Rows that are removed, because the survivor has a matching row.")
 
 
 class RowSerializer(Shape):
@@ -246,9 +239,7 @@ def _collisions(plan: Plan, user: access.User) -> list[dict[str, Any]]:
         t: reads.present(record_names.visible_rows(t.model, user), own) for t, own in pks.items()
     }
 
-    def describe_row(
-        table: Table, row: Row, rows: Sequence[Row], kept: Row | None
-    ) -> dict[str, Any]:
+    def row_data(table: Table, row: Row, rows: Sequence[Row], kept: Row | None) -> dict[str, Any]:
         pk = table.pk_of(row)
         differing = collisions.differences(table, *rows) if pk in visible[table] else []
         shown = {
@@ -262,7 +253,7 @@ def _collisions(plan: Plan, user: access.User) -> list[dict[str, Any]]:
         {
             "relation": relation,
             "settled": kept is not None,
-            "rows": [describe_row(table, row, rows, kept) for row in rows],
+            "rows": [row_data(table, row, rows, kept) for row in rows],
         }
         for relation, table, rows, kept in found
     ]

@@ -6,7 +6,7 @@ from django.apps import apps
 from django.db.models import Model, signals
 
 from crm_merge.registry import find_schema
-from crm_merge.retention.erasure import forget_deleted
+from crm_merge.retention.erasure import erase_deleted_records
 from crm_merge.schema.schema import Schema
 from crm_merge.signals import merge_in_progress
 from crm_merge.storage import hooks, reads
@@ -17,7 +17,7 @@ def install(schema: Schema) -> None:
     for model in {concrete, *apps.get_models()}:
         if model._meta.concrete_model is concrete:
             signals.pre_delete.connect(_collect_deleted, sender=model)
-            signals.post_delete.connect(_erase_deleted, sender=model)
+            signals.post_delete.connect(_erase_batch, sender=model)
 
 
 def _batch_for(origin: Any, sender: type[Model]) -> list[Model]:
@@ -39,9 +39,7 @@ def _collect_deleted(
 
 
 @hooks.skipped_in_bulk
-def _erase_deleted(
-    sender: type[Model], instance: Model, origin: Any = None, **_signal: Any
-) -> None:
+def _erase_batch(sender: type[Model], instance: Model, origin: Any = None, **_signal: Any) -> None:
     batch = _batch_for(instance if origin is None else origin, sender)
     if batch and (schema := find_schema(sender)):
         table = schema.table
@@ -52,4 +50,6 @@ def _erase_deleted(
         }
         batch.clear()
         still_there = reads.present(table.query(), rows)
-        forget_deleted(schema, {pk: row for pk, row in rows.items() if pk not in still_there})
+        erase_deleted_records(
+            schema, {pk: row for pk, row in rows.items() if pk not in still_there}
+        )

@@ -9,14 +9,7 @@ from crm_merge.matching.records import MatchRecords
 from crm_merge.models import Confidence, Separation
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import journal, reads
-from merge_rules.matching import (
-    MAX_CLUSTER,
-    Apart,
-    Cluster,
-    Table,
-    Thresholds,
-    divide,
-)
+from merge_rules.matching import MAX_CLUSTER, Apart, Cluster, Table, Thresholds, divide
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

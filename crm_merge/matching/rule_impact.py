@@ -79,19 +79,16 @@ def impact_of(config: MatchConfig, stored_sets: StoredSets, user: access.User) -
 
 
 def _compare(
-    current: dict[int, ScoredSet],
-    sets: Sequence[ScoredSet],
-    taken: Collection[str],
-    hidden: set[str],
+    old: dict[int, ScoredSet], new: Sequence[ScoredSet], taken: Collection[str], hidden: set[str]
 ) -> dict[SetOutcome, list[SetChange]]:
     changes: dict[SetOutcome, list[SetChange]] = defaultdict(list)
-    set_of = {key: found for found in sets for key in found.keys}
-    for set_id, before in current.items():
+    set_of = {key: found for found in new for key in found.keys}
+    for set_id, before in old.items():
         after = tuple(dict.fromkeys(set_of[key] for key in sorted(before.keys) if key in set_of))
         shown = tuple(found for found in after if hidden.isdisjoint(found.keys))
         change = SetChange(set_id=set_id, before=before, after=shown)
         changes[_outcome(before, after)].append(change)
-    for found in sets:
+    for found in new:
         if not any(key in taken or key in hidden for key in found.keys):
             changes[SetOutcome.NEW].append(SetChange(set_id=None, before=None, after=(found,)))
     return dict(changes)

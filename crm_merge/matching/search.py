@@ -53,12 +53,8 @@ class SearchResult:
 
 class Search:
     def __init__(self, config: MatchConfig, stored_sets: StoredSets, report: Report) -> None:
-        self.config, self.schema, self.stored_sets, self.report = (
-            config,
-            config.schema,
-            stored_sets,
-            report,
-        )
+        self.config, self.schema = config, config.schema
+        self.stored_sets, self.report = stored_sets, report
         self.reader = MatchRecords(config)
         self.expected = self.reader.query().count()
         self.indexed = match_keys.digests(self.schema)

@@ -70,12 +70,8 @@ def similar_rows(config: MatchConfig, row: Row) -> dict[str, Row]:
     reader = MatchRecords(config)
     if (query := _unindexed(config, reader.query())) is None:
         return {}
-    conditions = list(
-        _conditions(config, dict(zip(config.rules.field_names, row[1:], strict=True)))
-    )
-    if not (
-        finding := [condition for condition, points in conditions if points >= _POINTS_TO_FIND]
-    ):
+    conditions = list(_conditions(config, row))
+    if not (finding := [c for c, points in conditions if points >= _POINTS_TO_FIND]):
         return {}
     if scope := config.schema.scope:
         query = query.filter(**{scope: row[0]})
@@ -94,8 +90,9 @@ def _unindexed(config: MatchConfig, query: QuerySet[Any]) -> QuerySet[Any] | Non
     return newer if newer.exists() else None
 
 
-def _conditions(config: MatchConfig, values: dict[str, Any]) -> Iterator[tuple[Q, int]]:
+def _conditions(config: MatchConfig, row: Row) -> Iterator[tuple[Q, int]]:
     """Yield a condition for each distinctive part of the row's values, with its points."""
+    values = dict(zip(config.rules.field_names, row[1:], strict=True))
     families: dict[tuple[str, str], list[str]] = {}
     for rule in config.rules.fields:
         family = _FAMILIES.get(rule.kind, rule.kind)

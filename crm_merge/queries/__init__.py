@@ -1,4 +1,4 @@
-"""The reads that the fronts share. Start from `access.visible_*` to get what a user may see."""
+"""Read-only queries for the pages and the API. Start from `access.visible_*` for a user."""
 
 from crm_merge.queries.plans import (
     instances,

@@ -37,7 +37,7 @@ _MERGES_PER_TRANSACTION = 500
 _MOST_KEYS_IN_A_SEARCH = 20
 
 
-def forget_deleted(schema: Schema, deleted: Mapping[Any, Row]) -> None:
+def erase_deleted_records(schema: Schema, deleted: Mapping[Any, Row]) -> None:
     """Erase records that the host deleted outside a merge. `deleted` has their rows by key."""
     table = schema.table
     for keys in sql.chunks(table.keys(deleted)):
