@@ -23,8 +23,8 @@ from rest_framework.views import APIView
 
 from crm_merge import access
 from crm_merge.api import errors
-from crm_merge.api.errors import Failure
-from crm_merge.api.fields import Input, Shape, id_filter
+from crm_merge.api.errors import ApiError
+from crm_merge.api.fields import Serializer, StrictSerializer, id_filter
 from crm_merge.api.parsing import JsonParser
 from crm_merge.sweep.timer import sweep_if_no_worker
 
@@ -34,7 +34,7 @@ MAX_PAGE_SIZE = 200
 Handler = Callable[..., Any]
 
 
-class Paging(Input):
+class Paging(StrictSerializer):
     limit = serializers.IntegerField(
         default=PAGE_SIZE, min_value=1, max_value=MAX_PAGE_SIZE, help_text="The size of a page."
     )
@@ -49,9 +49,9 @@ class Operation:
     #: The user needs any one of these permissions. Ours have no app label, and other apps' do.
     #: If it is empty, the handler checks permissions itself.
     needs: tuple[str, ...]
-    query: type[Shape] = Input
-    body: type[Shape] | None = None
-    returns: type[Shape] | None = None
+    query: type[Serializer] = StrictSerializer
+    body: type[Serializer] | None = None
+    returns: type[Serializer] | None = None
     status: int = 200
     #: The statuses of its errors, beyond those that any route can give.
     fails: tuple[int, ...] = ()
@@ -64,16 +64,16 @@ class Operation:
 def operation(name: str, **options: Any) -> Callable[[Handler], Handler]:
     """Validate a handler's input and serialize its result. `options` are `Operation` fields.
 
-    The handler finds the validated parameters and body in `self.asked`.
+    The handler finds the validated parameters and body in `self.params`.
     """
     spec = Operation(name=name, **options)
 
     def decorate(handler: Handler) -> Handler:
         @wraps(handler)
         def checked(self: "Endpoint", request: Request, **path: Any) -> Response:
-            self.asked = _validate(spec.query, _query_parameters(request))
+            self.params = _validate(spec.query, _query_parameters(request))
             if request.method in ("POST", "PUT", "PATCH"):
-                self.asked |= self.read_body(spec.body or Input)
+                self.params |= self.read_body(spec.body or StrictSerializer)
             result = handler(self, **path)
             if isinstance(result, Response):
                 return result
@@ -89,7 +89,7 @@ def operation(name: str, **options: Any) -> Callable[[Handler], Handler]:
     return decorate
 
 
-def _validate(serializer_class: type[Shape], data: Any) -> dict[str, Any]:
+def _validate(serializer_class: type[Serializer], data: Any) -> dict[str, Any]:
     serializer = serializer_class(data=data)
     serializer.is_valid(raise_exception=True)
     return dict(serializer.validated_data)
@@ -123,7 +123,7 @@ class Endpoint(APIView):
     #: Keeps these routes out of the host's own schema.
     schema: Any = None
 
-    asked: dict[str, Any]
+    params: dict[str, Any]
 
     @classmethod
     def as_view(cls, **options: Any) -> Any:
@@ -166,16 +166,16 @@ class Endpoint(APIView):
         headers = self.request.headers
         if "Transfer-Encoding" in headers and not headers.get("Content-Length"):
             # Django would read it as empty, and a merge would go ahead without its choices.
-            raise Failure(411, "length_required", _("Send the body with a Content-Length."))
+            raise ApiError(411, "length_required", _("Send the body with a Content-Length."))
         return self.request.data or {}
 
-    def read_body(self, serializer_class: type[Shape]) -> dict[str, Any]:
+    def read_body(self, serializer_class: type[Serializer]) -> dict[str, Any]:
         return _validate(serializer_class, self.body())
 
     def filtered(self, rows: QuerySet[Any], **lookups: str) -> QuerySet[Any]:
         """Filter by each query parameter that was given. `lookups` maps it to an ORM lookup."""
-        given = lookups.keys() & self.asked.keys()
-        return rows.filter(**{lookups[name]: self.asked[name] for name in given})
+        given = lookups.keys() & self.params.keys()
+        return rows.filter(**{lookups[name]: self.params[name] for name in given})
 
     def page(
         self,
@@ -189,8 +189,8 @@ class Endpoint(APIView):
         Pages follow ids, so a client that merges what it lists skips nothing. REST framework's
         `CursorPagination` has no `count` and no readable `after`.
         """
-        limit, count = self.asked["limit"], rows.count()
-        if after := self.asked.get("after"):
+        limit, count = self.params["limit"], rows.count()
+        if after := self.params.get("after"):
             rows = rows.filter(pk__lt=after) if newest_first else rows.filter(pk__gt=after)
         found = list(rows.order_by("-pk" if newest_first else "pk")[: limit + 1])
         link = None
@@ -203,4 +203,4 @@ class Endpoint(APIView):
 class NoRoute(Endpoint):
     def http_method_not_allowed(self, request: Any, *args: Any, **kwargs: Any) -> Any:
         sentence = _("The API has no such address. Its addresses end with a slash.")
-        raise Failure(404, "not_found", sentence)
+        raise ApiError(404, "not_found", sentence)

@@ -27,7 +27,7 @@ _BAD_REQUESTS = {
 }
 
 
-class Failure(exceptions.APIException):
+class ApiError(exceptions.APIException):
     """An error response. `extra` adds keys to its body."""
 
     def __init__(
@@ -40,25 +40,25 @@ class Failure(exceptions.APIException):
         self.body = {"code": code, "message": str(message), "problems": listed, **extra}
 
 
-def bad_request(field: str, message: str, code: str = "invalid") -> Failure:
+def bad_request(field: str, message: str, code: str = "invalid") -> ApiError:
     return _bad_request([Problem(code=code, field=field, message=message)])
 
 
-def _bad_request(problems: Sequence[Problem]) -> Failure:
+def _bad_request(problems: Sequence[Problem]) -> ApiError:
     problems = problems[:_MOST_PROBLEMS]
     message = " ".join(f"{p.field}: {p.message}" if p.field else p.message for p in problems)
-    return Failure(400, "bad_request", message, problems)
+    return ApiError(400, "bad_request", message, problems)
 
 
-def not_found(what: Any) -> Failure:
+def not_found(what: Any) -> ApiError:
     """Return the 404 for something that does not exist, or that the user may not see."""
-    return Failure(404, "not_found", _("There is no such %s, or you may not see it.") % what)
+    return ApiError(404, "not_found", _("There is no such %s, or you may not see it.") % what)
 
 
-def refused(refusal: Refused, more: str = "", **extra: Any) -> Failure:
+def refused(refusal: Refused, more: str = "", **extra: Any) -> ApiError:
     code = refusal.code
     status = 400 if code in _BAD_REQUESTS else 404 if code == "missing" else 409
-    return Failure(status, code, f"{refusal} {more}".strip(), refusal.problems, **extra)
+    return ApiError(status, code, f"{refusal} {more}".strip(), refusal.problems, **extra)
 
 
 def handle(error: Exception, context: Any) -> Response | None:
@@ -73,34 +73,34 @@ def handle(error: Exception, context: Any) -> Response | None:
     return Response(api_error.body, api_error.status_code, headers=headers)
 
 
-def _as_api_error(error: Exception) -> Failure | None:
+def _as_api_error(error: Exception) -> ApiError | None:
     match error:
-        case Failure():
+        case ApiError():
             return error
         case Refused():
             return refused(error)
         case InvalidRules():
-            return Failure(400, "invalid_rules", str(error))
+            return ApiError(400, "invalid_rules", str(error))
         case PermissionDenied():
-            return Failure(403, "permission_denied", str(error) or _("You may not do this."))
+            return ApiError(403, "permission_denied", str(error) or _("You may not do this."))
         case exceptions.ValidationError():
             return _bad_request(list(_problems(error.detail, ())))
         case exceptions.UnsupportedMediaType():
             sentence = _("Send the body as JSON, with “Content-Type: application/json”.")
-            return Failure(415, "unsupported_media_type", sentence)
+            return ApiError(415, "unsupported_media_type", sentence)
         case exceptions.APIException():
             # A host's authentication may describe its refusal in any shape.
             sentence = error.detail if isinstance(error.detail, str) else str(error.default_detail)
             failed = isinstance(error, exceptions.AuthenticationFailed)
             code = "not_authenticated" if failed else error.default_code
-            return Failure(error.status_code, code, sentence)
+            return ApiError(error.status_code, code, sentence)
         case RequestDataTooBig() | TooManyFieldsSent():
-            return Failure(413, "too_large", _("The request is larger than this site accepts."))
+            return ApiError(413, "too_large", _("The request is larger than this site accepts."))
         case DuplicateSet.DoesNotExist():
             return not_found(DuplicateSet._meta.verbose_name)
         case db.OperationalError():
             log_failure(logger, "An API request failed", error)
-            return Failure(503, "unavailable", _("The database is busy or away. Try again."))
+            return ApiError(503, "unavailable", _("The database is busy or away. Try again."))
     return None
 
 

@@ -17,7 +17,7 @@ from rest_framework import ISO_8601, serializers
 from crm_merge.api import values
 from crm_merge.conf import setting
 
-Shape = serializers.Serializer[Any]
+Serializer = serializers.Serializer[Any]
 Field = serializers.Field[Any, Any, Any, Any]
 
 MAX_ID = 2**63 - 1
@@ -29,7 +29,7 @@ def expect(value: Any, types: tuple[type, ...], sentence: Any) -> None:
         raise serializers.ValidationError(sentence, "wrong_type")
 
 
-class Input(Shape):
+class StrictSerializer(Serializer):
     #: The example body on the docs page.
     example: dict[str, Any] = {}
 
@@ -50,7 +50,7 @@ class Text(serializers.CharField):
         return super().to_internal_value(data)
 
 
-class Flag(serializers.BooleanField):
+class Boolean(serializers.BooleanField):
     def to_internal_value(self, data: Any) -> bool:
         expect(data, (bool,), _("Give true or false."))
         return bool(data)
@@ -62,7 +62,7 @@ class Integer(serializers.IntegerField):
         return super().to_internal_value(data)
 
 
-class Number(serializers.FloatField):
+class Float(serializers.FloatField):
     def to_internal_value(self, data: Any) -> float:
         expect(data, (int, float), _("Give a number."))
         return float(data)
@@ -76,12 +76,12 @@ class Choice(serializers.ChoiceField):
         return data
 
 
-class Day(serializers.DateField):
+class Date(serializers.DateField):
     def __init__(self, **options: Any) -> None:
         super().__init__(format=ISO_8601, input_formats=[ISO_8601], **options)
 
 
-class Moment(serializers.DateTimeField):
+class DateTime(serializers.DateTimeField):
     def __init__(self, **options: Any) -> None:
         super().__init__(format=ISO_8601, input_formats=[ISO_8601], **options)
 
@@ -104,7 +104,7 @@ class Key(Field):
         return str(data)
 
 
-class Keys(serializers.ListField):
+class KeyList(serializers.ListField):
     child = Key()
 
     def to_internal_value(self, data: Any) -> Any:
@@ -130,7 +130,7 @@ class Value(Field):
         return values.masked(value)
 
 
-class Texts(serializers.ListField):
+class TextList(serializers.ListField):
     child = serializers.CharField()
 
 
@@ -159,7 +159,7 @@ def id_filter(help_text: str) -> serializers.IntegerField:
     )
 
 
-class ProblemSerializer(Shape):
+class ProblemSerializer(Serializer):
     code = Text()
     field = Text(allow_null=True)
     message = Text()

@@ -33,7 +33,7 @@ def schema_named(label: str | None, among: Sequence[Schema] | None = None) -> Sc
         raise errors.bad_request("model", sentence, code) from None
 
 
-def about(rows: QuerySet[M], label: str | None) -> QuerySet[M]:
+def for_model(rows: QuerySet[M], label: str | None) -> QuerySet[M]:
     """Filter our rows to the named model or, without a name, to all registered models."""
     chosen = [schema_named(label).content_type.pk] if label else content_types()
     return rows.filter(content_type__in=chosen)
@@ -70,9 +70,9 @@ def stored_key(schema: Schema, key: str) -> str:
     return key if (pk := pk_of(schema, key)) is None else schema.table.key(pk)
 
 
-def missing(key: str) -> errors.Failure:
+def missing(key: str) -> errors.ApiError:
     sentence = _("Record %.100s does not exist, or you may not see it.") % key
-    return errors.Failure(404, "missing", sentence)
+    return errors.ApiError(404, "missing", sentence)
 
 
 def records(schema: Schema, keys: Sequence[str], user: access.User) -> list[Any]:

@@ -8,22 +8,9 @@ from rest_framework import serializers
 
 from crm_merge import access, actions, queries
 from crm_merge.access import SEE_HISTORY, SEE_SETS
-from crm_merge.api import lookups, plans, values
+from crm_merge.api import fields, lookups, plans, values
 from crm_merge.api.endpoint import Endpoint, Paging, operation
-from crm_merge.api.fields import (
-    Integer,
-    Keys,
-    ModelLabel,
-    Moment,
-    ProblemSerializer,
-    Shape,
-    Text,
-    Texts,
-    Value,
-    id_filter,
-    key_filter,
-    model_field,
-)
+from crm_merge.api.fields import ProblemSerializer, Serializer
 from crm_merge.api.lookups import find
 from crm_merge.models import Merge, MergedRecord
 from crm_merge.undo.plan import UndoPlan
@@ -32,8 +19,8 @@ from crm_merge.undo.plan import UndoPlan
 class PreviewSerializer(plans.ChoicesSerializer):
     example = {"records": ["12", "31"], "survivor": "12", "overrides": {"title": {"from": "31"}}}
 
-    model = model_field()
-    records = Keys(min_length=2)
+    model = fields.model_field()
+    records = fields.KeyList(min_length=2)
 
 
 class NewMergeSerializer(PreviewSerializer, plans.ApprovalSerializer):
@@ -41,29 +28,29 @@ class NewMergeSerializer(PreviewSerializer, plans.ApprovalSerializer):
 
 
 class MergeFilter(Paging):
-    model = model_field()
-    record = key_filter("The merges of this record, or that led to it.")
-    run = id_filter("The merges of this run.")
+    model = fields.model_field()
+    record = fields.key_filter("The merges of this record, or that led to it.")
+    run = fields.id_filter("The merges of this run.")
     undone = serializers.BooleanField(required=False)
-    since = Moment(required=False, help_text="Those made or undone at this time or later.")
+    since = fields.DateTime(required=False, help_text="Those made or undone at this time or later.")
 
 
-class MergeSerializer(Shape):
-    id = Integer()
-    model = ModelLabel()
-    survivor = Text(source="survivor_key")
+class MergeSerializer(Serializer):
+    id = fields.Integer()
+    model = fields.ModelLabel()
+    survivor = fields.Text(source="survivor_key")
     losers = serializers.SerializerMethodField()
-    living = Text(
+    living = fields.Text(
         source="living_key",
         allow_null=True,
         help_text="The record that the survivor is part of today.",
     )
-    fingerprint = Text()
+    fingerprint = fields.Text()
     rules = plans.RulesUsedSerializer(source="rule_version")
-    run = Integer(source="run_id", allow_null=True)
-    user = Text(source="user_name", allow_blank=True)
-    merged_at = Moment()
-    undone_at = Moment(allow_null=True)
+    run = fields.Integer(source="run_id", allow_null=True)
+    user = fields.Text(source="user_name", allow_blank=True)
+    merged_at = fields.DateTime()
+    undone_at = fields.DateTime(allow_null=True)
 
     def get_losers(self, merge: Merge) -> list[str]:
         return merge.schema.table.keys(merge.losers)
@@ -76,30 +63,30 @@ class MergeDetailSerializer(MergeSerializer):
 
 
 class UndoneMergeSerializer(MergeSerializer):
-    notes = Texts(help_text="Anything that could not come back exactly as it was.")
+    notes = fields.TextList(help_text="Anything that could not come back exactly as it was.")
 
 
-class RevertSerializer(Shape):
-    field = Text()
-    before = Value()
-    after = Value()
+class RevertSerializer(Serializer):
+    field = fields.Text()
+    before = fields.Value()
+    after = fields.Value()
 
 
-class ReturningSerializer(Shape):
-    relation = Text(source="relation.name")
-    name = Text(source="relation.label")
-    returning = Integer()
-    staying = Integer()
+class ReturningSerializer(Serializer):
+    relation = fields.Text(source="relation.name")
+    name = fields.Text(source="relation.label")
+    returning = fields.Integer()
+    staying = fields.Integer()
 
 
-class UndoPlanSerializer(Shape):
+class UndoPlanSerializer(Serializer):
     problems = ProblemSerializer(many=True, help_text="Any of these refuses the undo.")
     records = plans.RecordSerializer(many=True, help_text="The records that come back.")
     reverts = RevertSerializer(many=True, help_text="What changes on the survivor.")
-    kept_edits = Texts(help_text="Fields that were edited since, and keep that edit.")
-    opt_outs = Texts(help_text="Opt-outs made since, which the restored records get too.")
+    kept_edits = fields.TextList(help_text="Fields that were edited since, and keep that edit.")
+    opt_outs = fields.TextList(help_text="Opt-outs made since, which the restored records get too.")
     related = ReturningSerializer(many=True)
-    notes = Texts()
+    notes = fields.TextList()
 
 
 def _outcome(merge: Merge) -> dict[str, Any] | None:
@@ -172,9 +159,9 @@ class PreviewMerge(Endpoint):
 
         Nothing is changed. Send the same body to `merges/`, with the plan's fingerprint.
         """
-        schema = lookups.schema_named(self.asked.get("model"))
-        records = lookups.records(schema, self.asked["records"], self.user)
-        plan = actions.preview(records, user=self.user, **plans.choices(schema, self.asked))
+        schema = lookups.schema_named(self.params.get("model"))
+        records = lookups.records(schema, self.params["records"], self.user)
+        plan = actions.preview(records, user=self.user, **plans.choices(schema, self.params))
         return plans.describe(plan, self.user)
 
 
@@ -182,20 +169,20 @@ class Merges(Endpoint):
     @operation("list_merges", needs=SEE_HISTORY, query=MergeFilter, returns=MergeSerializer)
     def get(self) -> Any:
         """List merges, newest first"""
-        merges = lookups.about(access.visible_merges(self.user), self.asked.get("model"))
+        merges = lookups.for_model(access.visible_merges(self.user), self.params.get("model"))
         merges = self._apply_filters(self.filtered(merges, run="run"))
         merges = merges.select_related("rule_version").prefetch_related("records")
         light = merges.defer("snapshot", "stamps", "rule_version__document")
         return self.page(light, newest_first=True)
 
     def _apply_filters(self, merges: QuerySet[Merge]) -> QuerySet[Merge]:
-        asked = self.asked
-        if "undone" in asked:
-            merges = merges.filter(undone_at__isnull=not asked["undone"])
-        if since := asked.get("since"):
+        params = self.params
+        if "undone" in params:
+            merges = merges.filter(undone_at__isnull=not params["undone"])
+        if since := params.get("since"):
             merges = merges.filter(Q(merged_at__gte=since) | Q(undone_at__gte=since))
-        if "record" in asked:
-            key = lookups.stored_key(lookups.schema_named(asked.get("model")), asked["record"])
+        if "record" in params:
+            key = lookups.stored_key(lookups.schema_named(params.get("model")), params["record"])
             lost = Exists(MergedRecord.objects.filter(merge=OuterRef("pk"), key=key))
             merges = merges.filter(Q(survivor_key=key) | Q(living_key=key) | Q(lost))
         return merges
@@ -213,10 +200,10 @@ class Merges(Endpoint):
 
         The same request again returns the first merge.
         """
-        schema = lookups.schema_named(self.asked.get("model"))
-        records = lookups.records(schema, self.asked["records"], self.user)
-        with plans.explaining_refusals(self.asked, self.user):
-            merge = actions.merge(records, user=self.user, **plans.choices(schema, self.asked))
+        schema = lookups.schema_named(self.params.get("model"))
+        records = lookups.records(schema, self.params["records"], self.user)
+        with plans.explaining_refusals(self.params, self.user):
+            merge = actions.merge(records, user=self.user, **plans.choices(schema, self.params))
         return with_outcome(merge)
 
 

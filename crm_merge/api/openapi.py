@@ -13,16 +13,9 @@ from drf_spectacular.settings import SPECTACULAR_DEFAULTS, patched_settings
 from drf_spectacular.utils import OpenApiExample, OpenApiResponse, inline_serializer
 from rest_framework import serializers
 
+from crm_merge.api import fields
 from crm_merge.api.endpoint import Operation, Paging
-from crm_merge.api.fields import (
-    Choice,
-    Input,
-    Integer,
-    Number,
-    ProblemSerializer,
-    Shape,
-    Text,
-)
+from crm_merge.api.fields import ProblemSerializer, Serializer, StrictSerializer
 from crm_merge.api.plans import ChangeSerializer, PlanSerializer
 from crm_merge.models import Confidence
 from crm_merge.registry import ModelNotChosen, choose_schema, schemas
@@ -77,16 +70,16 @@ _SETTINGS = {
 _patching = threading.Lock()
 
 
-class DuplicateSerializer(Shape):
-    id = Text()
-    name = Text()
-    score = Number()
-    confidence = Choice(Confidence.values)
+class DuplicateSerializer(Serializer):
+    id = fields.Text()
+    name = fields.Text()
+    score = fields.Float()
+    confidence = fields.Choice(Confidence.values)
 
 
-class ErrorSerializer(Shape):
-    code = Text(help_text="Stable, for programs.")
-    message = Text(help_text="For people.")
+class ErrorSerializer(Serializer):
+    code = fields.Text(help_text="Stable, for programs.")
+    message = fields.Text(help_text="For people.")
     problems = ProblemSerializer(many=True)
 
 
@@ -99,7 +92,7 @@ class RefusalSerializer(ErrorSerializer):
         help_text="With `stale`: the difference, or null if the preview is not remembered.",
     )
     duplicates = DuplicateSerializer(many=True, required=False, help_text="With `duplicate`.")
-    survivor = Text(required=False, help_text="For a contact that has been merged away.")
+    survivor = fields.Text(required=False, help_text="For a contact that has been merged away.")
 
 
 def _model_is_required() -> bool:
@@ -111,9 +104,9 @@ def _model_is_required() -> bool:
 
 
 @cache
-def _page_serializer(shape: type[Shape]) -> Any:
+def _page_serializer(shape: type[Serializer]) -> Any:
     parts: dict[str, Any] = {
-        "count": Integer(help_text="On all pages."),
+        "count": fields.Integer(help_text="On all pages."),
         "next": serializers.URLField(allow_null=True),
         "results": shape(many=True),
     }
@@ -145,7 +138,7 @@ class _OperationSchema(AutoSchema):
         return [_TAG_OF.get(first, first)]
 
     def get_override_parameters(self) -> list[Any]:
-        return [] if self.spec.query is Input else [self.spec.query]
+        return [] if self.spec.query is StrictSerializer else [self.spec.query]
 
     def get_request_serializer(self) -> Any:
         return self.spec.body
@@ -178,7 +171,7 @@ class _OperationSchema(AutoSchema):
 
     def _map_basic_serializer(self, serializer: Any, direction: Any) -> Any:
         schema = super()._map_basic_serializer(serializer, direction)
-        if direction == "request" and isinstance(serializer, Input):
+        if direction == "request" and isinstance(serializer, StrictSerializer):
             schema["additionalProperties"] = False
             if "model" in serializer.fields:
                 schema["properties"]["model"]["enum"] = [s.label.lower() for s in schemas()]

@@ -8,7 +8,7 @@ from typing import IO, Any
 from django.utils.translation import gettext as _
 from rest_framework.parsers import BaseParser
 
-from crm_merge.api.errors import Failure
+from crm_merge.api.errors import ApiError
 
 MAX_BYTES = 2 * 1024 * 1024
 MAX_DEPTH = 32
@@ -21,7 +21,7 @@ class JsonParser(BaseParser):
 
     def parse(self, stream: IO[Any], media_type: Any = None, parser_context: Any = None) -> Any:
         if len(raw := stream.read(MAX_BYTES + 1)) > MAX_BYTES:
-            raise Failure(413, "too_large", _("The body can have at most %d bytes.") % MAX_BYTES)
+            raise ApiError(413, "too_large", _("The body can have at most %d bytes.") % MAX_BYTES)
         try:
             body = json.loads(raw, object_pairs_hook=_parse_object, parse_int=_parse_integer)
         except RecursionError:
@@ -34,11 +34,11 @@ class JsonParser(BaseParser):
         return body
 
 
-def _bad_json(sentence: str) -> Failure:
-    return Failure(400, "bad_json", sentence)
+def _bad_json(sentence: str) -> ApiError:
+    return ApiError(400, "bad_json", sentence)
 
 
-def _too_deep() -> Failure:
+def _too_deep() -> ApiError:
     return _bad_json(_("The body can be nested at most %d levels deep.") % MAX_DEPTH)
 
 

@@ -9,20 +9,8 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from crm_merge import access, queries
-from crm_merge.api import errors, lookups, staleness, values
-from crm_merge.api.fields import (
-    KEY_SCHEMA,
-    Flag,
-    Input,
-    Integer,
-    Key,
-    Object,
-    ProblemSerializer,
-    Shape,
-    Text,
-    Texts,
-    Value,
-)
+from crm_merge.api import errors, fields, lookups, staleness, values
+from crm_merge.api.fields import ProblemSerializer, Serializer, StrictSerializer
 from crm_merge.errors import MergeRefused
 from crm_merge.merge import collisions
 from crm_merge.merge.plan import Plan
@@ -42,12 +30,12 @@ def _only_key(name: str, schema: Any) -> dict[str, Any]:
     return {"type": "object", "properties": {name: schema}, **closed}
 
 
-@extend_schema_field({"oneOf": [_only_key("from", KEY_SCHEMA), _only_key("value", {})]})
-class Override(Object):
+@extend_schema_field({"oneOf": [_only_key("from", fields.KEY_SCHEMA), _only_key("value", {})]})
+class Override(fields.Object):
     def to_internal_value(self, data: Any) -> Any:
         match data:
             case {"from": key} if len(data) == 1:
-                return {"from": Key().run_validation(key)}
+                return {"from": fields.Key().run_validation(key)}
             case {"value": _any} if len(data) == 1:
                 return data
         raise serializers.ValidationError(_('Give {"from": an id} or {"value": a value}.'))
@@ -57,25 +45,25 @@ class Override(Object):
     {
         "oneOf": [
             {"type": "string", "enum": sorted(COLLISION_POLICIES)},
-            _only_key("keep", {"type": "array", "items": KEY_SCHEMA}),
+            _only_key("keep", {"type": "array", "items": fields.KEY_SCHEMA}),
         ]
     }
 )
-class CollisionChoice(Object):
+class CollisionChoice(fields.Object):
     def to_internal_value(self, data: Any) -> Any:
         match data:
             case str() if data in COLLISION_POLICIES:
                 return data
             case {"keep": list(keys)} if len(data) == 1:
-                return {"keep": list(map(Key().run_validation, keys))}
+                return {"keep": list(map(fields.Key().run_validation, keys))}
         sentence = _('Give "keep_survivor", "keep_latest" or {"keep": [ids of rows]}.')
         raise serializers.ValidationError(sentence)
 
 
-class ChoicesSerializer(Input):
+class ChoicesSerializer(StrictSerializer):
     example = {"overrides": {}}
 
-    survivor = Key(required=False, help_text="Otherwise the rules choose.")
+    survivor = fields.Key(required=False, help_text="Otherwise the rules choose.")
     overrides = serializers.DictField(child=Override(), required=False, help_text="By field.")
     collisions = serializers.DictField(
         child=CollisionChoice(), required=False, help_text="By relation."
@@ -91,10 +79,10 @@ class ApprovalSerializer(ChoicesSerializer):
     )
 
 
-def choices(schema: Schema, asked: Mapping[str, Any]) -> dict[str, Any]:
+def choices(schema: Schema, params: Mapping[str, Any]) -> dict[str, Any]:
     """Return the request's choices and fingerprint as keyword arguments for an action."""
     names = ("survivor", "overrides", "collisions", "fingerprint")
-    given = {name: asked[name] for name in names if name in asked}
+    given = {name: params[name] for name in names if name in params}
     if "survivor" in given and lookups.pk_of(schema, given["survivor"]) is None:
         raise MergeRefused(_("The survivor must be one of the records."), code="bad_survivor")
     if overrides := given.get("overrides"):
@@ -119,69 +107,74 @@ def _parse_choice(schema: Schema, column: Column | None, choice: dict[str, Any])
     return choice
 
 
-class RecordSerializer(Shape):
-    id = Text()
-    name = Text(allow_blank=True)
-    values = Object(help_text="By field. Decimals, dates and times are text.")
+class RecordSerializer(Serializer):
+    id = fields.Text()
+    name = fields.Text(allow_blank=True)
+    values = fields.Object(help_text="By field. Decimals, dates and times are text.")
 
 
-class DecisionSerializer(Shape):
+class DecisionSerializer(Serializer):
     outcome = serializers.ChoiceField([outcome.value for outcome in Outcome])
-    sources = Texts(help_text="The records that the value came from.")
-    reason = Text()
+    sources = fields.TextList(help_text="The records that the value came from.")
+    reason = fields.Text()
 
 
-class RelatedSerializer(Shape):
-    relation = Text()
-    name = Text()
-    moved = Integer(help_text="Rows that go to the survivor.")
-    folded = Integer(help_text="Rows that are removed, because the survivor has a matching row.")
+class RelatedSerializer(Serializer):
+    relation = fields.Text()
+    name = fields.Text()
+    moved = fields.Integer(help_text="Rows that go to the survivor.")
+    folded = fields.Integer(
+        help_text="Rows that are removed, because the survivor has a matching row."
+    )
 
 
-class RowSerializer(Shape):
-    id = Text()
-    kept = Flag()
-    values = Object(help_text="The fields in which the rows differ.")
+class RowSerializer(Serializer):
+    id = fields.Text()
+    kept = fields.Boolean()
+    values = fields.Object(help_text="The fields in which the rows differ.")
 
 
-class CollisionSerializer(Shape):
-    relation = Text()
-    settled = Flag()
+class CollisionSerializer(Serializer):
+    relation = fields.Text()
+    settled = fields.Boolean()
     rows = RowSerializer(many=True)
 
 
-class RulesUsedSerializer(Shape):
-    rule_set = Integer(source="rule_set_id", allow_null=True)
-    name = Text()
-    version = Integer(source="number", help_text="0 for rules from code.")
+class RulesUsedSerializer(Serializer):
+    rule_set = fields.Integer(source="rule_set_id", allow_null=True)
+    name = fields.Text()
+    version = fields.Integer(source="number", help_text="0 for rules from code.")
 
 
-class OutcomeSerializer(Shape):
+class OutcomeSerializer(Serializer):
     records = RecordSerializer(many=True, help_text="As they are before the merge.")
-    survivor_reason = Text()
-    values = Object(help_text="The merged record.")
+    survivor_reason = fields.Text()
+    values = fields.Object(help_text="The merged record.")
     decisions = serializers.DictField(child=DecisionSerializer(), help_text="By field.")
     dropped = serializers.DictField(
-        child=serializers.ListField(child=Value()), help_text="The values that are lost, by field."
+        child=serializers.ListField(child=fields.Value()),
+        help_text="The values that are lost, by field.",
     )
     related = RelatedSerializer(many=True)
 
 
 class PlanSerializer(OutcomeSerializer):
-    model = Text()
-    fingerprint = Text()
-    survivor = Text()
+    model = fields.Text()
+    fingerprint = fields.Text()
+    survivor = fields.Text()
     problems = ProblemSerializer(many=True, help_text="Any of these refuses the merge.")
     collisions = CollisionSerializer(many=True)
-    notes = Texts(help_text="What else the merge does, such as moving the branches of a tree.")
+    notes = fields.TextList(
+        help_text="What else the merge does, such as moving the branches of a tree."
+    )
     rules = RulesUsedSerializer()
 
 
-class ChangeSerializer(Shape):
+class ChangeSerializer(Serializer):
     kind = serializers.ChoiceField(["records", "survivor", "value", "dropped", "collisions"])
-    field = Text(allow_null=True)
-    before = Value(required=False, help_text="Left out for `collisions`.")
-    after = Value(required=False)
+    field = fields.Text(allow_null=True)
+    before = fields.Value(required=False, help_text="Left out for `collisions`.")
+    after = fields.Value(required=False)
 
 
 def describe(plan: Plan, user: access.User) -> dict[str, Any]:
@@ -261,7 +254,7 @@ def _collisions(plan: Plan, user: access.User) -> list[dict[str, Any]]:
 
 @contextmanager
 def explaining_refusals(
-    asked: Mapping[str, Any], user: access.User, duplicate_set: DuplicateSet | None = None
+    params: Mapping[str, Any], user: access.User, duplicate_set: DuplicateSet | None = None
 ) -> Iterator[None]:
     """Add the current plan to a refused merge's error and, if it was stale, the changes."""
     try:
@@ -272,7 +265,7 @@ def explaining_refusals(
         extra: dict[str, Any] = {"plan": PlanSerializer(describe(plan, user)).data}
         more = ""
         if refusal.code == "stale":
-            changes = staleness.changes(plan, asked["fingerprint"], user, duplicate_set)
+            changes = staleness.changes(plan, params["fingerprint"], user, duplicate_set)
             extra["changes"] = changes and ChangeSerializer(changes, many=True).data
             if changes is None:
                 more = _("That preview is not remembered here: compare your copy with “plan”.")

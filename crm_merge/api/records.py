@@ -8,87 +8,81 @@ from django.utils.translation import gettext as _
 
 from crm_merge import access, actions
 from crm_merge.access import SEE_RUNS
-from crm_merge.api import errors, lookups, values
+from crm_merge.api import errors, fields, lookups, values
 from crm_merge.api.endpoint import Endpoint, operation
-from crm_merge.api.fields import (
-    Choice,
-    Flag,
-    Input,
-    Key,
-    Number,
-    Object,
-    Shape,
-    Text,
-    Texts,
-    key_filter,
-    model_field,
-)
+from crm_merge.api.fields import Serializer, StrictSerializer
 from crm_merge.models import Confidence
 from crm_merge.queries import record_names
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import is_generated
 
 
-class ColumnSerializer(Shape):
-    name = Text()
-    label = Text()  # type: ignore[assignment]
-    type = Text(source="kind", help_text="Such as `text`, `decimal`, `date`, `list` or `link`.")
-    origin = Choice(["field", "custom", "computed", "count"])
-    read_only = Flag(help_text="A merge cannot choose its value.")  # type: ignore[assignment]
+class ColumnSerializer(Serializer):
+    name = fields.Text()
+    label = fields.Text()  # type: ignore[assignment]
+    type = fields.Text(
+        source="kind", help_text="Such as `text`, `decimal`, `date`, `list` or `link`."
+    )
+    origin = fields.Choice(["field", "custom", "computed", "count"])
+    read_only = fields.Boolean(help_text="A merge cannot choose its value.")  # type: ignore[assignment]
 
 
-class ModelSerializer(Shape):
-    model = Text()
-    name = Text()
+class ModelSerializer(Serializer):
+    model = fields.Text()
+    name = fields.Text()
     fields = ColumnSerializer(many=True)  # type: ignore[assignment]
 
 
-class ModelsSerializer(Shape):
+class ModelsSerializer(Serializer):
     results = ModelSerializer(many=True)
 
 
-class CheckSerializer(Input):
+class CheckSerializer(StrictSerializer):
     example = {"values": {"email": "ada@okafor.example"}}
 
-    model = model_field()
-    record = Key(required=False, help_text="A stored record. Otherwise a new one is checked.")
-    values = Object(required=False, help_text="By field, on top of that record's own.")
-    confidence = Choice(Confidence.values, default="possible", help_text="The least to report.")
+    model = fields.model_field()
+    record = fields.Key(
+        required=False, help_text="A stored record. Otherwise a new one is checked."
+    )
+    values = fields.Object(required=False, help_text="By field, on top of that record's own.")
+    confidence = fields.Choice(
+        Confidence.values, default="possible", help_text="The least to report."
+    )
 
 
-class ReasonSerializer(Shape):
-    label = Text()  # type: ignore[assignment]
-    description = Text()
-    points = Number()
-    agrees = Flag()
+class ReasonSerializer(Serializer):
+    label = fields.Text()  # type: ignore[assignment]
+    description = fields.Text()
+    points = fields.Float()
+    agrees = fields.Boolean()
 
 
-class ComparisonSerializer(Shape):
-    score = Number()
+class ComparisonSerializer(Serializer):
+    score = fields.Float()
     reasons = ReasonSerializer(many=True)
-    notes = Texts()
+    notes = fields.TextList()
 
 
 class MatchSerializer(ComparisonSerializer):
-    id = Text()
-    name = Text(allow_blank=True)
-    confidence = Choice(Confidence.values)
-    reason = Text(allow_blank=True, help_text="What agreed, and what keeps it from certain.")
+    id = fields.Text()
+    name = fields.Text(allow_blank=True)
+    confidence = fields.Choice(Confidence.values)
+    reason = fields.Text(allow_blank=True, help_text="What agreed, and what keeps it from certain.")
 
 
-class MatchesSerializer(Shape):
+class MatchesSerializer(Serializer):
     results = MatchSerializer(many=True)
 
 
-class ResolveQuery(Input):
-    model = model_field()
-    id = key_filter("Any id that a record has had.", required=True)
+class ResolveQuery(StrictSerializer):
+    model = fields.model_field()
+    id = fields.key_filter("Any id that a record has had.", required=True)
 
 
-class ResolvedSerializer(Shape):
-    model = Text()
-    id = Text(help_text="The current record.")
-    merged = Flag(help_text="Whether the id that was asked for has been merged away.")
+class ResolvedSerializer(Serializer):
+    model = fields.Text()
+    id = fields.Text(help_text="The current record.")
+    merged = fields.Boolean(help_text="Whether the id that was asked for has been merged away.")
 
 
 def _set_values(schema: Schema, record: Any, given: Mapping[str, Any]) -> None:
@@ -134,13 +128,15 @@ class Check(Endpoint):
 
         Nothing is changed. Needs `review`, or Django's permission to view or change the model.
         """
-        asked, readable = self.asked, lookups.readable(self.user, "review")
-        schema = lookups.schema_named(asked.get("model"), readable)
-        if "record" not in asked and not asked.get("values"):
+        params, readable = self.params, lookups.readable(self.user, "review")
+        schema = lookups.schema_named(params.get("model"), readable)
+        if "record" not in params and not params.get("values"):
             raise errors.bad_request("values", _("Give values, a record, or both."), "required")
-        record = self._load_record(schema, asked["record"]) if "record" in asked else schema.model()
-        _set_values(schema, record, asked.get("values", {}))
-        matches = actions.find_duplicates(record, confidence=asked["confidence"], user=self.user)
+        record = (
+            self._load_record(schema, params["record"]) if "record" in params else schema.model()
+        )
+        _set_values(schema, record, params.get("values", {}))
+        matches = actions.find_duplicates(record, confidence=params["confidence"], user=self.user)
         names = record_names.names_of(match.record for match in matches)
         copied = ("score", "confidence", "reason", "reasons", "notes")
         results = [
@@ -166,10 +162,10 @@ class Resolve(Endpoint):
         the model.
         """
         readable = lookups.readable(self.user, *SEE_RUNS)
-        schema = lookups.schema_named(self.asked.get("model"), readable)
-        pk = lookups.pk_of(schema, self.asked["id"])
+        schema = lookups.schema_named(self.params.get("model"), readable)
+        pk = lookups.pk_of(schema, self.params["id"])
         if pk is None or (current := actions.resolve(schema.model, pk, user=self.user)) is None:
-            raise lookups.missing(self.asked["id"])
+            raise lookups.missing(self.params["id"])
         return {
             "model": schema.label.lower(),
             "id": schema.table.key(current),

@@ -8,21 +8,9 @@ from django.utils.translation import gettext as _
 from rest_framework import serializers
 
 from crm_merge.actions import match_rules, rules
-from crm_merge.api import errors, lookups
+from crm_merge.api import errors, fields, lookups
 from crm_merge.api.endpoint import Endpoint, Paging, operation
-from crm_merge.api.fields import (
-    Choice,
-    Flag,
-    Input,
-    Integer,
-    ModelLabel,
-    Moment,
-    Object,
-    Shape,
-    Text,
-    Texts,
-    model_field,
-)
+from crm_merge.api.fields import Serializer, StrictSerializer
 from crm_merge.models import Confidence, MatchSetup, RuleSet, RuleVersion
 from crm_merge.registry import schema_labelled
 from crm_merge.rules.documents import choose_rules
@@ -33,71 +21,77 @@ _ON_SAVE = ("on_save", "on_save_confidence")
 
 
 class RuleSetFilter(Paging):
-    model = model_field()
+    model = fields.model_field()
     active = serializers.BooleanField(required=False)
 
 
-class RuleSetChangeSerializer(Input):
+class RuleSetChangeSerializer(StrictSerializer):
     example = {"active": True}
 
-    name = Text(required=False, max_length=rules.MAX_NAME)
-    active = Flag(required=False, help_text="True switches the model's other rule sets off.")
-    document = Object(required=False, help_text="A rule document.")
-    note = Text(required=False, allow_blank=True, max_length=rules.MAX_NAME)
-    based_on = Integer(
+    name = fields.Text(required=False, max_length=rules.MAX_NAME)
+    active = fields.Boolean(
+        required=False, help_text="True switches the model's other rule sets off."
+    )
+    document = fields.Object(required=False, help_text="A rule document.")
+    note = fields.Text(required=False, allow_blank=True, max_length=rules.MAX_NAME)
+    based_on = fields.Integer(
         required=False,
         min_value=1,
         help_text="The version that you edited. After a later one, the answer is 409.",
     )
 
 
-class NewRuleSetSerializer(Input):
+class NewRuleSetSerializer(StrictSerializer):
     example = {"name": "Our rules", "document": {"default": {"strategy": "fill_if_empty"}}}
 
-    model = model_field()
-    name = Text(max_length=rules.MAX_NAME)
-    active = Flag(default=False, help_text="True switches the model's other rule sets off.")
-    document = Object(required=False, help_text="A rule document. Otherwise the rules in force.")
-    note = Text(required=False, allow_blank=True, max_length=rules.MAX_NAME)
+    model = fields.model_field()
+    name = fields.Text(max_length=rules.MAX_NAME)
+    active = fields.Boolean(
+        default=False, help_text="True switches the model's other rule sets off."
+    )
+    document = fields.Object(
+        required=False, help_text="A rule document. Otherwise the rules in force."
+    )
+    note = fields.Text(required=False, allow_blank=True, max_length=rules.MAX_NAME)
 
 
-class OverruledSerializer(Shape):
-    kind = Choice(["refusal", "privilege", "group", "own"], source="built_in.kind")
-    name = Text(source="built_in.name")
-    field_names = Texts(source="built_in.fields")
-    rules = serializers.ListField(child=Integer(), help_text="The document's rules, from 1.")
-    risk = Text(allow_blank=True, help_text="Empty if those rules give the same protection.")
+class OverruledSerializer(Serializer):
+    kind = fields.Choice(["refusal", "privilege", "group", "own"], source="built_in.kind")
+    name = fields.Text(source="built_in.name")
+    field_names = fields.TextList(source="built_in.fields")
+    rules = serializers.ListField(child=fields.Integer(), help_text="The document's rules, from 1.")
+    risk = fields.Text(allow_blank=True, help_text="Empty if those rules give the same protection.")
 
 
-class RuleSetSerializer(Shape):
-    id = Integer()
-    model = ModelLabel()
-    name = Text()
-    active = Flag(source="is_active")
-    version = Integer(source="latest.number")
-    document = Object(source="latest.document")
+class RuleSetSerializer(Serializer):
+    id = fields.Integer()
+    model = fields.ModelLabel()
+    name = fields.Text()
+    active = fields.Boolean(source="is_active")
+    version = fields.Integer(source="latest.number")
+    document = fields.Object(source="latest.document")
     overrules = OverruledSerializer(many=True, help_text="Built-in rules whose fields it names.")
-    changed_at = Moment(source="latest.created_at")
+    changed_at = fields.DateTime(source="latest.created_at")
 
 
-class RuleVersionSerializer(Shape):
-    id = Integer()
-    version = Integer(source="number")
-    document = Object()
-    note = Text(allow_blank=True)
-    user = Text(source="created_by.get_username", allow_null=True)
-    created_at = Moment()
+class RuleVersionSerializer(Serializer):
+    id = fields.Integer()
+    version = fields.Integer(source="number")
+    document = fields.Object()
+    note = fields.Text(allow_blank=True)
+    user = fields.Text(source="created_by.get_username", allow_null=True)
+    created_at = fields.DateTime()
 
 
-class MatchRulesSerializer(Input):
+class MatchRulesSerializer(StrictSerializer):
     example = {"document": {"exact": [{"fields": ["email"]}]}, "on_save": "alert"}
 
-    document = Object(help_text="A match-rule document.")
-    on_save = Choice(MatchSetup.OnSave.values, required=False)
-    on_save_confidence = Choice(Confidence.values, required=False)
-    version = Integer(read_only=True, help_text="0 if they were never saved.")
-    note = Text(required=False, write_only=True, allow_blank=True, max_length=rules.MAX_NAME)
-    based_on = Integer(
+    document = fields.Object(help_text="A match-rule document.")
+    on_save = fields.Choice(MatchSetup.OnSave.values, required=False)
+    on_save_confidence = fields.Choice(Confidence.values, required=False)
+    version = fields.Integer(read_only=True, help_text="0 if they were never saved.")
+    note = fields.Text(required=False, write_only=True, allow_blank=True, max_length=rules.MAX_NAME)
+    based_on = fields.Integer(
         required=False,
         write_only=True,
         min_value=0,
@@ -119,7 +113,7 @@ def _with_latest_version(rule_sets: list[Any]) -> list[Any]:
 
 def _find(pk: int) -> Any:
     if found := _with_latest_version(
-        [lookups.find(lookups.about(RuleSet.objects.all(), None), pk)]
+        [lookups.find(lookups.for_model(RuleSet.objects.all(), None), pk)]
     ):
         return found[0]
     raise errors.not_found(_("rule set"))
@@ -129,7 +123,7 @@ class RuleSets(Endpoint):
     @operation("list_rule_sets", needs=_CONFIGURE, query=RuleSetFilter, returns=RuleSetSerializer)
     def get(self) -> Any:
         """List rule sets"""
-        found = lookups.about(RuleSet.objects.all(), self.asked.get("model"))
+        found = lookups.for_model(RuleSet.objects.all(), self.params.get("model"))
         return self.page(self.filtered(found, active="is_active"), _with_latest_version)
 
     @operation(
@@ -142,9 +136,9 @@ class RuleSets(Endpoint):
     )
     def post(self) -> Any:
         """Make a rule set"""
-        schema = lookups.schema_named(self.asked.pop("model", None))
+        schema = lookups.schema_named(self.params.pop("model", None))
         rule_set = RuleSet(content_type=schema.content_type)
-        given = {"document": choose_rules(schema).document} | self.asked
+        given = {"document": choose_rules(schema).document} | self.params
         rules.edit_rules(rule_set, user=self.user, **given)
         return _find(rule_set.pk)
 
@@ -169,10 +163,10 @@ class OneRuleSet(Endpoint):
         """
         found = _find(id)
         given = {"name": found.name, "active": found.is_active}
-        if "document" not in self.asked:
+        if "document" not in self.params:
             # A new name must not bring back the rules that someone has just replaced.
             given |= {"document": found.latest.document, "based_on": found.latest.number}
-        rules.edit_rules(found, user=self.user, **given | self.asked)
+        rules.edit_rules(found, user=self.user, **given | self.params)
         return _find(id)
 
     @operation("delete_rule_set", needs=_CONFIGURE, status=204, fails=(409,))
@@ -218,8 +212,8 @@ class MatchRulesView(Endpoint):
 
         Sets change at the next scan.
         """
-        based_on, note = self.asked.pop("based_on", None), self.asked.pop("note", "")
-        document = self.asked.pop("document") | self.asked
+        based_on, note = self.params.pop("based_on", None), self.params.pop("note", "")
+        document = self.params.pop("document") | self.params
         match_rules.save_match_rules(
             self._model(model), document, based_on=based_on, note=note, user=self.user
         )

@@ -9,21 +9,9 @@ from rest_framework import serializers
 from crm_merge import access, actions
 from crm_merge.access import SEE_RUNS
 from crm_merge.actions import history, runs
-from crm_merge.api import errors, lookups
+from crm_merge.api import errors, fields, lookups
 from crm_merge.api.endpoint import Endpoint, Paging, operation
-from crm_merge.api.fields import (
-    Choice,
-    Flag,
-    Input,
-    Integer,
-    ModelLabel,
-    Moment,
-    Object,
-    Shape,
-    Text,
-    Texts,
-    model_field,
-)
+from crm_merge.api.fields import Serializer, StrictSerializer
 from crm_merge.api.lookups import find
 from crm_merge.models import Confidence, Run, RunEntry, RunUndo, Scan
 from crm_merge.queries import runs as run_queries
@@ -35,91 +23,93 @@ _OUTCOMES = [outcome for outcome in RunEntry.Outcome.values if outcome != RunEnt
 
 
 class ScanFilter(Paging):
-    model = model_field()
-    state = Choice(Scan.State.values, required=False)
+    model = fields.model_field()
+    state = fields.Choice(Scan.State.values, required=False)
 
 
-class NewScanSerializer(Input):
+class NewScanSerializer(StrictSerializer):
     example = {"incremental": False}
 
-    model = model_field()
-    incremental = Flag(default=False, help_text="Compare only new and changed records.")
+    model = fields.model_field()
+    incremental = fields.Boolean(default=False, help_text="Compare only new and changed records.")
 
 
-class ScanSerializer(Shape):
-    id = Integer()
-    model = ModelLabel()
-    state = Choice(Scan.State.values)
-    incremental = Flag()
-    stage = Text(allow_blank=True)
-    percent = Integer()
-    records = Integer()
-    sets_created = Integer()
-    sets_updated = Integer()
-    sets_closed = Integer()
-    problem = Text(source="error", allow_blank=True, help_text="Why it failed.")
-    created_at = Moment()
-    finished_at = Moment(allow_null=True)
+class ScanSerializer(Serializer):
+    id = fields.Integer()
+    model = fields.ModelLabel()
+    state = fields.Choice(Scan.State.values)
+    incremental = fields.Boolean()
+    stage = fields.Text(allow_blank=True)
+    percent = fields.Integer()
+    records = fields.Integer()
+    sets_created = fields.Integer()
+    sets_updated = fields.Integer()
+    sets_closed = fields.Integer()
+    problem = fields.Text(source="error", allow_blank=True, help_text="Why it failed.")
+    created_at = fields.DateTime()
+    finished_at = fields.DateTime(allow_null=True)
 
 
 class RunFilter(Paging):
-    model = model_field()
-    state = Choice(Run.State.values, required=False)
-    kind = Choice(Run.Kind.values, required=False)
+    model = fields.model_field()
+    state = fields.Choice(Run.State.values, required=False)
+    kind = fields.Choice(Run.Kind.values, required=False)
 
 
-class NewRunSerializer(Input):
+class NewRunSerializer(StrictSerializer):
     example = {"dry_run": True, "confidence": "certain"}
 
-    model = model_field()
-    dry_run = Flag(help_text="True only reports what would merge.")
-    confidence = Choice(
+    model = fields.model_field()
+    dry_run = fields.Boolean(help_text="True only reports what would merge.")
+    confidence = fields.Choice(
         _CONFIDENCES,
         default=Confidence.CERTAIN.value,
         help_text="The least at which a set merges unapproved. `approved` takes no such set.",
     )
-    max_sets = Integer(required=False, min_value=1, max_value=10**9)
-    scan_first = Flag(default=False, help_text="Needs `configure` too.")
+    max_sets = fields.Integer(required=False, min_value=1, max_value=10**9)
+    scan_first = fields.Boolean(default=False, help_text="Needs `configure` too.")
 
 
-class RunSerializer(Shape):
-    id = Integer()
-    model = ModelLabel()
-    kind = Choice(Run.Kind.values)
-    name = Text(allow_blank=True)
-    state = Choice(Run.State.values)
-    dry_run = Flag()
+class RunSerializer(Serializer):
+    id = fields.Integer()
+    model = fields.ModelLabel()
+    kind = fields.Choice(Run.Kind.values)
+    name = fields.Text(allow_blank=True)
+    state = fields.Choice(Run.State.values)
+    dry_run = fields.Boolean()
     confidence = serializers.SerializerMethodField()
-    total = Integer(help_text="Sets. It is 0 until a worker has chosen them.")
-    merged = Integer(help_text="In a dry run, the sets that would merge.")
-    held = Integer()
-    failed = Integer()
-    left = Integer()
-    problem = Text(allow_blank=True, help_text="Why it stopped by itself.")
-    user = Text(source="user_name", allow_blank=True)
-    created_at = Moment()
-    finished_at = Moment(allow_null=True)
+    total = fields.Integer(help_text="Sets. It is 0 until a worker has chosen them.")
+    merged = fields.Integer(help_text="In a dry run, the sets that would merge.")
+    held = fields.Integer()
+    failed = fields.Integer()
+    left = fields.Integer()
+    problem = fields.Text(allow_blank=True, help_text="Why it stopped by itself.")
+    user = fields.Text(source="user_name", allow_blank=True)
+    created_at = fields.DateTime()
+    finished_at = fields.DateTime(allow_null=True)
 
     def get_confidence(self, run: Run) -> str:
         return run.confidence or _APPROVED
 
 
 class RunDetailSerializer(RunSerializer):
-    no_worker = Flag(help_text="Work has been waiting, and no worker shows a sign of life.")
+    no_worker = fields.Boolean(
+        help_text="Work has been waiting, and no worker shows a sign of life."
+    )
 
 
-class RuleOfferSerializer(Shape):
-    rule = Object(help_text="An entry for the end of a rule document's `rules`.")
-    sentence = Text()
+class RuleOfferSerializer(Serializer):
+    rule = fields.Object(help_text="An entry for the end of a rule document's `rules`.")
+    sentence = fields.Text()
 
 
-class RunReasonSerializer(Shape):
-    outcome = Choice(_OUTCOMES)
-    code = Text()
-    field = Text(source="field_name", allow_blank=True)
-    message = Text(source="text")
-    sets = Integer(help_text="A set with several reasons counts under each.")
-    only_reason = Integer(help_text="The sets that have no other reason.")
+class RunReasonSerializer(Serializer):
+    outcome = fields.Choice(_OUTCOMES)
+    code = fields.Text()
+    field = fields.Text(source="field_name", allow_blank=True)
+    message = fields.Text(source="text")
+    sets = fields.Integer(help_text="A set with several reasons counts under each.")
+    only_reason = fields.Integer(help_text="The sets that have no other reason.")
     offers = RuleOfferSerializer(many=True, help_text="Any one of these rules would free the sets.")
 
 
@@ -128,36 +118,38 @@ class RunReportSerializer(RunDetailSerializer):
 
 
 class EntryFilter(Paging):
-    outcome = Choice(_OUTCOMES, required=False)
+    outcome = fields.Choice(_OUTCOMES, required=False)
 
 
-class EntrySerializer(Shape):
-    id = Integer()
-    set = Integer(source="duplicate_set_id", allow_null=True)
-    records = Texts(source="keys", help_text="If it would merge, the survivor comes first.")
-    outcome = Choice(_OUTCOMES)
-    code = Text(allow_blank=True)
-    field = Text(allow_blank=True)
-    message = Text(allow_blank=True)
+class EntrySerializer(Serializer):
+    id = fields.Integer()
+    set = fields.Integer(source="duplicate_set_id", allow_null=True)
+    records = fields.TextList(
+        source="keys", help_text="If it would merge, the survivor comes first."
+    )
+    outcome = fields.Choice(_OUTCOMES)
+    code = fields.Text(allow_blank=True)
+    field = fields.Text(allow_blank=True)
+    message = fields.Text(allow_blank=True)
 
 
-class RunUndoSerializer(Shape):
-    run = Integer(source="run_id")
-    total = Integer(help_text="Merges.")
-    done = Integer(help_text="Undone or refused so far.")
-    refused = Integer(source="entries.count")
-    notes = Texts(help_text="What did not come back exactly as it was.")
-    problem = Text(allow_blank=True, help_text="Why it stopped by itself.")
-    user = Text(source="user_name", allow_blank=True)
-    created_at = Moment()
-    finished_at = Moment(allow_null=True)
+class RunUndoSerializer(Serializer):
+    run = fields.Integer(source="run_id")
+    total = fields.Integer(help_text="Merges.")
+    done = fields.Integer(help_text="Undone or refused so far.")
+    refused = fields.Integer(source="entries.count")
+    notes = fields.TextList(help_text="What did not come back exactly as it was.")
+    problem = fields.Text(allow_blank=True, help_text="Why it stopped by itself.")
+    user = fields.Text(source="user_name", allow_blank=True)
+    created_at = fields.DateTime()
+    finished_at = fields.DateTime(allow_null=True)
 
 
-class UndoRefusalSerializer(Shape):
-    id = Integer()
-    merge = Integer(source="merge_id")
-    code = Text()
-    message = Text(allow_blank=True)
+class UndoRefusalSerializer(Serializer):
+    id = fields.Integer()
+    merge = fields.Integer(source="merge_id")
+    code = fields.Text()
+    message = fields.Text(allow_blank=True)
 
 
 def with_worker(run: Any) -> Any:
@@ -174,7 +166,7 @@ class Scans(Endpoint):
     @operation("list_scans", needs=("configure",), query=ScanFilter, returns=ScanSerializer)
     def get(self) -> Any:
         """List scans, newest first"""
-        scans = lookups.about(Scan.objects.all(), self.asked.get("model"))
+        scans = lookups.for_model(Scan.objects.all(), self.params.get("model"))
         return self.page(self.filtered(scans, state="state"), newest_first=True)
 
     @operation(
@@ -187,15 +179,15 @@ class Scans(Endpoint):
     )
     def post(self) -> Any:
         """Have a worker scan a model for duplicates"""
-        model = lookups.schema_named(self.asked.get("model")).model
-        return actions.start_scan(model, incremental=self.asked["incremental"], user=self.user)
+        model = lookups.schema_named(self.params.get("model")).model
+        return actions.start_scan(model, incremental=self.params["incremental"], user=self.user)
 
 
 class OneScan(Endpoint):
     @operation("get_scan", needs=("configure",), returns=ScanSerializer)
     def get(self, id: int) -> Any:
         """Follow a scan"""
-        return find(lookups.about(Scan.objects.all(), None), id)
+        return find(lookups.for_model(Scan.objects.all(), None), id)
 
 
 class RunEndpoint(Endpoint):
@@ -211,7 +203,7 @@ class Runs(RunEndpoint):
     def get(self) -> Any:
         """List runs, newest first"""
         runs.end_abandoned_runs()
-        found = lookups.about(access.visible_runs(self.user), self.asked.get("model"))
+        found = lookups.for_model(access.visible_runs(self.user), self.params.get("model"))
         return self.page(self.filtered(found, state="state", kind="kind"), newest_first=True)
 
     @operation(
@@ -224,11 +216,11 @@ class Runs(RunEndpoint):
     )
     def post(self) -> Any:
         """Have a worker merge the approved sets, and those that are confident enough"""
-        asked, user = self.asked, self.user
-        schema = lookups.schema_named(asked.pop("model", None))
-        if asked["confidence"] == _APPROVED:
-            asked["confidence"] = ""
-        return with_worker(runs.start_run(schema, user=user, **asked))
+        params, user = self.params, self.user
+        schema = lookups.schema_named(params.pop("model", None))
+        if params["confidence"] == _APPROVED:
+            params["confidence"] = ""
+        return with_worker(runs.start_run(schema, user=user, **params))
 
 
 class OneRun(RunEndpoint):
@@ -258,7 +250,7 @@ _CONTROL: dict[str, Any] = {"returns": RunDetailSerializer, "fails": (409,)}
 class Pause(RunEndpoint):
     @operation("pause_run", needs=("merge_in_bulk",), **_CONTROL)
     def post(self, id: int) -> Any:
-        """Pause a run after the batches in hand"""
+        """Pause a run after its current batches"""
         return self.control(actions.pause_run, id)
 
 
@@ -274,7 +266,7 @@ class Cancel(RunEndpoint):
     def post(self, id: int) -> Any:
         """Stop a run for good
 
-        Its merges stand. To cancel someone else's run takes `merge_in_bulk`.
+        Its merges are kept. To cancel someone else's run takes `merge_in_bulk`.
         """
         return self.control(actions.cancel_run, id)
 
@@ -292,7 +284,7 @@ class UndoRun(RunEndpoint):
         """Follow the undo of a run"""
         if undo := RunUndo.objects.filter(run=self.find(id)).first():
             return _with_progress(undo)
-        raise errors.Failure(404, "not_found", _("Nobody has started to undo this run."))
+        raise errors.ApiError(404, "not_found", _("Nobody has started to undo this run."))
 
     @operation("undo_run", needs=("undo",), returns=RunUndoSerializer, status=202, fails=(409,))
     def post(self, id: int) -> Any:

@@ -9,25 +9,9 @@ from rest_framework import serializers
 from crm_merge import access, actions, matching
 from crm_merge.access import SEE_SETS
 from crm_merge.actions import edit_sets
-from crm_merge.api import lookups, plans
+from crm_merge.api import fields, lookups, plans
 from crm_merge.api.endpoint import Endpoint, Paging, operation
-from crm_merge.api.fields import (
-    Choice,
-    Flag,
-    Input,
-    Integer,
-    Keys,
-    ModelLabel,
-    Moment,
-    Number,
-    ProblemSerializer,
-    Shape,
-    Text,
-    Texts,
-    id_filter,
-    key_filter,
-    model_field,
-)
+from crm_merge.api.fields import ProblemSerializer, Serializer, StrictSerializer
 from crm_merge.api.lookups import find
 from crm_merge.api.merges import MergeDetailSerializer, with_outcome
 from crm_merge.api.records import ComparisonSerializer
@@ -40,25 +24,27 @@ State = DuplicateSet.State
 
 
 class SetFilter(Paging):
-    model = model_field()
-    state = Choice(State.values, required=False, help_text="Otherwise all but `closed`.")
-    confidence = Choice(Confidence.values, required=False)
-    origin = Choice(DuplicateSet.Origin.values, required=False)
+    model = fields.model_field()
+    state = fields.Choice(State.values, required=False, help_text="Otherwise all but `closed`.")
+    confidence = fields.Choice(Confidence.values, required=False)
+    origin = fields.Choice(DuplicateSet.Origin.values, required=False)
     min_size = serializers.IntegerField(required=False, min_value=2, max_value=10**9)
-    record = key_filter("The sets that have the record with this id.")
-    run = id_filter("The sets of this run.")
-    q = Text(required=False, max_length=200, help_text="Words from a record's name or details.")
+    record = fields.key_filter("The sets that have the record with this id.")
+    run = fields.id_filter("The sets of this run.")
+    q = fields.Text(
+        required=False, max_length=200, help_text="Words from a record's name or details."
+    )
 
 
-class NewSetSerializer(Input):
+class NewSetSerializer(StrictSerializer):
     example = {"records": ["12", "31"]}
 
-    model = model_field()
-    records = Keys(min_length=2)
+    model = fields.model_field()
+    records = fields.KeyList(min_length=2)
 
 
-class ShownSerializer(Input):
-    shown = Keys(
+class ShownSerializer(StrictSerializer):
+    shown = fields.KeyList(
         required=False,
         help_text="The set's records as you saw them. With others now, the answer is 409 `stale`.",
     )
@@ -67,40 +53,40 @@ class ShownSerializer(Input):
 class SplitSerializer(ShownSerializer):
     example = {"records": ["31"]}
 
-    records = Keys(min_length=1, help_text="The records that leave.")
+    records = fields.KeyList(min_length=1, help_text="The records that leave.")
 
 
-class SetSerializer(Shape):
-    id = Integer()
-    model = ModelLabel()
-    name = Text(allow_blank=True, help_text="What one of its records is called.")
-    records = Texts(source="keys")
-    state = Choice(State.values)
-    confidence = Choice(Confidence.values)
-    score = Number(allow_null=True)
-    reason = Text(
+class SetSerializer(Serializer):
+    id = fields.Integer()
+    model = fields.ModelLabel()
+    name = fields.Text(allow_blank=True, help_text="What one of its records is called.")
+    records = fields.TextList(source="keys")
+    state = fields.Choice(State.values)
+    confidence = fields.Choice(Confidence.values)
+    score = fields.Float(allow_null=True)
+    reason = fields.Text(
         allow_blank=True,
         help_text="What agrees, and what keeps it from certain. Empty once merged.",
     )
-    origin = Choice(DuplicateSet.Origin.values)
-    approved = Flag(source="is_approved")
+    origin = fields.Choice(DuplicateSet.Origin.values)
+    approved = fields.Boolean(source="is_approved")
     problems = ProblemSerializer(many=True, help_text="Why it is held.")
-    run = Integer(source="run_id", allow_null=True)
-    merge = Integer(source="merge_id", allow_null=True)
-    created_at = Moment()
-    changed_at = Moment()
+    run = fields.Integer(source="run_id", allow_null=True)
+    merge = fields.Integer(source="merge_id", allow_null=True)
+    created_at = fields.DateTime()
+    changed_at = fields.DateTime()
 
 
 class LinkSerializer(ComparisonSerializer):
-    records = Texts()
-    confidence = Choice(Confidence.values, allow_null=True, help_text="Null for no match.")
+    records = fields.TextList()
+    confidence = fields.Choice(Confidence.values, allow_null=True, help_text="Null for no match.")
 
 
 class SetDetailSerializer(SetSerializer):
     matches = LinkSerializer(many=True, help_text="Why its records match, unless it is merged.")
 
 
-class SplitResultSerializer(Shape):
+class SplitResultSerializer(Serializer):
     set = SetSerializer()
     new_set = SetSerializer(allow_null=True, help_text="Of the records that left, if several did.")
 
@@ -129,29 +115,29 @@ class SetEndpoint(Endpoint):
         return _with_names([DuplicateSet.objects.get(pk=pk)], self.user)[0]
 
     def keys(self, found: DuplicateSet, name: str) -> Any:
-        given = self.asked.get(name)
+        given = self.params.get(name)
         return given and [lookups.stored_key(found.schema, key) for key in given]
 
     def decide(self, action: Any, pk: int) -> Any:
         found = self.find(pk)
-        with plans.explaining_refusals(self.asked, self.user, found):
-            return action(found, user=self.user, **plans.choices(found.schema, self.asked))
+        with plans.explaining_refusals(self.params, self.user, found):
+            return action(found, user=self.user, **plans.choices(found.schema, self.params))
 
 
 class Sets(SetEndpoint):
     @operation("list_sets", needs=SEE_SETS, query=SetFilter, returns=SetSerializer)
     def get(self) -> Any:
         """List duplicate sets, oldest first"""
-        asked, label = self.asked, self.asked.get("model")
-        if "q" in asked:
+        params, label = self.params, self.params.get("model")
+        if "q" in params:
             schema = lookups.schema_named(label)
-            sets = Queue(schema=schema, user=self.user, state="all", q=asked["q"]).sets()
+            sets = Queue(schema=schema, user=self.user, state="all", q=params["q"]).sets()
         else:
-            sets = lookups.about(access.visible_sets(self.user), label)
-        if "state" not in asked:
+            sets = lookups.for_model(access.visible_sets(self.user), label)
+        if "state" not in params:
             sets = sets.exclude(state=State.CLOSED)
-        if "record" in asked:
-            key = lookups.stored_key(lookups.schema_named(label), asked["record"])
+        if "record" in params:
+            key = lookups.stored_key(lookups.schema_named(label), params["record"])
             sets = sets.filter(Exists(Member.objects.filter(duplicate_set=OuterRef("pk"), key=key)))
         exact = {name: name for name in ("state", "confidence", "origin", "run")}
         sets = self.filtered(sets, **exact, min_size="size__gte").select_related("merge")
@@ -172,8 +158,8 @@ class Sets(SetEndpoint):
         The records leave any open or held set that they are in. If they are a set already, that
         set is returned.
         """
-        schema = lookups.schema_named(self.asked.get("model"))
-        records = lookups.records(schema, self.asked["records"], self.user)
+        schema = lookups.schema_named(self.params.get("model"))
+        records = lookups.records(schema, self.params["records"], self.user)
         return self.reload(actions.create_set(records, user=self.user).pk)
 
 

@@ -15,7 +15,7 @@ from rest_framework.settings import api_settings
 from crm_merge import actions
 from crm_merge.api import errors, fields, values
 from crm_merge.api.endpoint import Endpoint, Paging, operation
-from crm_merge.api.fields import Flag, Input, Moment, Text
+from crm_merge.api.fields import StrictSerializer
 from crm_merge.contacts.custom_values import secret_names
 from crm_merge.contacts.models import Contact
 from crm_merge.contacts.tags import read_tags
@@ -29,26 +29,28 @@ _VIEW = ("contacts.view_contact", "contacts.change_contact")
 
 
 class ContactFilter(Paging):
-    q = Text(required=False, max_length=200, help_text="Words from its name or details.")
-    email = Text(required=False, help_text="Its email or other email, in any letter case.")
-    external_id = Text(required=False)
-    source = Text(required=False)  # type: ignore[assignment]
-    since = Moment(required=False, help_text="Those modified at this time or later.")
+    q = fields.Text(required=False, max_length=200, help_text="Words from its name or details.")
+    email = fields.Text(required=False, help_text="Its email or other email, in any letter case.")
+    external_id = fields.Text(required=False)
+    source = fields.Text(required=False)  # type: ignore[assignment]
+    since = fields.DateTime(required=False, help_text="Those modified at this time or later.")
 
 
-class ContactSerializer(DuplicateCheckSerializerMixin, Input, serializers.ModelSerializer[Any]):
+class ContactSerializer(
+    DuplicateCheckSerializerMixin, StrictSerializer, serializers.ModelSerializer[Any]
+):
     """A person. Emails and phones are kept as they were typed."""
 
     example = {"first_name": "Ada", "last_name": "Okafor", "email": "ada@okafor.example"}
 
     serializer_field_mapping = {
-        models.CharField: Text,
-        models.TextField: Text,
-        models.BooleanField: Flag,
+        models.CharField: fields.Text,
+        models.TextField: fields.Text,
+        models.BooleanField: fields.Boolean,
         models.IntegerField: fields.Integer,
-        models.FloatField: fields.Number,
-        models.DateField: fields.Day,
-        models.DateTimeField: Moment,
+        models.FloatField: fields.Float,
+        models.DateField: fields.Date,
+        models.DateTimeField: fields.DateTime,
     }
 
     id = fields.Integer(read_only=True)
@@ -63,7 +65,7 @@ class ContactSerializer(DuplicateCheckSerializerMixin, Input, serializers.ModelS
         required=False,
         help_text="By name, each of its field's type. Those left out stay, and null removes one.",
     )
-    save_anyway = Flag(
+    save_anyway = fields.Boolean(
         write_only=True, required=False, help_text="Keep it although it has a duplicate."
     )
 
@@ -120,13 +122,13 @@ class ContactSerializer(DuplicateCheckSerializerMixin, Input, serializers.ModelS
         return attrs
 
 
-def _merged_away_error(pk: int) -> errors.Failure:
+def _merged_away_error(pk: int) -> errors.ApiError:
     """Return the 409 for a merged-away contact. Raises 404 for any other missing contact."""
     if (current := actions.resolve(Contact, pk)) in (None, pk):
         raise errors.not_found(Contact._meta.verbose_name)
     sentence = _("Contact %(old)s has been merged into contact %(new)s.")
     names = {"old": pk, "new": current}
-    return errors.Failure(409, "merged_away", sentence % names, survivor=str(current))
+    return errors.ApiError(409, "merged_away", sentence % names, survivor=str(current))
 
 
 def _lock_contact(pk: int) -> Contact:
@@ -150,7 +152,7 @@ class ContactEndpoint(Endpoint):
             raise serializers.ValidationError(invalid)
         found = [match | {"score": float(match["score"])} for match in matches]
         sentence = invalid[api_settings.NON_FIELD_ERRORS_KEY][0]
-        raise errors.Failure(409, "duplicate", sentence, duplicates=found)
+        raise errors.ApiError(409, "duplicate", sentence, duplicates=found)
 
 
 _WRITE_OPTIONS: dict[str, Any] = {
@@ -166,9 +168,9 @@ class Contacts(ContactEndpoint):
         """List contacts, oldest first"""
         exact = {"external_id": "external_id", "source": "source"}
         contacts = self.filtered(Contact.objects.all(), **exact, since="updated_at__gte")
-        if text := self.asked.get("q"):
+        if text := self.params.get("q"):
             contacts = contacts.filter(record_names.name_filter(Contact, text))
-        if email := self.asked.get("email"):
+        if email := self.params.get("email"):
             contacts = contacts.filter(Q(email__iexact=email) | Q(other_email__iexact=email))
         return self.page(contacts)
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, router
 
-from crm_merge.registry import nearest_schema as nearest_schema
 from crm_merge.registry import registrations_of
 from crm_merge.schema.columns import Column, field_column
 from crm_merge.schema.roles import field_roles

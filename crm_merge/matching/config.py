@@ -138,7 +138,7 @@ class MatchConfig:
         """Record that the index has every row up to this high-water mark, under these rules."""
         self._rows.update(filing=False, indexed_digest=self.keys_digest, indexed_until=until)
 
-    def mark_filing(self) -> None:
+    def mark_indexing(self) -> None:
         """Record that the index is being written, and is not to be trusted until that ends."""
         self._rows.update(filing=True, indexed_digest="")
 

@@ -54,7 +54,7 @@ class RuleImpact:
 def impact_of(config: MatchConfig, stored_sets: StoredSets, user: access.User) -> RuleImpact:
     """Compare the stored sets that the user may see with what `config.rules` would find."""
     schema = config.schema
-    own = access.visible_sets(user).filter(content_type=schema.content_type)
+    own = access.visible_sets(user, schema)
     current = dict(sorted(stored_sets.replaceable.items()))
     if access.is_limited(schema, user):
         visible = set(own.filter(state__in=own.model.LIVE).values_list("pk", flat=True))

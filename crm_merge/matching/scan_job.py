@@ -152,7 +152,7 @@ class ScanRunner(JobRunner[Scan]):
 
     def _store_keys(self, config: MatchConfig, found: SearchResult) -> Iterator[None]:
         self._report(Scan.Stage.KEYS, 0)
-        atomically(config.mark_filing)
+        atomically(config.mark_indexing)
         for stale in sql.chunks(found.stale.tolist(), _RECORDS_PER_TRANSACTION):
             self._report(Scan.Stage.KEYS, 0)
             atomically(partial(match_keys.remove, self.job.schema, "digest", stale))

@@ -40,7 +40,7 @@ def find_merges(
     schema: Schema, user: access.User, *, text: str, before: int | None, most: int
 ) -> tuple[list[HistoryEntry], int | None]:
     """Return the newest matching merges with ids below `before`, and the next page's `before`."""
-    merges = access.visible_merges(user).filter(content_type=schema.content_type).order_by("-pk")
+    merges = access.visible_merges(user, schema).order_by("-pk")
     merges = merges.select_related("rule_version").defer("rule_version__document")
     merges = merges.filter(pk__lt=before) if before else merges
     if text:

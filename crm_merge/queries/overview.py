@@ -34,7 +34,7 @@ class OverviewFigures:
 
 def figures(schema: Schema, user: access.User) -> OverviewFigures:
     """Count the records, sets and merges that the user may see."""
-    sets = access.visible_sets(user).filter(content_type=schema.content_type)
+    sets = access.visible_sets(user, schema)
     groups = sets.values_list("state", "confidence").annotate(n=Count("*"), total=Sum("size"))
     states: Counter[str] = Counter()
     confidences: Counter[str] = Counter()
@@ -58,10 +58,8 @@ def figures(schema: Schema, user: access.User) -> OverviewFigures:
 def _merges_by_day(schema: Schema, user: access.User) -> dict[date, int]:
     now = timezone.now()
     today = (timezone.localtime(now) if timezone.is_aware(now) else now).date()
-    recent = access.visible_merges(user).filter(
-        content_type=schema.content_type,
-        undone_at=None,
-        merged_at__gte=now - timedelta(days=DAYS + 1),
+    recent = access.visible_merges(user, schema).filter(
+        undone_at=None, merged_at__gte=now - timedelta(days=DAYS + 1)
     )
     counts = dict(recent.values_list(TruncDate("merged_at")).annotate(count=Count("*")))
     days = (today - timedelta(days=ago) for ago in reversed(range(DAYS)))

@@ -97,7 +97,7 @@ class Queue:
         return ids.filter(later | Q(sort_key__isnull=True)).first()
 
     def _filtered(self) -> QuerySet[DuplicateSet]:
-        sets = access.visible_sets(self.user).filter(content_type=self.schema.content_type)
+        sets = access.visible_sets(self.user, self.schema)
         if self.confidence:
             sets = sets.filter(confidence=self.confidence)
         if self.size:
