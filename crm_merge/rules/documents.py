@@ -9,7 +9,6 @@ from django.utils.translation import gettext
 import merge_rules
 from crm_merge.models import RuleSet, RuleVersion
 from crm_merge.rules import built_in
-from crm_merge.rules.built_in import BuiltInRule
 from crm_merge.rules.job_change import JobColumns
 from crm_merge.schema.layout import Layout
 from crm_merge.schema.schema import Schema
@@ -76,16 +75,6 @@ def _check(layout: Layout, engine: merge_rules.RuleSet) -> list[Problem]:
     return engine.check(withheld | layout.kinds, read_only=layout.read_only)
 
 
-def built_in_rules(layout: Layout, document: Mapping[str, Any]) -> list[BuiltInRule]:
-    """The built-in rules that are in force under this document. Raises InvalidRules."""
-    named = _named(parse_rules(layout, document))
-    return built_in.rules_for(layout, document.get("default", {}), named)
-
-
-def _named(engine: merge_rules.RuleSet) -> frozenset[str]:
-    return frozenset(field for rule in engine.rules for field in rule.decides)
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CompiledRules:
     """A document and the built-in rules under it, parsed once for one model."""
@@ -104,7 +93,7 @@ class CompiledRules:
     @classmethod
     def compile(cls, layout: Layout, document: Mapping[str, Any]) -> "CompiledRules":
         own = parse_rules(layout, document)
-        named = _named(own)
+        named = frozenset(field for rule in own.rules for field in rule.decides)
         implied = built_in.rules_for(layout, document.get("default", {}), named)
         whole = {
             **document,
