@@ -183,7 +183,7 @@ def key_among(schema: Schema, records: QuerySet[Any], column: str, path: str = "
 
 
 def outer_pk(schema: Schema, column: str, path: str = "") -> Case | None:
-    """The outer query's text key as a primary key, if the database can convert it."""
+    """Cast the outer query's text key to a primary key, if the database can convert it."""
     pk = None if schema.table.composite else stored_as(schema.table.pk_fields[0])
     text: Any = OuterRef(path + column)
     kind: Any
@@ -204,7 +204,7 @@ def outer_pk(schema: Schema, column: str, path: str = "") -> Case | None:
 
 
 def permissions_to_undo(run: Run) -> tuple[str, ...]:
-    """The permissions, all of them, that undoing this run takes. A reviewed set is one merge."""
+    """Return every permission needed to undo this run. A reviewed set counts as one merge."""
     return ("undo",) if run.kind == Run.Kind.REVIEW else ("undo", "merge_in_bulk")
 
 

@@ -10,7 +10,6 @@ from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html
-from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
 from crm_merge import access, actions
@@ -22,8 +21,9 @@ from crm_merge.admin.sites import register
 from crm_merge.errors import Refused
 from crm_merge.matching.config import MatchConfig
 from crm_merge.models import MatchRuleVersion, MatchSetup, Scan
-from crm_merge.registry import content_types, schemas
+from crm_merge.registry import content_types, schema_labelled, schemas
 from crm_merge.schema.schema import Schema
+from crm_merge.views.formatting import plural
 
 _VERSIONS_PER_PAGE = 25
 
@@ -37,14 +37,9 @@ class _ConfigureAdmin(ListAdmin):
 
 
 def _schema(label: str) -> Schema:
-    for schema in schemas():
-        if schema.table.label == label:
-            return schema
+    if schema := schema_labelled(label):
+        return schema
     raise Http404
-
-
-def _name(schema: Schema) -> str:
-    return str(capfirst(schema.model._meta.verbose_name_plural))
 
 
 def _number(text: str | None) -> int | None:
@@ -94,7 +89,7 @@ class MatchRulesAdmin(_ConfigureAdmin):
     def _summary(self, schema: Schema) -> dict[str, Any]:
         setup = MatchConfig(schema)
         scan = Scan.objects.filter(content_type=schema.content_type).order_by("pk").last()
-        row = {"name": _name(schema), "label": schema.table.label, "stored": setup.stored}
+        row = {"name": plural(schema), "label": schema.table.label, "stored": setup.stored}
         try:
             fields = [setup.columns[name].label for name in setup.rules.field_names]
         except Refused as refusal:
@@ -142,7 +137,7 @@ class MatchRulesAdmin(_ConfigureAdmin):
             request,
             "effect" if data and data.get("_effect") == "alone" else "rules",
             title=_("Match rules for %s") % schema.model._meta.verbose_name_plural,
-            name=_name(schema),
+            name=plural(schema),
             label=schema.table.label,
             editor=editor,
             proposed=setup.stored.document is None,
@@ -168,7 +163,7 @@ class MatchRulesAdmin(_ConfigureAdmin):
             request,
             "versions",
             title=_("Versions of the match rules for %s") % schema.model._meta.verbose_name_plural,
-            name=_name(schema),
+            name=plural(schema),
             label=schema.table.label,
             page=page,
             versions=[(v, _changes(setup, by_number.get(v.number - 1), v)) for v in page],

@@ -87,18 +87,18 @@ def not_undone(run: Run, user: access.User) -> QuerySet[UndoEntry]:
 
 
 def rules_used(run: Run) -> list[RuleVersion]:
-    """The run's own rules, then any others under which approved sets merged."""
+    """Return the run's own rules, then any others under which approved sets merged."""
     others = RuleVersion.objects.filter(pk__in=run.merges.values("rule_version"))
     return [run.rule_version, *others.exclude(pk=run.rule_version_id).order_by("pk")]
 
 
 def undo_progress(undo: RunUndo) -> int:
-    """How many of its merges the undo has dealt with."""
+    """Count the merges that the undo has undone or refused so far."""
     return max(undo.total - run_undo.remaining_merges(undo).count(), 0)
 
 
 def report(run: Run, user: access.User) -> Iterator[list[Any]]:
-    """A header, then a row for each set that the run dealt with. It names records by key."""
+    """Yield a header, then a row for each set that the run handled. Records appear by key."""
     yield ["outcome", "set_id", "merge_id", "surviving_id", "other_ids", "rules", "code", "reason"]
     for entry in stream(unmerged(run, user)):
         keys, why = " ".join(entry.keys), [entry.code, entry.message]

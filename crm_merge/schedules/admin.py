@@ -50,7 +50,7 @@ class ScheduleAdmin(ModelAdmin):
         ]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Schedule]:
-        """Where users see different records, each has their own schedules."""
+        """List the schedules. Under `visible_to`, a user sees only their own."""
         user = request.user
         everyone = getattr(user, "is_superuser", False)
         shared = [s.content_type for s in schemas() if everyone or not access.is_limited(s, user)]

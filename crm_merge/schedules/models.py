@@ -159,7 +159,10 @@ class Schedule(AboutModel):
         return Run.objects.filter(series=self.series).order_by("pk").last()
 
     def next_after(self, moment: datetime) -> datetime:
-        """A time that the clocks skip is taken as late by as much; one they repeat counts once."""
+        """Return the first time after this moment at which the schedule is due.
+
+        When daylight saving skips an hour, 02:30 becomes 03:30. A repeated time counts once.
+        """
         zone, moment = ZoneInfo(self.time_zone), moment.astimezone(UTC)
         local = moment.astimezone(zone)
         if self.repeat == self.Repeat.HOURLY:

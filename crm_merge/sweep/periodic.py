@@ -31,7 +31,7 @@ from merge_rules import Problem
 
 logger = logging.getLogger(__name__)
 
-#: Held sets are looked at in turn, the longest unseen first, and no more than this in a sweep.
+#: A sweep checks at most this many held sets, starting with those checked longest ago.
 _HELD_SETS_PER_SWEEP = 1000
 _SECONDS_FOR_HELD_SETS = 1
 

@@ -1,4 +1,4 @@
-"""A draft's columns as the page shows them, and the choices that come back."""
+"""The table on the Import page that maps a file's columns to fields."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,7 +17,7 @@ Choices = dict[str, str]
 
 
 class Columns:
-    """Where each column would go. Choices that clash are still shown, beside the `refusal`."""
+    """The target of each column. Choices that clash are still shown, beside the `refusal`."""
 
     def __init__(self, upload: Upload) -> None:
         self._sample, chosen = upload.sample, upload.options.get("mapping", {})
@@ -36,7 +36,7 @@ class Columns:
             )
 
     def changes(self, posted: Mapping[str, Any]) -> Choices:
-        """The new targets by label. A column that was not posted keeps its own."""
+        """Return the changed targets by label. A column that was not posted keeps its target."""
         return {
             label: str(target)[:200].replace("\0", "")
             for at, label in enumerate(self.layout.labels)
@@ -44,7 +44,7 @@ class Columns:
         }
 
     def displaced(self, before: "Columns", changes: Choices) -> list[str]:
-        """The columns that go elsewhere now because of a choice for another."""
+        """List the columns whose target changed only because of a choice for another column."""
         each = zip(self.layout.labels, before.targets, self.targets, strict=True)
         return [label for label, was, now in each if was != now and label not in changes]
 
@@ -71,7 +71,7 @@ class Columns:
 
 
 def menu(is_own_export: bool) -> list[tuple[str, Choices]]:
-    """The groups of targets that every column is offered."""
+    """Return the grouped options of each column's select box."""
     fields = {name: str(capfirst(field.verbose_name)) for name, field in FIELDS.items()}
     typed = {
         target: _("Custom field: %s") % CustomField.Type(type_).label

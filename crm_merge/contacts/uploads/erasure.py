@@ -49,7 +49,7 @@ def _file_mentions(upload: Upload, mentions: Mentions) -> bool:
             for line in sheet.lines()
         )
     except ImportRefused:
-        return True  # Nobody can tell who is in it, and it cannot be imported as it is.
+        return True  # It cannot be searched, and it cannot be imported either.
 
 
 def _delete_file(upload: Upload) -> None:

@@ -1,4 +1,4 @@
-"""The importer's options as controls, and its messages in terms of them."""
+"""The form for the importer's options, and its messages reworded to name the form's fields."""
 
 import re
 from typing import Any

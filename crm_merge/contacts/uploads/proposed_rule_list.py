@@ -1,4 +1,4 @@
-"""The merge rules that imports have proposed, a screenful at a time."""
+"""The list of merge rules that imports have proposed, for the Import page."""
 
 from collections.abc import Collection
 from typing import Any
@@ -14,7 +14,7 @@ _AT_ONCE = 100
 
 
 def listing(user: access.User) -> dict[str, Any]:
-    """A rule is known by its first field."""
+    """Return the list's template context. Each rule is identified by its first field."""
     try:
         waiting = proposed_rules.waiting()
     except InvalidRules:  # The rule editor says what to mend. Until then nothing can be added.
@@ -39,7 +39,7 @@ def listing(user: access.User) -> dict[str, Any]:
 def accept_or_decline(
     shown: Collection[str], accepted: Collection[str], *, user: access.User
 ) -> int:
-    """Proposals that the user was not shown go on waiting. Returns how many were added."""
+    """Add the accepted rules, and return how many. Proposals that were not shown are kept."""
     access.require(user, "configure")
     unseen = [rule for rule in proposed_rules.waiting() if rule["fields"][0] not in shown]
     added = proposed_rules.accept_or_decline([key for key in accepted if key in shown], user=user)

@@ -1,4 +1,4 @@
-"""The top of a file: enough to show its columns without reading it again."""
+"""Sampling a file's first rows, so that pages can show its columns without reading it again."""
 
 import io
 import zipfile
@@ -24,7 +24,7 @@ _MOST_SHEETS = 200
 
 
 def take_sample(data: bytes, options: Options) -> dict[str, Any]:
-    """The headers and a few values of each column, or else the `refusal`."""
+    """Return the headers and a few values of each column, or else the `refusal`."""
     sample: dict[str, Any] = {"sheets": _sheet_names(data)}
     try:
         table = _table(data, options)
@@ -45,7 +45,7 @@ def _short(text: str) -> str:
 
 
 def _table(data: bytes, options: Options) -> FileTable:
-    """Where no header is a known one, offer the first of the fullest rows for mapping by hand."""
+    """Read the table. If no header is recognised, use the first of the fullest rows as headers."""
     try:
         return read_table(data, replace(options, mapping={}), _ROWS)
     except ImportRefused:
@@ -60,7 +60,7 @@ def _table(data: bytes, options: Options) -> FileTable:
 
 
 def _sheet_names(data: bytes) -> list[str]:
-    """A workbook's sheets, or an archive's files. Reading the table says why there are none."""
+    """List a workbook's sheets or an archive's files. Errors are left for reading to report."""
     if not data.startswith(b"PK"):
         return []
     from openpyxl.reader.excel import ExcelReader

@@ -36,13 +36,13 @@ logger = logging.getLogger(__name__)
 
 COLUMNS_PER_PAGE = 100
 PROBLEMS_PER_PAGE = 25
-_PATIENCE = timedelta(seconds=15)
+_LATE_AFTER = timedelta(seconds=15)
 #: What a request may hold besides its file.
 _ENVELOPE_BYTES = 10_000
 
 
-def _front(view: View) -> View:
-    """No page waits for SQLite's write lock unless it writes, and then it says why it could not."""
+def _import_view(view: View) -> View:
+    """Wrap a view to skip ATOMIC_REQUESTS, and to show a refusal or a busy database as a page."""
 
     @wraps(view)
     def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponse:
@@ -94,17 +94,17 @@ def _start(request: HttpRequest) -> HttpResponse:
     )
 
 
-@_front
+@_import_view
 @csrf_exempt
 def start(request: HttpRequest) -> HttpResponse:
-    """Checking the CSRF token reads the whole body, so `_start` does that after this."""
+    """Refuse an oversized upload early. `_start` checks the CSRF token, which reads the body."""
     length = request.headers.get("Content-Length", "")
     if length.isdecimal() and float(length) > (drafts.MAX_MEGABYTES << 20) + _ENVELOPE_BYTES:
         return _refused(request, drafts.too_large())
     return _start(request)
 
 
-@_front
+@_import_view
 @page("import")
 @require_safe
 def detail(request: HttpRequest, pk: int) -> HttpResponse:
@@ -123,8 +123,8 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _progress(upload: Upload) -> dict[str, Any]:
-    """Empty once there is nothing to wait for."""
-    is_late, scan = upload.touched_at < timezone.now() - _PATIENCE, upload.scan
+    """Return the progress bar's context, which is empty when there is nothing to wait for."""
+    is_late, scan = upload.touched_at < timezone.now() - _LATE_AFTER, upload.scan
     if upload.state == State.QUEUED:
         return {"phase": "import", "label": _("Waiting for a worker"), "no_worker": is_late}
     if upload.state == State.RUNNING:
@@ -184,11 +184,11 @@ def _outcome(request: HttpRequest, upload: Upload) -> dict[str, Any]:
     return context
 
 
-@_front
+@_import_view
 @page("import")
 @require_POST
 def choose(request: HttpRequest, pk: int) -> HttpResponse:
-    """Every button of a draft keeps its choices. A file is imported only as it was shown."""
+    """Store a draft's choices, whichever button was pressed. Import only what was shown."""
     upload, posted = _own(request, pk), request.POST
     if upload.state not in EDITABLE:
         return redirect_to(request, page_url("upload", None, pk))
@@ -211,7 +211,7 @@ def choose(request: HttpRequest, pk: int) -> HttpResponse:
     return redirect_to(request, page_url("upload", None, pk, **place))
 
 
-@_front
+@_import_view
 @page("import")
 @require_POST
 def discard(request: HttpRequest, pk: int) -> HttpResponse:
@@ -219,10 +219,10 @@ def discard(request: HttpRequest, pk: int) -> HttpResponse:
     return redirect_to(request, page_url("import", None), _("The upload is deleted."))
 
 
-@_front
+@_import_view
 @page("import")
 @require_POST
-def settle_rules(request: HttpRequest) -> HttpResponse:
+def decide_rules(request: HttpRequest) -> HttpResponse:
     posted, back = request.POST, as_id(request.POST.get("upload"))
     accepted = [] if "decline" in posted else posted.getlist("rule")
     try:
@@ -238,7 +238,7 @@ def settle_rules(request: HttpRequest) -> HttpResponse:
 
 urlpatterns = [
     path("import/", start, name="import"),
-    path("import/rules/", settle_rules, name="import_rules"),
+    path("import/rules/", decide_rules, name="import_rules"),
     path("import/<int:pk>/", detail, name="upload"),
     path("import/<int:pk>/choices/", choose, name="upload_choices"),
     path("import/<int:pk>/delete/", discard, name="delete_upload"),
