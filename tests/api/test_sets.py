@@ -117,7 +117,7 @@ def test_an_approved_set_waits_for_a_bulk_run(api, broker):
 @pytest.fixture
 def grow(ana):
     """Adds rows to every list. Returns the addresses of the lists."""
-    run = actions.merge_many(host.Customer, [s.member_pks() for s in make_sets(1)], user=ana)
+    run = actions.merge_many(host.Account, [account_set("north").member_pks()], user=ana)
     undo = history.start_undo(run, user=ana)
     rule_set = actions.save_rules(host.Product, {}, name="First", user=ana)
 
@@ -125,9 +125,9 @@ def grow(ana):
         for _ in range(count):
             found, *_ = pair()
             merge = actions.merge_set(account_set("north"), user=ana)
-            account_set("north")
+            held = account_set("north")
             actions.queue(make_sets(1)[0], user=ana)
-            run.entries.create(duplicate_set=found, outcome="held")
+            run.entries.create(duplicate_set=held, outcome="held")
             run.merges.add(merge)
             UndoEntry.objects.create(undo=undo, merge=merge, code="later_merge")
             Scan.objects.create(content_type=found.content_type, state="done")
@@ -153,7 +153,7 @@ def test_queries_do_not_grow_with_the_rows_listed(api, grow):
     few = {path: measure(path) for path in grow(1)}
     many = {path: measure(path) for path in grow(6)}
 
-    assert all(many[path][0] >= few[path][0] + 6 for path in few)
+    assert {p: (few[p], many[p]) for p in few if many[p][0] < few[p][0] + 6} == {}
     assert {p: count for p, (_, count) in many.items()} == {p: n for p, (_, n) in few.items()}
 
 
