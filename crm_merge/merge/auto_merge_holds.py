@@ -142,11 +142,10 @@ def freeing_rules(layout: Layout, code: str, field: str | None) -> list[Mapping[
     usable = column.kind != "text" and not column.role.part
     numeric = [subject | {"strategy": name} for name in formulas if usable]
     joinable = column.kind in ("text", "list") and not column.role.group
-    joins = [subject | {"strategy": "merge_all_values"}] if joinable else []
     offers: dict[str, list[Mapping[str, Any]]] = {
         "dropped_tick": [subject | {"strategy": "any_true"}, *latest, keep],
         "dropped_amount": [*numeric, *latest, keep],
-        "dropped_refusal": joins,
+        "dropped_refusal": [subject | {"strategy": "merge_all_values"}] if joinable else [],
         "different_parents": [keep],
         "job_change": [*latest, keep],
     }

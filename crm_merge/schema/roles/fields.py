@@ -147,7 +147,7 @@ def _of_choices(field: Field, role: Role) -> Role:
 
 def _names_a_login(field: Any) -> bool:
     """`user` or `portal_user` is the person's own login. `owner` or `created_by` is staff."""
-    linked = isinstance(field, models.ForeignKey) and is_login_model(field.related_model)
+    linked = field.many_to_one and is_login_model(field.related_model)
     return linked and bool(_LOGIN_LINK.fullmatch(words_of(field.name)))
 
 
