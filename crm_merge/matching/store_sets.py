@@ -1,4 +1,4 @@
-"""Bringing the stored sets into line with what matching found, without touching people's work."""
+"""Storing the sets that matching found, without changing those that people have worked on."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -72,7 +72,7 @@ class SetWriter:
 
     def __init__(self, setup: MatchConfig, origin: str) -> None:
         self.schema, self.thresholds, self.origin = setup.schema, setup.rules.thresholds, origin
-        #: The ids of the sets that stand for something found.
+        #: The ids of the sets that this scan has found or created.
         self.claimed: set[int] = set()
         self.created = self.updated = 0
 
@@ -99,7 +99,7 @@ class SetWriter:
         return {found.pk: found for found in reads.where_in(query, "pk", sorted(set_ids))}
 
     def _store(self, batch: Sequence[ScoredSet]) -> tuple[list[int], list[int], list[int]]:
-        batch = self._still_standing(batch)
+        batch = self._still_valid(batch)
         live = states.live_sets(self.schema, [key for found in batch for key in found.keys])
         free = self._lock(set(live.values()))
         old_keys = states.member_keys(free)
@@ -107,10 +107,10 @@ class SetWriter:
         reused: dict[int, ScoredSet] = {}
         new: list[ScoredSet] = []
         for found in batch:
-            met = Counter(live[key] for key in sorted(found.keys) if key in live)
-            if not met.keys() <= free.keys():
-                continue  # Someone has taken one of its records in hand since the scan began.
-            pk = next((pk for pk, _ in met.most_common() if not self._taken(pk, reused)), None)
+            overlaps = Counter(live[key] for key in sorted(found.keys) if key in live)
+            if not overlaps.keys() <= free.keys():
+                continue  # One of its records is in a set that someone has worked on meanwhile.
+            pk = next((pk for pk, _ in overlaps.most_common() if not self._taken(pk, reused)), None)
             if pk is None:
                 new.append(found)
             elif _is_same(free[pk], old_keys[pk], found):
@@ -136,8 +136,8 @@ class SetWriter:
     def _taken(self, pk: int, reused: Collection[int]) -> bool:
         return pk in reused or pk in self.claimed
 
-    def _still_standing(self, batch: Sequence[ScoredSet]) -> list[ScoredSet]:
-        """Drop the sets that a delete, merge or dismissal has overtaken.
+    def _still_valid(self, batch: Sequence[ScoredSet]) -> list[ScoredSet]:
+        """Leave out the sets whose records were deleted, merged or dismissed during the scan.
 
         The records are not locked, so a scan never holds up the host. A merge checks them again.
         """
@@ -175,8 +175,8 @@ class SetWriter:
 
 def _is_same(stored: DuplicateSet, keys: set[str], found: ScoredSet) -> bool:
     rated_alike = (stored.score, stored.confidence) == (found.score, found.confidence)
-    settled = stored.state == State.OPEN or _stays_held(stored, keys, found)
-    return settled and keys == found.keys and rated_alike
+    same_state = stored.state == State.OPEN or _stays_held(stored, keys, found)
+    return same_state and keys == found.keys and rated_alike
 
 
 def _stays_held(stored: DuplicateSet, keys: set[str], found: ScoredSet) -> bool:

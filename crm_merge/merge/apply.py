@@ -1,4 +1,4 @@
-"""Carrying out plans. The records are locked, and no two plans touch the same row."""
+"""Applying plans. The records are locked, and no two plans touch the same row."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,9 +16,8 @@ from crm_merge.schema.relations import relations_of
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row, SubclassTable, Table, part_of
 from crm_merge.sets import states
-from crm_merge.storage import child_rows, codec, files, hooks, journal, reads, writes
+from crm_merge.storage import child_rows, codec, files, hooks, journal, reads, snapshots, writes
 from crm_merge.storage.child_rows import Move
-from crm_merge.storage.snapshots import Snapshot, without_custom_secrets
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +34,7 @@ def apply(
 ) -> list[int]:
     """Merge, and return the ids of the journal's entries.
 
-    The survivors are written last, when the losers have given up their unique values.
+    The survivors are written last, after the losers have given up their unique values.
     """
     table, plans = schema.table, [approved.plan for approved in batch]
     moves = [move for plan in plans for move in plan.related.moves]
@@ -46,75 +45,80 @@ def apply(
         forest = tree_positions.read_forest(table, plans)
         rows = _detach(schema, plans)
         places = tree_positions.arrange(forest, plans, rows) if forest else {}
-        _move_children(schema, plans)
+        plans = _move_children(schema, plans)
         soft_deleted = delete_losers.delete(schema, plans, rows)
         effects = _side_effects(table, plans, rows) if hooked else {}
-        changes = _save_survivors(table, plans, rows, effects)
+        plans, changes = _save_survivors(table, plans, rows, effects)
         if forest:
             forest.tell_libraries()
         _check_nothing_left_behind(schema, plans, changes, soft_deleted)
-        common: Row = {"rule_version_id": version_id, "run_id": run_id}
         entries = [
-            _entry(approved, changed, places.get(approved.plan.survivor, [])) | common
-            for approved, changed in zip(batch, changes, strict=True)
+            _entry(approved, plan, changed, places.get(plan.survivor))
+            for approved, plan, changed in zip(batch, plans, changes, strict=True)
         ]
-        merge_ids = _write_journal(schema, plans, entries, soft_deleted)
+        shared: Row = {"rule_version_id": version_id, "run_id": run_id}
+        merge_ids = _write_journal(schema, plans, entries, shared, soft_deleted)
         _update_sets(schema, batch, merge_ids)
         if files.file_fields(table) or drops:
             files.keep(zip(merge_ids, map(_replaced_files, plans, changes), strict=True))
     return merge_ids
 
 
-def _move_children(schema: Schema, plans: Sequence[Plan]) -> None:
-    summaries = triggers.put_off_summaries(schema, plans)
+def _move_children(schema: Schema, plans: list[Plan]) -> list[Plan]:
+    """Move and drop related rows. Returns the plans with the steps that were really taken."""
+    if summaries := triggers.summary_tables(schema):
+        plans = [triggers.without_summaries(plan, summaries) for plan in plans]
     # A loser's rows in a subclass's table are deleted with the loser.
     drops = [
         d for plan in plans for d in plan.related.drops if not isinstance(d.table, SubclassTable)
     ]
     child_rows.apply([move for plan in plans for move in plan.related.moves], drops)
-    if summaries:
-        triggers.merge_summaries(schema, plans, summaries)
+    return triggers.merge_summaries(schema, plans, summaries) if summaries else plans
 
 
 def _save_survivors(
     table: Table, plans: Sequence[Plan], rows: dict[Any, Row], effects: dict[Any, Row]
-) -> list[Row]:
-    """Returns all that has changed in each survivor, but for its position in a tree."""
+) -> tuple[list[Plan], list[Row]]:
+    """Write the survivors. Returns the plans as applied, and what changed in each survivor.
+
+    A position in a tree does not count as a change.
+    """
     edits: dict[Any, writes.Edit] = {}
     for plan in plans:
-        before, stored = plan.rows[plan.survivor], rows[plan.survivor]
-        detached = {name: value for name, value in before.items() if stored[name] is not value}
+        before, stored, wanted = plan.rows[plan.survivor], rows[plan.survivor], plan.changes
+        if stored is not before:
+            detached = {name: value for name, value in before.items() if stored[name] is not value}
+            wanted = _without_position(table, detached) | wanted
         effect = effects.get(plan.survivor)
-        wanted = _without_position(table, detached) | plan.changes
         edits[plan.survivor] = (stored | effect if effect else stored, wanted)
     plain = [plan.survivor for plan in plans if not plan.related.subclass]
     written = dict(zip(plain, writes.save(table, [edits[pk] for pk in plain]), strict=True))
-    for plan in plans:
+    applied = list(plans)
+    for at, plan in enumerate(plans):
         if subclass := plan.related.subclass:
-            written[plan.survivor] = _save_as_subclass(subclass, plan, edits[plan.survivor][1])
-    return [
-        _without_position(table, effects.get(p.survivor, {}) | written[p.survivor]) for p in plans
-    ]
+            wanted = edits[plan.survivor][1]
+            applied[at], written[plan.survivor] = _save_as_subclass(subclass, plan, wanted)
+    written |= {pk: effect | written[pk] for pk, effect in effects.items()}
+    return applied, [_without_position(table, written[plan.survivor]) for plan in plans]
 
 
 def _without_position(table: Table, row: Row) -> Row:
     return {n: v for n, v in row.items() if n not in table.position_columns} if table.tree else row
 
 
-def _save_as_subclass(subclass: Table, plan: Plan, changes: Row) -> Row:
-    """Returns what changed in the base's columns. The subclass's own are journalled as moves."""
+def _save_as_subclass(subclass: Table, plan: Plan, changes: Row) -> tuple[Plan, Row]:
+    """Return the plan with the subclass's own changes as moves, and the base's changes."""
     row = reads.rows_by_pk(subclass, [plan.survivor])[plan.survivor]
     (written,) = writes.save(subclass, [(row, changes | plan.related.subclass_changes)])
+    moves = list(plan.related.moves)
     for name in written.keys() - plan.schema.table.fields.keys():
         part = part_of(subclass.fields[name].model)
-        plan.related.moves.append(
-            Move(part, name, row[name], written.pop(name), [plan.survivor], 0)
-        )
-    return written
+        moves.append(Move(part, name, row[name], written.pop(name), [plan.survivor], 0))
+    return plan.with_steps(moves, plan.related.drops), written
 
 
 def _files(plan: Plan, survivor: Row) -> set[files.File]:
-    """The files of the rows that the plan deletes, and of these columns of the survivor."""
+    """Return the files of the rows that the plan deletes, and of these columns of the survivor."""
     found = files.named_in(plan.schema.table, [survivor, *(plan.rows[pk] for pk in plan.losers)])
     for drop in plan.related.drops:
         found |= files.named_in(drop.table, [drop.row])
@@ -136,19 +140,14 @@ def _replaced_files(plan: Plan, changes: Row) -> set[files.File]:
 
 
 def _write_journal(
-    schema: Schema, plans: Sequence[Plan], entries: Sequence[Row], soft_deleted: set[Any]
+    schema: Schema, plans: Sequence[Plan], entries: list[Row], shared: Row, soft_deleted: set[Any]
 ) -> list[int]:
-    table = schema.table
-    now = timezone.now()
+    key, now = schema.table.key, timezone.now()
     loose = any(not r.constrained and not schema.stays(r) for r in schema.relations)
-    sweep_at = now if loose or soft_deleted else None
-    for entry in entries:
-        entry["sweep_at"] = sweep_at
-    flags = [{table.key(pk): pk in soft_deleted for pk in plan.losers} for plan in plans]
-    journal.set_living_keys(
-        {merge_id: table.key(plan.survivor) for plan in plans for merge_id in _earlier(plan)}
-    )
-    return journal.write(schema, entries, flags, now)
+    shared = shared | {"merged_at": now, "sweep_at": now if loose or soft_deleted else None}
+    losers = [{key(pk): pk in soft_deleted for pk in plan.losers} for plan in plans]
+    journal.set_living_keys({pk: key(plan.survivor) for plan in plans for pk in _earlier(plan)})
+    return journal.write(schema, entries, shared, losers)
 
 
 def _update_sets(schema: Schema, batch: Sequence[Approved], merge_ids: Sequence[int]) -> None:
@@ -161,7 +160,7 @@ def _update_sets(schema: Schema, batch: Sequence[Approved], merge_ids: Sequence[
 
 
 def _detach(schema: Schema, plans: Sequence[Plan]) -> dict[Any, Row]:
-    """Undo the members' links to each other and to folded rows, so that no delete reaches them.
+    """Clear the members' links to each other and to dropped rows, so no delete cascades.
 
     Returns every member's row as it then is.
     """
@@ -178,13 +177,13 @@ def _detach(schema: Schema, plans: Sequence[Plan]) -> dict[Any, Row]:
                     edits.setdefault(pk, {})[relation.column] = detached
     for plan in plans:
         if plan.related.repointed and hooks.any_in(drop.table for drop in plan.related.drops):
-            for pk, column, value in _links_to_folded(plan):
+            for pk, column, value in _links_to_dropped(plan):
                 edits.setdefault(pk, {})[column] = value
     writes.write_exactly(schema.table, [(rows[pk], changes) for pk, changes in edits.items()])
     return rows | {pk: rows[pk] | changes for pk, changes in edits.items()}
 
 
-def _links_to_folded(plan: Plan) -> Iterator[tuple[Any, str, Any]]:
+def _links_to_dropped(plan: Plan) -> Iterator[tuple[Any, str, Any]]:
     for (column, old), new in plan.related.repointed.items():
         for pk, row in plan.rows.items():
             if row[column] == old != new:
@@ -192,7 +191,7 @@ def _links_to_folded(plan: Plan) -> Iterator[tuple[Any, str, Any]]:
 
 
 def _side_effects(table: Table, plans: Sequence[Plan], rows: dict[Any, Row]) -> dict[Any, Row]:
-    """What the host's code has written to each survivor so far, such as a total of its children."""
+    """Return what the host's code has written to each survivor, such as a total of its children."""
     current = reads.rows_by_pk(table, [plan.survivor for plan in plans])
     if len(current) < len(plans):
         raise MergeRefused(_("The model's own code deleted the surviving record."), code="guard")
@@ -202,16 +201,18 @@ def _side_effects(table: Table, plans: Sequence[Plan], rows: dict[Any, Row]) -> 
 def _check_nothing_left_behind(
     schema: Schema, plans: Sequence[Plan], changes: Sequence[Row], soft_deleted: set[Any]
 ) -> None:
-    """The last guard for rows that a host's code attached to a loser while we worked.
+    """Refuse the merge if the host's code has attached a row to a loser in the meantime.
 
     The database would refuse too, but only when the outermost transaction commits.
     """
     gone: dict[Table, list[Row]] = {schema.table: []}
+    targets = {relation.target for relation in relations_of(schema.table)}
     for plan, changed in zip(plans, changes, strict=True):
-        for pk in set(plan.losers) - soft_deleted:
-            row = plan.rows[pk]
-            taken = {name: None for name, value in changed.items() if row[name] == value}
-            gone[schema.table].append(row | taken)
+        for pk, row in plan.rows.items():
+            if pk != plan.survivor and pk not in soft_deleted:
+                # Children may go on pointing at a value that the survivor has taken.
+                taken = {n: None for n in targets if n in changed and row[n] == changed[n]}
+                gone[schema.table].append(row | taken if taken else row)
         for drop in plan.related.drops:
             # A row whose key is its link hands that key to the row that replaces it.
             if drop.table.composite or not drop.table.pk_fields[0].is_relation:
@@ -224,59 +225,63 @@ def _check_nothing_left_behind(
 
 
 def _earlier(plan: Plan) -> dict[int, str]:
-    key = plan.schema.table.key
-    histories = ((pk, past) for pk, past in plan.histories.items() if pk != plan.survivor)
-    return {merge_id: key(pk) for pk, past in histories for merge_id in past.merge_ids}
+    """Return the earlier merges that led to a loser, by id, with that loser's key."""
+    earlier: dict[int, str] = {}
+    for pk, history in plan.histories.items():
+        if pk != plan.survivor:
+            earlier |= dict.fromkeys(history.merge_ids, plan.schema.table.key(pk))
+    return earlier
 
 
-def _entry(approved: Approved, changes: Row, places: list[Any]) -> Row:
-    plan, user = approved.plan, approved.user
-    table, survivor = plan.schema.table, plan.rows[plan.survivor]
-    snapshot = Snapshot(
-        survivor=without_custom_secrets(plan.layout, survivor),
-        changes=without_custom_secrets(plan.layout, changes),
-        losers=[plan.rows[pk] for pk in plan.losers],
+def _entry(approved: Approved, plan: Plan, changes: Row, places: list[Any] | None) -> Row:
+    """Return the journal's row for one merge. `plan` has the steps that were really taken."""
+    user, table, survivor = approved.user, plan.schema.table, plan.rows[plan.survivor]
+    snapshot = snapshots.dumps(
+        table,
+        survivor=snapshots.without_custom_secrets(plan.layout, survivor),
+        changes=snapshots.without_custom_secrets(plan.layout, changes),
+        losers=[row for row in plan.rows.values() if row is not survivor],
         moves=plan.related.moves,
         drops=plan.related.drops,
         earlier=_earlier(plan),
         why=_why(plan),
         places=places,
     )
+    key = table.key(plan.survivor)
     return {
         "scope": plan.scope,
-        "survivor_key": table.key(plan.survivor),
-        "living_key": table.key(plan.survivor),
-        "fingerprint": plan.fingerprint,
+        "survivor_key": key,
+        "living_key": key,
+        "fingerprint": approved.plan.fingerprint,
         "user_id": user.pk if user else None,
         "user_name": user.get_username() if user else "",
-        "snapshot": snapshot.dumps(table),
-        "stamps": _stamps(plan, survivor | changes),
+        "snapshot": snapshot,
+        "stamps": _stamps(plan, survivor | changes) if table.modified_times else "",
     }
 
 
 def _why(plan: Plan) -> dict[str, Any]:
+    """Return the snapshot's explanation of each field that changed, lost a value or was chosen."""
     before, dropped, chosen = plan.records[plan.survivor], plan.dropped, plan.request.overrides
+    decisions, amended, keys = plan.result.decisions, plan.amended, plan.schema.table.keys
     notable = [
         name
         for name, value in plan.values.items()
-        if (value != before.get(name) or name in dropped or name in chosen)
-        and name not in plan.amended
+        if (name in dropped or value != before.get(name) or name in chosen) and name not in amended
     ]
-    reasons = []
-    for names in plan.result.decisions.grouped(notable) + [[name] for name in plan.amended]:
-        decision = plan.decision(names[0])
-        sources = plan.schema.table.keys(decision.sources)
-        reasons.append([names, decision.outcome, sources, decision.reason])
+    groups = [(names, decisions[names[0]]) for names in decisions.grouped(notable)]
+    if amended:
+        groups += [([name], decision) for name, decision in amended.items()]
     return {
         "survivor": plan.survivor_reason,
-        "reasons": reasons,
+        "reasons": [[names, d.outcome, keys(d.sources), d.reason] for names, d in groups],
         "dropped": dropped,
         "choices": plan.choices,
     }
 
 
 def _stamps(plan: Plan, merged: Row) -> str:
-    """A merge must not make old data look new: remember the members' latest modified time."""
+    """Record the members' latest modified time, so that a merge does not make old data look new."""
     stamps: dict[str, list[datetime]] = {}
     for name in plan.schema.table.modified_times:
         times = [

@@ -1,4 +1,4 @@
-"""What a merge means for the columns that no rule decides: tree positions and deleted flags."""
+"""Checks and notes for the columns that no rule decides: tree positions and deleted flags."""
 
 from collections.abc import Sequence
 
@@ -13,23 +13,23 @@ from crm_merge.storage.trees import Forest
 from merge_rules import Problem
 
 
-def check_deleted_flags(table: Table, unions: Sequence[RowGroup]) -> None:
-    """No merge changes such a flag, so a live record would vanish into a deleted one."""
+def check_deleted_flags(table: Table, groups: Sequence[RowGroup]) -> None:
+    """Hold a merge of live records into a soft-deleted one, since no merge clears the flag."""
     roles = field_roles(table)
     for flag in (n for n, f in table.fields.items() if roles[n].bookkeeping and is_deleted_flag(f)):
-        for union in unions:
-            if union.rows[0][flag] and not all(row[flag] for row in union.rows):
+        for group in groups:
+            if group.rows[0][flag] and not all(row[flag] for row in group.rows):
                 sentence = _("The surviving record is flagged as deleted. Choose another survivor.")
-                union.found.add_problem(Problem("survivor_deleted", None, sentence))
+                group.found.add_problem(Problem("survivor_deleted", None, sentence))
 
 
-def describe_tree_moves(table: Table, unions: Sequence[RowGroup]) -> None:
-    """Children that no link leads to move with their positions. Say so in the preview."""
+def describe_tree_moves(table: Table, groups: Sequence[RowGroup]) -> None:
+    """Add a note to the preview about children that move in a tree without a parent link."""
     if table.tree is None or table.tree.parent:
         return
-    members = [[table.pk_of(row) for row in union.rows] for union in unions]
+    members = [[table.pk_of(row) for row in group.rows] for group in groups]
     forest = Forest(table.tree, (pk for pks in members for pk in pks), lock=False)
-    for union, (survivor, *losers) in zip(unions, members, strict=True):
+    for group, (survivor, *losers) in zip(groups, members, strict=True):
         links = forest.links_for_merge(survivor, losers)
         if count := len(links.keys() - {survivor, *losers}):
             sentence = ngettext(
@@ -37,7 +37,7 @@ def describe_tree_moves(table: Table, unions: Sequence[RowGroup]) -> None:
                 "%d children move under the surviving record, with all that is below them.",
                 count,
             )
-            union.found.notes.append(sentence % count)
+            group.found.notes.append(sentence % count)
         if survivor in links:
             sentence = _("The surviving record moves up the tree, to its ancestor's level.")
-            union.found.notes.append(sentence)
+            group.found.notes.append(sentence)

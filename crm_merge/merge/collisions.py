@@ -1,4 +1,4 @@
-"""Which related rows cannot all belong to the survivor, and which of them to keep."""
+"""Finding related rows that would break a unique constraint, and choosing which to keep."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -72,7 +72,7 @@ def _unique(
 def as_compared(
     table: Table, uniques: Sequence[Unique], rows: Sequence[tuple[Row, Row]]
 ) -> list[Row]:
-    """Rows, each given before and after its move, with equal values where the database sees any.
+    """Return the rows after their moves, with values equal wherever the database finds them so.
 
     Under a case-insensitive collation, "Ann" and "ANN" collide.
     """
@@ -90,7 +90,7 @@ def as_compared(
 
 
 def content(table: Table, row: Row) -> Row:
-    """What a row says, apart from its key and automatic timestamps."""
+    """Return a row's values, without its key, automatic timestamps and generated columns."""
     keys = {name for part in table.lineage if not part.composite for name in part.pk_names}
     return {
         name: row[name]
@@ -138,7 +138,7 @@ def latest_first(table: Table, rows: Sequence[Row]) -> list[int]:
 
 
 def preferred_first(table: Table, rows: Sequence[Row], choice: Any) -> list[int]:
-    """The positions of rows, given with the survivor's first, as a policy or person ranks them."""
+    """Return the rows' positions as a policy or person ranks them. The survivor's row is first."""
     if choice == KEEP_LATEST:
         return latest_first(table, rows)
     if isinstance(choice, Mapping):
@@ -159,7 +159,7 @@ def _is_chosen(table: Table, choice: Mapping[str, Any], row: Row) -> bool:
 
 
 def clashes(uniques: Sequence[Unique], rows: Sequence[Row]) -> dict[int, int]:
-    """Keep rows in the order given. For each position that cannot be kept, the one in its way."""
+    """Keep rows in the order given, and map each that cannot be kept to the one it clashes with."""
     taken: dict[Hashable, int] = {}
     lost: dict[int, int] = {}
     for at, row in enumerate(rows):

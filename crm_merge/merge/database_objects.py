@@ -12,8 +12,8 @@ from crm_merge.storage import catalog, sql
 from merge_rules import Problem
 
 
-def keeps_itself(relation: Relation) -> bool:
-    """Whether the database looks after these rows: a view, or a log or index that triggers fill."""
+def is_database_maintained(relation: Relation) -> bool:
+    """Whether the database maintains these rows: a view, or a log or index that triggers fill."""
     known, name = catalog.current(), catalog.name_of(relation.table)
     if name in known.views:
         return True
@@ -52,7 +52,7 @@ def made_by_triggers(table: Table, columns: Collection[str]) -> bool:
 
 
 def unseen_rows(table: Table, deleted: Sequence[Row]) -> Iterator[tuple[int, Problem]]:
-    """The index of each row whose deletion would touch rows that we cannot move or restore."""
+    """Yield the index of each row whose deletion would touch rows that we cannot restore."""
     known = catalog.current()
     if not deleted or not (known.keys or known.writes):
         return

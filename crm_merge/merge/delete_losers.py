@@ -61,7 +61,7 @@ def _release(
             for columns in uniques:
                 moving = [name for name in plan.changes if name in columns]
                 if moving and all(rows[pk][name] == merged[name] for name in columns):
-                    freed = _stand_in(table, moving, pk)
+                    freed = _temporary_value(table, moving, pk)
                     writes.write_exactly(table, [(rows[pk], freed)])
                     rows[pk] = rows[pk] | freed
 
@@ -69,7 +69,7 @@ def _release(
 def _release_files(
     table: Table, plans: Sequence[Plan], rows: dict[Any, Row], soft_deleted: set[Any]
 ) -> None:
-    """A flagged loser must not name a file that the survivor took: purging it would delete that."""
+    """Clear a soft-deleted loser's files that the survivor took, or a purge would delete them."""
     for name in (field.attname for field in files.file_fields(table)):
         for plan in plans:
             for pk in soft_deleted.intersection(plan.losers):
@@ -78,7 +78,7 @@ def _release_files(
                     rows[pk] = rows[pk] | {name: ""}
 
 
-def _stand_in(table: Table, columns: Sequence[str], pk: Any) -> Row:
+def _temporary_value(table: Table, columns: Sequence[str], pk: Any) -> Row:
     text = f"merged:{table.key(pk)}"
     for name in columns:
         field = table.fields[name]

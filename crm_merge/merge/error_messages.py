@@ -1,4 +1,4 @@
-"""What to tell people when a merge or an undo raises."""
+"""Turning an exception from a merge or an undo into a refusal that people can read."""
 
 import logging
 from typing import TypeVar
@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=Refused)
 
-#: What the records, a host's code or the database may object with. Any other error is a fault.
+#: The errors by which records, a host's code or the database refuse a change. Others are bugs.
 EXPECTED_ERRORS = (Refused, ValidationError, IntegrityError, DataError)
 
 

@@ -1,4 +1,4 @@
-"""Rows attached to a loser too late for its merge to see.
+"""Moving rows that were attached to a loser too late for its merge to see them.
 
 A foreign key's constraint makes such a write fail. A generic key has none, and neither has a key to
 a loser that was only flagged as deleted, so the sweep hands those rows to the survivor.
@@ -13,7 +13,8 @@ from django.utils import timezone
 from crm_merge import signals
 from crm_merge.conf import setting
 from crm_merge.errors import log_failure
-from crm_merge.merge.related_rows import RelatedPlan, RelatedRowPlanner, RowGroup
+from crm_merge.merge.related_plan import RelatedPlan, RowGroup
+from crm_merge.merge.related_rows import RelatedRowPlanner
 from crm_merge.models import Merge
 from crm_merge.schema.relations import Relation
 from crm_merge.schema.schema import Schema
@@ -23,8 +24,8 @@ from crm_merge.storage.transactions import atomically, is_temporary
 
 logger = logging.getLogger(__name__)
 
-#: A merge is looked at by the next sweep, and again after each of these.
-_LOOKS = (timedelta(minutes=10), timedelta(days=1))
+#: The next sweep checks a merge, and it is checked again after each of these delays.
+_RECHECK_AFTER = (timedelta(minutes=10), timedelta(days=1))
 
 
 def move_late_rows(schema: Schema) -> None:
@@ -39,7 +40,7 @@ def move_late_rows(schema: Schema) -> None:
                 if is_temporary(error):
                     raise
                 log_failure(logger, f"Late rows of merge {merge_id} could not be moved", error)
-        for wait in _LOOKS:
+        for wait in _RECHECK_AFTER:
             merges.filter(merged_at__gt=now - wait).update(sweep_at=now + wait)
         merges.update(sweep_at=None)
 
@@ -49,7 +50,7 @@ def _losers(schema: Schema, merge: Merge) -> list[Row]:
 
 
 def _moving(schema: Schema) -> list[Relation]:
-    """A flagged loser keeps its own row in a subclass's table."""
+    """Return the relations whose rows move. A soft-deleted loser keeps its subclass's row."""
     return [r for r in schema.relations if not (r.subclass or schema.stays(r))]
 
 
@@ -69,28 +70,31 @@ def _move_for_merge(schema: Schema, merge_id: int) -> None:
     living_key = Merge.objects.values_list("living_key", flat=True).get(pk=merge_id)
     if living_key is None:
         return
-    living = reads.rows_by_pk(table, [table.pk(living_key)], lock=True).get(table.pk(living_key))
-    standing = journal.not_undone(schema).select_for_update().exclude(snapshot="")
-    if not living or not (merge := standing.filter(pk=merge_id, living_key=living_key).first()):
+    survivor = reads.rows_by_pk(table, [table.pk(living_key)], lock=True).get(table.pk(living_key))
+    undoable = journal.not_undone(schema).select_for_update().exclude(snapshot="")
+    if not survivor or not (merge := undoable.filter(pk=merge_id, living_key=living_key).first()):
         return
     if not (snapshot := snapshots.read(merge)):
         return
     forwards = journal.current_keys(schema, map(table.pk_of, snapshot.losers))
-    rows = [living, *(_as_target(schema, r) for r in snapshot.losers if table.pk_of(r) in forwards)]
+    rows = [
+        survivor,
+        *(_as_target(schema, r) for r in snapshot.losers if table.pk_of(r) in forwards),
+    ]
     found = RelatedPlan.of(table, rows, {})
     catalog.refresh()
-    RelatedRowPlanner(schema, lock=True).follow(_moving(schema), [RowGroup(rows, living, found)])
+    RelatedRowPlanner(schema, lock=True).follow(_moving(schema), [RowGroup(rows, survivor, found)])
     dropped = set().union(*(files.named_in(drop.table, [drop.row]) for drop in found.drops))
     with signals._merging(), files.guarded(dropped):
         child_rows.apply(found.moves, found.drops)
         whole = snapshots.with_more_steps(merge.snapshot, found.moves, found.drops)
-        standing.filter(pk=merge_id).update(snapshot=whole)
+        undoable.filter(pk=merge_id).update(snapshot=whole)
         files.keep([(merge_id, dropped)])
     for problem in found.problems:
         logger.warning("Merge %d has late rows that cannot move (%s).", merge_id, problem.code)
 
 
 def _as_target(schema: Schema, loser: Row) -> Row:
-    """Only its keys are still its own: another record may have any of its other unique values."""
+    """Return the loser with only its keys: another record may have its other unique values."""
     keys: set[Any] = {name for part in schema.table.lineage for name in part.pk_names}
     return {name: loser[name] if name in keys else None for name in schema.table.fields}

@@ -1,24 +1,27 @@
-"""One plan is shown, approved and applied."""
+"""The plan of a merge. The same plan is previewed, approved and applied."""
 
 import json
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import partial
 from hashlib import sha256
 from typing import Any
 
+from django.utils.functional import cached_property
 from django.utils.translation import gettext as _
 
 from crm_merge.errors import MergeRefused
 from crm_merge.merge import collisions
-from crm_merge.merge.related_rows import RelatedPlan
+from crm_merge.merge.related_plan import RelatedPlan
 from crm_merge.models import RuleVersion
 from crm_merge.rules.documents import CompiledRules
 from crm_merge.rules.job_change import JobChange
 from crm_merge.schema.layout import Layout, Record
+from crm_merge.schema.roles import without_secrets
 from crm_merge.schema.schema import Schema
-from crm_merge.schema.tables import Row
+from crm_merge.schema.tables import Row, Table
 from crm_merge.sets.merge_request import MergeRequest
 from crm_merge.storage import codec, encryption
+from crm_merge.storage.child_rows import Drop, Move
 from crm_merge.storage.journal import MergeHistory
 from merge_rules import Decision, Problem, Result
 
@@ -34,7 +37,7 @@ class Change:
     after: Any
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Plan:
     """What merging a set does. The first four attributes and the properties are public."""
 
@@ -60,7 +63,7 @@ class Plan:
     records: dict[Any, Record]
     histories: dict[Any, MergeHistory]
     result: Result
-    #: Where the app had to depart from the rules' own decision.
+    #: Decisions that replace the rules' own, such as a currency that follows its amount.
     amended: dict[str, Decision]
     #: What to write to the survivor.
     changes: Row
@@ -79,6 +82,10 @@ class Plan:
     def losers(self) -> list[Any]:
         return [pk for pk in self.rows if pk != self.survivor]
 
+    def with_steps(self, moves: list[Move], drops: list[Drop]) -> "Plan":
+        """Return a copy with other steps for related rows, to journal what was really done."""
+        return replace(self, related=replace(self.related, moves=moves, drops=drops))
+
     def decision(self, name: str) -> Decision:
         decision = self.amended.get(name) or self.result.decisions[name]
         value = self.values[name]
@@ -92,31 +99,25 @@ class Plan:
     @cached_property
     def dropped(self) -> dict[str, list[Any]]:
         """The values that are lost, by field."""
-        amended = {name: decision.discarded for name, decision in self.amended.items()}
-        columns = self.layout.columns
-        lost = self.result.discarded | amended
+        columns, lost = self.layout.columns, self.result.discarded
+        if self.amended:
+            lost = lost | {name: decision.discarded for name, decision in self.amended.items()}
         return {
             name: values for name, values in lost.items() if values and not columns[name].automatic
         }
 
     @cached_property
     def outline(self) -> str:
-        """All that a person approves, as JSON. It has no automatic timestamps or child counts."""
+        """Everything that a person approves, as JSON: no automatic timestamps or child counts."""
         table, columns = self.schema.table, self.layout.columns
         values = {
             name: value
             for name, value in self.values.items()
             if value is not None and value != "" and not columns[name].automatic
         }
-        dropped = dict(self.dropped)
-        masks = encryption.masked(table, values), encryption.masked(table, dropped)
-        for model_field in codec.converted_columns(table).values():
-            if model_field.attname in table.json_names:
-                continue
-            if (name := model_field.name) in values:
-                values[name] = codec.comparable(model_field, values[name])
-            if name in dropped:
-                dropped[name] = [codec.comparable(model_field, value) for value in dropped[name]]
+        dropped = self.dropped
+        if codec.converted_columns(table) or encryption.has_hidden_columns(table):
+            values, dropped = _comparable(table, values, dropped)
         lost_rows = [
             [drop.relation, *(_summary(drop.table, row) for row in (drop.kept, drop.row) if row)]
             for drop in self.related.drops
@@ -126,19 +127,19 @@ class Plan:
             {
                 "members": table.keys(self.rows),
                 "survivor": table.key(self.survivor),
-                "value": values | masks[0],
-                "dropped": dropped | masks[1],
+                "value": values,
+                "dropped": dropped,
                 "collisions": sorted(lost_rows, key=codec.canonical),
             }
         )
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes exactly when the outcome that a person would approve changes."""
+        """A hash that changes exactly when the outcome that a person would approve changes."""
         return sha256(self.outline.encode()).hexdigest()
 
     def changes_since(self, outline: str) -> list[Change]:
-        """How this plan differs from the one that had the given outline."""
+        """List how this plan differs from the one that had the given outline."""
         before, after = json.loads(outline), json.loads(self.outline)
         changes = [
             Change(kind=kind, field=None, before=before[kind], after=after[kind])
@@ -154,7 +155,7 @@ class Plan:
         return changes
 
     def refusal(self, fingerprint: str | None = None) -> MergeRefused | None:
-        """Why this plan must not be applied by someone who approved that fingerprint, if at all."""
+        """Return a refusal if the plan has problems, or lacks the approved fingerprint."""
         problems = self.problems
         if fingerprint and fingerprint != self.fingerprint:
             sentence = _("The result has changed since it was previewed. Review it again.")
@@ -166,7 +167,21 @@ class Plan:
         return refusal
 
 
-def _summary(table: Any, row: Row) -> list[Any]:
+def _comparable(table: Table, values: Row, dropped: Row) -> tuple[Row, Row]:
+    """Return the values and dropped values in a stable form that reveals no secret."""
+    masks = encryption.masked(table, values), encryption.masked(table, dropped)
+    values, dropped = dict(values), dict(dropped)
+    for field in codec.converted_columns(table).values():
+        is_json = field.attname in table.json_names
+        convert = without_secrets if is_json else partial(codec.comparable, field)
+        if (name := field.name) in values:
+            values[name] = convert(values[name])
+        if name in dropped:
+            dropped[name] = [convert(value) for value in dropped[name]]
+    return values | masks[0], dropped | masks[1]
+
+
+def _summary(table: Table, row: Row) -> list[Any]:
     content = collisions.content(table, row)
     values = {name: codec.comparable(table.fields[name], value) for name, value in content.items()}
     return [table.key(table.pk_of(row)), values | encryption.masked(table, content)]

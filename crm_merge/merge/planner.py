@@ -1,6 +1,7 @@
-"""From requests to plans, for any number of sets in a fixed number of queries."""
+"""Building the plans for any number of sets, in a fixed number of queries."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import repeat
 from typing import Any
@@ -12,7 +13,9 @@ from crm_merge import access
 from crm_merge.errors import MergeRefused
 from crm_merge.merge import permissions, values
 from crm_merge.merge.plan import Plan
-from crm_merge.merge.related_rows import RelatedPlan, RelatedRowPlanner, RowGroup
+from crm_merge.merge.plan_draft import PlanDraft
+from crm_merge.merge.related_plan import RelatedPlan
+from crm_merge.merge.related_rows import RelatedRowPlanner
 from crm_merge.merge.self_links import LinkChains
 from crm_merge.models import RuleVersion
 from crm_merge.rules.documents import CompiledRules, choose_rules
@@ -63,50 +66,50 @@ class Planner:
             members = MemberRecords(schema, pks, user=self.user, lock=False)
         chains = LinkChains(schema, list(members.rows.values()), lock=lock)
         derived = members.derived(self.layout, self.rules.engine.fields_named)
-        histories = journal.histories(schema, schema.table.keys(members.rows))
+        by_key = journal.histories(schema, schema.table.keys(members.rows))
+        histories = {schema.table.pk(key): history for key, history in by_key.items()}
         outcomes = [
             members.refusal(request.pks)
-            or self._decide(request, members, chains, derived, histories)
+            or self._draft(request, members, chains, derived, histories)
             for request in requests
         ]
-        plans = [plan for plan in outcomes if isinstance(plan, Plan)]
-        RelatedRowPlanner(schema, lock).run(schema.table, [_union(plan) for plan in plans])
-        for plan in plans:
-            values.check_merged_row(plan, thorough=not lock or len(requests) == 1)
-        for outcome, user in zip(outcomes, deciders or repeat(self.user), strict=False):
-            if isinstance(outcome, Plan):
-                outcome.problems += permissions.permission_problems(outcome, user)
-        return outcomes
+        drafts = [draft for draft in outcomes if isinstance(draft, PlanDraft)]
+        RelatedRowPlanner(schema, lock).run(schema.table, [draft.row_group() for draft in drafts])
+        for draft in drafts:
+            values.check_merged_row(draft, thorough=not lock or len(requests) == 1)
+        return [
+            _build(outcome, user) if isinstance(outcome, PlanDraft) else outcome
+            for outcome, user in zip(outcomes, deciders or repeat(self.user), strict=False)
+        ]
 
-    def _decide(
+    def _draft(
         self,
         request: MergeRequest,
         members: MemberRecords,
         chains: LinkChains,
         derived: dict[Any, Row],
-        histories: dict[str, journal.MergeHistory],
-    ) -> Plan:
+        histories: dict[Any, journal.MergeHistory],
+    ) -> PlanDraft:
+        """Apply the rules and a person's choices to one set."""
         table = self.schema.table
         rows = {pk: members.rows[pk] for pk in request.pks}
-        own_histories = {pk: histories[key] for pk in rows if (key := table.key(pk)) in histories}
+        own_histories = {pk: histories[pk] for pk in rows if pk in histories} if histories else {}
         layout = self.layout.covering(rows.values())
         consulted: set[tuple[str, Any]] = set()
-        cuts = dict(zip(rows, chains.cut(list(rows.values()), consulted), strict=True))
+        cuts = chains.cut(rows, consulted)
         records = {}
         for pk, row in rows.items():
-            times = own_histories[pk].ranking_times(row) if pk in own_histories else None
-            seen = row | cuts[pk] | (times or {}) if cuts[pk] or times else row
+            seen = row | cuts[pk] if pk in cuts else row
+            if pk in own_histories:
+                seen = seen | own_histories[pk].ranking_times(row)
             records[pk] = layout.record(seen) | derived[pk] if derived[pk] else layout.record(seen)
 
-        overrides, problems = merge_request.typed_overrides(self.schema, layout, request.overrides)
-        for problem in list(permissions.uneditable(layout, overrides)):
-            problems.append(problem)
-            del overrides[problem.field or ""]
+        overrides, problems = self._overrides(layout, request) if request.overrides else ({}, [])
         protected = members.protected(request.pks)
         forced = request.survivor is None and bool(protected)
         survivor = protected[0] if forced else request.survivor
         rules = self._rules_for(layout)
-        job_change = rules.jobs.change_in(records.values())
+        job_change = rules.jobs.change_in(records.values(), merged_before=own_histories)
         merge = partial(
             rules.engine.merge,
             records.values(),
@@ -115,15 +118,13 @@ class Planner:
             read_only=rules.fixed,
             current_job=job_change.current if job_change else None,
         )
-        result = merge(overrides)
-        if picks := self._settle_one_to_ones(
-            request, records, result.survivor, overrides, problems
-        ):
+        result = merge(overrides or None)
+        if picks := self._pick_one_to_ones(request, records, result.survivor, overrides, problems):
             result = merge(overrides | picks)
-        if set(protected) - {result.survivor}:
+        if protected and set(protected) - {result.survivor}:
             problems.append(_protected(len(protected)))
 
-        plan = Plan(
+        draft = PlanDraft(
             survivor=result.survivor,
             survivor_reason=_("It is protected.") if forced else result.survivor_reason,
             values=result.values,
@@ -140,16 +141,22 @@ class Planner:
             records=records,
             histories=own_histories,
             result=result,
-            amended={},
-            changes={},
             related=RelatedPlan.of(table, rows.values(), request.collisions),
             consulted=consulted,
         )
-        values.prepare_changes(plan, cuts, chains, self.user)
-        return plan
+        values.prepare_changes(draft, cuts, chains, self.user)
+        return draft
+
+    def _overrides(self, layout: Layout, request: MergeRequest) -> tuple[Row, list[Problem]]:
+        """Return the overrides that can be used, and a problem for each that cannot."""
+        overrides, problems = merge_request.typed_overrides(self.schema, layout, request.overrides)
+        for problem in list(permissions.uneditable(layout, overrides)):
+            problems.append(problem)
+            del overrides[problem.field or ""]
+        return overrides, problems
 
     def _rules_for(self, layout: Layout) -> CompiledRules:
-        """A JSON key that no custom field describes has a role too, such as an opt-out's."""
+        """Compile the rules again for undescribed JSON keys, since one may be an opt-out."""
         if layout is self.layout:
             return self.rules
         extra = tuple(layout.columns)[len(self.layout.columns) :]
@@ -157,7 +164,7 @@ class Planner:
             self._wider_rules[extra] = CompiledRules.compile(layout, self.version.document)
         return self._wider_rules[extra]
 
-    def _settle_one_to_ones(
+    def _pick_one_to_ones(
         self,
         request: MergeRequest,
         records: dict[Any, Row],
@@ -165,7 +172,7 @@ class Planner:
         overrides: dict[str, Any],
         problems: list[Problem],
     ) -> dict[str, Any]:
-        """Two logins are a collision: the overrides by which a policy settles it, or a problem."""
+        """Return overrides that resolve clashing one-to-one links by policy, or add a problem."""
         picks = {}
         for column in self._one_to_ones:
             name = column.name
@@ -202,11 +209,11 @@ def _latest_first(layout: Layout, records: dict[Any, Row], pks: list[Any]) -> li
     )
 
 
-def _union(plan: Plan) -> RowGroup:
-    survivor = plan.rows[plan.survivor]
-    return RowGroup(
-        [survivor, *(plan.rows[pk] for pk in plan.losers)], survivor | plan.changes, plan.related
-    )
+def _build(draft: PlanDraft, user: access.User) -> Plan:
+    plan = draft.build()
+    if user is not None and (denied := list(permissions.permission_problems(plan, user))):
+        return replace(plan, problems=[*plan.problems, *denied])
+    return plan
 
 
 def _protected(count: int) -> Problem:

@@ -1,8 +1,8 @@
-"""What planning finds out about the rows that are related to one set."""
+"""The part of a plan that is about related rows."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from crm_merge.schema.relations import Relation
 from crm_merge.schema.tables import Row, Table
@@ -22,7 +22,7 @@ class Collision:
 
 @dataclass(slots=True, kw_only=True)
 class RelatedPlan:
-    """The survey's findings for one set."""
+    """What one merge does to related rows. `RelatedRowPlanner` works it out."""
 
     #: A policy, or {"keep": [row keys]}, by relation name.
     choices: Mapping[str, Any]
@@ -32,10 +32,10 @@ class RelatedPlan:
     drops: list[Drop] = field(default_factory=list)
     collisions: list[Collision] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
-    #: New values for the members' own links to rows that are folded, by column and old value.
+    #: New values for the members' own links to rows that are dropped, by column and old value.
     repointed: dict[tuple[str, Any], Any] = field(default_factory=dict)
-    #: The rows of each fold so far, and whether each was the one kept.
-    folds: dict[tuple[str, Any], bool] = field(default_factory=dict)
+    #: The rows of each colliding pair so far, and whether each was the one kept.
+    twins: dict[tuple[str, Any], bool] = field(default_factory=dict)
     #: Rows that another set must not change in the same batch.
     touched: set[tuple[str, Any]] = field(default_factory=set)
     #: Relations whose rows the database looks after: views, and tables that triggers fill.
@@ -50,7 +50,7 @@ class RelatedPlan:
 
     @classmethod
     def of(cls, table: Table, rows: Iterable[Row], choices: Mapping[str, Any]) -> Self:
-        members = {identity for row in rows for identity in table.identities(row)}
+        members = {(part.label, part.pk_of(row)) for row in rows for part in table.lineage}
         return cls(choices=choices, members=members)
 
     def hold(self, code: str, relation: Relation, sentence: str) -> None:
@@ -62,8 +62,7 @@ class RelatedPlan:
             self.problems.append(problem)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class RowGroup:
+class RowGroup(NamedTuple):
     """Rows that become the one row `final`. The first is kept, unless `final` is None."""
 
     rows: Sequence[Row]

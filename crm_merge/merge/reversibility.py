@@ -1,4 +1,4 @@
-"""Whether the journal can give back the values of a row that a merge deletes."""
+"""Checking that the journal can restore the values of a row that a merge deletes."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -13,12 +13,16 @@ from merge_rules import Problem
 
 
 def unrestorable_values(table: Table, rows: Sequence[Row]) -> Iterator[tuple[int, Problem]]:
-    """The index of each row with an object, from a field of the host's, that would not return."""
+    """Yield the index of each row with a custom field's value that an undo could not restore."""
     for name, field in codec.converted_columns(table).items():
         if name in table.json_names or field_roles(table)[name].encrypted:
             continue
         for at, row in enumerate(rows):
-            if not (row[name] is None or codec.is_plain(row[name]) or _returns(field, row[name])):
+            if not (
+                row[name] is None
+                or codec.is_plain(row[name])
+                or _survives_round_trip(field, row[name])
+            ):
                 sentence = _(
                     "The value of “%(field)s” (%(model)s) cannot be stored in a form that an undo "
                     "could restore. Its field's from_db_value() must take what its "
@@ -28,7 +32,7 @@ def unrestorable_values(table: Table, rows: Sequence[Row]) -> Iterator[tuple[int
                 yield at, Problem("not_undoable", field.name, sentence % names)
 
 
-def _returns(field: Field, value: Any) -> bool:
+def _survives_round_trip(field: Field, value: Any) -> bool:
     try:
         stored = json.loads(codec.dumps(codec.encode(field, value)))
         return codec.same(field, codec.decode(field, stored), value)

@@ -14,7 +14,7 @@ from merge_rules import Problem
 
 
 class LinkChains:
-    """Where each such link leads, and the link of the record there, and so on."""
+    """The chains of such links that start at a batch's records."""
 
     def __init__(self, schema: Schema, rows: Sequence[Row], *, lock: bool) -> None:
         self._lock = lock
@@ -24,7 +24,7 @@ class LinkChains:
             self.load(relation, (relation.value_in(row) for row in rows))
 
     def load(self, relation: Relation, values: Iterable[Any]) -> None:
-        """One query for each level of the tallest chain."""
+        """Read the chains that start at these values, with one query for each level."""
         known, table = self._next[relation], relation.table
         if relation.target not in table.fields or relation.type_column:
             return
@@ -43,7 +43,7 @@ class LinkChains:
     def first_member(
         self, relation: Relation, value: Any, members: dict[Any, Row], passed: set[tuple[str, Any]]
     ) -> Row | None:
-        """The member that a link leads to in the end. Adds the records on the way to `passed`."""
+        """Return the first member on a link's chain. Adds the records on the way to `passed`."""
         known, seen = self._next[relation], set()
         while value not in members and value in known and value not in seen:
             seen.add(value)
@@ -51,21 +51,22 @@ class LinkChains:
             passed.add((relation.table.label, pk))
         return members.get(value)
 
-    def members_by_value(self, relation: Relation, rows: Sequence[Row]) -> dict[Any, Row]:
+    def members_by_value(self, relation: Relation, rows: Iterable[Row]) -> dict[Any, Row]:
         return {value: row for row in rows if (value := relation.value_for(row)) is not None}
 
-    def cut(self, rows: Sequence[Row], passed: set[tuple[str, Any]]) -> list[Row]:
-        """For each member, its link columns that lead back into the set, emptied.
+    def cut(self, rows: dict[Any, Row], passed: set[tuple[str, Any]]) -> dict[Any, Row]:
+        """Return the link columns that lead back into the set, emptied, by the member's key.
 
-        A loop that one member already had through outsiders (two spouses) is its own, and stays.
+        A loop that one member already had through other records (two spouses) is kept.
         """
-        cuts: list[Row] = [{} for _ in rows]
+        cuts: dict[Any, Row] = {}
         for relation in self.relations:
-            members = self.members_by_value(relation, rows)
-            for row, cut in zip(rows, cuts, strict=True):
+            members = self.members_by_value(relation, rows.values())
+            for pk, row in rows.items():
                 value = relation.value_in(row)
                 reached = self.first_member(relation, value, members, passed)
                 if reached is not None and (reached is not row or value in members):
+                    cut = cuts.setdefault(pk, {})
                     cut[relation.column] = None
                     if relation.type_column:
                         cut[relation.type_column] = None
@@ -75,7 +76,7 @@ class LinkChains:
 def loops_after_undo(
     schema: Schema, survivor: Row, losers: Sequence[Row], moves: Sequence[Move]
 ) -> list[Problem]:
-    """A problem for each parent link by which the restored records would be their own ancestors.
+    """Return a problem for each parent link that would make a restored record its own ancestor.
 
     That takes an edit since the merge, such as putting a loser's parent under one of its children.
     """

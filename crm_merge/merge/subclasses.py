@@ -19,7 +19,7 @@ from merge_rules import Problem, is_empty
 
 
 def can_merge_through(relation: Relation, base: Table) -> bool:
-    """A subclass that is registered itself has its own rules, protection and journal."""
+    """Whether the subclass can be merged through its base. A registered one has its own rules."""
     table = relation.table
     plain = table.pk_fields == [relation.field] and len(table.concrete._meta.parents) == 1
     return plain and not find_schema(table.model) and (base.tree is not None or not table.tree)
@@ -73,7 +73,7 @@ def merge(relation: Relation, rows: Sequence[Row], choice: Any, found: RelatedPl
 
 
 def describe_moves(part: Table, found: RelatedPlan) -> None:
-    """The preview counts the registered model's own relations, and these are not among them."""
+    """Add notes about the subclass's related rows, which the preview does not otherwise count."""
     for relation in relations_of(part):
         own = [m for m in found.moves if (m.table, m.column) == (relation.table, relation.column)]
         if not relation.type_column and (count := sum(len(move.pks) for move in own)):

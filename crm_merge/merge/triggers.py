@@ -15,43 +15,49 @@ from crm_merge.schema.tables import Row, Table
 from crm_merge.storage import catalog, child_rows, reads, writes
 
 
-def put_off_summaries(schema: Schema, plans: Sequence[Plan]) -> set[Table]:
-    """Take the steps of the tables that triggers keep out of the plans. Returns those tables."""
+def summary_tables(schema: Schema) -> set[Table]:
+    """Return the related tables that triggers maintain, such as a count of each record's rows."""
     if not catalog.current().writes:
         return set()
     tables = {
         r.table for r in schema.relations if database_objects.is_summary(r) and not schema.stays(r)
     }
-    tables = {table for table in tables if set(table.lineage).isdisjoint(schema.table.lineage)}
-    for found in (plan.related for plan in plans):
-        found.moves = [move for move in found.moves if move.depth or move.table not in tables]
-        found.drops = [drop for drop in found.drops if drop.depth or drop.table not in tables]
-    return tables
+    return {table for table in tables if set(table.lineage).isdisjoint(schema.table.lineage)}
 
 
-def merge_summaries(schema: Schema, plans: Sequence[Plan], tables: set[Table]) -> None:
-    """Plan these tables again, as the triggers have left them, and add the steps to the plans.
+def without_summaries(plan: Plan, tables: set[Table]) -> Plan:
+    """Return the plan without its steps for these tables, which `merge_summaries()` replaces."""
+    return plan.with_steps(
+        [move for move in plan.related.moves if move.depth or move.table not in tables],
+        [drop for drop in plan.related.drops if drop.depth or drop.table not in tables],
+    )
+
+
+def merge_summaries(schema: Schema, plans: Sequence[Plan], tables: set[Table]) -> list[Plan]:
+    """Merge these tables' rows as the triggers have left them. Returns the plans with those steps.
 
     A loser's count is then journalled as zero, and rises again as an undo moves its rows back.
     """
-    unions = []
+    groups = []
     for plan in plans:
         rows = [plan.rows[pk] for pk in (plan.survivor, *plan.losers)]
         found = RelatedPlan.of(schema.table, rows, plan.related.choices)
-        unions.append(RowGroup(rows, rows[0] | plan.changes, found))
-    RelatedRowPlanner(schema, lock=True).follow(
-        [r for r in schema.relations if r.table in tables], unions
-    )
-    for plan, found in zip(plans, (union.found for union in unions), strict=True):
+        groups.append(RowGroup(rows, rows[0] | plan.changes, found))
+    relations = [relation for relation in schema.relations if relation.table in tables]
+    RelatedRowPlanner(schema, lock=True).follow(relations, groups)
+    done = []
+    for plan, found in zip(plans, (group.found for group in groups), strict=True):
         if found.problems:
             raise MergeRefused.because(found.problems)
         child_rows.apply(found.moves, found.drops)
-        plan.related.moves += [replace(m, depth=m.depth - DEEPEST - 1) for m in found.moves]
-        plan.related.drops += [replace(d, depth=d.depth - DEEPEST - 1) for d in found.drops]
+        moves = [move._replace(depth=move.depth - DEEPEST - 1) for move in found.moves]
+        drops = [replace(drop, depth=drop.depth - DEEPEST - 1) for drop in found.drops]
+        done.append(plan.with_steps(plan.related.moves + moves, plan.related.drops + drops))
+    return done
 
 
 def remove_new_rows(schema: Schema, table: Table, inserted: Sequence[Row]) -> None:
-    """Delete the rows that triggers have just made for restored ones, whose own are on the way."""
+    """Delete the child rows that triggers made for restored rows, to make way for the originals."""
     known = catalog.current()
     for relation in relations_of(table) if inserted and known.writes else ():
         child = relation.table

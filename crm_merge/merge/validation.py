@@ -43,7 +43,7 @@ def check_constraints_of(
     ignoring: Sequence[Row],
     unchecked: Collection[str] = (),
 ) -> list[Problem]:
-    """The constraints on the changed columns that the row breaks, were `ignoring` not there."""
+    """Check the constraints on the changed columns, as if the `ignoring` rows were deleted."""
     instance = table.instance(row)
     problems = []
     for part in table.lineage:
@@ -61,7 +61,7 @@ def check_constraints_of(
 
 
 def check_child(table: Table, row: Row, relation: Relation) -> list[Problem]:
-    """A child that names two members will name the survivor twice, which a check may forbid."""
+    """Check a child that points at two members, and so will point at the survivor twice."""
     sentence = _(
         "%(rows)s: one links two of these records, and its rule “%(name)s” does not allow it to "
         "link a record to itself. Change or delete it first."
@@ -74,7 +74,7 @@ def check_child(table: Table, row: Row, relation: Relation) -> list[Problem]:
 
 
 def check_clean(table: Table, row: Row, members: Iterable[Row]) -> list[Problem]:
-    """What the model's `clean()` says of the merged row and said of none of the members."""
+    """Return the errors that `clean()` raises for the merged row but for none of the members."""
     if table.model.clean is models.Model.clean or not (errors := _clean_errors(table, row)):
         return []
     known = {error for member in members for error in _clean_errors(table, member)}
@@ -95,7 +95,7 @@ def _clean_errors(table: Table, row: Row) -> list[tuple[str, str]]:
 
 
 def problems_from_save(error: ValidationError) -> list[Problem]:
-    """What the host's own code objected to as it saved a row, typically in `full_clean()`."""
+    """Convert an error that the host's code raised on saving, typically in `full_clean()`."""
     problems = []
     for name, errors in error.update_error_dict({}).items():
         field = None if name == NON_FIELD_ERRORS else name

@@ -11,7 +11,7 @@ from crm_merge.models.base import AboutModel, user_key
 class Merge(AboutModel):
     scope = models.TextField(_("scope"), blank=True)
     survivor_key = models.TextField(_("survivor"))
-    #: The record that the survivor is part of today; later merges move it on. None once deleted.
+    #: The current survivor's key. It is updated when that record is merged again; None if deleted.
     living_key = models.TextField(null=True)  # noqa: DJ001
     fingerprint = models.CharField(max_length=64)
     rule_version = models.ForeignKey(
@@ -24,7 +24,7 @@ class Merge(AboutModel):
     )
     run = models.ForeignKey("crm_merge.Run", models.PROTECT, null=True, related_name="merges")
     user = user_key(_("merged by"))
-    #: Outlives the user's account.
+    #: Kept in case the user's account is deleted.
     user_name = models.TextField(blank=True)
     merged_at = models.DateTimeField(_("merged"))
     undone_at = models.DateTimeField(_("undone"), null=True, blank=True)
@@ -70,7 +70,7 @@ class Merge(AboutModel):
 
 
 class MergedRecord(AboutModel):
-    """An old key. It leads to its merge's living record for good, unless that merge is undone."""
+    """The key of a merged-away record. It leads to the current survivor, unless undone."""
 
     merge = models.ForeignKey(Merge, models.CASCADE, related_name="records")
     key = models.TextField()

@@ -1,4 +1,4 @@
-"""Groups of records that may be one, and people's decisions that they are not."""
+"""Sets of possible duplicates, and people's decisions that records are not duplicates."""
 
 from typing import Any
 
@@ -131,9 +131,10 @@ class Member(AboutModel):
 
 
 class Separation(AboutModel):
-    """Two records were told apart if they share a verdict and are on different sides of it.
+    """One record's part in a decision that some records are not duplicates.
 
-    A verdict on n records so takes n rows, where its pairs would take n squared.
+    Two records are not duplicates if they have the same `verdict`, which identifies the decision,
+    and a different `side`. A decision on n records takes n rows; its pairs would take n squared.
     """
 
     class Kind(models.TextChoices):

@@ -14,7 +14,7 @@ from crm_merge.storage import hooks, journal, reads
 
 
 class MemberRecords:
-    """Some records as they are now, locked if asked."""
+    """The current rows of some records, optionally locked."""
 
     def __init__(
         self, schema: Schema, pks: Collection[Any], *, user: access.User, lock: bool
@@ -32,7 +32,7 @@ class MemberRecords:
         self._unseen_forwards = access.unseen(schema, user, set(self._forwards.values()))
 
     def refusal(self, pks: Collection[Any]) -> MergeRefused | None:
-        """Why these records cannot be a set at all."""
+        """Return why these records cannot be a set at all, or None."""
         key = self.schema.table.key
         for pk in pks:
             if pk in self.rows:
@@ -48,7 +48,7 @@ class MemberRecords:
         return None
 
     def derived(self, layout: Layout, names: Collection[str]) -> dict[Any, Row]:
-        """The named computed and count columns, for each record."""
+        """Return the named computed and count columns of each record."""
         schema = self.schema
         columns = [column for name in names if (column := layout.columns.get(name))]
         computed = {c.name: schema.computed[c.name] for c in columns if c.origin == "computed"}

@@ -1,4 +1,4 @@
-"""Reading what a caller or a stored set asks for, and refusing what makes no sense."""
+"""Parsing and validating what to merge: the records, and a person's choices."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -45,7 +45,7 @@ def make_request(
     overrides: Mapping[str, Any] | None = None,
     collisions: Mapping[str, Any] | None = None,
 ) -> MergeRequest:
-    """A request for these instances or keys. Raises MergeRefused."""
+    """Build a request for these instances or keys. Raises MergeRefused."""
     given = [_pk(schema, record) for record in records]
     pks = tuple(sorted(set(given)))
     if len(pks) == 1 and len(given) > 1:
@@ -100,7 +100,7 @@ def _check_collision_choice(schema: Schema, name: str, choice: Any) -> None:
 def typed_overrides(
     schema: Schema, layout: Layout, overrides: Mapping[str, Any]
 ) -> tuple[dict[str, Any], list[Problem]]:
-    """Overrides in their columns' own types. The rules report those of the wrong shape."""
+    """Convert overrides to their columns' types. The rules report those of the wrong shape."""
     typed, problems = {}, []
     for name, choice in overrides.items():
         column = layout.columns.get(name)

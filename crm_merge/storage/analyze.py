@@ -1,7 +1,7 @@
-"""Keeping PostgreSQL's planner informed during a long run.
+"""Running ANALYZE during a long run, so that PostgreSQL's planner has statistics.
 
 For a table that it has no statistics on, as after an import, it answers each batch's list of keys
-by reading the whole table. Autovacuum mends that, but only in its own time.
+by reading the whole table. Autovacuum fixes that, but may take a while to start.
 """
 
 from django.db import OperationalError, connection

@@ -1,9 +1,9 @@
-"""The two things that a merge does to related rows, and how to do them for many sets at once."""
+"""Moving and deleting related rows for many merges at once, and reverting that."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 from django.db import DEFAULT_DB_ALIAS
 from django.db.models import signals
@@ -13,8 +13,7 @@ from crm_merge.schema.tables import Row, SubclassTable, Table, is_automatic_time
 from crm_merge.storage import codec, hooks, reads, sql, writes
 
 
-@dataclass(frozen=True, slots=True)
-class Move:
+class Move(NamedTuple):
     """Rows whose `column` changes from `old` to `new`."""
 
     table: Table
@@ -22,8 +21,8 @@ class Move:
     old: Any
     new: Any
     pks: list[Any]
-    #: 0 for the records' own children, 1 for the children of a child that is folded, and so on.
-    #: Below 0 for a summary that triggers keep, which comes after all of those.
+    #: 0 for the records' own children, 1 for the children of a child that is dropped, and so on.
+    #: Below 0 for a summary table that triggers maintain, which comes after all of those.
     depth: int
 
     def backwards(self) -> "Move":
@@ -33,7 +32,7 @@ class Move:
             pks = [
                 (*pk[:at], self.new, *pk[at + 1 :]) if table.composite else self.new for pk in pks
             ]
-        return replace(self, old=self.new, new=self.old, pks=pks)
+        return self._replace(old=self.new, new=self.old, pks=pks)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,19 +50,19 @@ class Drop:
 
 
 def apply(moves: Sequence[Move], drops: Sequence[Drop]) -> None:
-    """Deepest first, so that a row's children have left it before it is deleted."""
+    """Apply the steps deepest first, so that a row's children move before it is deleted."""
     for depth in sorted({move.depth for move in moves} | {d.depth for d in drops}, reverse=True):
         for table, rows in by_table(drop for drop in drops if drop.depth == depth).items():
-            _announce_links(table, rows, "pre_remove")
+            _send_m2m_changed(table, rows, "pre_remove")
             flagged = writes.delete(table, rows, replaced=_replaced(table, rows, moves))
             # A row that was only flagged would still collide. The journal holds it.
             writes.delete_exactly(table, [row for row in rows if table.pk_of(row) in flagged])
-            _announce_links(table, rows, "post_remove")
+            _send_m2m_changed(table, rows, "post_remove")
         move(step for step in moves if step.depth == depth)
 
 
 def _replaced(table: Table, rows: Sequence[Row], moves: Sequence[Move]) -> set[Any]:
-    """The keys of those rows that hand their key, and so their children, to a row that moves."""
+    """Return the keys of the rows whose key, and so whose children, a moving row takes over."""
     if not hooks.has_delete_hooks(table):
         return set()
     rekeying = [step for step in moves if step.table is table and step.column in table.pk_names]
@@ -76,10 +75,10 @@ def revert(moves: Sequence[Move], drops: Sequence[Drop]) -> None:
     for depth in sorted({move.depth for move in moves} | {d.depth for d in drops}):
         move((step.backwards() for step in moves if step.depth == depth), backwards=True)
         for table, rows in by_table(drop for drop in drops if drop.depth == depth).items():
-            _announce_links(table, rows, "pre_add")
+            _send_m2m_changed(table, rows, "pre_add")
             writes.insert_exactly(table, rows)
-            writes.announce_restored(table, [table.pk_of(row) for row in rows], created=True)
-            _announce_links(table, rows, "post_add")
+            writes.send_post_save(table, [table.pk_of(row) for row in rows], created=True)
+            _send_m2m_changed(table, rows, "post_add")
 
 
 def by_table(drops: Iterable[Drop]) -> dict[Table, list[Row]]:
@@ -90,7 +89,7 @@ def by_table(drops: Iterable[Drop]) -> dict[Table, list[Row]]:
 
 
 def move(moves: Iterable[Move], *, backwards: bool = False, exactly: bool = False) -> None:
-    """A row moves only if it still has the old value, so a later change of parent stands."""
+    """Move the rows that still have the old value. One whose parent has changed since stays."""
     groups: dict[tuple[Table, str], list[Move]] = defaultdict(list)
     for step in moves:
         if step.old != step.new:
@@ -104,7 +103,7 @@ def move(moves: Iterable[Move], *, backwards: bool = False, exactly: bool = Fals
             writes.write_exactly(table, _edits(table, column, group))
         elif exactly or column in table.pk_names:
             if exactly and hooks.is_recorded_before_save(table):
-                writes.announce_coming(table, _edits(table, column, group))
+                writes.send_pre_save(table, _edits(table, column, group))
             _move_in_bulk(table, column, group)
         elif table.model._meta.auto_created:
             _move_links(table, column, group)
@@ -139,12 +138,12 @@ def _edits(table: Table, column: str, moves: Sequence[Move]) -> list[writes.Edit
 
 
 def _move_by_saving(table: Table, column: str, moves: Sequence[Move]) -> None:
-    """Only the link is written, so that the row's dates and authors stay as they are."""
+    """Save only the link, so that the row's dates and authors stay as they are."""
     edits, narrow = _edits(table, column, moves), hooks.takes_update_fields(table)
     for row, changes in edits:
         only = {"update_fields": [table.fields[column].name]} if narrow else {}
         writes.edited_instance(table, row, changes).save(**only, **writes.save_options(table))
-    # Many a save() writes its modified time, whatever it is asked for.
+    # Many save() methods write the modified time whatever update_fields says.
     times = [name for name, field in table.fields.items() if is_automatic_time(field)]
     writes.write_exactly(table, [(row, {name: row[name] for name in times}) for row, _ in edits])
 
@@ -153,14 +152,14 @@ def _move_links(table: Table, column: str, moves: Sequence[Move]) -> None:
     listened = signals.m2m_changed.has_listeners(table.model)
     edits = _edits(table, column, moves) if listened else []
     before, after = [row for row, _ in edits], [row | changes for row, changes in edits]
-    _announce_links(table, before, "pre_remove")
-    _announce_links(table, after, "pre_add")
+    _send_m2m_changed(table, before, "pre_remove")
+    _send_m2m_changed(table, after, "pre_add")
     _move_in_bulk(table, column, moves)
-    _announce_links(table, before, "post_remove")
-    _announce_links(table, after, "post_add")
+    _send_m2m_changed(table, before, "post_remove")
+    _send_m2m_changed(table, after, "post_add")
 
 
-def _announce_links(table: Table, rows: Sequence[Row], action: str) -> None:
+def _send_m2m_changed(table: Table, rows: Sequence[Row], action: str) -> None:
     """Send `m2m_changed` for rows of an automatic through table, which has no other signal."""
     owner: Any = table.model._meta.auto_created
     if not (rows and owner and signals.m2m_changed.has_listeners(table.model)):
@@ -183,7 +182,7 @@ def _announce_links(table: Table, rows: Sequence[Row], action: str) -> None:
 
 
 def left_behind(relations: Iterable[Relation], parents: Sequence[Row]) -> Relation | None:
-    """The first relation with a row that still points at one of these parents."""
+    """Return the first relation with a row that still points at one of these parents."""
     for relation in relations:
         values = {relation.value_for(parent) for parent in parents} - {None}
         found = relation.query().values_list(relation.column)

@@ -47,7 +47,12 @@ _PLAIN = (
 _PLAIN_VALUES = {str, int, float, bool, bytes, datetime, date, time, timedelta, Decimal, UUID}
 
 
+_TAG_BY_TYPE = {kind: (tag, write) for tag, (kind, write, _) in _TAGS.items()}
+
+
 def _tagged(value: Any) -> Any:
+    if exact := _TAG_BY_TYPE.get(type(value)):
+        return {"$": [exact[0], exact[1](value)]}
     for tag, (kind, write, _) in _TAGS.items():
         if isinstance(value, kind):
             return {"$": [tag, write(value)]}

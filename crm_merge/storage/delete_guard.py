@@ -26,7 +26,7 @@ _LOSSES = re.compile(
 
 @contextmanager
 def nothing_else_lost(table: Table, staying: Collection[Table]) -> Iterator[None]:
-    """The last guard: refuse if deleting one row deletes any other, or unlinks a child.
+    """Refuse the merge if deleting one row deletes any other, or unlinks a child.
 
     It reads the statements themselves, so it also sees what a host's hook does. A cascade into a
     history, a view or one of the `staying` tables is left out, so that their rows outlive this one.

@@ -40,8 +40,12 @@ def secret_names(table: Table) -> frozenset[str]:
     return _names_with("secret", table)
 
 
+def has_hidden_columns(table: Table) -> bool:
+    return bool(_names_with("encrypted", table) or _names_with("secret", table))
+
+
 def _names_with(flag: str, table: Table) -> frozenset[str]:
-    """Every merge asks, so the answer is kept until a registration changes the roles."""
+    """Return the columns whose role has this flag, cached until a registration changes roles."""
     roles, known = field_roles(table), _names.get((flag, table))
     if known is None or known[0] is not roles:
         names = {name for name, role in roles.items() if getattr(role, flag)}
@@ -136,7 +140,7 @@ def encrypt_choices(table: Table, choices: dict[str, Any]) -> dict[str, Any]:
 
 
 def _encrypt_untagged(field: Field | None, value: Any) -> Any:
-    """The value may have been through JSON already."""
+    """Encrypt a value that may already have been through JSON."""
     return encrypt(field, codec.untagged(value))
 
 

@@ -1,4 +1,4 @@
-"""Putting off the deletion of files that a record or a live snapshot names.
+"""Postponing the deletion of files that a record or a live snapshot names.
 
 We never decide to delete a file. If the host's code asks to, as django-cleanup does for a loser,
 the request is noted, and carried out once no undo can need the file and no record names it.
@@ -180,7 +180,9 @@ def install() -> None:
 
     @wraps(delete)
     def guarded_delete(self: Any, *args: Any, **kwargs: Any) -> None:
-        if not (self.name and self.field in _merged_fields(*schemas()) and _put_off(self.name)):
+        if not (
+            self.name and self.field in _merged_fields(*schemas()) and _postpone_delete(self.name)
+        ):
             return delete(self, *args, **kwargs)
         storage, self.storage = self.storage, SimpleNamespace(delete=lambda name: None)
         try:
@@ -192,7 +194,7 @@ def install() -> None:
     FieldFile.delete = guarded_delete  # type: ignore[method-assign]
 
 
-def _put_off(name: str) -> bool:
+def _postpone_delete(name: str) -> bool:
     return _is_guarded(name) or bool(_kept().filter(name=name).update(delete_requested=True))
 
 
@@ -213,7 +215,7 @@ def _kept() -> QuerySet[KeptFile]:
 
 
 def release() -> None:
-    """Once this transaction commits, let go of the files of undone, expired and erased merges."""
+    """Once this transaction commits, release the files of undone, expired and erased merges."""
     if _merged_fields(*schemas()):
         transaction.on_commit(_release, using=DEFAULT_DB_ALIAS, robust=True)
 
@@ -231,7 +233,7 @@ def _release() -> None:
 
 
 def _in_use(names: set[str]) -> set[str]:
-    """Those of the files that any row of any model names."""
+    """Return the files that any row of any model names."""
     found: set[str] = set()
     for model in apps.get_models() if names else ():
         table = table_of(model)

@@ -28,7 +28,7 @@ def takes_any_keyword(table: Table) -> bool:
 
 
 def overrides_delete(table: Table) -> bool:
-    """Such a model may only flag its rows as deleted."""
+    """Whether the model has its own `delete()`, which may only soft-delete."""
     return table.model.delete is not Model.delete
 
 
@@ -56,7 +56,7 @@ def has_side_effects(tables: Iterable[Table]) -> bool:
 
 
 def send_raw(signal: Any, model: type[Model], *, to_all: bool, **about: Any) -> None:
-    """Announce a row that is written exactly, with `raw=True` as `loaddata` does.
+    """Send a signal for a row that is written with SQL, with `raw=True` as `loaddata` does.
 
     History and search libraries ignore such saves, so their receivers get `raw=False`. Without
     `to_all`, only those are called.

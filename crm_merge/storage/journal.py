@@ -38,8 +38,9 @@ def soft_deleted_among(schema: Schema, keys: Iterable[str]) -> set[str]:
 def current_keys(schema: Schema, pks: Iterable[Any]) -> dict[Any, Any]:
     """For each of these keys that was merged away, the key of the record it is now part of."""
     table = schema.table
+    if not (keys := table.keys(pks)):
+        return {}
     query = merged_away(schema).order_by("merge_id").values_list("key", "merge__living_key")
-    keys = table.keys(pks)
     real = {alias: key for key, alias in personal_keys.aliases(table, keys).items()}
     pairs = [(real.get(old, old), new) for old, new in reads.where_in(query, "key", [*real, *keys])]
     found = {table.pk(old): None if new is None else table.pk(new) for old, new in pairs}
@@ -51,13 +52,13 @@ def current_keys(schema: Schema, pks: Iterable[Any]) -> dict[Any, Any]:
 
 @dataclass(frozen=True, slots=True)
 class MergeHistory:
-    """The standing merges that led to a living record, oldest first."""
+    """The merges that led to a current record and are not undone, oldest first."""
 
     merge_ids: list[int]
     stamps: str
 
     def ranking_times(self, row: Row) -> Row:
-        """The times to rank the row by, where nobody has edited it since its last merge."""
+        """Return the modified times to rank the row by, if it is unedited since its last merge."""
         stamps = {
             name: codec.untagged(pair) for name, pair in json.loads(self.stamps or "{}").items()
         }
@@ -87,28 +88,33 @@ def last_changed(schema: Schema, keys: Sequence[str]) -> dict[str, datetime]:
     return dict(sorted((key, undone_at or merged_at) for key, merged_at, undone_at in found))
 
 
-def set_living_keys(living: dict[int, str]) -> None:
+def set_living_keys(keys: dict[int, str]) -> None:
+    """Store the key of the current survivor of each of these merges."""
     table = table_of(Merge)
-    rows = [(key, merge_id) for merge_id, key in living.items()]
+    rows = [(key, merge_id) for merge_id, key in keys.items()]
     sql.update(table, [table.fields["living_key"]], table.pk_fields, rows)
 
 
 def write(
-    schema: Schema, merges: Sequence[Row], losers: Sequence[dict[str, bool]], now: datetime
+    schema: Schema, merges: Sequence[Row], shared: Row, losers: Sequence[dict[str, bool]]
 ) -> list[int]:
-    """Store merges, with whether each loser lingers. Returns their ids."""
+    """Store merges, and return their ids.
+
+    `shared` has the values that are the same for all. `losers` has each merge's old keys, with
+    whether the row was only soft-deleted.
+    """
     table, type_id = table_of(Merge), schema.content_type.pk
-    rows = [merge | {"content_type_id": type_id, "merged_at": now} for merge in merges]
-    fields = [table.fields[name] for name in rows[0]]
-    ids = sql.insert_numbered(table, fields, [[*row.values()] for row in rows])
+    fields = [table.fields[name] for name in (*merges[0], *shared, "content_type_id")]
+    rows = [(*merge.values(), *shared.values(), type_id) for merge in merges]
+    ids = sql.insert_numbered(table, fields, rows)
     table = table_of(MergedRecord)
     sql.insert(
         table,
         [table.fields[name] for name in ("content_type_id", "merge_id", "key", "lingers")],
         [
-            (type_id, merge_id, key, lingers)
+            (type_id, merge_id, key, soft)
             for merge_id, records in zip(ids, losers, strict=True)
-            for key, lingers in records.items()
+            for key, soft in records.items()
         ],
     )
     return ids

@@ -48,7 +48,7 @@ def digests(schema: Schema) -> Integers:
 
 
 def holders(schema: Schema, values: Collection[int], limit: int) -> list[tuple[int, str]]:
-    """Each value with the key of a record filed under it, for at most `limit` records a value."""
+    """Return (value, record key) pairs, for at most `limit` indexed records with each value."""
     wanted = list(values) if connection.vendor == "postgresql" else json.dumps(list(values))
     with connection.cursor() as cursor:
         cursor.execute(_HOLDERS[connection.vendor], [wanted, limit, schema.content_type.pk])
@@ -62,7 +62,7 @@ def add(
     values: Integers,
     progress: Callable[[float], object] = lambda share: None,
 ) -> None:
-    """File records. `values` has a row of match keys for each, with 0 in the gaps.
+    """Index records. `values` has a row of match keys for each, with 0 in the gaps.
 
     Both tables are written in the order of their index, so that each page of it is written once.
     That takes many statements: a caller that is not in a transaction must allow for a crash.
@@ -119,7 +119,7 @@ def _pairs_as_rows(pairs: Integers) -> tuple[str, list[str]]:
 
 
 def remove(schema: Schema, column: str, values: Iterable[Any]) -> list[str]:
-    """Unfile the entries with these values of `digest` or `key`. Returns their records' keys."""
+    """Delete the entries with these values of `digest` or `key`. Returns their records' keys."""
     query = entries(schema).values_list("digest", "key", "packed")
     found = list(reads.where_in(query, column, values))
     if found:

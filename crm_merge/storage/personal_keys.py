@@ -36,7 +36,7 @@ def are_personal(table: Table) -> bool:
 
 
 def aliases(table: Table, keys: Iterable[str]) -> dict[str, str]:
-    """What stands for each key once it is replaced. Empty if the table's keys are not personal."""
+    """Return the keyed hash that replaces each key. Empty if the table's keys are not personal."""
     if not are_personal(table):
         return {}
     hashed = {key: salted_hmac(__name__, key, algorithm="sha256").hexdigest() for key in keys}

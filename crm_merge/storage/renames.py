@@ -1,4 +1,4 @@
-"""What a host's migrations say has become of the model and column names in a snapshot."""
+"""Following a snapshot's model and column names through the host's later migrations."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The stored form of all that a merge changed. Released formats must stay readable.
+"""The stored form of everything that a merge changed. Released formats must stay readable.
 
 Format 1 may hold the survivor's secrets, and encrypted fields as plain text. Format 2 does not.
 """
@@ -45,28 +45,9 @@ class Snapshot:
     #: Stored values that cannot be read or placed, and that an undo would therefore destroy.
     problems: list[Problem] = field(default_factory=list)
 
-    def dumps(self, table: Table) -> str:
-        encrypted, secret = encryption.encrypted_names(table), encryption.secret_names(table)
-        survivor, why = _without(self.survivor, secret.difference(self.changes)), self.why
-        if encrypted:
-            why = _encrypt_why(table, why)
-        return codec.dumps(
-            {
-                "format": FORMAT,
-                "survivor": _encode_row(table, survivor, encrypted),
-                "changes": _encode_row(table, self.changes, encrypted),
-                "losers": [_encode_row(table, row, encrypted) for row in self.losers],
-                "moves": [_encode_move(move) for move in self.moves],
-                "drops": [_encode_drop(drop) for drop in self.drops],
-                "earlier": self.earlier,
-                "why": why,
-                **({"places": self.places} if self.places else {}),
-            }
-        )
-
     @classmethod
     def loads(cls, table: Table, text: str, renames: Renames | None = None) -> "Snapshot":
-        """The snapshot under today's names. Raises UndoRefused if none of it can be read."""
+        """Read a snapshot, under the current names. Raises UndoRefused if none of it can be read."""
         stored, reader = _parse(text), _SnapshotReader(renames or Renames())
         names = reader.columns(table, {**stored["survivor"], **stored["losers"][0]})
         if not set(table.pk_names) <= set(names.values()):
@@ -89,6 +70,38 @@ class Snapshot:
         )
 
 
+def dumps(
+    table: Table,
+    *,
+    survivor: Row,
+    changes: Row,
+    losers: list[Row],
+    moves: list[Move],
+    drops: list[Drop],
+    earlier: dict[int, str],
+    why: dict[str, Any],
+    places: list[list[Any]] | None = None,
+) -> str:
+    """Return the text to store for a merge. `Snapshot` describes its parts."""
+    encrypted, secret = encryption.encrypted_names(table), encryption.secret_names(table)
+    if secret:
+        survivor = _without(survivor, secret.difference(changes))
+    if encrypted or codec.converted_columns(table):
+        rows = (survivor, changes, *losers)
+        survivor, changes, *losers = (_encode_row(table, row, encrypted) for row in rows)
+    stored = {
+        "format": FORMAT,
+        "survivor": survivor,
+        "changes": changes,
+        "losers": losers,
+        "moves": list(map(_encode_move, moves)),
+        "drops": list(map(_encode_drop, drops)),
+        "earlier": earlier,
+        "why": _encrypt_why(table, why) if encrypted else why,
+    }
+    return codec.dumps(stored | {"places": places} if places else stored)
+
+
 def without_custom_secrets(layout: Layout, row: Row) -> Row:
     """The survivor's whole or partial row without its secret custom fields, for a snapshot.
 
@@ -104,7 +117,7 @@ def without_custom_secrets(layout: Layout, row: Row) -> Row:
 
 
 def read(merge: Merge) -> Snapshot | None:
-    """A merge's snapshot, to show. None once it is emptied, or if this release cannot read it."""
+    """Return a merge's snapshot for display, or None if it has been emptied or cannot be read."""
     try:
         return Snapshot.loads(merge.schema.table, merge.snapshot) if merge.snapshot else None
     except UndoRefused:
@@ -121,7 +134,7 @@ def choices_in(text: str) -> dict[str, Any]:
 
 
 def with_more_steps(text: str, moves: Sequence[Move], drops: Sequence[Drop]) -> str:
-    """A stored snapshot with these added, and all else as it was."""
+    """Return a stored snapshot with these moves and drops added."""
     stored = _parse(text)
     stored["moves"] += map(_encode_move, moves)
     stored["drops"] += map(_encode_drop, drops)
@@ -129,7 +142,7 @@ def with_more_steps(text: str, moves: Sequence[Move], drops: Sequence[Drop]) -> 
 
 
 def upgraded(table: Table, text: str) -> str:
-    """A snapshot of format 1 in format 2. Names that no model has any longer stay as they are."""
+    """Convert a snapshot from format 1 to format 2. Names that no model has stay as they are."""
     stored, renames = _parse(text), Renames()
 
     def protect(own: Table, row: Row, *, needed: Collection[str]) -> Row:
@@ -180,16 +193,14 @@ def _encode_row(table: Table, row: Row, encrypted: frozenset[str]) -> Row:
 
 
 def _encode_move(move: Move) -> list[Any]:
-    table, old, new, pks = move.table, move.old, move.new, move.pks
-    if codec.converted_columns(table):
+    table, column, old, new, pks, depth = move
+    if converted := codec.converted_columns(table):
         pks = [_each_part(table, codec.encode, pk) for pk in pks]
     # A move may also be of a value that the survivor's subclass row takes.
-    if not table.fields[move.column].is_relation or codec.converted_columns(table):
+    if converted or not table.fields[column].is_relation:
         encrypted = encryption.encrypted_names(table)
-        old, new = (
-            _encode_row(table, {move.column: v}, encrypted)[move.column] for v in (old, new)
-        )
-    return [table.label, move.column, old, new, pks, move.depth]
+        old, new = (_encode_row(table, {column: v}, encrypted)[column] for v in (old, new))
+    return [table.label, column, old, new, pks, depth]
 
 
 def _each_part(table: Table, convert: Any, pk: Any) -> Any:
@@ -218,7 +229,7 @@ def _encrypt_why(table: Table, why: dict[str, Any]) -> dict[str, Any]:
 
 
 def _decode_why(table: Table, why: dict[str, Any], names: dict[str, str | None]) -> dict[str, Any]:
-    """The explanation under today's field names, decrypted, and with no word of any secret."""
+    """Return the explanation decrypted, under the current field names, and without secrets."""
     renamed = {old: new for old, new in names.items() if new and new != old}
     renamed |= {old.removesuffix("_id"): table.fields[new].name for old, new in renamed.items()}
     secret = encryption.secret_names(table)
@@ -247,7 +258,7 @@ def _decode(column: Any, stored: Any) -> Any:
 
 
 class _SnapshotReader:
-    """Decodes one snapshot's rows and steps, and keeps account of what no longer fits."""
+    """Decodes one snapshot's rows and steps, and notes what does not fit the current models."""
 
     def __init__(self, renames: Renames) -> None:
         self.renames = renames
@@ -283,7 +294,7 @@ class _SnapshotReader:
         return row
 
     def _check_removed(self, table: Table, old: str, names: dict[str, str | None]) -> None:
-        """A column that is gone may live on as a new one, unless a migration says otherwise."""
+        """Report a missing column that may have been renamed, unless a migration removed it."""
         new = [table.fields[name].name for name in table.fields if name not in names.values()]
         if new and not self.renames.was_removed(table, old):
             sentence = _(

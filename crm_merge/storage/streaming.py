@@ -15,7 +15,7 @@ def stream(query: QuerySet[Any, R], size: int = 500) -> Iterator[R]:
 
     Use this in place of `QuerySet.iterator()`. Its open cursor does not survive pgbouncer's
     transaction mode, and on SQLite it keeps writers waiting. A row that stops matching the query
-    before its turn is left out.
+    before it is fetched is left out.
     """
     query = query if query.ordered else query.order_by("pk")
     pks = list(dict.fromkeys(query.prefetch_related(None).values_list("pk", flat=True)))

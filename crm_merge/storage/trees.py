@@ -1,7 +1,7 @@
 """Keeping a library's tree positions right through a merge and its undo.
 
 The trees concerned are read and locked, rearranged in memory, and numbered again. That happens
-before anything else is written, so the host's code only ever meets a sound tree.
+before anything else is written, so the host's code only ever sees a valid tree.
 """
 
 import heapq
@@ -61,7 +61,7 @@ class Forest:
         self._leaving: set[Any] = set()
         #: The nodes that have been given a parent.
         self._moved: set[Any] = set()
-        #: Restored nodes among other siblings than they had, which a sorted tree must sort in.
+        #: Restored nodes whose siblings have changed, which a sorted tree must sort again.
         self._unsorted: set[Any] = set()
         above: list[tuple[Any, int]] = []
         for pk, row in self.stored.items():
@@ -85,7 +85,7 @@ class Forest:
         return {table.pk_of(row): row for row in sorted(rows, key=tree.order)}
 
     def ancestors(self, pk: Any) -> list[Any]:
-        """From the parent up."""
+        """Return the node's ancestors, from its parent up."""
         found: dict[Any, None] = {}
         while (pk := self.parents.get(pk)) is not None and pk not in found:
             found[pk] = None

@@ -23,7 +23,7 @@ _SAVE = {"update_fields": None, "using": DEFAULT_DB_ALIAS}
 
 
 def write_exactly(table: Table, edits: Sequence[Edit]) -> None:
-    """Write just these values, running nobody's code."""
+    """Write just these values with SQL: no `save()` and no signals."""
     fixed = catalog.current().fixed
     for part in table.lineage:
         own = {f.attname for f in part.own_fields if not fixed or catalog.place_of(f) not in fixed}
@@ -79,7 +79,7 @@ def save_options(table: Table) -> dict[str, Any]:
 
 
 def edited_instance(table: Table, row: Row, changes: Row) -> Any:
-    """The row loaded and then changed, so that code which tracks changes sees them."""
+    """Load an instance and then change it, so that code which tracks changes sees them."""
     instance = table.instance(copied(row))
     for name, value in (row | copied(changes)).items():
         if value is JSON_NULL or (value is None and _needs_json_null(table, name)):
@@ -111,7 +111,7 @@ def delete(
     replaced: Collection[Any] = (),
     staying: Collection[Table] = (),
 ) -> set[Any]:
-    """Delete these rows and no other. Returns the keys of those that were only flagged.
+    """Delete these rows and no other. Returns the keys of those that were soft-deleted.
 
     The children of a `replaced` key stay, so `delete()`, which would cascade, is left out there.
     """
@@ -163,16 +163,16 @@ def _default(field: Field) -> Any:
     return _now(field) if automatic else field.get_default()
 
 
-def announce_coming(table: Table, edits: Sequence[Edit]) -> None:
-    """Let an audit log compare rows that are about to be written exactly with the stored ones."""
+def send_pre_save(table: Table, edits: Sequence[Edit]) -> None:
+    """Send `pre_save` to audit logs, so that they can compare these edits with the stored rows."""
     for row, changes in edits if hooks.is_recorded_before_save(table) else ():
         if changes:
             instance = edited_instance(table, row, changes)
             hooks.send_raw(signals.pre_save, table.model, to_all=False, instance=instance, **_SAVE)
 
 
-def announce_restored(table: Table, pks: Sequence[Any], *, created: bool) -> None:
-    """Tell receivers of rows that were written exactly."""
+def send_post_save(table: Table, pks: Sequence[Any], *, created: bool) -> None:
+    """Send `post_save` for rows that were written with SQL."""
     if hooks.has_save_hooks(table) and not table.model._meta.auto_created:
         for row in reads.rows_by_pk(table, pks).values():
             about = {"instance": table.instance(row), "created": created, **_SAVE}

@@ -1,4 +1,4 @@
-"""Carrying out undo plans. The survivors are locked, and no two plans touch the same row."""
+"""Applying undo plans. The survivors are locked, and no two plans touch the same row."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from crm_merge.errors import UndoRefused
 from crm_merge.merge import tree_positions, triggers
-from crm_merge.merge.database_objects import keeps_itself
+from crm_merge.merge.database_objects import is_database_maintained
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import SubclassTable, Table, table_of
 from crm_merge.storage import catalog, child_rows, codec, files, hooks, reads, writes
@@ -53,7 +53,7 @@ def _files_at_risk(table: Table, plans: Sequence[UndoPlan]) -> set[files.File]:
 
 
 def _restore(schema: Schema, plans: Sequence[UndoPlan]) -> None:
-    """The merge's steps in reverse: the survivors give up the losers' unique values first."""
+    """Reverse the merge's steps. The survivors give up the losers' unique values first."""
     table = schema.table
     moves = [move for plan in plans for move in plan.moves]
     drops = [drop for plan in plans for drop in plan.drops]
@@ -64,11 +64,11 @@ def _restore(schema: Schema, plans: Sequence[UndoPlan]) -> None:
         if isinstance(d.table, SubclassTable)
         for row in filter(None, (d.row, d.kept))
     }
-    following = [move for plan in plans for move in _following(schema, plan)]
+    following = [move for plan in plans for move in _moves_of_new_children(schema, plan)]
     # A record that took a loser's one-to-one link must let go before the loser can return.
     own = [move for move in moves if move.table in table.lineage and move.depth == 0]
     child_rows.move((move.backwards() for move in own), backwards=True, exactly=True)
-    _announce_reverts(table, plans, classes)
+    _send_pre_save(table, plans, classes)
     child_rows.move(
         (m.backwards() for m in moves if isinstance(m.table, SubclassTable)), backwards=True
     )
@@ -80,7 +80,7 @@ def _restore(schema: Schema, plans: Sequence[UndoPlan]) -> None:
                 flagged.append((present, row))
             else:
                 deleted.append(row)
-    writes.announce_coming(table, flagged)
+    writes.send_pre_save(table, flagged)
     writes.write_exactly(table, flagged)
     writes.insert_exactly(table, deleted)
     triggers.remove_new_rows(schema, table, deleted)
@@ -97,10 +97,10 @@ def _restore(schema: Schema, plans: Sequence[UndoPlan]) -> None:
     children = [*(move.table for move in others + following), *(drop.table for drop in drops)]
     if hooks.has_side_effects(children) or catalog.current().has_triggers([table]):
         _cancel_side_effects(table, plans)
-    _announce_survivors(table, plans, classes)
-    _announce(table, [table.pk_of(row) for row in deleted], classes, created=True)
+    _finish_survivors(table, plans, classes)
+    _send_post_save(table, [table.pk_of(row) for row in deleted], classes, created=True)
     updated = [table.pk_of(row) for row, _old in flagged] + [pk for move in own for pk in move.pks]
-    _announce(table, updated, classes, created=False)
+    _send_post_save(table, updated, classes, created=False)
 
 
 def _by_class(table: Table, pks: Iterable[Any], classes: Classes) -> dict[Table, list[Any]]:
@@ -110,23 +110,23 @@ def _by_class(table: Table, pks: Iterable[Any], classes: Classes) -> dict[Table,
     return groups
 
 
-def _announce(table: Table, pks: Iterable[Any], classes: Classes, *, created: bool) -> None:
+def _send_post_save(table: Table, pks: Iterable[Any], classes: Classes, *, created: bool) -> None:
     for own, group in _by_class(table, pks, classes).items():
-        writes.announce_restored(own, group, created=created)
+        writes.send_post_save(own, group, created=created)
 
 
-def _announce_reverts(table: Table, plans: Sequence[UndoPlan], classes: Classes) -> None:
+def _send_pre_save(table: Table, plans: Sequence[UndoPlan], classes: Classes) -> None:
     by_pk = {table.pk_of(plan.survivor): plan for plan in plans}
     for own, pks in _by_class(table, by_pk, classes).items():
         if hooks.is_recorded_before_save(own):
             for pk, row in reads.rows_by_pk(own, pks).items():
                 moves = [move for move in by_pk[pk].moves if isinstance(move.table, SubclassTable)]
                 back = {move.column: move.old for move in moves if row[move.column] == move.new}
-                writes.announce_coming(own, [(row, by_pk[pk].reverts | back)])
+                writes.send_pre_save(own, [(row, by_pk[pk].reverts | back)])
 
 
 def _cancel_side_effects(table: Table, plans: Sequence[UndoPlan]) -> None:
-    """A child's code may have counted it again, or touched its parent, on its way back."""
+    """Revert what the host's code wrote to a parent, such as a count, as its children returned."""
     wanted = {table.pk_of(row): row for plan in plans for row in plan.losers}
     for plan in plans:
         untouched = {} if plan.kept_edits else plan.survivor
@@ -137,24 +137,26 @@ def _cancel_side_effects(table: Table, plans: Sequence[UndoPlan]) -> None:
     )
 
 
-def _announce_survivors(table: Table, plans: Sequence[UndoPlan], classes: Classes) -> None:
-    """An untouched survivor has gone back exactly. One edited since is a new mix of values, so its
-    model's `save()` gets to work out whatever it derives from them."""
+def _finish_survivors(table: Table, plans: Sequence[UndoPlan], classes: Classes) -> None:
+    """Send `post_save` for each survivor, or call `save()` if it was edited after the merge.
+
+    An edited survivor has a new mix of values, from which `save()` may need to derive others.
+    """
     hooked = hooks.has_save_hooks(table)
     mixed = {table.pk_of(plan.survivor): plan for plan in plans if hooked and plan.kept_edits}
     exact = [pk for plan in plans if (pk := table.pk_of(plan.survivor)) not in mixed]
-    _announce(table, [*exact, *(mixed.keys() & classes.keys())], classes, created=False)
+    _send_post_save(table, [*exact, *(mixed.keys() & classes.keys())], classes, created=False)
     for pk, row in reads.rows_by_pk(table, mixed).items():
         plan = mixed[pk]
         merged = row | {name: plan.survivor[name] for name in plan.reverts}
         writes.save(table, [(merged, plan.reverts)])
 
 
-def _following(schema: Schema, plan: UndoPlan) -> Iterator[Move]:
-    """Children added since, which point at a unique value that the survivor is giving back."""
+def _moves_of_new_children(schema: Schema, plan: UndoPlan) -> Iterator[Move]:
+    """Yield moves for children added since, which point at a value that the survivor gives back."""
     for relation in schema.relations:
         if relation.target in plan.reverts and not (
-            schema.stays(relation) or keeps_itself(relation)
+            schema.stays(relation) or is_database_maintained(relation)
         ):
             old, new = plan.survivor[relation.target], plan.reverts[relation.target]
             journalled = {

@@ -1,4 +1,4 @@
-"""Undo one merge or a whole run, newest first, without trampling what was done since."""
+"""Undoing a batch of merges, newest first, and keeping what was changed since."""
 
 import logging
 from collections.abc import Sequence
@@ -62,13 +62,13 @@ def undo_merges(schema: Schema, merge_ids: Sequence[int], user: access.User) -> 
 def undo_in_transaction(
     schema: Schema, merge_ids: Sequence[int], user: access.User
 ) -> tuple[UndoResult, list[int]]:
-    """One transaction. Also returns the merges that must wait until these are undone."""
+    """Undo what can go together. Also returns the merges that must wait until these are undone."""
     table = schema.table
-    standing = journal.not_undone(schema).filter(pk__in=merge_ids).order_by("-pk")
-    # Records first, as a merge locks them, and only then the journal, which may have moved on.
-    survivors = map(table.pk, standing.values_list("survivor_key", flat=True))
+    undoable = journal.not_undone(schema).filter(pk__in=merge_ids).order_by("-pk")
+    # Lock the records first, as a merge does. Then read the journal again: it may have changed.
+    survivors = map(table.pk, undoable.values_list("survivor_key", flat=True))
     reads.rows_by_pk(table, survivors, lock=True)
-    merges = list(standing.select_for_update())
+    merges = list(undoable.select_for_update())
     chains, rows = RowClaims(), RowClaims()
     first = [merge for merge in merges if chains.free([merge.living_key or merge.pk])]
     refused, ready = {}, []
@@ -87,8 +87,8 @@ def undo_in_transaction(
                 signals.post_undo.send(schema.model, merge=plan.merge, user=user)
     notes = list(dict.fromkeys(note for plan in ready for note in plan.notes))
     result = UndoResult([plan.merge.pk for plan in ready], refused, notes)
-    settled = {*result.undone, *refused}
-    return result, [merge.pk for merge in merges if merge.pk not in settled]
+    handled = {*result.undone, *refused}
+    return result, [merge.pk for merge in merges if merge.pk not in handled]
 
 
 def _mark_undone(schema: Schema, plans: Sequence[UndoPlan], user: access.User) -> None:
@@ -99,5 +99,5 @@ def _mark_undone(schema: Schema, plans: Sequence[UndoPlan], user: access.User) -
     journal.set_living_keys({pk: key for plan in plans for pk, key in plan.earlier.items()})
     sets = DuplicateSet.objects.filter(merge__in=merge_ids, state=State.MERGED)
     states.change(sets.values_list("pk", flat=True), State.UNDONE)
-    verdicts = [[[table.pk_of(row)] for row in (plan.survivor, *plan.losers)] for plan in plans]
-    dismissals.record(schema, Separation.Kind.UNDONE, verdicts)
+    decisions = [[[table.pk_of(row)] for row in (plan.survivor, *plan.losers)] for plan in plans]
+    dismissals.record(schema, Separation.Kind.UNDONE, decisions)

@@ -1,4 +1,4 @@
-"""A restored row may point at something that has since been merged away or deleted."""
+"""Repairing a restored row's links to rows that have since been merged away or deleted."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def repair_foreign_keys(schema: Schema, plans: Sequence["UndoPlan"]) -> None:
-    """Do to each such link what would have been done had the row been there all along."""
+    """Update each such link as if the row had been there when its target was merged or deleted."""
     links: dict[Any, list[tuple[UndoPlan, Row, Drop | None]]] = defaultdict(list)
     for plan in plans:
         for key, row, drop in _outward_links(schema.table, plan):
@@ -39,16 +39,16 @@ def repair_foreign_keys(schema: Schema, plans: Sequence["UndoPlan"]) -> None:
                 sentence = _("One %(model)s stays away: its %(field)s has been deleted.")
                 plan.notes.append(sentence % _names(key))
             else:
-                _lose(plan, key, row)
+                _clear_or_refuse(plan, key, row)
     for plan, drops in away.items():
         _leave_out(plan, drops)
-    # Other restored rows may point at those that stay away.
+    # Other restored rows may point at those that are not restored.
     if again := [plan for plan in away if not plan.problems]:
         repair_foreign_keys(schema, again)
 
 
 def changed_with_target(table: Table, columns: Collection[str], then: Row, now: Row) -> list[str]:
-    """Those of these links that changed only because their target was merged away or deleted."""
+    """Return the links that changed only because their target was merged away or deleted."""
     keys = [key for key in _foreign_keys(table) if key.attname in columns]
     return [
         key.attname
@@ -73,7 +73,7 @@ def _holds(table: Table, target: Table) -> bool:
 
 
 def _outward_links(table: Table, plan: "UndoPlan") -> Iterator[tuple[Any, Row, Drop | None]]:
-    """The links of the restored rows, but for those to rows that are restored with them."""
+    """Yield the restored rows' links, except those to rows that are restored with them."""
     rows: list[tuple[Table, Row, Drop | None]] = [(table, row, None) for row in plan.losers]
     rows += [(drop.table, drop.row, drop) for drop in plan.drops]
     if not any(_foreign_keys(own) for own, _row, _drop in rows):
@@ -93,7 +93,7 @@ def _outward_links(table: Table, plan: "UndoPlan") -> Iterator[tuple[Any, Row, D
 
 
 def _current_values(key: Any, values: set[Any]) -> dict[Any, Any]:
-    """What each value has become: itself, or the record that it was merged into."""
+    """Map each value that still exists to itself, and a merged one to its current survivor."""
     column = key.target_field.attname
     query = _target(key).query().values_list(column, flat=True)
     today = {value: value for value in reads.where_in(query, column, values)}
@@ -103,7 +103,7 @@ def _current_values(key: Any, values: set[Any]) -> dict[Any, Any]:
 
 
 def _leave_out(plan: "UndoPlan", drops: dict[int, Drop]) -> None:
-    """These rows, by `id()`, do not come back, so their children have nowhere to return to."""
+    """Remove these drops, keyed by `id()`, and their children's moves from the plan."""
     plan.drops = [drop for drop in plan.drops if id(drop) not in drops]
     homes = {
         (relation.table, relation.column, relation.value_for(drop.row), drop.depth + 1)
@@ -117,7 +117,7 @@ def _names(key: Any) -> dict[str, Any]:
     return {"field": capfirst(key.verbose_name), "model": key.model._meta.verbose_name}
 
 
-def _lose(plan: "UndoPlan", key: Any, row: Row) -> None:
+def _clear_or_refuse(plan: "UndoPlan", key: Any, row: Row) -> None:
     names = _names(key)
     if key.null:
         row[key.attname] = None

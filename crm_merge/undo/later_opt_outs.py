@@ -1,4 +1,4 @@
-"""An undo never loses a refusal: one made since the merge goes to the rows that come back.
+"""Copying an opt-out that was made after a merge to the rows that an undo restores.
 
 Nobody can tell which of the merged people made it, so it holds for all of them.
 """
@@ -24,7 +24,7 @@ from crm_merge.storage.child_rows import Drop
 if TYPE_CHECKING:
     from crm_merge.undo.plan import UndoPlan
 
-#: By field name, the test of whether a value refuses.
+#: By field name, the test of whether a value is an opt-out.
 Tests = dict[str, Callable[[Any], bool]]
 
 
@@ -49,36 +49,36 @@ def ticks_by_version(schema: Schema, layout: Layout, ids: Collection[int]) -> di
 
 
 def pass_to_records(plan: "UndoPlan", layout: Layout, merged: Row, ticks: set[str]) -> None:
-    """Give the returning records the refusals that the survivor has gained since the merge."""
-    view = _Refusals(layout, ticks)
-    made = view.made(merged, plan.survivor)
-    plan.losers = [view.given(row, made) for row in plan.losers]
-    plan.opt_outs = [name for name in made if name in layout.columns]
-    if made.keys() - layout.columns.keys():
+    """Give the restored records the opt-outs that the survivor has gained since the merge."""
+    view = _OptOuts(layout, ticks)
+    gained = view.gained(merged, plan.survivor)
+    plan.losers = [view.given(row, gained) for row in plan.losers]
+    plan.opt_outs = [name for name in gained if name in layout.columns]
+    if gained.keys() - layout.columns.keys():
         plan.notes.append(_("An opt-out in an excluded field goes to the restored records too."))
 
 
-def keep_on_flagged(plan: "UndoPlan", layout: Layout, ticks: set[str]) -> None:
-    """A record that was only flagged as deleted may have been opted out in its own row since."""
-    view = _Refusals(layout.covering(plan.soft_deleted.values()), ticks)
+def keep_on_soft_deleted(plan: "UndoPlan", layout: Layout, ticks: set[str]) -> None:
+    """Keep an opt-out that was made on a soft-deleted loser's own row after the merge."""
+    view = _OptOuts(layout.covering(plan.soft_deleted.values()), ticks)
     for at, row in enumerate(plan.losers):
         if present := plan.soft_deleted.get(layout.table.pk_of(row)):
-            plan.losers[at] = view.given(row, view.made(present | row, present))
+            plan.losers[at] = view.given(row, view.gained(present | row, present))
 
 
 def pass_to_related(plans: Sequence["UndoPlan"]) -> None:
-    """Do the same for a related row that gave way to another, such as one of two subscriptions."""
-    folded: dict[Table, list[tuple[UndoPlan, Drop, Row]]] = defaultdict(list)
+    """Give a restored related row, such as a subscription, the opt-outs that its twin gained."""
+    dropped: dict[Table, list[tuple[UndoPlan, Drop, Row]]] = defaultdict(list)
     for plan in plans:
         for drop in plan.drops:
             if drop.kept and _field_tests(drop.table):
-                folded[drop.table].append((plan, drop, drop.kept))
-    for table, drops in folded.items():
+                dropped[drop.table].append((plan, drop, drop.kept))
+    for table, drops in dropped.items():
         keys = [_key_after_merge(plan, table, kept) for plan, _drop, kept in drops]
         present, tests = reads.rows_by_pk(table, keys), _field_tests(table)
         for key, (plan, drop, kept) in zip(keys, drops, strict=True):
-            made = _made(tests, kept, present.get(key, kept))
-            for name, value in _missing(tests, drop.row, made).items():
+            gained = _gained(tests, kept, present.get(key, kept))
+            for name, value in _missing(tests, drop.row, gained).items():
                 drop.row[name] = value
                 sentence = _("A restored %(model)s gets the opt-out made since in “%(field)s”.")
                 label = capfirst(table.fields[name].verbose_name)
@@ -87,7 +87,7 @@ def pass_to_related(plans: Sequence["UndoPlan"]) -> None:
 
 
 def _key_after_merge(plan: "UndoPlan", table: Table, row: Row) -> Any:
-    """A row whose key includes its link has a new key once it has moved."""
+    """Return the row's key after the merge, which differs if the key includes its link."""
     pk = table.pk_of(row)
     for move in plan.moves:
         if move.table is table and move.column in table.pk_names and pk in move.pks:
@@ -103,7 +103,7 @@ def _field_tests(table: Table) -> Tests:
     }
 
 
-def _made(tests: Tests, then: Row, now: Row) -> Row:
+def _gained(tests: Tests, then: Row, now: Row) -> Row:
     return {
         name: now[name]
         for name, refuses in tests.items()
@@ -111,27 +111,27 @@ def _made(tests: Tests, then: Row, now: Row) -> Row:
     }
 
 
-def _missing(tests: Tests, values: Row, made: Row) -> Row:
-    """What to write so that the values refuse as much as `made`. Their own refusals stay."""
+def _missing(tests: Tests, values: Row, gained: Row) -> Row:
+    """Return what to write so that the values have the opt-outs in `gained` as well as their own."""
     missing = {}
-    for name, value in made.items():
+    for name, value in gained.items():
         own = values.get(name)
         if not tests[name](own):
             missing[name] = value
         elif isinstance(own, list) and isinstance(value, list):
             missing[name] = own + [item for item in value if item not in own]
-        elif _names_other_refusal(own, value):
+        elif _is_other_opt_out(own, value):
             missing[name] = value
     return missing
 
 
-def _names_other_refusal(own: Any, new: Any) -> bool:
-    """Text can say what is refused ("no calls", "no contact"). Then the newer word counts."""
+def _is_other_opt_out(own: Any, new: Any) -> bool:
+    """Whether the newer text opts out of something else, as "no calls" and "no contact" do."""
     subject = Consent("opt_out").subject
     return isinstance(new, str) and subject(new) != subject(own)
 
 
-class _Refusals:
+class _OptOuts:
     """A record's consent values: its columns, custom fields too, and its excluded fields."""
 
     def __init__(self, layout: Layout, ticks: set[str]) -> None:
@@ -149,13 +149,13 @@ class _Refusals:
         row = dict.fromkeys(self.layout.table.fields) | row
         return self.layout.record(row) | {name: row[name] for name in self.excluded}
 
-    def made(self, then: Row, now: Row) -> Row:
-        return _made(self.tests, self.values(then), self.values(now))
+    def gained(self, then: Row, now: Row) -> Row:
+        return _gained(self.tests, self.values(then), self.values(now))
 
-    def given(self, row: Row, made: Row) -> Row:
-        if not made:
+    def given(self, row: Row, gained: Row) -> Row:
+        if not gained:
             return row
-        missing = _missing(self.tests, self.values(row), made)
+        missing = _missing(self.tests, self.values(row), gained)
         excluded = {name: missing.pop(name) for name in self.excluded.keys() & missing.keys()}
         whole = dict.fromkeys(self.layout.table.fields) | row
         return row | self.layout.changes(whole, missing) | excluded

@@ -1,4 +1,4 @@
-"""An undo hands back no login or right that Django's permissions would not let its user give."""
+"""Checking that a user has Django's permission for any login or right that an undo restores."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING

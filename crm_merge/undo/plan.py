@@ -19,9 +19,9 @@ class UndoPlan:
     reverts: Row = field(default_factory=dict)
     #: The fields that were edited after the merge, and keep that edit.
     kept_edits: list[str] = field(default_factory=list)
-    #: The refusals made after the merge, which the restored records get too.
+    #: The opt-outs made after the merge, which the restored records get too.
     opt_outs: list[str] = field(default_factory=list)
-    #: The records that come back, and the present rows of those that were only flagged.
+    #: The records that come back, and the present rows of those that were soft-deleted.
     losers: list[Row] = field(default_factory=list)
     soft_deleted: dict[Any, Row] = field(default_factory=dict)
     moves: list[Move] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""What undoing a merge would do, given all that has happened since."""
+"""Planning the undo of merges, given everything that has happened since."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,7 +22,7 @@ from merge_rules import Problem
 def plan_undos(
     schema: Schema, merges: Sequence[Merge], *, lock: bool, user: access.User = None
 ) -> list[UndoPlan]:
-    """Plan standing merges, of which no two lead to the same record."""
+    """Plan undos of merges that are not yet undone. No two may lead to the same record."""
     table = schema.table
     snapshots, unreadable = read_snapshots(schema, merges)
     members = [row for s in snapshots.values() for row in (s.survivor, *s.losers)]
@@ -56,7 +56,7 @@ def plan_undos(
 def read_snapshots(
     schema: Schema, merges: Sequence[Merge]
 ) -> tuple[dict[int, Snapshot], dict[int, list[Problem]]]:
-    """By merge id: the snapshots under today's names, and why any other cannot be undone."""
+    """Return the readable snapshots, and the problems of the others, each by merge id."""
     snapshots, unreadable = {}, {}
     merges = [merge for merge in merges if merge.snapshot]
     applied = renames.applied_since(min(merge.merged_at for merge in merges)) if merges else {}
@@ -145,7 +145,7 @@ def _fill(
         later_opt_outs.pass_to_records(plan, covering, merged, ticks)
     plan.soft_deleted = {pk: rows[pk] for pk in map(table.pk_of, plan.losers) if pk in rows}
     if plan.soft_deleted:
-        later_opt_outs.keep_on_flagged(plan, layout, ticks)
+        later_opt_outs.keep_on_soft_deleted(plan, layout, ticks)
     plan.moves, plan.drops, plan.earlier = snapshot.moves, snapshot.drops, snapshot.earlier
     plan.places = snapshot.places
 
@@ -164,7 +164,7 @@ def _keep_edits(plan: UndoPlan, layout: Layout, snapshot: Snapshot, merged: Row)
 
 
 def revert_keys(before: Row, merged: Row, now: Row) -> Row:
-    """Custom fields go back one by one, so that editing one does not hold the others."""
+    """Revert each custom field separately, so that only those edited since keep their edits."""
     reverted = dict(now)
     for key in before.keys() | merged.keys():
         if codec.canonical(now.get(key)) == codec.canonical(merged.get(key)):
@@ -176,7 +176,7 @@ def revert_keys(before: Row, merged: Row, now: Row) -> Row:
 
 
 def _check_constraints(schema: Schema, plan: UndoPlan) -> None:
-    """Name the field where a value has been taken since, which the database would only refuse."""
+    """Check constraints before the database does, so that the problem can name the field."""
     table, survivor = schema.table, plan.survivor | plan.reverts
     # Only for the columns added since: a default may be a function that draws the next number.
     defaults = {n: f.get_default() for n, f in table.fields.items() if n not in plan.losers[0]}

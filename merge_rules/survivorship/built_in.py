@@ -2,16 +2,15 @@
 
 from typing import Any
 
-from merge_rules.survivorship.draft import MergeState
-from merge_rules.survivorship.safeguards import ConsentField, CurrentJob
-
+from .draft import MergeState
+from .safeguards import ConsentField, CurrentJob
 from .wording import problems
 
 _DELIMITER = "|"
 
 
 def keep_refusals(draft: MergeState) -> None:
-    """In each consent field that no rule names, let any record's refusal win."""
+    """In each consent field that no rule names, let any record's opt-out win."""
     document = draft.document
     for field, consent in document.safeguards.consent.items():
         if field in document.deciders or field not in draft.values:
@@ -43,7 +42,7 @@ def _keep_refusal(
             value, sources = values[0], sources[:1]
         else:
             draft.kept[field].update(map(draft.rule_for(field).key, values))
-    draft.settle(field, value, ("refusal", sources, None))
+    draft.set_value(field, value, ("refusal", sources, None))
 
 
 def _joined(values: list[Any]) -> Any:
@@ -64,4 +63,4 @@ def take_current_job(draft: MergeState, job: CurrentJob) -> None:
         rule = draft.rule_for(field)
         plain = rule.strategy == "fill_if_empty" and not (rule.is_group or rule.where)
         if plain and field in draft.values and at in draft.ranker(rule).taking_part:
-            draft.settle(field, row.get(field), ("current_job", (at,), None))
+            draft.set_value(field, row.get(field), ("current_job", (at,), None))

@@ -6,8 +6,7 @@ from decimal import MAX_PREC, Context, Decimal
 from functools import reduce
 from typing import Any
 
-from merge_rules.survivorship.draft import MergeState
-
+from .draft import MergeState
 from .rule import Rule
 from .values import Key, Unusable, alike_key, as_decimal, exact_key, is_empty, is_number, magnitudes
 from .vocabulary import JOINS
@@ -23,17 +22,17 @@ def combine_each(draft: MergeState, rule: Rule, fields: Sequence[str]) -> None:
     combine = _join if rule.strategy in JOINS else _calculate
     for field in fields:
         if rule.condition == "field_is_empty" and field in draft.own:
-            draft.settle(field, draft.own[field], ("not_needed", (draft.survivor,), None))
+            draft.set_value(field, draft.own[field], ("not_needed", (draft.survivor,), None))
             continue
         held = {at: rows[at][field] for at in ranker.rank((field,)).order if field in rows[at]}
         if not held:
-            draft.settle(field, None, ("none_passed", (), None))
+            draft.set_value(field, None, ("none_passed", (), None))
             continue
         try:
             combine(draft, rule, field, held)
         except (Unusable, ArithmeticError):
             draft.report("wrong_type", field, problems.unusable(rule, field))
-            draft.settle(field, draft.own.get(field), ("unusable", (draft.survivor,), None))
+            draft.set_value(field, draft.own.get(field), ("unusable", (draft.survivor,), None))
 
 
 def parts(rule: Rule, value: Any) -> list[Any]:
@@ -61,7 +60,9 @@ def _join(draft: MergeState, rule: Rule, field: str, held: Held) -> None:
     items = [part for _, part in pieces]
     draft.kept[field].update(map(rule.key, items))
     joined = rule.delimiter.join(items) if is_text else items
-    draft.settle(field, joined or None, (why, tuple(dict.fromkeys(at for at, _ in pieces)), None))
+    draft.set_value(
+        field, joined or None, (why, tuple(dict.fromkeys(at for at, _ in pieces)), None)
+    )
 
 
 def _distinct(rule: Rule, pieces: list[tuple[int, Any]]) -> list[tuple[int, Any]]:
@@ -103,7 +104,7 @@ def _calculate(draft: MergeState, rule: Rule, field: str, held: Held) -> None:
                 why, value = "all_true", all(values) and len(values) == len(voters)
             sources = tuple(at for at in voters if held.get(at, False) is value)
     draft.kept[field].update(map(rule.key, values))
-    draft.settle(field, value, (why, sources, None))
+    draft.set_value(field, value, (why, sources, None))
 
 
 def _total(values: list[Any]) -> Any:

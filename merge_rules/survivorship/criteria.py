@@ -47,8 +47,10 @@ class Ranking:
         self, order: Sequence[int], criteria: Sequence[Criterion], columns: Sequence[Scores]
     ) -> None:
         self._criteria = criteria
-        self._scores = dict(zip(order, zip(*columns, strict=True), strict=False))
-        self.order = sorted(order, key=self._scores.__getitem__) if columns else order
+        self.order = order
+        if columns:
+            self._scores = dict(zip(order, zip(*columns, strict=True), strict=False))
+            self.order = sorted(order, key=self._scores.__getitem__)
 
     def decider(self, winner: int, runner_up: int) -> Criterion | None:
         """The criterion that put one record ahead of another, or None if they tied."""
@@ -100,11 +102,12 @@ class Ranker:
                 except Unusable:
                     skipped(criterion.field)
         self._criteria = tuple(self._columns)
-        self._fixed = None if None in self._columns.values() else self._rank(())
+        #: The ranking, if it is the same for every field.
+        self.fixed = None if None in self._columns.values() else self._rank(())
 
     def rank(self, fields: Collection[str]) -> Ranking:
         """The order of the records when these fields are being decided."""
-        return self._fixed or self._rank(fields)
+        return self.fixed or self._rank(fields)
 
     def _rank(self, fields: Collection[str]) -> Ranking:
         columns = [

@@ -30,12 +30,12 @@ class MergeState:
         self.max_lengths = max_lengths
         self.ids = _ids(records)
         #: Each record's non-empty values, and the same without the placeholders that lose.
-        self.stored = [without_empties(record) for record in records]
+        self.stored = list(map(without_empties, records))
         self.rows = _without_placeholders(self.stored, document)
         self.everyone = range(len(records))
         self.problems: dict[tuple[str, str | None], Problem] = {}
         self.bases: dict[str, Basis] = {}
-        # Keys of values that live on without being the result: a formula's inputs, a spill.
+        # Keys of values that are kept without being the result: a formula's inputs, a spill.
         self.kept: defaultdict[str, set[Hashable]] = defaultdict(set)
         self.unmerged = {"id", *read_only}
         self.values = _blank_values(document, records, self.unmerged)
@@ -50,7 +50,7 @@ class MergeState:
     def report(self, code: str, field: str | None, message: str) -> None:
         self.problems.setdefault((code, field), Problem(code, field, message))
 
-    def settle(self, field: str, value: Any, basis: Basis) -> None:
+    def set_value(self, field: str, value: Any, basis: Basis) -> None:
         """Give a field its value. None empties it, leaving the survivor's own blank as it is."""
         if value is None:
             value = self.records[self.survivor].get(field)
@@ -62,8 +62,8 @@ class MergeState:
         self.bases[field] = basis
 
     def copy_from(self, at: int, field: str, basis: Basis) -> None:
-        """Give a field just what one record has there, be it nothing or a placeholder."""
-        self.settle(field, self.stored[at].get(field), basis)
+        """Copy one record's value into a field, even if it is empty or a placeholder."""
+        self.set_value(field, self.stored[at].get(field), basis)
         if field not in self.stored[at] and field in self.stored[self.survivor]:
             self.values[field] = empty_like(self.records[self.survivor][field])
 
@@ -123,13 +123,21 @@ class MergeState:
 
 
 def _without_placeholders(rows: list[Row], document: Document) -> list[Row]:
-    """The rows without each placeholder for which some record has a real value to offer."""
-    test_for = document.safeguards.placeholders.get
+    """Return the rows without placeholders, wherever another record has a real value."""
+    tests = document.safeguards.placeholders
+    if not tests:
+        return rows
+    # Outside a group, a value that no other record competes with stays whatever it is.
+    contested, seen = set(document.grouped), set[str]()
+    for row in rows:
+        contested |= seen.intersection(row)
+        seen.update(row)
+    contested.intersection_update(tests)
     found = [
         (at, field)
-        for at, row in enumerate(rows if document.safeguards.placeholders else ())
-        for field, value in row.items()
-        if (test := test_for(field)) and test(value)
+        for at, row in enumerate(rows)
+        for field in contested
+        if field in row and tests[field](row[field])
     ]
     if not found:
         return rows
@@ -163,11 +171,10 @@ def _ids(records: Sequence[Mapping[str, Any]]) -> list[Any]:
 def _blank_values(
     document: Document, records: Sequence[Mapping[str, Any]], unmerged: Collection[str]
 ) -> dict[str, Any]:
-    """Every field to decide, in the records' order. One that only the rules name is empty."""
+    """Return every field to decide, empty: the records' own in order, then the rules'."""
     fields: dict[str, Any] = {}
-    for source in (*records, document.deciders):
+    for source in (*records, document.written):
         fields.update(source)
-    fields.update((rule.spill_to, None) for rule in document.rules if rule.spill_to)
     values = dict.fromkeys(fields)
     for field in unmerged:
         values.pop(field, None)

@@ -48,7 +48,7 @@ class Filter:
 def passing(
     where: Sequence[Filter], rows: Sequence[Row], skipped: Callable[[str], None]
 ) -> set[int]:
-    """The positions of the rows that pass every test. `skipped` hears of unusable fields."""
+    """Return the positions of the rows that pass. `skipped` is called for each unusable field."""
     passed = set(range(len(rows)))
     for test in where:
         if (found := _apply(test, rows, skipped)) is not None:

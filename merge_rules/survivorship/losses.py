@@ -1,11 +1,11 @@
 """What becomes of the values that lose: a few spill into another field, the rest are listed."""
 
 from collections.abc import Hashable
+from datetime import date
 from typing import Any
 
-from merge_rules.survivorship.draft import MergeState
-
 from .combining import parts
+from .draft import MergeState
 from .rule import Rule
 from .values import alike_key, detached, is_empty
 from .vocabulary import JOINS, PICKS
@@ -14,7 +14,7 @@ from .vocabulary import JOINS, PICKS
 def spill(draft: MergeState) -> None:
     """Move each spilling rule's best loser into its target. The first rule to fill one keeps it."""
     spills: dict[str, tuple[Rule, int]] = {}
-    for rule in draft.document.rules:
+    for rule in draft.document.spilling:
         if rule.spill_to and rule.decides and rule.spill_to not in spills:
             loser = _spilling_record(draft, rule, rule.decides[0], rule.spill_to)
             if loser is not None:
@@ -24,7 +24,7 @@ def spill(draft: MergeState) -> None:
     for target, (rule, loser) in spills.items():
         field = rule.decides[0]
         value = draft.rows[loser][field]
-        draft.settle(target, value, ("spilled", (loser,), field))
+        draft.set_value(target, value, ("spilled", (loser,), field))
         draft.kept[field].add(rule.key(value))
 
 
@@ -48,27 +48,46 @@ def _spilling_record(draft: MergeState, rule: Rule, field: str, target: str) -> 
 
 
 def discarded(draft: MergeState) -> dict[str, list[Any]]:
-    """The values that are neither alike the result nor part of it, each once, in load order."""
+    """Return the values that are neither alike the result nor part of it, once each, in order."""
     values = draft.values
     differing: dict[str, list[Any]] = {}
     for row in draft.stored:
         for field, value in row.items():
             result = values.get(field, value)
             if result is not value and (result != value or type(result) is not type(value)):
-                differing.setdefault(field, []).append(value)
-    return {
-        field: lost for field, others in differing.items() if (lost := _lost(draft, field, others))
-    }
+                if field in differing:
+                    differing[field].append(value)
+                else:
+                    differing[field] = [value]
+    deciders, default, lost = draft.document.deciders, draft.document.default, {}
+    for field, others in differing.items():
+        rule, result = deciders.get(field, default), values[field]
+        plain = rule.key is alike_key and rule.strategy in PICKS and field not in draft.kept
+        if plain and _all_unlike(result, others):
+            lost[field] = others
+        elif distinct := _lost(draft, rule, field, others):
+            lost[field] = distinct
+    return lost
 
 
-def _lost(draft: MergeState, field: str, others: list[Any]) -> list[Any]:
-    rule, result = draft.rule_for(field), draft.values[field]
-    key = rule.key
-    if len(others) == 1 and rule.strategy in PICKS and field not in draft.kept:
-        other = others[0]
-        if type(other) is str is type(result) and key is alike_key:  # Most values, without a call.
-            return [] if other.strip().casefold() == result.strip().casefold() else others
-        return [] if key(other) == key(result) else [detached(other)]
+def _all_unlike(result: Any, others: list[Any]) -> bool:
+    """A quick test for the usual case: text, whole numbers or dates of which no two are alike."""
+    kind = type(result)
+    if kind not in (str, int, date):
+        return False
+    seen = [result.strip().casefold() if kind is str else result]
+    for value in others:
+        if type(value) is not kind:
+            return False
+        key = value.strip().casefold() if kind is str else value
+        if key in seen:
+            return False
+        seen.append(key)
+    return True
+
+
+def _lost(draft: MergeState, rule: Rule, field: str, others: list[Any]) -> list[Any]:
+    key, result = rule.key, draft.values[field]
     seen: set[Hashable] = {key(result), *draft.kept.get(field, ())}
     if rule.strategy in JOINS and draft.bases[field][0] != "unusable":
         pieces = result.split(rule.delimiter) if isinstance(result, str) else ()

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from merge_rules.survivorship.draft import MergeState
-
 from . import built_in, losses
 from .combining import combine_each
+from .draft import MergeState
 from .overrides import apply_overrides
 from .picking import keep_own, pick_each, pick_group
 from .result import Decisions, Result
@@ -26,14 +25,15 @@ def merge(draft: MergeState, overrides: object, current_job: CurrentJob | None) 
     built_in.keep_refusals(draft)
     if overrides is not None:
         apply_overrides(draft, overrides)
-    losses.spill(draft)
+    if document.spilling:
+        losses.spill(draft)
     _check_lengths(draft)
     discarded = losses.discarded(draft)
     for field, value in values.items():
         if type(value) is not str and isinstance(value, MUTABLE):
             values[field] = detached(value)
     before = draft.stored[draft.survivor]
-    placeholders = before.keys() - draft.own.keys() if len(before) > len(draft.own) else set()
+    placeholders = before.keys() - draft.own.keys() if len(before) > len(draft.own) else ()
     return Result(
         survivor=draft.ids[draft.survivor],
         survivor_reason=draft.survivor_reason,

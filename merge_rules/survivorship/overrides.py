@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from merge_rules.survivorship.draft import MergeState
-
+from .draft import MergeState
 from .rule import Rule
 from .wording import problems
 
@@ -60,5 +59,7 @@ def _choose(draft: MergeState, field: str) -> None:
         draft.problems.pop((code, field), None)
 
 
-def _refuse(draft: MergeState, field: str, fault: str) -> None:
-    draft.report("bad_override", field, problems.bad_override(fault, field, draft.document.phrases))
+def _refuse(draft: MergeState, field: str, reason: str) -> None:
+    draft.report(
+        "bad_override", field, problems.bad_override(reason, field, draft.document.phrases)
+    )

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from merge_rules.survivorship.draft import MergeState
-
 from .criteria import Ranking
+from .draft import MergeState
 from .result import Basis
 from .rule import Rule
 from .wording.reasons import Why
@@ -14,7 +13,7 @@ def keep_own(draft: MergeState, rule: Rule, fields: Sequence[str]) -> None:
     """`do_not_merge`."""
     basis: Basis = ("not_merged", (draft.survivor,), None)
     for field in fields:
-        draft.settle(field, draft.own.get(field), basis)
+        draft.set_value(field, draft.own.get(field), basis)
 
 
 def pick_each(draft: MergeState, rule: Rule, fields: Sequence[str]) -> None:
@@ -26,13 +25,16 @@ def pick_each(draft: MergeState, rule: Rule, fields: Sequence[str]) -> None:
         if field in stays:
             values[field], bases[field] = stays[field], own
             continue
-        ranking = ranker.rank((field,))
-        rivals = [at for at in ranking.order if rule.allow_empty or field in rows[at]]
-        if rivals:
-            basis = _best(draft, rule, ranking, rivals, field in draft.own)
-            draft.settle(field, rows[rivals[0]].get(field), basis)
-        else:
-            draft.settle(field, None, ("none_passed", (), None))
+        ranking = ranker.fixed or ranker.rank((field,))
+        rivals = []
+        for at in ranking.order:
+            if rule.allow_empty or field in rows[at]:
+                rivals.append(at)
+        if not rivals:
+            draft.set_value(field, None, ("none_passed", (), None))
+            continue
+        basis = _best(draft, rule, ranking, rivals, field in draft.own)
+        draft.set_value(field, rows[rivals[0]].get(field), basis)
 
 
 def pick_group(draft: MergeState, rule: Rule, fields: Sequence[str]) -> None:
@@ -49,7 +51,7 @@ def pick_group(draft: MergeState, rule: Rule, fields: Sequence[str]) -> None:
     ]
     if not rivals:
         for field in fields:
-            draft.settle(field, None, ("none_passed", (), None))
+            draft.set_value(field, None, ("none_passed", (), None))
         return
     basis = _best(draft, rule, ranking, rivals, not draft.own.keys().isdisjoint(main))
     for field in fields:
@@ -95,10 +97,10 @@ def _complete_group(
         and all(field in rows[at] and key(rows[at][field]) == key(own[field]) for field in filled)
     ]
     for field in filled:
-        draft.settle(field, own[field], ("own", (draft.survivor,), None))
+        draft.set_value(field, own[field], ("own", (draft.survivor,), None))
     for field in gaps:
         if donors and field in rows[donors[0]]:
             _, source, detail = _best(draft, rule, ranking, donors, had_value=True)
-            draft.settle(field, rows[donors[0]][field], ("completed", source, detail))
+            draft.set_value(field, rows[donors[0]][field], ("completed", source, detail))
         else:
-            draft.settle(field, None, ("gap", (), None))
+            draft.set_value(field, None, ("gap", (), None))

@@ -21,8 +21,8 @@ class Place:
     def within(self, part: str) -> "Place":
         return Place(f"{self.name}, {part}")
 
-    def refuse(self, fault: str) -> NoReturn:
-        raise InvalidRules(f"{self.name}: {fault}")
+    def refuse(self, reason: str) -> NoReturn:
+        raise InvalidRules(f"{self.name}: {reason}")
 
     def expected(self, what: str, shape: str, found: object) -> NoReturn:
         self.refuse(f"{what} must be {shape}, not {reprlib.repr(found)}.")

@@ -1,6 +1,6 @@
 """What a merge gives back."""
 
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -57,7 +57,7 @@ class Result:
 
 
 Basis = tuple[Why, tuple[int, ...], Criterion | str | None]
-"""Why a field has its value, the positions of its sources, and what settled it: the criterion
+"""Why a field has its value, the positions of its sources, and what decided it: the criterion
 that ranked the source first, or the field that the value spilled from."""
 
 
@@ -72,7 +72,7 @@ class Decisions(Mapping[str, Decision]):
     _bases: dict[str, Basis]
     _discarded: dict[str, list[Any]]
     #: The fields in which the survivor had a placeholder.
-    _placeholders: Set[str]
+    _placeholders: Collection[str]
 
     def __getitem__(self, field: str) -> Decision:
         value = self._values[field]
@@ -86,12 +86,13 @@ class Decisions(Mapping[str, Decision]):
             why = "best_is_empty"
         elif why == "filled" and field in self._placeholders:
             why = "over_placeholder"
-        reason = reasons.reason(rule, why, detail)
+        if not (reason := rule.sentences.get((why, detail))):
+            reason = rule.sentences[why, detail] = reasons.reason(rule, why, detail)
         ids = [self._ids[at] for at in sources]
         return Decision(value, ids, reason, discarded, outcome, rule.index)
 
     def grouped(self, fields: Iterable[str]) -> list[list[str]]:
-        """The fields, in groups that each share one outcome, sources and reason."""
+        """Return the fields in groups that each share one outcome, sources and reason."""
         groups: dict[tuple[Any, ...], list[str]] = {}
         bases, deciders, values = self._bases, self._document.deciders, self._values
         for field in fields:
@@ -122,11 +123,13 @@ class Decisions(Mapping[str, Decision]):
 def _outcome(why: Why, before: Any, value: Any, sources: int, loses: bool) -> Outcome:
     if why in ("typed", "chosen"):
         return Outcome.CHOSEN
+    if value is before is not None:
+        return Outcome.KEPT
     if is_empty(value):
         if before is not None:
             return Outcome.CLEARED
         return Outcome.KEPT if loses else Outcome.EMPTY
-    if value is before or (value == before and isinstance(value, bool) == isinstance(before, bool)):
+    if value == before and isinstance(value, bool) == isinstance(before, bool):
         return Outcome.KEPT
     if sources > 1 and why in (
         "append",

@@ -1,7 +1,8 @@
 """A parsed rule, and the parsed document that holds it."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from .criteria import Criterion
 from .filters import Filter
@@ -34,13 +35,15 @@ class Rule:
     overflow: str
     key: Key = field(repr=False)
     phrases: Phrases = field(repr=False)
+    #: The reasons that have been put into words so far. A bulk merge repeats the same few.
+    sentences: dict[Hashable, str] = field(default_factory=dict, init=False, repr=False)
 
     def describe(self) -> str:
         """The rule read back as one plain sentence."""
         return reading_back.describe(self)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Document:
     """A whole rule document, known to be well formed."""
 
@@ -52,3 +55,18 @@ class Document:
     deciders: Mapping[str, Rule]  # The rule for each field that is not left to the default.
     phrases: Phrases
     safeguards: Safeguards
+
+    @cached_property
+    def spilling(self) -> list[Rule]:
+        """The rules that move a losing value into another field."""
+        return [rule for rule in self.rules if rule.spill_to]
+
+    @cached_property
+    def written(self) -> dict[str, None]:
+        """Every field that a rule decides or spills into, in order."""
+        return dict.fromkeys([*self.deciders, *(str(rule.spill_to) for rule in self.spilling)])
+
+    @cached_property
+    def grouped(self) -> frozenset[str]:
+        """The fields that are decided together with others."""
+        return frozenset(name for name, rule in self.deciders.items() if rule.is_group)

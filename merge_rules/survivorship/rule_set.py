@@ -4,10 +4,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from merge_rules.survivorship.draft import MergeState
-
 from . import checks, merging
 from .document import parse
+from .draft import MergeState
 from .result import Problem, Result
 from .rule import Document, Rule
 from .safeguards import CurrentJob, Safeguards

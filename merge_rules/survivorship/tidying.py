@@ -1,4 +1,4 @@
-"""One spelling for each rule document, so that two can be compared."""
+"""Normalising a rule document, so that two can be compared."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -22,7 +22,7 @@ def option_defaults(strategy: str) -> dict[str, Any]:
 
 
 def tidy(document: Mapping[str, Any]) -> dict[str, Any]:
-    """A well-formed document without the keys that say nothing."""
+    """Return a well-formed document without the keys that have their default values."""
     default = _rule({"strategy": "fill_if_empty", **document.get("default", {})})
     parts = {
         "survivor": document.get("survivor"),

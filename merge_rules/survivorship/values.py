@@ -18,6 +18,8 @@ Key = Callable[[Any], Hashable]
 """A way to compare: two values are the same when their keys are equal."""
 
 MUTABLE = (list, dict, set, bytearray)
+#: Types that have no empty value.
+_FULL = frozenset({int, bool, date, datetime})
 
 
 class Unusable(Exception):
@@ -32,11 +34,12 @@ def is_empty(value: object) -> bool:
 
 
 def without_empties(record: Mapping[str, Any]) -> Row:
-    # Text and None are most of any record, and are settled without a call.
+    # Most values are text, None, whole numbers or dates, and those need no call to `is_empty()`.
     return {
         field: value
         for field, value in record.items()
-        if value is not None and (value.strip() if type(value) is str else not is_empty(value))
+        if value is not None
+        and (value.strip() if type(value) is str else type(value) in _FULL or not is_empty(value))
     }
 
 
@@ -191,7 +194,7 @@ class Listed:
                     self._readings.setdefault(read(value), place)
 
     def place(self, value: Any) -> int | None:
-        """Where a non-empty value stands in the list, if it is there."""
+        """Return the position of a non-empty value in the list, or None."""
         place = self._places.get(self._key(value))
         if place is None and isinstance(value, (date, Decimal, UUID)):
             place = self._readings.get(exact_key(value))

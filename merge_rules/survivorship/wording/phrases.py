@@ -1,4 +1,4 @@
-"""What all kinds of sentence are made of."""
+"""The phrases that reasons, problems and descriptions of rules share."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
@@ -24,7 +24,7 @@ _SPACES = {"\n": _("a line break"), "\n\n": _("a blank line"), " ": _("a space")
 
 
 class Phrases:
-    """How one document speaks: its fields' labels, which of them hold dates, and its language."""
+    """One document's wording: its fields' labels, which of them hold dates, and its language."""
 
     def __init__(
         self,
