@@ -26,7 +26,7 @@ def check_value(column: Column, value: Any) -> Problem | None:
             return None
         return _invalid(column.name, _("%s would be empty, but it is required.") % column.label)
     if isinstance(value, str) and column.max_length and len(value) > column.max_length:
-        return None  # The rules report it, with the way to settle it.
+        return None  # The rules report it, with the way to fix it.
     try:
         field.validate(value, None)
         field.run_validators(value)

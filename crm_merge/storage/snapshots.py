@@ -47,7 +47,7 @@ class Snapshot:
 
     @classmethod
     def loads(cls, table: Table, text: str, renames: Renames | None = None) -> "Snapshot":
-        """Read a snapshot, under the current names. Raises UndoRefused if none of it can be read."""
+        """Read a snapshot under the current names. Raises UndoRefused if it is unreadable."""
         stored, reader = _parse(text), _SnapshotReader(renames or Renames())
         names = reader.columns(table, {**stored["survivor"], **stored["losers"][0]})
         if not set(table.pk_names) <= set(names.values()):

@@ -7,6 +7,7 @@ and both need a model instance per row.
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
+from operator import is_, itemgetter
 from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
@@ -115,12 +116,16 @@ def _run(
     fields: Sequence[Field],
     rows: Sequence[Sequence[Any]],
 ) -> list[Any]:
-    """PostgreSQL gets an array for each column, which spares it a statement for each row and its
-    driver a placeholder for each value. SQLite, being in the process, is as quick row by row."""
+    """Run a statement for many rows, and return whatever it returns.
+
+    PostgreSQL gets an array for each column, which saves a statement for each row and a placeholder
+    for each value. SQLite runs in the process, so it is just as quick row by row.
+    """
     connection = connections[DEFAULT_DB_ALIAS]
     returned: list[Any] = []
     for chunk in chunks(rows, _ROWS_PER_STATEMENT):
-        columns = list(map(_prepared_column, fields, zip(*chunk, strict=True)))
+        given = [list(map(itemgetter(at), chunk)) for at in range(len(fields))]
+        columns = list(map(_prepared_column, fields, given))
         with connection.cursor() as cursor:
             if connection.vendor == "postgresql" and all(types := list(map(_array_type, fields))):
                 sources, arrays = zip(*map(_as_array, types, columns), strict=True)
@@ -128,7 +133,8 @@ def _run(
                 cursor.execute(all_rows(f"ROWS FROM ({', '.join(sources)}) given({names})"), arrays)
                 returned += cursor.fetchall() if cursor.description else ()
             else:
-                cursor.executemany(one_row, list(zip(*columns, strict=True)))
+                unchanged = all(map(is_, columns, given))
+                cursor.executemany(one_row, chunk if unchanged else [*zip(*columns, strict=True)])
     return returned
 
 

@@ -112,7 +112,7 @@ def _gained(tests: Tests, then: Row, now: Row) -> Row:
 
 
 def _missing(tests: Tests, values: Row, gained: Row) -> Row:
-    """Return what to write so that the values have the opt-outs in `gained` as well as their own."""
+    """Return what to write so that the values have the `gained` opt-outs as well as their own."""
     missing = {}
     for name, value in gained.items():
         own = values.get(name)

@@ -72,9 +72,9 @@ class _Checker:
             self.problems.append(Problem("unknown_field", field, f"{place}: {message}"))
         return self.kinds.get(field, "any")
 
-    def refuse(self, place: str, field: str, fault: str, **details: str) -> None:
+    def refuse(self, place: str, field: str, code: str, **details: str) -> None:
         kind = self.kinds.get(field, "any")
-        message = problems.misfit(fault, field, kind, details, self.phrases)
+        message = problems.misfit(code, field, kind, details, self.phrases)
         self.problems.append(Problem("invalid_rule", field, f"{place}: {message}"))
 
     def check_rule(self, rule: Rule, read_only: Collection[str]) -> None:

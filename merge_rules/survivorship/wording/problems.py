@@ -90,8 +90,8 @@ def filtered_out(where: Sequence[Filter], phrases: Phrases) -> str:
     ).format(phrases.series(list(fields)))
 
 
-def bad_override(fault: str, field: str, phrases: Phrases) -> str:
-    return phrases.gettext(_BAD_OVERRIDES[fault]).format(phrases.label(field))
+def bad_override(code: str, field: str, phrases: Phrases) -> str:
+    return phrases.gettext(_BAD_OVERRIDES[code]).format(phrases.label(field))
 
 
 # Rules that do not fit the fields
@@ -130,9 +130,9 @@ _MISFITS = {
 }
 
 
-def misfit(fault: str, field: str, kind: str, details: Mapping[str, str], phrases: Phrases) -> str:
+def misfit(code: str, field: str, kind: str, details: Mapping[str, str], phrases: Phrases) -> str:
     named = {"field": phrases.label(field), "kind": phrases.gettext(KIND_NAMES[kind])}
-    return phrases.gettext(_MISFITS[fault]).format(**named, **details)
+    return phrases.gettext(_MISFITS[code]).format(**named, **details)
 
 
 def unknown_field(field: str, known: Collection[str], phrases: Phrases) -> str:
