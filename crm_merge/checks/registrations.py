@@ -19,7 +19,7 @@ from crm_merge.schema.relations import COLLISION_POLICIES, KEEP_LATEST, STAY
 from crm_merge.schema.roles.relations import HISTORY, RELATION_ROLES
 from crm_merge.schema.roles.role import FIELD_ROLES, GROUP_PREFIX, role_names
 from crm_merge.schema.schema import Schema
-from crm_merge.storage import hooks
+from crm_merge.storage import model_code
 from merge_rules import InvalidRules
 
 
@@ -104,7 +104,7 @@ def _can_stay(schema: Schema, name: str) -> bool:
         return False
     # A generic relation's cascade is left out as the loser is deleted.
     bound = any(r.constrained or (r.cascades and not r.type_column) for r in relations)
-    return not bound or hooks.overrides_delete(schema.table)
+    return not bound or model_code.overrides_delete(schema.table)
 
 
 def _unsupported_features(schema: Schema) -> Iterator[Finding]:

@@ -9,7 +9,7 @@ from crm_merge.registry import find_schema
 from crm_merge.retention.erasure import erase_deleted_records
 from crm_merge.schema.schema import Schema
 from crm_merge.signals import merge_in_progress
-from crm_merge.storage import hooks, reads
+from crm_merge.storage import model_code, reads
 
 
 def install(schema: Schema) -> None:
@@ -30,7 +30,7 @@ def _batch_for(origin: Any, sender: type[Model]) -> list[Model]:
     return batches.setdefault(sender, [])
 
 
-@hooks.skipped_in_bulk
+@model_code.skipped_in_bulk
 def _collect_deleted(
     sender: type[Model], instance: Model, origin: Any = None, **_signal: Any
 ) -> None:
@@ -38,7 +38,7 @@ def _collect_deleted(
         _batch_for(instance if origin is None else origin, sender).append(instance)
 
 
-@hooks.skipped_in_bulk
+@model_code.skipped_in_bulk
 def _erase_batch(sender: type[Model], instance: Model, origin: Any = None, **_signal: Any) -> None:
     batch = _batch_for(instance if origin is None else origin, sender)
     if batch and (schema := find_schema(sender)):

@@ -25,7 +25,7 @@ from crm_merge.registry import schemas
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import JSON_NULL, Row
 from crm_merge.signals import merge_in_progress
-from crm_merge.storage import hooks, journal, reads, snapshots
+from crm_merge.storage import journal, model_code, reads, snapshots
 from crm_merge.undo.planner import revert_keys
 
 #: Attributes of `instance._state`: when it was last read or saved whole, and each column since.
@@ -52,7 +52,7 @@ def install(schema: Schema) -> None:
             post_save.connect(_mark_saved, sender=model)
 
 
-@hooks.skipped_in_bulk
+@model_code.skipped_in_bulk
 def _mark_saved(instance: Model, update_fields: Any = None, **_signal: Any) -> None:
     _mark_read(instance, update_fields)
 
@@ -100,7 +100,9 @@ def _guard_updates(model: Any) -> None:
             return write(rows, values)
         registered = _schemas_for(rows.model)
         # A soft-deleted row can still be updated, so that update must be rolled back.
-        may_be_soft_deleted = any(hooks.overrides_delete(schema.table) for schema in registered)
+        may_be_soft_deleted = any(
+            model_code.overrides_delete(schema.table) for schema in registered
+        )
         with transaction.atomic(using=rows.db) if may_be_soft_deleted else nullcontext():
             if only is None and using == DEFAULT_DB_ALIAS and _READ_AT in vars(self._state):
                 updated = _write_keeping_merged_values(registered, self, rows, values, write)

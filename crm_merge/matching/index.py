@@ -20,7 +20,7 @@ from crm_merge.matching.records import MatchRecords
 from crm_merge.models import MatchSetup
 from crm_merge.registry import get_schema, registrations_of
 from crm_merge.schema.schema import Schema
-from crm_merge.storage import hooks, match_keys, sql
+from crm_merge.storage import match_keys, model_code, sql
 from crm_merge.storage.match_keys import Integers
 from merge_rules.matching import MAX_BLOCK, Table, stored_keys
 
@@ -58,7 +58,7 @@ def index_record(config: MatchConfig, key: str) -> None:
             match_keys.add(schema, [key], digests, values)
 
 
-@hooks.skipped_in_bulk
+@model_code.skipped_in_bulk
 def _index_saved_record(
     sender: type[Model], instance: Model, raw: bool, using: str, **kwargs: Any
 ) -> None:

@@ -13,7 +13,7 @@ from crm_merge.matching import encrypted_fields
 from crm_merge.matching.columns import LinkedColumn
 from crm_merge.matching.config import MatchConfig
 from crm_merge.schema.columns import Column
-from crm_merge.storage import hooks, journal, reads
+from crm_merge.storage import journal, model_code, reads
 from crm_merge.storage.match_keys import Integers
 from merge_rules.matching import Row
 
@@ -89,7 +89,7 @@ class MatchRecords:
     def _by_key(self, page: list[tuple[Any, ...]]) -> dict[str, Row]:
         key = self.schema.table.key
         found: dict[str, Row] = {key(row[0]): row[1:] for row in page}
-        if hooks.overrides_delete(self.schema.table):
+        if model_code.overrides_delete(self.schema.table):
             for gone in journal.soft_deleted_among(self.schema, found):
                 del found[gone]
         if self.has_custom:

@@ -16,7 +16,16 @@ from crm_merge.schema.relations import relations_of
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row, SubclassTable, Table, part_of
 from crm_merge.sets import states
-from crm_merge.storage import child_rows, codec, files, hooks, journal, reads, snapshots, writes
+from crm_merge.storage import (
+    child_rows,
+    codec,
+    files,
+    journal,
+    model_code,
+    reads,
+    snapshots,
+    writes,
+)
 from crm_merge.storage.child_rows import Move
 
 
@@ -39,7 +48,9 @@ def apply(
     table, plans = schema.table, [approved.plan for approved in batch]
     moves = [move for plan in plans for move in plan.related.moves]
     drops = [drop for plan in plans for drop in plan.related.drops]
-    hooked = hooks.has_side_effects([table, *(m.table for m in moves), *(d.table for d in drops)])
+    hooked = model_code.has_side_effects(
+        [table, *(m.table for m in moves), *(d.table for d in drops)]
+    )
     at_risk = set().union(*map(_files_at_risk, plans)) if hooked else set()
     with files.guarded(at_risk), tree_positions.paused(table):
         forest = tree_positions.read_forest(table, plans)
@@ -176,7 +187,7 @@ def _detach(schema: Schema, plans: Sequence[Plan]) -> dict[Any, Row]:
                     detached = None if relation.field.null else home
                     edits.setdefault(pk, {})[relation.column] = detached
     for plan in plans:
-        if plan.related.repointed and hooks.any_in(drop.table for drop in plan.related.drops):
+        if plan.related.repointed and model_code.any_in(drop.table for drop in plan.related.drops):
             for pk, column, value in _links_to_dropped(plan):
                 edits.setdefault(pk, {})[column] = value
     writes.write_exactly(schema.table, [(rows[pk], changes) for pk, changes in edits.items()])

@@ -11,13 +11,13 @@ from crm_merge.merge.plan import Plan
 from crm_merge.schema.constraints import compared_columns, unique_constraints
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row, SubclassTable, Table, is_generated, table_of
-from crm_merge.storage import files, hooks, reads, writes
+from crm_merge.storage import files, model_code, reads, writes
 
 
 def delete(schema: Schema, plans: Sequence[Plan], rows: dict[Any, Row]) -> set[Any]:
     """Delete the losers. Returns the keys of those that their model only flagged as deleted."""
     table = schema.table
-    if hooks.has_delete_hooks(table):
+    if model_code.has_delete_hooks(table):
         # Children that point at a value which the survivor is taking must not go with the loser.
         targets = [{r.target} for r in schema.relations if r.target not in table.pk_names]
         _release(table, plans, rows, targets, set(rows))

@@ -19,7 +19,7 @@ from crm_merge.models import Merge
 from crm_merge.schema.relations import Relation
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row
-from crm_merge.storage import catalog, child_rows, files, hooks, journal, reads, snapshots, sql
+from crm_merge.storage import catalog, child_rows, files, journal, model_code, reads, snapshots, sql
 from crm_merge.storage.transactions import atomically, is_temporary
 
 logger = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ def _moving(schema: Schema) -> list[Relation]:
 
 def _with_late_rows(schema: Schema, merges: list[Merge]) -> set[int]:
     losers = [(merge.pk, row) for merge in merges for row in _losers(schema, merge)]
-    may_be_soft_deleted = hooks.overrides_delete(schema.table)
+    may_be_soft_deleted = model_code.overrides_delete(schema.table)
     found = set()
     for relation in _moving(schema):
         if may_be_soft_deleted or not relation.constrained:

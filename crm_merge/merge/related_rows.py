@@ -27,7 +27,7 @@ from crm_merge.schema.relations import Relation, relations_of
 from crm_merge.schema.roles.relations import HISTORY
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row, Table, part_of, stored_as
-from crm_merge.storage import catalog, hooks, reads
+from crm_merge.storage import catalog, model_code, reads
 from crm_merge.storage.child_rows import Move
 
 DEEPEST = 8
@@ -142,7 +142,7 @@ class RelatedRowPlanner:
 
     def _check_staying(self, relation: Relation, groups: Sequence[RowGroup]) -> None:
         """Hold a set if rows that must stay with a loser would be left pointing at nothing."""
-        if relation.constrained and not hooks.overrides_delete(self.schema.table):
+        if relation.constrained and not model_code.overrides_delete(self.schema.table):
             losers = [(group, row) for group in groups for row in group.rows[1:]]
             counts = reads.count_children(relation, [row for group, row in losers])
             sentence = _("%(rows)s are set to stay, but cannot outlive the record they point at.")

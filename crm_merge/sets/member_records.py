@@ -10,7 +10,7 @@ from crm_merge.errors import MergeRefused
 from crm_merge.schema.layout import Layout
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row
-from crm_merge.storage import hooks, journal, reads
+from crm_merge.storage import journal, model_code, reads
 
 
 class MemberRecords:
@@ -23,7 +23,7 @@ class MemberRecords:
         table = schema.table
         rows = reads.rows_by_pk(table, pks, lock=lock)
         gone = reads.hidden_by_manager(schema, rows)
-        if hooks.overrides_delete(table):
+        if model_code.overrides_delete(table):
             gone.update(map(table.pk, journal.soft_deleted_among(schema, table.keys(rows))))
         gone |= access.unseen(schema, user, rows)
         self.rows = {pk: row for pk, row in rows.items() if pk not in gone}

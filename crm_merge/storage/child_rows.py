@@ -10,7 +10,7 @@ from django.db.models import signals
 
 from crm_merge.schema.relations import Relation, relations_of
 from crm_merge.schema.tables import Row, SubclassTable, Table, is_automatic_time, table_of
-from crm_merge.storage import codec, hooks, reads, sql, writes
+from crm_merge.storage import codec, model_code, reads, sql, writes
 
 
 class Move(NamedTuple):
@@ -63,7 +63,7 @@ def apply(moves: Sequence[Move], drops: Sequence[Drop]) -> None:
 
 def _replaced(table: Table, rows: Sequence[Row], moves: Sequence[Move]) -> set[Any]:
     """Return the keys of the rows whose key, and so whose children, a moving row takes over."""
-    if not hooks.has_delete_hooks(table):
+    if not model_code.has_delete_hooks(table):
         return set()
     rekeying = [step for step in moves if step.table is table and step.column in table.pk_names]
     taken = {pk for step in rekeying for pk in step.backwards().pks}
@@ -102,12 +102,12 @@ def move(moves: Iterable[Move], *, backwards: bool = False, exactly: bool = Fals
             # Any value of a subclass, which SQL may be unable to compare.
             writes.write_exactly(table, _edits(table, column, group))
         elif exactly or column in table.pk_names:
-            if exactly and hooks.is_recorded_before_save(table):
+            if exactly and model_code.is_recorded_before_save(table):
                 writes.send_pre_save(table, _edits(table, column, group))
             _move_in_bulk(table, column, group)
         elif table.model._meta.auto_created:
             _move_links(table, column, group)
-        elif hooks.has_save_hooks(table):
+        elif model_code.has_save_hooks(table):
             _move_by_saving(table, column, group)
         else:
             _move_in_bulk(table, column, group)
@@ -139,7 +139,7 @@ def _edits(table: Table, column: str, moves: Sequence[Move]) -> list[writes.Edit
 
 def _move_by_saving(table: Table, column: str, moves: Sequence[Move]) -> None:
     """Save only the link, so that the row's dates and authors stay as they are."""
-    edits, narrow = _edits(table, column, moves), hooks.takes_update_fields(table)
+    edits, narrow = _edits(table, column, moves), model_code.takes_update_fields(table)
     for row, changes in edits:
         only = {"update_fields": [table.fields[column].name]} if narrow else {}
         writes.edited_instance(table, row, changes).save(**only, **writes.save_options(table))

@@ -5,32 +5,22 @@ and both need a model instance per row.
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
 from operator import is_, itemgetter
-from typing import Any, TypeVar
+from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.models import Lookup
 
 from crm_merge.schema.tables import JSON_NULL, Field, Table, stored_as, table_of
 from crm_merge.storage import catalog
+from crm_merge.storage.chunking import chunks as chunks
 
-T = TypeVar("T")
-
-# Old SQLite builds take 999 parameters in a statement.
-_KEYS_PER_QUERY = 900
 _ROWS_PER_STATEMENT = 10_000
 
 _TEXT = (models.CharField, models.TextField, models.EmailField, models.SlugField, models.URLField)
 _WHOLE = (models.IntegerField, models.BigIntegerField, models.AutoField, models.BigAutoField)
 _FLAG = (models.BooleanField,)
-
-
-def chunks(items: Iterable[T], size: int = _KEYS_PER_QUERY) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while chunk := list(islice(remaining, size)):
-        yield chunk
 
 
 def insert(table: Table, fields: Sequence[Field], rows: Sequence[Sequence[Any]]) -> None:

@@ -13,7 +13,7 @@ from django.utils import timezone
 from crm_merge import libraries
 from crm_merge.errors import MergeRefused
 from crm_merge.schema.tables import JSON_NULL, Field, Row, Table, copied
-from crm_merge.storage import catalog, codec, hooks, reads, sql
+from crm_merge.storage import catalog, codec, model_code, reads, sql
 from crm_merge.storage.delete_guard import nothing_else_lost
 
 #: A row as it is, and the columns to change in it.
@@ -43,7 +43,7 @@ def write_exactly(table: Table, edits: Sequence[Edit]) -> None:
 
 def save(table: Table, edits: Sequence[Edit]) -> list[Row]:
     """Write as `save()` would. Returns what really changed in each row, which hooks can add to."""
-    if not hooks.has_save_hooks(table):
+    if not model_code.has_save_hooks(table):
         now = {name: _now(table.fields[name]) for name in table.modified_times}
         edits = [(row, changes | now if changes else changes) for row, changes in edits]
         write_exactly(table, edits)
@@ -75,7 +75,7 @@ def _has_objects(table: Table, edits: Sequence[Edit]) -> bool:
 
 def save_options(table: Table) -> dict[str, Any]:
     options = libraries.save_options(table.model)
-    return options if options and hooks.takes_any_keyword(table) else {}
+    return options if options and model_code.takes_any_keyword(table) else {}
 
 
 def edited_instance(table: Table, row: Row, changes: Row) -> Any:
@@ -115,7 +115,7 @@ def delete(
 
     The children of a `replaced` key stay, so `delete()`, which would cascade, is left out there.
     """
-    if not hooks.has_delete_hooks(table):
+    if not model_code.has_delete_hooks(table):
         delete_exactly(table, rows)
         triggered = catalog.current().has_triggers([table])
         return reads.present(table.query(), map(table.pk_of, rows)) if triggered else set()
@@ -165,15 +165,17 @@ def _default(field: Field) -> Any:
 
 def send_pre_save(table: Table, edits: Sequence[Edit]) -> None:
     """Send `pre_save` to audit logs, so that they can compare these edits with the stored rows."""
-    for row, changes in edits if hooks.is_recorded_before_save(table) else ():
+    for row, changes in edits if model_code.is_recorded_before_save(table) else ():
         if changes:
             instance = edited_instance(table, row, changes)
-            hooks.send_raw(signals.pre_save, table.model, to_all=False, instance=instance, **_SAVE)
+            model_code.send_raw(
+                signals.pre_save, table.model, to_all=False, instance=instance, **_SAVE
+            )
 
 
 def send_post_save(table: Table, pks: Sequence[Any], *, created: bool) -> None:
     """Send `post_save` for rows that were written with SQL."""
-    if hooks.has_save_hooks(table) and not table.model._meta.auto_created:
+    if model_code.has_save_hooks(table) and not table.model._meta.auto_created:
         for row in reads.rows_by_pk(table, pks).values():
             about = {"instance": table.instance(row), "created": created, **_SAVE}
-            hooks.send_raw(signals.post_save, table.model, to_all=True, **about)
+            model_code.send_raw(signals.post_save, table.model, to_all=True, **about)

@@ -11,7 +11,7 @@ from crm_merge.merge import tree_positions, triggers
 from crm_merge.merge.database_objects import is_database_maintained
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import SubclassTable, Table, table_of
-from crm_merge.storage import catalog, child_rows, codec, files, hooks, reads, writes
+from crm_merge.storage import catalog, child_rows, codec, files, model_code, reads, writes
 from crm_merge.storage.child_rows import Move
 from crm_merge.undo import tree_positions as tree_position_undo
 from crm_merge.undo.plan import UndoPlan
@@ -49,7 +49,7 @@ def _files_at_risk(table: Table, plans: Sequence[UndoPlan]) -> set[files.File]:
     rows = [row for plan in plans for row in (plan.survivor, plan.reverts, *plan.losers)]
     found = files.named_in(table, rows).union(*(files.named_in(d.table, [d.row]) for d in drops))
     written = [table, *(m.table for p in plans for m in p.moves), *(d.table for d in drops)]
-    return found if found and hooks.any_in(written) else set()
+    return found if found and model_code.any_in(written) else set()
 
 
 def _restore(schema: Schema, plans: Sequence[UndoPlan]) -> None:
@@ -95,7 +95,7 @@ def _restore(schema: Schema, plans: Sequence[UndoPlan]) -> None:
     child_rows.revert(others, [drop for drop in drops if not isinstance(drop.table, SubclassTable)])
     child_rows.move(following)
     children = [*(move.table for move in others + following), *(drop.table for drop in drops)]
-    if hooks.has_side_effects(children) or catalog.current().has_triggers([table]):
+    if model_code.has_side_effects(children) or catalog.current().has_triggers([table]):
         _cancel_side_effects(table, plans)
     _finish_survivors(table, plans, classes)
     _send_post_save(table, [table.pk_of(row) for row in deleted], classes, created=True)
@@ -118,7 +118,7 @@ def _send_post_save(table: Table, pks: Iterable[Any], classes: Classes, *, creat
 def _send_pre_save(table: Table, plans: Sequence[UndoPlan], classes: Classes) -> None:
     by_pk = {table.pk_of(plan.survivor): plan for plan in plans}
     for own, pks in _by_class(table, by_pk, classes).items():
-        if hooks.is_recorded_before_save(own):
+        if model_code.is_recorded_before_save(own):
             for pk, row in reads.rows_by_pk(own, pks).items():
                 moves = [move for move in by_pk[pk].moves if isinstance(move.table, SubclassTable)]
                 back = {move.column: move.old for move in moves if row[move.column] == move.new}
@@ -142,7 +142,7 @@ def _finish_survivors(table: Table, plans: Sequence[UndoPlan], classes: Classes)
 
     An edited survivor has a new mix of values, from which `save()` may need to derive others.
     """
-    hooked = hooks.has_save_hooks(table)
+    hooked = model_code.has_save_hooks(table)
     mixed = {table.pk_of(plan.survivor): plan for plan in plans if hooked and plan.kept_edits}
     exact = [pk for plan in plans if (pk := table.pk_of(plan.survivor)) not in mixed]
     _send_post_save(table, [*exact, *(mixed.keys() & classes.keys())], classes, created=False)
