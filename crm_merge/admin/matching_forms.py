@@ -131,14 +131,9 @@ class MatchRulesForms:
 
     def document(self) -> dict[str, Any]:
         settings = {name: v for name, v in self.settings.cleaned_data.items() if name != "note"}
-        exact = [{"fields": row.pop("same"), **row} for row in _kept_rows(self.exact)]
+        exact = [{"fields": row.pop("same"), **row} for row in _kept(self.exact)]
         thresholds = {name: settings.pop(name) for name in Confidence.values}
-        return {
-            "fields": _kept_rows(self.fields),
-            "exact": exact,
-            "thresholds": thresholds,
-            **settings,
-        }
+        return {"fields": _kept(self.fields), "exact": exact, "thresholds": thresholds, **settings}
 
 
 def _column_choices(columns: Mapping[str, Column]) -> Choices:
@@ -153,6 +148,6 @@ def _column_choices(columns: Mapping[str, Column]) -> Choices:
     return [*own, *groups.items()]
 
 
-def _kept_rows(formset: Any) -> list[dict[str, Any]]:
+def _kept(formset: Any) -> list[dict[str, Any]]:
     rows = [dict(form.cleaned_data) for form in formset]
     return [row for row in rows if row and not row.pop("DELETE", False)]

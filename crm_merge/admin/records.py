@@ -57,24 +57,22 @@ class MergeAdminMixin(_Base):
         self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any
     ) -> HttpResponse:
         try:
-            return self._redirect_to_survivor(request, object_id, "change") or super().change_view(
+            return self._to_survivor(request, object_id, "change") or super().change_view(
                 request, object_id, *args, **kwargs
             )
         except RecordMergedAway:
-            if response := self._redirect_to_survivor(request, object_id, "change"):
+            if response := self._to_survivor(request, object_id, "change"):
                 return response
             raise
 
     def history_view(
         self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any
     ) -> HttpResponse:
-        return self._redirect_to_survivor(request, object_id, "history") or super().history_view(
+        return self._to_survivor(request, object_id, "history") or super().history_view(
             request, object_id, *args, **kwargs
         )
 
-    def _redirect_to_survivor(
-        self, request: HttpRequest, object_id: str, page: str
-    ) -> HttpResponse | None:
+    def _to_survivor(self, request: HttpRequest, object_id: str, page: str) -> HttpResponse | None:
         table, old = get_schema(self.model).table, unquote(object_id)
         current_pk = None if "_to_field" in request.GET else actions.resolve(self.model, old)
         if current_pk is None or current_pk == table.pk(old):

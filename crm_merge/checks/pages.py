@@ -67,8 +67,8 @@ def _middleware() -> Iterator[Finding]:
         fix = f"Add “{_AUTHENTICATION}” to MIDDLEWARE, after SessionMiddleware."
         yield "E016", "The pages cannot tell who is logged in.", fix
     if not _uses(_MESSAGES):
-        message = "The pages cannot say what a button did, or why it was refused."
-        yield "W006", message, f"Add “{_MESSAGES}” to MIDDLEWARE."
+        text = "The pages cannot say what a button did, or why it was refused."
+        yield "W006", text, f"Add “{_MESSAGES}” to MIDDLEWARE."
 
 
 def _uses(middleware: str) -> bool:
@@ -85,17 +85,15 @@ def _static_files() -> Iterator[Finding]:
         fix = "Set STATIC_URL, and keep AppDirectoriesFinder in STATICFILES_FINDERS."
         yield "W007", "The pages' styles and scripts are not found.", fix
     if not apps.is_installed("django_htmx"):
-        message = (
-            "Without htmx, a preview or a run's progress changes only when the page is loaded."
-        )
-        yield "W007", message, "Add “django_htmx” to INSTALLED_APPS."
+        text = "Without htmx, a preview or a run's progress changes only when the page is loaded."
+        yield "W007", text, "Add “django_htmx” to INSTALLED_APPS."
 
 
 def _login() -> Iterator[Finding]:
     if not _is_valid_url(settings.LOGIN_URL):
-        message = f"Visitors are sent to LOGIN_URL, “{settings.LOGIN_URL}”, which is not a page."
+        text = f"Visitors are sent to LOGIN_URL, “{settings.LOGIN_URL}”, which is not a page."
         fix = 'Set LOGIN_URL to your login page, or to "admin:login" if all reviewers are staff.'
-        yield "W008", message, fix
+        yield "W008", text, fix
 
 
 def _is_valid_url(target: str) -> bool:
@@ -112,7 +110,5 @@ def _is_valid_url(target: str) -> bool:
 
 def _admin() -> Iterator[Finding]:
     if links.optional("admin:index") and not links.admin_page("crm_merge_ruleset_changelist"):
-        message = (
-            "The rules cannot be edited: no admin site in the URLs has the pages of crm_merge."
-        )
-        yield "W012", message, "Call crm_merge.admin.add_to_site(your_site) before using its urls."
+        text = "The rules cannot be edited: no admin site in the URLs has the pages of crm_merge."
+        yield "W012", text, "Call crm_merge.admin.add_to_site(your_site) before using its urls."

@@ -20,22 +20,20 @@ def check_project(**_options: Any) -> list[CheckMessage]:
 def check_deployment(**_options: Any) -> list[CheckMessage]:
     if dispatch.reaches_other_processes() or dispatch.celery_app().conf.task_always_eager:
         return []
-    message = (
-        "Celery has no broker that a worker can reach, so queued merges and scans cannot start."
-    )
-    return as_messages([("W011", message, "Set CELERY_BROKER_URL, and run a worker.")])
+    text = "Celery has no broker that a worker can reach, so queued merges and scans cannot start."
+    return as_messages([("W011", text, "Set CELERY_BROKER_URL, and run a worker.")])
 
 
 def _settings() -> Iterator[Finding]:
     given = getattr(settings, "CRM_MERGE", {})
     if not isinstance(given, Mapping):
-        message = f"CRM_MERGE is of type {type(given).__name__}, not a dict."
-        yield "E001", message, 'Write it like CRM_MERGE = {"SNAPSHOT_DAYS": 30}.'
+        text = f"CRM_MERGE is of type {type(given).__name__}, not a dict."
+        yield "E001", text, 'Write it like CRM_MERGE = {"SNAPSHOT_DAYS": 30}.'
         return
     for name, value in given.items():
         if name not in DEFAULTS:
-            message = f"CRM_MERGE has no setting “{name}”."
-            yield "E001", message, nearest(str(name).upper(), DEFAULTS)
+            text = f"CRM_MERGE has no setting “{name}”."
+            yield "E001", text, nearest(str(name).upper(), DEFAULTS)
         elif type(value) is not int or value < 1:
             yield "E001", f"CRM_MERGE[“{name}”] is {value!r}.", "Give a whole number of 1 or more."
 

@@ -1,7 +1,7 @@
 """Checks that the options given to `register()` fit the model."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from typing import Any
 
@@ -26,20 +26,19 @@ from merge_rules import InvalidRules
 def check_registrations(**_options: Any) -> list[CheckMessage]:
     messages = []
     for schema in schemas():
-        errors = [
-            *_options_of(schema),
-            *_policies(schema),
-            *_roles(schema),
-            *_unsupported_features(schema),
-        ]
+        errors = [*_options_of(schema), *_policies(schema), *_roles(schema), *_limits(schema)]
         messages += as_messages(
             [*(errors or _default_rules(schema)), *_warnings(schema)], schema.model
         )
     return messages
 
 
+def _by_name(fields: Iterable[Any]) -> dict[str, Any]:
+    return {name: field for field in fields for name in (field.name, field.attname)}
+
+
 def _options_of(schema: Schema) -> Iterator[Finding]:
-    fields = {name: f for f in schema.table.fields.values() for name in (f.name, f.attname)}
+    fields = _by_name(schema.table.fields.values())
     if schema.scope is not None and (message := _scope_error(schema)):
         message = f"scope={schema.scope!r} {message}."
         yield "E002", message, "Name a field, or a path like “account__tenant”."
@@ -72,8 +71,7 @@ def _options_of(schema: Schema) -> Iterator[Finding]:
 def _scope_error(schema: Schema) -> str | None:
     model: Any = schema.model
     for step in str(schema.scope).split("__"):
-        concrete = model._meta.concrete_fields if model else ()
-        fields = {name: f for f in concrete for name in (f.name, f.attname)}
+        fields = _by_name(model._meta.concrete_fields if model else ())
         if step not in fields:
             return f"has “{step}”, which is not a field with one value for each record"
         model = fields[step].related_model
@@ -107,7 +105,7 @@ def _can_stay(schema: Schema, name: str) -> bool:
     return not bound or model_code.overrides_delete(schema.table)
 
 
-def _unsupported_features(schema: Schema) -> Iterator[Finding]:
+def _limits(schema: Schema) -> Iterator[Finding]:
     model: Any
     field: Any
     moved = [relation.table.model for relation in schema.relations if not schema.stays(relation)]
@@ -119,15 +117,12 @@ def _unsupported_features(schema: Schema) -> Iterator[Finding]:
     for model in apps.get_models():
         for field in [*model._meta.local_fields, *model._meta.private_fields]:
             unusual = isinstance(field, models.ForeignObject) and not field.concrete
-            if (
-                unusual
-                and field.many_to_one
-                and field.related_model._meta.concrete_model in lineage
-            ):
-                message = (
+            linked = unusual and field.many_to_one
+            if linked and field.related_model._meta.concrete_model in lineage:
+                text = (
                     f"{model._meta.label}.{field.name} is a ForeignObject, which cannot be moved."
                 )
-                yield "E011", message, "Make it a ForeignKey."
+                yield "E011", text, "Make it a ForeignKey."
 
 
 def _default_rules(schema: Schema) -> Iterator[Finding]:
@@ -149,7 +144,7 @@ def _warnings(schema: Schema) -> Iterator[Finding]:
         yield "W001", message, "Give visible_to=lambda user: <the records of that user's scope>."
     if schema.custom_fields:
         # An exclusion may name a custom field, so only a near miss of a real one is suspect.
-        fields = {n for f in schema.table.fields.values() for n in (f.name, f.attname)}
+        fields = set(_by_name(schema.table.fields.values()))
         for name in sorted(schema.exclude - fields):
             if get_close_matches(name, fields, cutoff=0.8):
                 message = f"exclude names “{name}”, which is not a column."
@@ -157,7 +152,7 @@ def _warnings(schema: Schema) -> Iterator[Finding]:
 
 
 def _roles(schema: Schema) -> Iterator[Finding]:
-    fields = {name for f in schema.table.fields.values() for name in (f.name, f.attname)}
+    fields = set(_by_name(schema.table.fields.values()))
     relations = {name for relation in schema.relations for name in relation.names}
     for name, given in schema.roles.items():
         if name in relations - fields:

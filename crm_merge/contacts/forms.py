@@ -15,7 +15,7 @@ from crm_merge.contacts.models import Contact, CustomField
 from crm_merge.contacts.tags import read_tags
 from crm_merge.exports.cells import as_text
 from crm_merge.schema.columns import to_json
-from crm_merge.views.forms import MultilineField
+from crm_merge.views.forms import ListField, MultilineField
 
 if TYPE_CHECKING:
     ModelForm = forms.ModelForm[Any]
@@ -27,18 +27,6 @@ PREFIX = "custom-"
 
 def short_textarea(rows: int) -> forms.Textarea:
     return forms.Textarea({"rows": rows, "class": "vLargeTextField"})
-
-
-class ListField(forms.CharField):
-    def prepare_value(self, value: Any) -> Any:
-        return "\n".join(map(as_text, value)) if isinstance(value, list) else value
-
-    def to_python(self, value: Any) -> Any:
-        lines = (super().to_python(value) or "").splitlines()
-        return [line.strip() for line in lines if line.strip()]
-
-    def has_changed(self, initial: Any, data: Any) -> bool:
-        return bool(self.to_python(self.prepare_value(initial)) != self.to_python(data))
 
 
 _INPUTS: dict[str, Callable[..., forms.Field]] = {

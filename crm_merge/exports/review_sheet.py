@@ -19,7 +19,7 @@ from crm_merge.storage.chunking import chunks
 from crm_merge.storage.streaming import stream
 from merge_rules.survivorship.values import differ
 
-_FIXED_COLUMNS = [
+_FIXED = [
     *("set_id", EXTERNAL_ID, "score", "confidence", "match_reason", "set_state", "held_because"),
     *("outcome", "survivor_reason", "changed_fields", "dropped_values", "id"),
 ]
@@ -43,10 +43,10 @@ def members(schema: Schema, user: User) -> ExportTable:
                     yield from _unplanned(found, reasons[found.pk], plan, layout, names)
 
     results = [f"result_{name}" for name in names]
-    taken = {*_FIXED_COLUMNS, *results}
+    taken = {*_FIXED, *results}
     return ExportTable(
         header=[
-            *_FIXED_COLUMNS,
+            *_FIXED,
             *(f"record_{name}" if name in taken else name for name in names),
             *results,
         ],
@@ -70,12 +70,8 @@ def _planned(
         *(survivor["id"], *map(survivor.get, names), *map(result.get, names)),
     ]
     for record in records.values():
-        yield _without_result(
-            _set_columns(duplicate_set, reason, problems, layout, record),
-            "merged away",
-            record,
-            names,
-        )
+        start = _set_columns(duplicate_set, reason, problems, layout, record)
+        yield _without_result(start, "merged away", record, names)
 
 
 def _unplanned(

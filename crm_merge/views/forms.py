@@ -7,6 +7,7 @@ from django.db import models
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
+from crm_merge.exports.cells import as_text
 from crm_merge.libraries.choices import choices_of, chosen_in, holds_several
 from crm_merge.models import Confidence
 from crm_merge.queries.queue import TABS, Queue, facets
@@ -72,14 +73,17 @@ class MultilineField(forms.CharField):
         return (super().to_python(value) or "").replace("\r\n", "\n")
 
 
-class _LineListField(MultilineField):
+class ListField(MultilineField):
     """A list, typed one item to a line."""
 
     def prepare_value(self, value: Any) -> Any:
-        return "\n".join(map(str, value)) if isinstance(value, list) else value
+        return "\n".join(map(as_text, value)) if isinstance(value, list) else value
 
     def to_python(self, value: Any) -> Any:
-        return [line.strip() for line in super().to_python(value).split("\n") if line.strip()]
+        return [line.strip() for line in super().to_python(value).splitlines() if line.strip()]
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return bool(self.to_python(self.prepare_value(initial)) != self.to_python(data))
 
 
 _BY_KIND: dict[str, type[forms.Field]] = {
@@ -135,7 +139,7 @@ def _input(column: Column, current: Any) -> Any:
         return field.formfield()
     lines = forms.Textarea({"rows": 4})
     if column.kind == "list":
-        return _LineListField(widget=lines)
+        return ListField(widget=lines)
     if column.kind == "any" and (field or not (isinstance(current, str) or is_empty(current))):
         return forms.JSONField(widget=lines)
     long = isinstance(field, models.TextField) or "\n" in str(current)

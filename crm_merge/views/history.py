@@ -101,6 +101,7 @@ def _before_and_after(found: Merge, details: MergeDetails, user: access.User) ->
         ColumnHead(number=at + 1, name=details.names[pk], survives=pk == found.survivor)
         for at, pk in enumerate(members)
     ]
+    related = RelatedRowDescriber(found.schema, formatter, members, details.folded)
     return {
         "details": details,
         "name": details.name,
@@ -108,9 +109,7 @@ def _before_and_after(found: Merge, details: MergeDetails, user: access.User) ->
         "survivor": heads[places[found.survivor_key]],
         "different": different,
         "same": same,
-        "folds": RelatedRowDescriber(
-            found.schema, formatter, members, details.folded
-        ).collapsed_rows(),
+        "folds": related.collapsed_rows(),
     }
 
 

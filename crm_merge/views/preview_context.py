@@ -176,26 +176,22 @@ class PreviewContext:
             "survivor": _("Record %d survives now.") % self.survivor.number,
             "collisions": _("Different related rows would be dropped."),
         }
-        described = [{"label": sentences[c.kind]} for c in changes if c.kind in sentences]
+        items = [{"label": sentences[c.kind]} for c in changes if c.kind in sentences]
         fields = [(columns[c.field], c) for c in changes if c.field and c.field in columns]
-        self.formatter.prefetch(
-            (column, v) for column, c in fields for v in _values_in(c, c.before, c.after)
-        )
+        self.formatter.prefetch((f, v) for f, c in fields for v in _each(c, c.before, c.after))
         for column, change in fields:
             before, after = (
-                ", ".join(self.formatter.text(column, value) for value in _values_in(change, side))
+                ", ".join(self.formatter.text(column, value) for value in _each(change, side))
                 for side in (change.before, change.after)
             )
             dropped = change.kind == "dropped"
             label = _("Dropped from %s") % column.label if dropped else column.label
             nothing = _("nothing") if dropped else _("empty")
-            described.append(
-                {"label": label, "before": before or nothing, "after": after or nothing}
-            )
-        return described
+            items.append({"label": label, "before": before or nothing, "after": after or nothing})
+        return items
 
 
-def _values_in(change: Change, *sides: Any) -> list[Any]:
+def _each(change: Change, *sides: Any) -> list[Any]:
     return [v for side in sides for v in ((side or ()) if change.kind == "dropped" else [side])]
 
 

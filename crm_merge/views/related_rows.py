@@ -20,7 +20,7 @@ from crm_merge.storage import reads
 from crm_merge.storage.child_rows import Drop
 from crm_merge.views.formatting import ValueFormatter, shown_columns
 
-_VALUES_IN_TITLE = 3
+_TITLE_VALUES = 3
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -80,15 +80,15 @@ class RelatedRowDescriber:
     def collision_choices(self) -> list[CollisionChoiceRow]:
         resolved = [d for d in self.drops if d.why == "collision"]
         return [
-            *(self._collision_choice(c.relation, c.table, c.rows, None) for c in self.open),
+            *(self._choice(c.relation, c.table, c.rows, None) for c in self.open),
             *(
-                self._collision_choice(d.relation, d.table, (d.kept, d.row), d.kept)
+                self._choice(d.relation, d.table, (d.kept, d.row), d.kept)
                 for d in resolved
                 if d.kept
             ),
         ]
 
-    def _collision_choice(
+    def _choice(
         self, relation: str, table: Table, rows: Sequence[Row], kept: Row | None
     ) -> CollisionChoiceRow:
         rows = sorted(rows, key=table.pk_of)
@@ -97,7 +97,7 @@ class RelatedRowDescriber:
         sides = [
             CollidingRow(
                 owner=self._owner(table, row),
-                facts=self._labelled_values(table, row, differing, blank=_("empty")),
+                facts=self._values(table, row, differing, blank=_("empty")),
                 kept=row is kept,
                 choice=json.dumps([relation, key, other_key]),
             )
@@ -110,13 +110,11 @@ class RelatedRowDescriber:
     def _title(self, table: Table, row: Row, without: Collection[str] = ()) -> str:
         meta = table.concrete._meta
         names = [name for name in collisions.content(table, row) if name not in without]
-        facts = [text for _label, text in self._labelled_values(table, row, names) if text][
-            :_VALUES_IN_TITLE
-        ]
+        facts = [text for _label, text in self._values(table, row, names) if text][:_TITLE_VALUES]
         kind = _("Link") if meta.auto_created else capfirst(meta.verbose_name)
         return f"{kind}: {', '.join(facts)}" if facts else str(kind)
 
-    def _labelled_values(
+    def _values(
         self, table: Table, row: Row, names: Iterable[str], blank: str = ""
     ) -> list[tuple[str, str]]:
         if table.pk_of(row) in self._hidden[table]:

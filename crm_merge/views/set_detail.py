@@ -94,7 +94,7 @@ class _SetPage:
         if not self.set.is_live:
             return redirect_to(self.request, self._url("set", self.set.pk))
         preview_context = PreviewContext(plan, self.user)
-        messages = {problem.message for problem in plan.problems}
+        shown = {problem.message for problem in plan.problems}
         refused = refusal.problems if refusal else []
         context = preview_context.context(self.editing, self.editor) | {
             "sheet": self.state.token(plan),
@@ -103,10 +103,10 @@ class _SetPage:
             "stale": changes is not None,
             "changes": preview_context.describe(changes or []),
             "refusals": [
-                p.message for p in refused if p.code != "stale" and p.message not in messages
+                p.message for p in refused if p.code != "stale" and p.message not in shown
             ],
             "reason": preview_context.reason(self.set),
-            "held_for": [p["message"] for p in self.set.problems if p["message"] not in messages],
+            "held_for": [p["message"] for p in self.set.problems if p["message"] not in shown],
         }
         return self._render("preview", context)
 

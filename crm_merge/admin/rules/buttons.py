@@ -20,7 +20,7 @@ class ButtonActions:
     def __init__(self, draft: RuleDraft, field_choices: FieldChoices) -> None:
         self.draft = draft
         self.field_choices = field_choices
-        self.announcement = ""
+        self.status = ""
         self.focus = ""
 
     def run(self, command: str) -> None:
@@ -65,16 +65,15 @@ class ButtonActions:
     def do_use_built_in(self, name: str) -> None:
         """Restore this field's built-in rule by removing its fields from the overruling rules."""
         draft = self.draft
-        (built_in,) = (
-            rule for rule in all_built_in(self.field_choices.layout) if name in rule.fields
-        )
+        layout = self.field_choices.layout
+        (built_in,) = (rule for rule in all_built_in(layout) if name in rule.fields)
         draft.undo, draft.open = deepcopy(draft.parts), ""
         naming = [r for r in draft.rules if set(built_in.fields) & set(draft.fields_of(r))]
         for rule in naming:
             part = draft.tag_of(rule) or rule
             part["fields"] = [other for other in part["fields"] if other not in built_in.fields]
         draft.rules[:] = [r for r in draft.rules if draft.fields_of(r) or r not in naming]
-        self.announcement = _("The built-in rule decides %(name)s again.") % {"name": built_in.name}
+        self.status = _("The built-in rule decides %(name)s again.") % {"name": built_in.name}
         self.focus = "undo"
 
     def do_add_tag(self, _argument: str) -> None:
@@ -95,23 +94,23 @@ class ButtonActions:
         place = _swap(draft.rules, index, step)
         draft.open = next((key for key, part in draft.items() if part is opened), "")
         self.focus = f"rule-{place}-{button}"
-        self.announcement = _("Moved to place %(place)s.") % {"place": place + 1}
+        self.status = _("Moved to place %(place)s.") % {"place": place + 1}
 
     def do_remove(self, key: str) -> None:
         draft, (kind, index) = self.draft, key.split("-")
         draft.undo, draft.open = deepcopy(draft.parts), ""
-        self.announcement = _("Removed: %(part)s.") % {"part": draft.title(key)}
+        self.status = _("Removed: %(part)s.") % {"part": draft.title(key)}
         removed = draft.parts[f"{kind}s"].pop(int(index))
         for rule in draft.rules if kind == "tag" else ():
             if rule["tag"] == removed["key"]:
                 rule.update(tag="", fields=list(removed["fields"]))
-                self.announcement = _("The tag is removed. The rules that used it keep its fields.")
+                self.status = _("The tag is removed. The rules that used it keep its fields.")
         self.focus = "undo"
 
     def do_undo(self, _argument: str) -> None:
         if self.draft.undo:
             self.draft.parts, self.draft.undo, self.draft.open = self.draft.undo, None, ""
-            self.announcement, self.focus = _("Put back."), "add-rule"
+            self.status, self.focus = _("Put back."), "add-rule"
 
     # The open part's fields
 
@@ -144,7 +143,7 @@ class ButtonActions:
 
     def _choose(self, fields: list[str]) -> None:
         self._part["fields"] = list(dict.fromkeys(fields))
-        self.announcement = _("Fields chosen: %(count)s.") % {"count": len(self._part["fields"])}
+        self.status = _("Fields chosen: %(count)s.") % {"count": len(self._part["fields"])}
         self.focus = "id_search"
 
     # The open part's criteria and tests

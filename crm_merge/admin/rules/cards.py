@@ -103,12 +103,10 @@ class Cards:
         if name in self.rule_index:
             return self.rules[self.rule_index[name]]
         if rule := self._built_in_by_field.get(name):
-            title, sentence = _("Built-in rule"), rule.sentence
+            title, text = _("Built-in rule"), rule.sentence
             if rule.kind == "own":
-                sentence = self._sentence({"rules": [rule.rule]}, _describe_only_rule) or sentence
-            return Card(
-                key=BUILT_IN, title=title, heading=title, strategy=sentence, sentence=sentence
-            )
+                text = self._sentence({"rules": [rule.rule]}, _describe_only_rule) or text
+            return Card(key=BUILT_IN, title=title, heading=title, strategy=text, sentence=text)
         return (
             self.by_key["default"] if column and not column.read_only | column.automatic else None
         )

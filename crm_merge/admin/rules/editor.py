@@ -62,10 +62,7 @@ class RuleEditor(base.AdminPage):
         if request.method != "POST" and draft.open:
             commands.focus = f"{draft.open}-toggle"
         context = self._context(draft, command)
-        context |= {
-            "said": commands.announcement,
-            "focus": "refusal" if self.refusal else commands.focus,
-        }
+        context |= {"said": commands.status, "focus": "refusal" if self.refusal else commands.focus}
         if request.headers.get("X-Rule-Editor"):
             return TemplateResponse(request, f"{base.TEMPLATES}/editor/form.html", context)
         title = self.stored.name if self.stored else _("New rule set")

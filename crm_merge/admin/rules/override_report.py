@@ -108,10 +108,7 @@ def _card_for_hold(cards: Cards, code: str, field: str) -> Card | None:
     if code == "filtered_out":
         return cards.by_key["where"]
     if code in ("unknown_field", "invalid_rule"):
-        return (
-            cards.card_for_field(field)
-            if field in cards.rule_index
-            else next(iter(cards.with_errors), None)
-        )
+        first_invalid = next(iter(cards.with_errors), None)
+        return cards.card_for_field(field) if field in cards.rule_index else first_invalid
     by_rules = code in ("conflict", "too_long", "wrong_type", "invalid", *CODES)
     return cards.card_for_field(field) if by_rules else None

@@ -75,7 +75,7 @@ class SurvivorCriterionForm(CriterionForm):
 
 class FilterForm(RowForm):
     def add_fields(self) -> None:
-        entry, operator = self.entry, operator_of(self.entry)
+        entry, op = self.entry, operator_of(self.entry)
         self.column(
             "field", _("Field"), entry["field"], self.field_choices.columns, _("Choose a field")
         )
@@ -84,14 +84,12 @@ class FilterForm(RowForm):
             (c, label) for c, label in rule_labels.TESTS.items() if c == current or fits(c, kind)
         ]
         self.choice("test", _("Test"), current, choices)
-        match TESTS[operator].operand:
+        match TESTS[op].operand:
             case "values":
-                self.lines(_("Values"), entry[operator], _("One on each line."))
+                self.lines(_("Values"), entry[op], _("One on each line."))
             case "text" | "bound" as operand:
                 column = typed_values.TEXT if operand == "text" else self.reads
-                typed = (
-                    "" if entry[operator] == "" else typed_values.to_text(entry[operator], column)
-                )
+                typed = "" if entry[op] == "" else typed_values.to_text(entry[op], column)
                 example = rule_labels.EXAMPLES.get("date" if kind == "datetime" else kind)
                 hint = _("Type %(example)s.") % {"example": example} if example else ""
                 self.text("values", _("Value"), typed, help_text=hint)
@@ -99,11 +97,11 @@ class FilterForm(RowForm):
     def apply(self) -> None:
         entry, posted, old = self.entry, self.posted(), operator_of(self.entry)
         name = (entry | posted)["field"]
-        operator, _space, state = posted.get("test", choice_of(entry)).partition(" ")
+        op, _space, state = posted.get("test", choice_of(entry)).partition(" ")
         text = posted.get("values", self["values"].initial if "values" in self.fields else "")
         before = entry[old] if isinstance(entry[old], list) else [entry[old]]
         operand: Any = state
-        match TESTS[operator].operand:
+        match TESTS[op].operand:
             case "values":
                 operand = self.values(text, name, before)
             case "bound":
@@ -111,13 +109,13 @@ class FilterForm(RowForm):
             case "text":
                 operand = next(iter(typed_values.read_lines(text, typed_values.TEXT)), "")
         entry.clear()
-        entry.update({"field": name, operator: operand})
+        entry.update({"field": name, op: operand})
 
 
 def choice_of(test: Part) -> str:
     """Return a test's key in `rule_labels.TESTS`."""
-    operator = operator_of(test)
-    return f"is {test[operator]}" if operator == "is" else operator
+    op = operator_of(test)
+    return f"is {test[op]}" if op == "is" else op
 
 
 def fits(choice: str, kind: str) -> bool:

@@ -123,19 +123,19 @@ class DraftValidator:
             else:
                 yield from self._test(test, test["field"], operator_of(test))
 
-    def _test(self, test: Part, name: str, operator: str) -> Iterator[str]:
+    def _test(self, test: Part, name: str, op: str) -> Iterator[str]:
         yield from self._unreadable(name)
-        choice, operand = row_forms.choice_of(test), TESTS[operator].operand
+        choice, operand = row_forms.choice_of(test), TESTS[op].operand
         kind = self.field_choices.kind(name)
         if not row_forms.fits(choice, kind):
             sentence = _("%(field)s holds %(kind)s, so “%(test)s” cannot test it. Choose another.")
             yield self._message(sentence, name, test=rule_labels.TESTS[choice])
         elif operand == "values":
-            yield from self._values(name, test[operator])
-        elif test[operator] == "":
+            yield from self._values(name, test[op])
+        elif test[op] == "":
             yield self._message(_("Type a value to compare %(field)s with."), name)
-        elif operand == "bound" and not _is_bound(test[operator], kind):
-            yield self._wrong_type(name, test[operator], "date" if kind in DATES else "integer")
+        elif operand == "bound" and not _is_bound(test[op], kind):
+            yield self._wrong_type(name, test[op], "date" if kind in DATES else "integer")
 
     def _values(self, name: str, values: Sequence[Any]) -> Iterator[str]:
         kind = self.field_choices.kind(name)

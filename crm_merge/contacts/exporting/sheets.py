@@ -154,20 +154,14 @@ def as_imported(schema: Schema, user: User, source_name: str) -> ExportTable:
 
     def filled() -> Iterator[Record]:
         for contact in source.contacts():
-            own = {
-                n: contact.kept.values.get(n) for n in contact.outdated if n not in contact.unknown
-            }
-            record = {
-                n: value for n, value in (contact.record | own).items() if not is_empty(value)
-            }
+            imported, unknown = contact.kept.values, contact.unknown
+            own = {name: imported.get(name) for name in contact.outdated if name not in unknown}
+            record = {n: v for n, v in (contact.record | own).items() if not is_empty(v)}
             _format_tags(record, source.tag_separator or "|")
             used.update(name for name in record if name in spare and record[name] != spare[name])
             # The row's id is valid only in this source, so the source column must name it.
-            yield record | (
-                {"source": source.name}
-                if "source" in (contact.kept.digests or contact.kept.values)
-                else {}
-            )
+            has_column = "source" in (contact.kept.digests or imported)
+            yield record | ({"source": source.name} if has_column else {})
 
     total, records = spooled(filled())
     added = [name for name in spare if name in used]

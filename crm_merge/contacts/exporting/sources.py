@@ -132,7 +132,7 @@ class Source:
                 if record := records.get(str(decision.kept.contact_id)):
                     manager = record["reports_to"]
                     record = record | {"reports_to": ids.get(manager)}
-                    yield self._source_contact(
+                    yield self._build(
                         decision, record, manager is not None and not ids.get(manager)
                     )
 
@@ -144,7 +144,7 @@ class Source:
         ]
         return {row.contact_id: row.id for row in sorted(kept, key=lambda r: not r.record_type)}
 
-    def _source_contact(
+    def _build(
         self, decision: KeepDecision, record: Record, manager_is_elsewhere: bool
     ) -> SourceContact:
         kept = decision.kept
