@@ -15,11 +15,11 @@ TITLES = {
     **dict.fromkeys(word_set("mrs ms miss dame frau madame mme mlle senora senhora sra"), "f"),
     **dict.fromkeys(word_set("srta signora sigra mevr mevrouw mw smt dra profa dottssa"), "f"),
     **dict.fromkeys(word_set("mx dr prof professor doctor rev reverend hon capt dott avv"), ""),
-    **dict.fromkeys(word_set("ing dipling lic drs mgr rabbi pastor fr sgt lt col"), ""),
+    **dict.fromkeys(word_set("ing dring dipling lic drs mgr rabbi pastor fr sgt lt col"), ""),
 }
 #: Each word for a generation, with its usual form.
 GENERATIONS = word_map("""
-    jr:jnr,junior,ii,2nd,filho,hijo,fils sr:snr,senior,sen,padre,pere iii:3rd,neto iv:4th
+    jr:jnr,junior,jun,ii,2nd,filho,hijo,fils sr:snr,senior,sen,padre,pere iii:3rd,neto iv:4th
     sobrinho:sobrinho
 """)
 PARTICLES = word_set("""
@@ -36,6 +36,9 @@ _CREDENTIALS = word_set("""
     cpa cfa cfp cma cisa cissp pmp csm cfre sphr rn bsn msn aprn np facs faia aia frcs frcp obe mbe
     cbe qc kc ret retd
 """)
+#: What follows a doctor's title in German.
+_FACULTIES = word_set("med dent vet rer nat pol jur iur habil")
+_PATRONYMIC = re.compile(r".+(?:[ое]вич|[ое]вна|ична|[oe]vich|[oe]vna)", re.IGNORECASE)
 _COMMONEST_VIETNAMESE = word_set("nguyen tran pham huynh")
 _VIETNAMESE = word_set("le hoang phan vu vo dang bui do ho ngo duong ly truong dinh")
 # These are also names, so they are credentials only after a comma and in capitals.
@@ -63,7 +66,9 @@ def split_name(text: str) -> dict[str, str]:
     last = pieces.pop(0) if len(pieces) > 1 else []
     given = [word for piece in pieces for word in piece]
     salutation = take_titles(last, keep=1) + take_titles(given, keep=0 if last else 1)
-    if not last and len(given) == 2 and all(map(_EAST_ASIAN.fullmatch, given)):
+    if (not last and len(given) == 2 and all(map(_EAST_ASIAN.fullmatch, given))) or (
+        not last and [bool(_PATRONYMIC.fullmatch(word)) for word in given] == [False, False, True]
+    ):
         last, given = given[:1], given[1:]
     elif not last and _is_vietnamese(given):
         last, given = given[:1], [given[-1], *given[1:-1]]
@@ -99,7 +104,7 @@ def take_titles(words: list[str], keep: int) -> list[str]:
     while count < len(words) - keep:
         word, rest = bare(words[count]), words[count + 1 :]
         joins = count and word in CONJUNCTIONS and rest and bare(rest[0]) in TITLES
-        if word not in TITLES and not joins:
+        if word not in TITLES and not joins and not (count and word in _FACULTIES):
             break
         count += 1
     titles, words[:] = words[:count], words[count:]
@@ -140,9 +145,11 @@ def _without_suffix(pieces: list[list[str]], least: int = 2) -> tuple[list[list[
 
 def _is_suffix(word: str) -> bool:
     name = bare(word)
-    # Sen, Pere and Padre are names as well, unless they are written as an abbreviation.
-    if name in ("sen", "pere", "padre"):
-        return word.islower() and (name != "sen" or word.endswith("."))
+    # These are names as well, unless they are written in small letters or as an abbreviation.
+    if name in ("jun", "sen"):
+        return word.endswith(".")
+    if name in ("pere", "padre"):
+        return word.islower()
     return name in GENERATIONS or name in _CREDENTIALS
 
 
@@ -154,8 +161,11 @@ def _are_credentials(piece: list[str], name: list[str]) -> bool:
         return False
     # After a surname, capitals are initials. After a whole name, they are a degree.
     whole = len(name) > 1 and (bare(name[0]) in common_given_names() or bare(name[0]) in TITLES)
+    if whole and len(piece) > 1 and len(bare(piece[0])) > 2 and not _has_a_given_name(piece):
+        return True
     return all(
         _is_suffix(word)
+        or (is_aside(word) and word is not piece[0])
         or (
             _CAPITALS.fullmatch(word)
             and (len(bare(word)) > 2 or (whole and len(bare(word)) == 2))
@@ -163,6 +173,10 @@ def _are_credentials(piece: list[str], name: list[str]) -> bool:
         )
         for word in piece
     )
+
+
+def _has_a_given_name(words: list[str]) -> bool:
+    return any(len(bare(word)) == 1 or bare(word) in common_given_names() for word in words)
 
 
 def _is_vietnamese(words: list[str]) -> bool:

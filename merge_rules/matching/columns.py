@@ -42,7 +42,7 @@ class Vocabulary:
 
 
 @dataclass(frozen=True, slots=True)
-class Column:
+class ValueColumn:
     """One field's value for every record, as codes into a vocabulary."""
 
     field: str

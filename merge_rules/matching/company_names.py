@@ -24,6 +24,7 @@ _FORMS = word_map("""
     sa:societeanonyme,sociedadanonima,sociedadeanonima,spolkaakcyjna sl:sociedadlimitada,slu
     spa:societaperazioni ltda:limitada ab:aktiebolag,aktiebolaget,abpubl oy:osakeyhtio
     as:aksjeselskap,aktieselskab,anonimsirketi kk:kabushikikaisha,kabushikigaisha
+    spzoo:spolkazoo,spolkazograniczonaodpowiedzialnoscia
     ltdsti:limitedsirketi bhd:berhad jsc:ojsc,cjsc,pjsc fze:fzco,fzllc tbk:tbk
 """)
 #: Short legal forms that cannot be taken for a state, a trade or other initials.
@@ -116,9 +117,10 @@ def _split(value: str) -> tuple[list[str], set[str], str]:
     """The name's words, its legal forms, and the remark after them."""
     forms: set[str] = set()
     if not value.isascii():
-        forms.update(map(joined, _UNSPACED_FORMS.findall(value)))
+        found = _UNSPACED_FORMS.findall(value)
+        forms.update("kk" if {"株", "㈱"} & set(form) else "ltd" for form in found)
         value = _UNSPACED_FORMS.sub(" ", value)
-    parts, remark = _before_the_remark(value)
+    parts, remark = _before_the_remark(value[4:] if value[:4].lower() == "m/s " else value)
     while size := _form_at_the_end(parts):
         forms.add(_forms()["".join(parts[-size:])])
         del parts[-size:]
@@ -159,7 +161,7 @@ def word_list(name: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name.split()))
 
 
-class Weighed:
+class WeighedName:
     """A name, with the weight of each of its words: from near 0 for a common one to 1."""
 
     __slots__ = ("name", "total", "weights", "whole")
@@ -169,7 +171,7 @@ class Weighed:
         self.weights = {word: rarity[word] for word in name.split()}
         self.total = sum(self.weights.values())
 
-    def found_in(self, other: "Weighed") -> float:
+    def found_in(self, other: "WeighedName") -> float:
         """The weight of the words that the other name has too, allowing for a slip."""
         found = 0.0
         for word, weight in self.weights.items():
@@ -183,7 +185,7 @@ class Weighed:
         return found
 
 
-def grade_names(one: Weighed, two: Weighed) -> Grade:
+def grade_names(one: WeighedName, two: WeighedName) -> Grade:
     """Grade two names that are not written alike."""
     a, b = one.name, two.name
     if one.whole == two.whole:

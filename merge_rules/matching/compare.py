@@ -10,7 +10,7 @@ from rapidfuzz.process import cpdist
 
 from merge_rules.matching import grade
 from merge_rules.matching.aspects import Grade
-from merge_rules.matching.columns import Column, Vocabulary
+from merge_rules.matching.columns import ValueColumn, Vocabulary
 from merge_rules.matching.emails import is_role_inbox
 from merge_rules.matching.hashing import Flags, Indexes
 from merge_rules.matching.statistics import Statistics, value_hashes
@@ -32,7 +32,7 @@ class Compared:
     left: Indexes
     right: Indexes
     #: The grades of each field of the left record against each field of the right one.
-    crosswise: list[tuple[Column, Column, Indexes]] = field(default_factory=list)
+    crosswise: list[tuple[ValueColumn, ValueColumn, Indexes]] = field(default_factory=list)
 
     def take(self, where: Flags | Indexes, other: "Compared", chosen: Flags) -> None:
         self.grades[where] = other.grades[chosen]
@@ -41,7 +41,7 @@ class Compared:
 
 
 @dataclass(frozen=True, slots=True)
-class Comparison:
+class PairComparison:
     left: Indexes
     right: Indexes
     aspects: dict[str, Compared]
@@ -49,7 +49,9 @@ class Comparison:
     swapped: Flags
 
 
-def compare(table: "Table", statistics: Statistics, left: Indexes, right: Indexes) -> Comparison:
+def compare(
+    table: "Table", statistics: Statistics, left: Indexes, right: Indexes
+) -> PairComparison:
     aspects = {}
     for name, aspect in table.aspects.items():
         crosswise = []
@@ -64,7 +66,7 @@ def compare(table: "Table", statistics: Statistics, left: Indexes, right: Indexe
     if "email_domain" in aspects:
         # Like addresses have said all that their domain could.
         aspects["email_domain"].grades[aspects["email"].grades <= Grade.SIMILAR] = Grade.MISSING
-    comparison = Comparison(left, right, aspects, np.zeros(len(left), bool))
+    comparison = PairComparison(left, right, aspects, np.zeros(len(left), bool))
     table.profile.regrade(table, comparison)
     return comparison
 
@@ -91,7 +93,7 @@ def _mark_shared(
 
 
 def _tell_countries_apart(
-    grades: Indexes, one: Column, two: Column, left: Indexes, right: Indexes
+    grades: Indexes, one: ValueColumn, two: ValueColumn, left: Indexes, right: Indexes
 ) -> None:
     """The same digits after different country codes are different numbers."""
     if len(one.details) == 1 or len(two.details) == 1:
@@ -103,7 +105,7 @@ def _tell_countries_apart(
     grades[alike[apart]] = Grade.DIFFERENT
 
 
-def _best(kind: str, crosswise: list[tuple[Column, Column, Compared]]) -> Compared:
+def _best(kind: str, crosswise: list[tuple[ValueColumn, ValueColumn, Compared]]) -> Compared:
     """Any field of one record may match any field of the other: work email with other email."""
     for one, two, result in crosswise:
         if kind == "phone" and "mobile" not in (one.kind, two.kind):

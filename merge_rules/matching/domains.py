@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, lru_cache
 
+from merge_rules.placeholders import is_placeholder
 from merge_rules.text import word_set
 
 #: Mail providers that have a domain in many countries, by the name before the public suffix.
@@ -17,12 +19,18 @@ _PLATFORMS = word_set("""
     booking airbnb opentable doordash ubereats grubhub deliveroo foursquare houzz angi thumbtack
     yellowpages yell gelbeseiten pagesjaunes bbb crunchbase glassdoor indeed zoominfo wikipedia
     google goo g bing bit tinyurl linktr calendly eventbrite meetup wordpress wix weebly
-    squarespace godaddysites jimdo business square
+    squarespace godaddysites jimdo business square nextdoor manta
+    doctolib zocdoc jameda treatwell fresha booksy thefork lieferando zomato justdial trustpilot
 """)
 _URL = re.compile(
     r"(?:[a-z]+:/*(?=[^\d]))?(?:[^/@\s]*@)?(?:www\d?\.)?([^/:?#\s,;]*)(?::\d+)?([^#\s]*)"
 )
-_TRACKING = re.compile(r"[?&](?!id=|cid=)[^&]*")
+_TRACKING = re.compile(r"[?&](?:utm_|ref|fbclid|gclid|igsh|trk|hl=|lang|locale|si=)[^&]*")
+#: Subdomains and pages that any site has, such as its languages. They name no branch.
+_COMMON_PAGES = re.compile(
+    r"\b(?:[a-z]{2}(?:[-_][a-z]{2})?|m|shop|store|blog|web|corporate|home|index|default|main"
+    r"|about(?:-?us)?|contact(?:-?us)?|kontakt|impressum|company|pages?|html?|php|aspx?)(?=[./]|$)"
+)
 
 
 @cache
@@ -42,6 +50,9 @@ def _free_mail() -> frozenset[str]:
 
 def registered_domain(host: str) -> str:
     """`acme.co.uk` for `shop.acme.co.uk`; "" for a public suffix or a bare word."""
+    if "xn--" in host:
+        with suppress(UnicodeError):
+            host = host.encode().decode("idna")
     return _registered()(host.strip(".")) or ""
 
 
@@ -54,22 +65,27 @@ def is_free_mail(domain: str) -> bool:
 
 def web_page(value: str) -> str:
     """A person's or a thing's web address, without its scheme and `www.`"""
-    domain, page = website(value)
+    domain, page = website(value, whole=True)
     return f"{domain} {page}".strip()
 
 
-def website(value: str) -> tuple[str, str]:
+def website(value: str, *, whole: bool = False) -> tuple[str, str]:
     """An organisation's registered domain, and the subdomain and path that were given with it.
 
-    On a platform, the whole address of the page stands in for the domain.
+    On a platform, the whole address of the page stands in for the domain. Unless `whole` is
+    set, pages that any site has are left out.
     """
     found = _URL.match(value.lower())
     if not found or not (domain := registered_domain(found[1])):
         return "", ""
-    subdomain = found[1].removesuffix(domain)
+    subdomain = ".".join(found[1].strip(".").split(".")[: -domain.count(".") - 1])
     path = _TRACKING.sub("", found[2]).strip("/")
-    if domain.partition(".")[0] not in _PLATFORMS:
-        return ("", "") if is_free_mail(domain) and "@" in value else (domain, subdomain + path)
-    # m.facebook.com and de.linkedin.com are the same site.
-    page = (subdomain if len(subdomain) > 4 else "") + path
-    return (f"{domain}/{page}" if page else ""), ""
+    name = domain.partition(".")[0]
+    if name in _PLATFORMS:
+        # m.facebook.com and de.linkedin.com are the same site.
+        page = f"{subdomain if len(subdomain) > 3 else ''}/{path}".strip("/")
+        return (f"{domain}/{page}" if page not in ("", "pages", "company") else ""), ""
+    if is_free_mail(domain) or is_placeholder(name):
+        return "", ""
+    page = f"{subdomain}/{path}"
+    return domain, (page if whole else _COMMON_PAGES.sub("", page)).strip("./")

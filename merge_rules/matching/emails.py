@@ -8,7 +8,7 @@ from itertools import permutations
 from merge_rules.matching.domains import is_free_mail
 from merge_rules.placeholders import placeholder_test
 from merge_rules.text import word_set
-from merge_rules.word_lists import common_given_names, related_names
+from merge_rules.word_lists import common_given_names, given_names, related_names
 
 _ROLES = word_set("""
     info information sales office admin administration contact contactus hello hi support help
@@ -22,14 +22,15 @@ _ROLES = word_set("""
     secretaria atendimento financeiro geral amministrazione segreteria ufficio commerciale kantoor
     receptie verkoop kontor biuro
 """)
+_ROLE_STARTS = ("customer", *(role for role in _ROLES if len(role) > 3))
 _HOUSEHOLD = re.compile(
-    r"famil(?:y|i[aej]|le)|famigli|household|gezin|rodzina|ailesi|mrandmrs|parents|m[ou]manddad"
+    r"^our|famil(?:y|i[aej]|le)|famigli|household|gezin|rodzina|ailesi|mrandmrs|parents|m[ou]manddad"
     r"|(?:^|[._-])(?:fam|home|casa|clan|haus|chez|kids|and|und|et)(?:$|[._\d-])"
 )
 _BRACKETED = re.compile(r"<([^<>]*@[^<>]*)>")
 _BETWEEN_ADDRESSES = re.compile(r"[\s,;/|]")
 _LETTERS = re.compile(r"[a-z]+")
-_AND = re.compile(r"[au]nd")
+_UMLAUTS = re.compile(r"(?<=[aou])e")
 _is_placeholder = placeholder_test("email")
 
 
@@ -82,26 +83,31 @@ def owner_of(address: str, given: Collection[str], surnames: Collection[str]) ->
     mailbox, _, domain = address.partition("@")
     parts = _LETTERS.findall(mailbox)
     letters = "".join(parts)
-    if _HOUSEHOLD.search(mailbox) or _names_a_couple(letters, given, surnames):
+    if _HOUSEHOLD.search(mailbox) or _names_a_couple(parts, given, surnames):
         return Owner.OTHERS
-    for surname in surnames:
-        if letters == surname and is_free_mail(domain):
-            return Owner.OTHERS
-        if surname in letters and _is_plural(letters, surname, given):
-            return Owner.OTHERS
+    held = [surname for surname in surnames if surname in letters]
+    if any(_is_plural(letters, surname, given) for surname in held):
+        return Owner.OTHERS
     if any(name in parts or (len(name) > 2 and name in letters) for name in given if name[1:]):
-        return Owner.WHOLE_NAME if any(s in letters for s in surnames) else Owner.FIRST_NAME
-    if not _ROLES.isdisjoint(part for part in parts if len(part) > 2):
-        return Owner.OTHERS
-    rests = [letters.replace(surname, "", 1) for surname in surnames if surname in letters]
-    for rest in rests:
+        return Owner.WHOLE_NAME if held else Owner.FIRST_NAME
+    rests = [letters.replace(surname, "", 1) for surname in held]
+    for rest in filter(None, rests):
         if any(rest in related_names().get(name, ()) for name in given):
             return Owner.WHOLE_NAME
-        if rest and any(name.startswith(rest) or rest[:-1] == name[0] for name in given):
+        if any(name.startswith(rest) or rest[:-1] == name[0] for name in given):
             return Owner.INITIAL_AND_SURNAME
-    if given and any(len(rest) > 2 and rest in common_given_names() for rest in rests):
-        return Owner.UNSTATED if all(len(name) == 1 for name in given) else Owner.OTHERS
-    return Owner.UNSTATED
+    # Without the first name, an address that has the surname is often the family's.
+    stems = [surname[: max(4, len(surname) - 2)] for surname in surnames if len(surname) > 2]
+    spellings = (letters, _UMLAUTS.sub("", letters))
+    if is_free_mail(domain) and any(each.startswith(tuple(stems)) for each in spellings):
+        return Owner.OTHERS
+    if letters == domain.partition(".")[0] or any(f"{s}s." in domain for s in surnames):
+        return Owner.OTHERS
+    if not held and (letters.startswith(_ROLE_STARTS) or not _ROLES.isdisjoint(parts)):
+        return Owner.OTHERS
+    named = any(len(name) > 1 for name in given)
+    relative = any(len(rest) > 2 and rest in common_given_names() for rest in rests)
+    return Owner.OTHERS if named and relative else Owner.UNSTATED
 
 
 def is_misspelt(one: str, two: str, given: str, surname: str) -> bool:
@@ -135,14 +141,25 @@ def _is_plural(letters: str, surname: str, given: Collection[str]) -> bool:
     return after in ("s", "es", "fam", "clan", "home", "house", "crew", "gang", "tribe")
 
 
-def _names_a_couple(letters: str, given: Collection[str], surnames: Collection[str]) -> bool:
-    """Whether the mailbox is like tomandlinda. Sandra and Alexander have "and" in them too."""
-    if "nd" not in letters:
-        return False
+def _names_a_couple(parts: list[str], given: Collection[str], surnames: Collection[str]) -> bool:
+    """Whether the mailbox is like tomandlinda or tom.linda.varga. Sandra has "and" in it too."""
+    letters = "".join(parts)
     for surname in surnames:
         letters = letters.removesuffix(surname).removeprefix(surname)
-    names = common_given_names()
-    if letters in names or letters in given:
-        return False
-    halves = ({letters[: at.start()], letters[at.end() :]} for at in _AND.finditer(letters))
-    return any(not two.isdisjoint(given) and two.difference(given) <= names for two in halves)
+    for name in given:
+        if len(letters) < len(name) + 3 or len(name) < 2:
+            continue
+        rest = (
+            letters.removeprefix(name) if letters.startswith(name) else letters.removesuffix(name)
+        )
+        if rest == letters or letters in given_names():
+            continue
+        for joint in ("and", "und", "n", ""):
+            for other in {
+                rest.removeprefix(joint),
+                rest.removesuffix(joint),
+            } & common_given_names():
+                joined = other != rest and joint != "n"
+                if joined or {given_names().get(name), given_names()[other]} == {"f", "m"}:
+                    return True
+    return False

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from merge_rules.matching import emails
 from merge_rules.matching.aspects import Grade
-from merge_rules.matching.company_names import GENERIC_WORDS, Weighed, grade_names, read_company
+from merge_rules.matching.company_names import GENERIC_WORDS, WeighedName, grade_names, read_company
 
 
 def same_employer(first: str, second: str) -> bool:
@@ -13,7 +13,7 @@ def same_employer(first: str, second: str) -> bool:
     if one.replace(" ", "") in two.replace(" ", "") or two.replace(" ", "") in one.replace(" ", ""):
         return True
     rarity = defaultdict(lambda: 1.0, dict.fromkeys(GENERIC_WORDS, 0.5))
-    return grade_names(Weighed(one, rarity), Weighed(two, rarity)) <= Grade.TYPO
+    return grade_names(WeighedName(one, rarity), WeighedName(two, rarity)) <= Grade.TYPO
 
 
 def work_domain(email: str) -> str:

@@ -50,7 +50,7 @@ _TOO_WEAK = _("What agrees is too little, or too common, to be sure.")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Summary:
+class MatchSummary:
     """What a pair or a set agrees on, by kind, and what keeps it from being certain."""
 
     same: tuple[str, ...] = ()
@@ -103,7 +103,7 @@ class Explanation:
     evidence: tuple[Evidence, ...]
     #: Sentences: exact rules that were met, and what forbids the match or keeps it from certain.
     notes: tuple[str, ...]
-    summary: Summary = Summary()
+    summary: MatchSummary = MatchSummary()
 
     def sentence(self, gettext: Callable[[str], str] = str) -> str:
         """Say what agrees and what keeps the pair from being certain. `gettext` translates."""
@@ -134,7 +134,7 @@ def explain(table: Table, verdicts: Verdicts, pair: int) -> Explanation:
 
 def summarise(
     table: Table, verdicts: Verdicts, links: Sequence[int], pairs: Sequence[int]
-) -> Summary:
+) -> MatchSummary:
     """Sum up a set, given the positions of the pairs that connect it and of all its pairs."""
     worst: dict[str, int] = {}
     for name, aspect in table.aspects.items():
@@ -146,7 +146,7 @@ def summarise(
         del worst["first_name"], worst["last_name"]
         worst["name"] = Grade.SAME
     kinds = [kind for kind in _NOUNS if kind in worst]
-    return Summary(
+    return MatchSummary(
         same=tuple(kind for kind in kinds if worst[kind] <= Grade.SHARED),
         alike=tuple(kind for kind in kinds if Grade.SHARED < worst[kind] < Grade.DIFFERENT),
         different=tuple(kind for kind in kinds if worst[kind] == Grade.DIFFERENT),

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from merge_rules.matching.aspects import Grade
-from merge_rules.matching.columns import Column, Objects
-from merge_rules.matching.compare import Comparison
+from merge_rules.matching.columns import Objects, ValueColumn
+from merge_rules.matching.compare import PairComparison
 from merge_rules.matching.hashing import Flags, Indexes
 from merge_rules.matching.statistics import Statistics
 
@@ -21,7 +21,7 @@ Reasons = dict[str, Flags]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Safeguards:
+class Doubts:
     """What keeps pairs from being certain. Nothing learnt from a table loosens these.
 
     A certain set merges with nobody looking, so a high score is not enough.
@@ -40,7 +40,7 @@ class Safeguards:
 class Facts:
     """An aspect that is absent or weighs nothing is missing."""
 
-    def __init__(self, table: "Table", comparison: Comparison, statistics: Statistics) -> None:
+    def __init__(self, table: "Table", comparison: PairComparison, statistics: Statistics) -> None:
         self.table, self.comparison, self.statistics = table, comparison, statistics
         self.left, self.right = comparison.left, comparison.right
         self._by_kind: dict[str, list[str]] = {}
@@ -72,10 +72,10 @@ class Facts:
     def differ(self, kind: str) -> Flags:
         return self.are(kind, Grade.SIMILAR, Grade.DIFFERENT)
 
-    def columns(self, *kinds: str) -> list[Column]:
+    def columns(self, *kinds: str) -> list[ValueColumn]:
         return [c for kind in kinds for name in self._names(kind) for c in self.table.columns[name]]
 
-    def crosswise(self, kind: str) -> list[tuple[Column, Column, Indexes]]:
+    def crosswise(self, kind: str) -> list[tuple[ValueColumn, ValueColumn, Indexes]]:
         return [each for n in self._names(kind) for each in self.comparison.aspects[n].crosswise]
 
     def _names(self, kind: str) -> list[str]:
@@ -91,7 +91,7 @@ class Facts:
         return left.astype(np.int8) + right
 
     def where(
-        self, pairs: Flags, test: Callable[..., Any], *columns: Column, details: bool = False
+        self, pairs: Flags, test: Callable[..., Any], *columns: ValueColumn, details: bool = False
     ) -> Flags:
         """Those of these pairs that pass a test in Python.
 
@@ -99,7 +99,7 @@ class Facts:
         """
         found = self.none()
         if pairs.any():
-            read = Column.details_of if details else Column.texts_of
+            read = ValueColumn.details_of if details else ValueColumn.texts_of
             sides = (self.left[pairs], self.right[pairs])
             values: list[Objects] = [read(column, side) for column in columns for side in sides]
             found[pairs] = list(map(bool, map(test, *values)))

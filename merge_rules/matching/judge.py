@@ -6,8 +6,8 @@ import numpy as np
 
 from merge_rules.marking import gettext_noop as _
 from merge_rules.matching.aspects import Grade
-from merge_rules.matching.compare import Comparison, compare
-from merge_rules.matching.facts import Facts, Reasons, Safeguards
+from merge_rules.matching.compare import PairComparison, compare
+from merge_rules.matching.facts import Doubts, Facts, Reasons
 from merge_rules.matching.hashing import Flags, Floats, Indexes
 from merge_rules.matching.rules import Confidence, Thresholds
 from merge_rules.matching.score import Scorer
@@ -24,7 +24,7 @@ _LIKELY, _CERTAIN = Confidence.LIKELY.rank, Confidence.CERTAIN.rank
 class Verdicts:
     """Everything decided about each of many pairs."""
 
-    comparison: Comparison
+    comparison: PairComparison
     points: dict[str, Floats]
     scores: Floats
     #: `Confidence.rank`, or 0 for no match.
@@ -33,7 +33,7 @@ class Verdicts:
     vetoes: Reasons
     #: Pairs that may never be in one set, or only as a possible pair if they have a rank.
     vetoed: Flags
-    safeguards: Safeguards
+    safeguards: Doubts
     #: Pairs that look like two people, and so should not be joined through a third record.
     clashing: Flags
     #: Pairs that keep any set that has them both from being certain.
@@ -54,7 +54,7 @@ def judge(
     weighed = Scorer(table, comparison, statistics).weigh(statistics)
     scores, limits = 100 * weighed.same_person, table.rules.thresholds
     facts = Facts(table, comparison, statistics)
-    guards = table.profile.safeguards(facts) if safeguards else Safeguards()
+    guards = table.profile.safeguards(facts) if safeguards else Doubts()
     conflicting = facts.any_of(guards.conflicts.values())
     doubted = conflicting | facts.any_of(guards.gaps.values())
     if guards.proven is not None:
@@ -114,7 +114,7 @@ def _exact_matches(
     return found
 
 
-def _forbidden(table: Table, comparison: Comparison) -> Reasons:
+def _forbidden(table: Table, comparison: PairComparison) -> Reasons:
     """The pairs that a scope or a `must` keeps apart, whatever else is true of them."""
     scopes = table.scopes
     found = {

@@ -21,6 +21,7 @@ _is_no_phone = placeholder_test("phone")
 _NOT_DIGIT = re.compile(r"[^0-9]")
 _SPACING = re.compile(r"\s|(?<=\w)-")
 _ISO_DATE = re.compile(r"(\d{4})[-/.]?(\d\d)[-/.]?(\d\d)(?!\d)")
+_ROUNDED_IN_FULL = re.compile(r"(?:\d{6}0{5,}|\d{8}0{4,})(?:\.0)?")
 _ROUNDED = re.compile(r"\d([.,]\d{1,9})?[eE]\+\d\d")
 
 
@@ -38,7 +39,8 @@ def exact(value: str) -> str:
 
 def identifier(value: str) -> str:
     """A spreadsheet rounds long numbers to the likes of 1.23457E+11, which many then share."""
-    return "" if _ROUNDED.fullmatch(value) else joined(value)
+    in_full = len(value) > 11 and _ROUNDED_IN_FULL.fullmatch(value) and value.endswith("0" * 6)
+    return "" if in_full or _ROUNDED.fullmatch(value) else joined(value)
 
 
 def undescribed(value: str) -> str:
@@ -60,6 +62,9 @@ def phone(value: str) -> tuple[str, Hashable]:
     """The national digits, and as the detail the country code, extension and trunk prefix."""
     number = read_phone(value)
     if number is None or len(number.national) < 6 or _is_no_phone(number.national):
+        return "", None
+    # A spreadsheet that shows 4.47712E+11 saves 447712000000.
+    if len(value) > 10 and _ROUNDED_IN_FULL.fullmatch(value):
         return "", None
     code, national, extension, trunk = number
     if len(national) == 11 and national[0] == "1" and code in ("", "86") and not trunk:

@@ -18,6 +18,20 @@ _GENDERS = word_map("""
     m:male,man,boy,mannlich,mann,homme,masculin,masculino,hombre,maschio,uomo,muzhskoy
     f:female,woman,girl,w,weiblich,frau,femme,feminin,femenino,feminino,mujer,femmina,donna,v,vrouw,k
 """)
+_ONLY_TITLES = TITLES.keys() - word_set("col ing sig hon pastor heer")
+#: Salutations that are names or initials too, and so count only in a field for salutations.
+_SALUTATIONS = word_map("""
+    man:pan,bay,don,shri,sri,master,lord,encik,bapak,xiansheng,gn,gospodin
+    female:pani,bayan,dona,shrimati,kumari,lady,puan,ibu,nushi,xiaojie,taitai,gzha,gospozha
+""")
+#: A generation that is written out, or remarked on in brackets.
+_SPELT_OUT = re.compile(
+    r"(?:\s+the (?:(younger|second)|(elder|first)|(third)|(fourth))"
+    r"|\s+d(?:\.|er) ?(?:(j\.|jüngere)|(ä\.|ältere))"
+    r"|\s*\((?:(son|sohn|h)|(father|dad|vater|p))\)|\s+(V))$",
+    re.IGNORECASE,
+)
+_SPELT_GENERATIONS = ("jr", "sr", "iii", "iv", "jr", "sr", "jr", "sr", "v")
 _NO_GENDER = word_set("u unknown prefernottosay declined 0")
 _FAMILY = word_set("family familie famille familia famiglia fam household eheleute")
 _HAN_OR_HANGUL = re.compile(r"[\u3400-\u9fff\uac00-\ud7a3]")
@@ -46,7 +60,7 @@ class Spelling(NamedTuple):
     written: str = ""
     #: Its separate words without particles, if there are several.
     words: Words = ()
-    #: The words of a former surname.
+    #: The words of a former surname, or of another given name in brackets.
     former: Words = ()
 
     @property
@@ -122,14 +136,20 @@ def read_name(
 def _field(text: str, surname: bool = False) -> _Field:
     if not text or "@" in text or text == "NULL" or is_placeholder(text, "last_name"):
         return _EMPTY
-    if text.isascii() and text.isalpha() and (surname or text.lower() not in TITLES):
+    if text.isascii() and text.isalpha() and (surname or text.lower() not in _ONLY_TITLES):
         return _Field(text.lower(), (text,))
+    if (spelt := _SPELT_OUT.search(text)) and (surname or spelt[0][-1] not in "Vv"):
+        generation = _SPELT_GENERATIONS[(spelt.lastindex or 1) - 1]
+        return _field(text[: spelt.start()], surname)._replace(generation=generation)
     titles, typed, suffixes = names.split_field(text, keep=surname)
     plain = [bare(word) for word in typed]
     several = len(typed) > 1 and not _FAMILY.isdisjoint(plain)
     several |= not CONJUNCTIONS.isdisjoint(plain[1:-1])
     several |= not surname and ("/" in text or "&" in text or "y" in plain[1:-1])
-    former = found[1] if surname and (found := _FORMER.search(text)) else ""
+    former = found[1] if (found := _FORMER.search(text)) else ""
+    several |= not CONJUNCTIONS.isdisjoint(former.lower().split()[:1])
+    if surname and "," in text and all(word in PARTICLES for word in words(text.partition(",")[2])):
+        typed = typed[1:] + typed[:1]
     if surname and (at := next((n for n, w in enumerate(plain) if n and w in FORMERLY), 0)):
         typed, former = typed[:at], " ".join(typed[at + 1 :])
     typed = [word for word in typed if not names.is_aside(word)] or typed
@@ -179,8 +199,8 @@ def _is_whole_name(last: str, family: _Field) -> bool:
 
 @lru_cache(maxsize=2**10)
 def _generation(suffix: str) -> str:
-    if suffix.strip(" .") == "I":
-        return "sr"
+    if number := {"I": "sr", "1": "sr", "2": "jr", "3": "iii", "V": "v"}.get(suffix.strip(" .")):
+        return number
     return next((GENERATIONS[word] for word in words(suffix) if word in GENERATIONS), "")
 
 
@@ -194,6 +214,10 @@ def gender_in_title(text: str) -> str:
     if not CONJUNCTIONS.isdisjoint(text.lower().split()[1:-1]):
         return COUPLE
     return stated.pop() if stated else ""
+
+
+def gender_in_salutation(text: str) -> str:
+    return gender_in_title(text) or _SALUTATIONS.get(joined(text), "")[:1]
 
 
 @lru_cache(maxsize=2**12)

@@ -29,7 +29,7 @@ _TEXT_KINDS = {
     ),
     "job_title": r"job_?title|position|occupation",
     "website": r"web_?site(_?url)?|home_?page|domain(_?name)?|linkedin(_url)?",
-    "unit": r"(\w+_)?(street|address|addr)_?(line)?_?2|apartment|suite",
+    "unit": r"(\w+_)?(street|address|addr)_?(line)?_?2|apartment|suite|unit|flat|apt",
     "street": r"(\w+_)?(street(_?address)?|address|addr)(_?line)?(_?1)?",
     "city": r"(\w+_)?(city|town|suburb|locality)",
     "region": r"(\w+_)?(province|county)|((billing|shipping|mailing|home)_)?(state|region)",
@@ -86,6 +86,10 @@ def propose(
     unwanted = {"", None}
     if not held & {"street", "city", "postal_code"}:
         unwanted.add("region")
+        # Without an address, this is a unit of measure.
+        found = {
+            name: kind for name, kind in found.items() if _snake(name) != "unit" or name in given
+        }
     if not held & {"first_name", "last_name", "full_name"}:
         unwanted.update(_OF_PEOPLE)
     if not held - unwanted - {"country"}:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from merge_rules.matching.aspects import Aspect, Grade
-from merge_rules.matching.compare import Compared, Comparison
+from merge_rules.matching.compare import Compared, PairComparison
 from merge_rules.matching.hashing import Floats, Indexes
 from merge_rules.matching.statistics import Statistics, total_hashes, value_hashes
 from merge_rules.matching.table import Table
@@ -47,7 +47,7 @@ def chances_of(aspect: Aspect, statistics: Statistics) -> Floats:
 
 
 class Scorer:
-    def __init__(self, table: Table, comparison: Comparison, counted: Statistics) -> None:
+    def __init__(self, table: Table, comparison: PairComparison, counted: Statistics) -> None:
         """Look up how common the compared values are. `weigh` can then be called repeatedly."""
         self.table, self.comparison = table, comparison
         distinct, scope = np.unique(table.scopes[comparison.left], return_inverse=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from merge_rules.matching import hashing, normalise, person_names
 from merge_rules.matching.aspects import NAME_PARTS, Aspect
-from merge_rules.matching.columns import Column, Vocabulary
+from merge_rules.matching.columns import ValueColumn, Vocabulary
 from merge_rules.matching.hashing import Hashes, Indexes
 from merge_rules.matching.normalise import Reader
 from merge_rules.matching.profiles import Profile, aspects_of, profile_of
@@ -22,9 +22,9 @@ from merge_rules.text import joined
 Row = Sequence[object]
 _CHUNK = 20_000
 #: Where a gender is looked for, best first.
-_GENDER_READERS = {
+_GENDER_READERS: dict[str, Reader] = {
     "gender": person_names.read_gender,
-    "salutation": person_names.gender_in_title,
+    "salutation": person_names.gender_in_salutation,
     "job_title": person_names.gender_in_job_title,
 }
 
@@ -36,7 +36,7 @@ class Table:
         self.rules = rules
         self.profile = profile_of(rules)
         self.aspects = aspects_of(rules)
-        reader = _Reader(rules, self.profile, self.aspects)
+        reader = _RowReader(rules, self.profile, self.aspects)
         remaining = iter(rows)
         while chunk := list(islice(remaining, _CHUNK)):
             reader.read(chunk)
@@ -60,7 +60,7 @@ class Table:
         }
         return part
 
-    def columns_of(self, *kinds: str) -> list[Column]:
+    def columns_of(self, *kinds: str) -> list[ValueColumn]:
         """The columns of every aspect of these kinds."""
         names = (name for name, aspect in self.aspects.items() if aspect.kind in kinds)
         return [column for name in names for column in self.columns[name]]
@@ -116,17 +116,19 @@ class _Slot:
     def _pad(self, size: int) -> None:
         self.detail_codes.extend(repeat(0, size - len(self.detail_codes)))
 
-    def column(self, vocabulary: Vocabulary) -> Column:
+    def column(self, vocabulary: Vocabulary) -> ValueColumn:
         codes = np.array(self.codes, dtype=np.int32)
         detail_codes: Indexes = np.zeros(len(codes), np.uint8)
         if len(self.details) > 1:
             self._pad(len(codes))
             detail_codes = np.array(self.detail_codes, np.min_scalar_type(len(self.details)))
         details = np.fromiter(self.details, object, len(self.details))
-        return Column(self.rule.field, self.rule.kind, codes, vocabulary, detail_codes, details)
+        return ValueColumn(
+            self.rule.field, self.rule.kind, codes, vocabulary, detail_codes, details
+        )
 
 
-class _Reader:
+class _RowReader:
     def __init__(self, rules: MatchRules, profile: Profile, aspects: Mapping[str, Aspect]) -> None:
         self.rules, self.profile = rules, profile
         self.pools: dict[str, dict[str, int]] = {}
@@ -205,13 +207,13 @@ class _Reader:
             return ("" if joined(text) in ignored else text for text in texts)
         return texts
 
-    def finish(self) -> dict[str, list[Column]]:
+    def finish(self) -> dict[str, list[ValueColumn]]:
         vocabularies = {}
         for pool in self.pools.values():
             texts = list(pool)
             pool.clear()
             vocabularies[id(pool)] = Vocabulary(texts)
-        columns: dict[str, list[Column]] = {}
+        columns: dict[str, list[ValueColumn]] = {}
         for slot in (self.scope, *self.name_slots.values(), *self.slots):
             columns.setdefault(slot.owner, []).append(slot.column(vocabularies[id(slot.pool)]))
         return columns

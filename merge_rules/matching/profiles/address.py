@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from merge_rules.marking import gettext_noop as _
 from merge_rules.matching.aspects import Grade, define
-from merge_rules.matching.facts import Facts, Reasons, Safeguards
+from merge_rules.matching.facts import Doubts, Facts, Reasons
 from merge_rules.matching.profiles.base import Profile
 
 
@@ -27,15 +27,16 @@ class AddressProfile(Profile):
 
     def vetoes(self, facts: Facts) -> Reasons:
         towns = facts.differ("city") & ~facts.agree("postal_code")
+        towns |= facts.are("postal_code", Grade.DIFFERENT)
         return {
             _("They are in different flats or suites."): facts.units_differ(),
             _("The addresses differ."): facts.differ("street") | towns,
         }
 
-    def safeguards(self, facts: Facts) -> Safeguards:
+    def safeguards(self, facts: Facts) -> Doubts:
         # Two customers' rows for one house are not duplicates.
         identified = facts.same("identifier") & facts.are("street", Grade.SAME, Grade.VARIANT)
-        return Safeguards(
+        return Doubts(
             conflicts=self.common_conflicts(facts),
             gaps={_("Several people or organisations can have one address."): ~identified},
         )

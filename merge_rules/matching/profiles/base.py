@@ -10,9 +10,9 @@ from jellyfish import metaphone
 from merge_rules.marking import gettext_noop as _
 from merge_rules.matching import emails, hashing, normalise
 from merge_rules.matching.aspects import DEFAULTS, Aspect, Grade, define
-from merge_rules.matching.columns import Column
-from merge_rules.matching.compare import Compared, Comparison, graded
-from merge_rules.matching.facts import Facts, Reasons, Safeguards
+from merge_rules.matching.columns import ValueColumn
+from merge_rules.matching.compare import Compared, PairComparison, graded
+from merge_rules.matching.facts import Doubts, Facts, Reasons
 from merge_rules.matching.hashing import Flags, Hashes, Indexes
 from merge_rules.matching.keys import anchored, first_letters, key
 from merge_rules.matching.normalise import Reader
@@ -105,7 +105,7 @@ class Profile:
         table: "Table",
         statistics: Statistics,
         kind: str,
-        columns: tuple[Column, Column],
+        columns: tuple[ValueColumn, ValueColumn],
         left: Indexes,
         right: Indexes,
     ) -> Compared:
@@ -113,7 +113,7 @@ class Profile:
         one, two = columns
         return graded(kind, one.vocabulary, one.codes[left], two.codes[right])
 
-    def regrade(self, table: "Table", comparison: Comparison) -> None:
+    def regrade(self, table: "Table", comparison: PairComparison) -> None:
         """Correct the grades that depend on more than one aspect."""
 
     # Judging
@@ -126,10 +126,10 @@ class Profile:
         """The pairs that are no match, unless an exact rule or a floor says that they are."""
         return {}
 
-    def safeguards(self, facts: Facts) -> Safeguards:
+    def safeguards(self, facts: Facts) -> Doubts:
         own = facts.are("email", Grade.SAME) | facts.same("identifier")
         backed = own | facts.any_of(map(facts.same, ("street", "website", "phone", "email")))
-        return Safeguards(
+        return Doubts(
             conflicts=self.common_conflicts(facts)
             | {
                 NAMES_DIFFER: facts.differ("text"),

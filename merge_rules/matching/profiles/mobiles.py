@@ -3,7 +3,7 @@
 import numpy as np
 
 from merge_rules.matching.aspects import Grade
-from merge_rules.matching.columns import Column
+from merge_rules.matching.columns import ValueColumn
 from merge_rules.matching.compare import is_shared
 from merge_rules.matching.facts import Facts
 from merge_rules.matching.hashing import Flags, Indexes
@@ -66,7 +66,7 @@ class Mobiles:
                 found[at] |= np.isin(self._types(column, self.records[side][at]), accepted)
         return found
 
-    def _alike(self, one: Column, two: Column, grades: Indexes) -> Flags:
+    def _alike(self, one: ValueColumn, two: ValueColumn, grades: Indexes) -> Flags:
         """A slip passes, but not at the end: a family's numbers often run in sequence."""
         found = np.asarray(grades <= Grade.VARIANT)
         if len(at := np.flatnonzero(grades == Grade.TYPO)):
@@ -74,7 +74,7 @@ class Mobiles:
             found[at] = [a[:-2] != b[:-2] for a, b in zip(left, right, strict=True)]
         return found
 
-    def _types(self, column: Column, records: Indexes) -> list[str]:
+    def _types(self, column: ValueColumn, records: Indexes) -> list[str]:
         countries = self.countries[0].texts_of(records) if self.countries else [""] * len(records)
         numbers, details = column.texts_of(records), column.details_of(records)
         return list(map(_line_type, numbers, details, countries))

@@ -1,13 +1,13 @@
 """Recognise a person's name in another form: swapped, in another script, or with other surnames."""
 
-from itertools import product
+from itertools import permutations, product
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from merge_rules.matching.aspects import Grade
 from merge_rules.matching.columns import Objects
-from merge_rules.matching.compare import Compared, Comparison, graded
+from merge_rules.matching.compare import Compared, PairComparison, graded
 from merge_rules.matching.hashing import Indexes
 from merge_rules.matching.person_names import Spelling, sounds
 
@@ -18,14 +18,28 @@ if TYPE_CHECKING:
 _UNPREDICTABLE = {"CJK", "HANGUL", "THAI"}
 
 
-def regrade(table: "Table", comparison: Comparison) -> None:
+def regrade(table: "Table", comparison: PairComparison) -> None:
     first, last = comparison.aspects["first_name"], comparison.aspects["last_name"]
     comparison.swapped[_unswap(table, first, last)] = True
+    _other_given_names(table, comparison)
     _other_surnames(table, comparison)
     _other_scripts(table, comparison)
 
 
-def _other_surnames(table: "Table", comparison: Comparison) -> None:
+def _other_given_names(table: "Table", comparison: PairComparison) -> None:
+    """Wei (David) may go by David, and María del Carmen by Carmen."""
+    (given,) = table.columns["first_name"]
+    first, last = comparison.aspects["first_name"], comparison.aspects["last_name"]
+    unlike = (first.grades == Grade.SIMILAR) | (first.grades == Grade.DIFFERENT)
+    (at,) = np.nonzero(unlike & (last.grades == Grade.SAME) & ~comparison.swapped)
+    for one, two in permutations((comparison.left, comparison.right)):
+        spelt = at[given.detail_codes[one[at]] != 0]
+        pairs = zip(given.details_of(one[spelt]), given.texts_of(two[spelt]), strict=True)
+        found = [other in spelling.words or other in spelling.former for spelling, other in pairs]
+        first.grades[spelt[np.array(found, bool)]] = Grade.VARIANT
+
+
+def _other_surnames(table: "Table", comparison: PairComparison) -> None:
     """A surname may be the other's former one, part of its double one, or its middle name."""
     (family,), (middle,) = table.columns["last_name"], table.columns["middle_name"]
     first, last = comparison.aspects["first_name"], comparison.aspects["last_name"]
@@ -80,7 +94,7 @@ def scripts_of(table: "Table", records: Indexes) -> Objects:
     return found
 
 
-def _other_scripts(table: "Table", comparison: Comparison) -> None:
+def _other_scripts(table: "Table", comparison: PairComparison) -> None:
     """Compare names in two scripts by their sound, and names in Chinese characters by those."""
     (given,), (family,) = table.columns["first_name"], table.columns["last_name"]
     first, last = comparison.aspects["first_name"], comparison.aspects["last_name"]

@@ -17,10 +17,10 @@ import numpy as np
 from merge_rules.marking import gettext_noop as _
 from merge_rules.matching import company_names, domains, emails, hashing
 from merge_rules.matching.aspects import Grade, define
-from merge_rules.matching.columns import Column, Objects
-from merge_rules.matching.company_names import GENERIC_WORDS, Registration, Weighed, word_list
+from merge_rules.matching.columns import Objects, ValueColumn
+from merge_rules.matching.company_names import GENERIC_WORDS, Registration, WeighedName, word_list
 from merge_rules.matching.compare import Compared, graded
-from merge_rules.matching.facts import Facts, Safeguards
+from merge_rules.matching.facts import Doubts, Facts
 from merge_rules.matching.hashing import Flags, Hashes, Indexes
 from merge_rules.matching.keys import first_letter, key
 from merge_rules.matching.profiles.base import NAMES_DIFFER, Profile
@@ -114,7 +114,7 @@ class OrganisationProfile(Profile):
         table: "Table",
         statistics: Statistics,
         kind: str,
-        columns: tuple[Column, Column],
+        columns: tuple[ValueColumn, ValueColumn],
         left: Indexes,
         right: Indexes,
     ) -> Compared:
@@ -143,12 +143,16 @@ class OrganisationProfile(Profile):
 
     def floors(self, facts: Facts) -> dict[Confidence, Flags]:
         related = _same_website(facts) | facts.agree("company")
-        return {Confidence.POSSIBLE: related & _own_domain(facts)}
+        domain = related & facts.are("website", Grade.SAME) & ~_other_pages(facts)
+        return {Confidence.POSSIBLE: domain | facts.same("identifier")}
 
-    def safeguards(self, facts: Facts) -> Safeguards:
+    def safeguards(self, facts: Facts) -> Doubts:
         names = facts.columns("company")[:1]
         identified, phone = facts.same("identifier"), facts.same("phone")
         street = facts.are("street", Grade.SAME, Grade.VARIANT)
+        # Every town has a Main Street.
+        vague = street & ~facts.same("city") & ~facts.same("postal_code")
+        street &= ~facts.where(vague, _without_numbers, *facts.columns("street"))
         same_name = facts.are("company", Grade.SAME)
         other_name = facts.agree("company") & ~same_name | facts.differ("company")
         # One street with a phone or a postal code is one place, whatever the town is called.
@@ -169,9 +173,11 @@ class OrganisationProfile(Profile):
             _("The websites differ."): facts.differ("website"),
         }
         remarked = facts.where(same_name, _remarks_differ, *names, details=True)
-        domain = _own_domain(facts)
+        domain = facts.are("website", Grade.SAME)
         other_phone = facts.are("phone", Grade.TYPO, Grade.DIFFERENT) | facts.extensions_differ()
-        maybe_branch = ~street & ~identified & (other_phone | facts.differ("region"))
+        maybe_branch = (
+            ~street & ~identified & (other_phone | _other_pages(facts) | facts.differ("region"))
+        )
         backed = identified | street | phone | domain | facts.same("email")
         gaps = {
             NAMES_DIFFER: (~same_name | remarked) & ~identified & (facts.holders("company") > 0),
@@ -183,7 +189,7 @@ class OrganisationProfile(Profile):
         gaps[NAMES_DIFFER] |= nameless & ~identified & ~facts.are("email", Grade.SAME)
         longer = facts.where(other_name & ~facts.are("company", Grade.TYPO), _not_acronyms, *names)
         suspect = maybe_branch | ((longer | remarked) & ~street & ~identified)
-        return Safeguards(
+        return Doubts(
             conflicts=conflicts,
             gaps=gaps,
             proven=backed,
@@ -211,7 +217,13 @@ def _weighed(table: "Table", statistics: Statistics, in_scopes: Hashes, names: O
     for (scope, word), weight in zip(wanted, np.maximum(weights, 0.01).tolist(), strict=True):
         generic = word in GENERIC_WORDS or len(word) == 1
         rarity[scope][word] = min(weight, _GENERIC_RARITY) if generic else weight
-    return np.fromiter((Weighed(name, rarity[scope]) for scope, name in scoped), object, len(names))
+    return np.fromiter(
+        (WeighedName(name, rarity[scope]) for scope, name in scoped), object, len(names)
+    )
+
+
+def _without_numbers(*streets: str) -> bool:
+    return not any(map(str.isdigit, "".join(streets)))
 
 
 def _forms_differ(one: Registration | None, two: Registration | None) -> bool:
@@ -226,21 +238,13 @@ def _not_acronyms(a: str, b: str) -> bool:
     return not company_names.is_acronym(a, b) and not company_names.is_acronym(b, a)
 
 
-def _own_domain(facts: Facts) -> Flags:
-    """The pair has one domain, and it is not a platform on which each has a different page."""
-    found = facts.are("website", Grade.SAME)
-    names = facts.columns("company")[:1]
-    for column in facts.columns("website"):
-        one, two = column.detail_codes[facts.left], column.detail_codes[facts.right]
-        pages = found & (one != two) & (one != 0) & (two != 0)
-        found &= ~facts.where(pages, _is_not_named_after, column, *names)
-    return found
-
-
-def _is_not_named_after(domain: str, _: str, name: str = "", other: str = "") -> bool:
-    label, words = domain.partition(".")[0], word_list(name or other)
-    initials = "".join(word[0] for word in words)
-    return label != initials and not any(w in label for w in words if w not in GENERIC_WORDS)
+def _other_pages(facts: Facts) -> Flags:
+    """One domain, but a page for each: two shops on a marketplace, or two of a chain's branches."""
+    return facts.same("website") & facts.any_of(
+        (one != two) & (one != 0) & (two != 0)
+        for column in facts.columns("website")
+        for one, two in [(column.detail_codes[facts.left], column.detail_codes[facts.right])]
+    )
 
 
 def _phones_abroad(facts: Facts) -> Flags:

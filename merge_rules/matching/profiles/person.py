@@ -9,8 +9,8 @@ from jellyfish import metaphone
 
 from merge_rules.marking import gettext_noop as _
 from merge_rules.matching.aspects import DEFAULTS, NAME_PARTS, Aspect, Grade
-from merge_rules.matching.compare import Comparison
-from merge_rules.matching.facts import Facts, Reasons, Safeguards
+from merge_rules.matching.compare import PairComparison
+from merge_rules.matching.facts import Doubts, Facts, Reasons
 from merge_rules.matching.hashing import Flags, Hashes
 from merge_rules.matching.keys import anchored, first_letter, first_letters, key
 from merge_rules.matching.profiles import name_forms, person_safeguards
@@ -66,7 +66,7 @@ class PersonProfile(Profile):
         employed = np.any([column.filled for column in table.columns.get("company", ())], axis=0)
         yield from anchored(table, ("email_domain",), [np.where(employed, _NONE, p) for p in parts])
 
-    def regrade(self, table: "Table", comparison: Comparison) -> None:
+    def regrade(self, table: "Table", comparison: PairComparison) -> None:
         name_forms.regrade(table, comparison)
 
     def floors(self, facts: Facts) -> dict[Confidence, Flags]:
@@ -82,7 +82,7 @@ class PersonProfile(Profile):
     def vetoes(self, facts: Facts) -> Reasons:
         return {_("They are of different generations."): facts.differ("suffix")}
 
-    def safeguards(self, facts: Facts) -> Safeguards:
+    def safeguards(self, facts: Facts) -> Doubts:
         found = person_safeguards.safeguards(facts)
         return replace(found, conflicts=self.common_conflicts(facts) | found.conflicts)
 

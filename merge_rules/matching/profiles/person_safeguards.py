@@ -14,8 +14,8 @@ from rapidfuzz.distance import OSA
 from merge_rules.marking import gettext_noop as _
 from merge_rules.matching.aspects import Grade
 from merge_rules.matching.compare import is_shared
-from merge_rules.matching.emails import Owner, is_misspelt, owner_of
-from merge_rules.matching.facts import Facts, Reasons, Safeguards
+from merge_rules.matching.emails import Owner, is_misspelt, owner_of, work_domain
+from merge_rules.matching.facts import Doubts, Facts, Reasons
 from merge_rules.matching.grade import differ_by_doubling, is_typo
 from merge_rules.matching.hashing import Flags, Indexes
 from merge_rules.matching.person_names import COUPLE, Spelling
@@ -23,12 +23,21 @@ from merge_rules.matching.profiles.base import NAMES_DIFFER
 from merge_rules.matching.profiles.mobiles import Mobiles
 from merge_rules.matching.profiles.name_forms import scripts_of
 from merge_rules.matching.statistics import value_hashes
-from merge_rules.word_lists import given_names, nickname_pairs, related_names
+from merge_rules.word_lists import common_given_names, given_names, nickname_pairs, related_names
 
-#: The endings of a man's and a woman's form of one surname.
+#: A man's and a woman's form of one surname, with a space between them.
 _GENDERED = re.compile(
-    r"(.{2,})(?:(ov|ev|in) \1\2a|([sc]k)(?:i|y|iy|ii) \1\3a(?:ya|ia)?|(?:a|e[kc]|) \1[kc]?ova"
-    r"|y \1a|os \1ou|[ia]s \1[ia]|son \1dottir|(?:as|is|us) \1(?:iene|[aiu]?[iy]?te))"
+    r"""
+    (.{2,}) (?:
+        (ov|ev|in) \ \1\2a | ([sc]k)(?:i|y|iy|ii) \ \1\3a(?:ya|ia)?    # Russian, Polish
+      | (?:a|e[kc]|) \ \1[kc]?ova | y \ \1a                          # Czech
+      | os \ \1ou | [ia]s \ \1[ia]                                   # Greek
+      | son \ \1dottir                                               # Icelandic
+      | (?:as|is|us) \ \1(?:iene|[aiu]?[iy]?te)                      # Lithuanian
+    )
+    | bin(.+) \ bint[ie]?\4                                          # Arabic, Malay
+    """,
+    re.VERBOSE,
 )
 _VIETNAMESE = re.compile("[đơư\u1ea0-\u1ef9]")
 _UMLAUTS = re.compile(r"(?<=[aou])e")
@@ -39,19 +48,22 @@ class _Likeness(IntEnum):
 
     TWO_NAMES = 0
     UNSURE = 1
-    #: One slip apart, and neither is in the list of names.
-    UNLISTED = 2
+    #: A slip between unlisted names, or a nickname that is a name too, as Jack is for John.
+    PLAUSIBLE = 2
     #: A nickname, or a real name and a misspelling of it that is nobody's name.
     ONE_NAME = 3
 
 
-def safeguards(facts: Facts) -> Safeguards:
+def safeguards(facts: Facts) -> Doubts:
     owner = _email_owners(facts)
     email, identified = (owner > Owner.OTHERS) | _misspelt_email(facts), facts.same("identifier")
+    # An address that names nobody, given with two jobs, may be a department's.
+    email &= ~((owner == Owner.UNSTATED) & facts.differ("job_title"))
     mobiles = Mobiles(facts)
     same_first = facts.are("first_name", Grade.SAME)
     # Looking up a numbering plan is slow, and an own email with the same name needs no more.
     mobile = mobiles.same(~(email & same_first & facts.same("last_name")))
+    mobile &= ~_may_be_relatives(facts, mobile & ~email)
     born = _same_birthdate(facts)
     placed = facts.agree("phone") | facts.agree("street")
     nameless = facts.holders("first_name", "last_name") == 0
@@ -63,12 +75,14 @@ def safeguards(facts: Facts) -> Safeguards:
     spelt_out = (owner == Owner.FIRST_NAME) | (owner == Owner.WHOLE_NAME)
     near = (likeness == _Likeness.ONE_NAME) | facts.are("first_name", Grade.INITIAL)
     first = same_first | (near & (theirs | (owner > Owner.UNSTATED)))
-    first |= (likeness == _Likeness.UNLISTED) & spelt_out & ~born
+    first |= (likeness == _Likeness.PLAUSIBLE) & spelt_out & ~born
     proofs = email.astype(np.int8) + mobile + born + identified
     same_last = facts.are("last_name", Grade.SAME)
     last = same_last | (facts.agree("last_name") & (email | theirs | placed))
     # Last names change, while an address goes on spelling the old one.
-    renamed = (first & (proofs > 1)) | (same_first & (owner >= Owner.INITIAL_AND_SURNAME))
+    renamed = (first & (proofs > 1) & (born | identified | (owner > Owner.UNSTATED))) | (
+        same_first & (owner >= Owner.INITIAL_AND_SURNAME)
+    )
     named = (first & last) | _may_be_renamed(facts, renamed & ~last)
     # Some records lack part of the name, or all of it.
     no_first = facts.are("first_name", Grade.MISSING)
@@ -77,10 +91,11 @@ def safeguards(facts: Facts) -> Safeguards:
     )
     named |= nameless & (email | identified)
 
+    relatives = facts.are("first_name", Grade.DIFFERENT) & (likeness == _Likeness.TWO_NAMES)
     # Strangers share a name and a date of birth now and then.
     elsewhere = facts.any_of(map(facts.differ, ("email", "phone", "city", "region", "country")))
     personal = email | theirs | (born & (placed | ~elsewhere))
-    return Safeguards(
+    return Doubts(
         conflicts=_name_conflicts(facts, likeness)
         | {
             _("The genders or salutations differ."): _genders_differ(facts),
@@ -101,6 +116,7 @@ def safeguards(facts: Facts) -> Safeguards:
             _("They may be namesakes."): ~personal & born,
         },
         proven=email | theirs,
+        separate=relatives & ~facts.agree("birthdate") & ~identified,
     )
 
 
@@ -173,7 +189,10 @@ def _first_name_likeness(facts: Facts) -> Indexes:
     for side in (facts.left, facts.right) if slips.any() else ():
         foreign = ~np.isin(scripts_of(facts.table, side[at[slips]]), ("", "CYRILLIC", "GREEK"))
         found[at[slips][foreign]] = _Likeness.UNSURE
-    found[facts.differ("first_name") & (found > _Likeness.UNSURE)] = _Likeness.UNSURE
+    # A slip in the ending could also make a sister's name.
+    doubtful = facts.differ("first_name")
+    found[doubtful & (found == _Likeness.PLAUSIBLE)] = _Likeness.UNSURE
+    found[doubtful & (found == _Likeness.ONE_NAME)] = _Likeness.PLAUSIBLE
     return found
 
 
@@ -184,18 +203,22 @@ def _likeness(a: str, b: str) -> _Likeness:
         return _Likeness.TWO_NAMES
     close = OSA.distance(a, b) <= (1 if min(len(a), len(b)) < 6 else 2)
     if (a, b) in nickname_pairs() and (not close or min(len(a), len(b)) <= 3 or a in b or b in a):
+        shortened = abs(len(a) - len(b)) > 1 or min(len(a), len(b)) < 4 or a in b or b in a
+        return _Likeness.ONE_NAME if shortened else _Likeness.PLAUSIBLE
+    if len(a) != len(b) and _UMLAUTS.sub("", a) == _UMLAUTS.sub("", b) and a[-1] == b[-1]:
         return _Likeness.ONE_NAME
     if a in known and b in known:
         # No parents call their twins Philip and Phillip.
         if known[a] and known[a] == known[b] and differ_by_doubling(a, b):
             return _Likeness.ONE_NAME
-        if len(a) != len(b) and _UMLAUTS.sub("", a) == _UMLAUTS.sub("", b):
-            return _Likeness.UNSURE
         # Bob and Rob may both be Robert.
         cousins = not related.get(a, frozenset()).isdisjoint(related.get(b, ())) and not close
         return _Likeness.UNSURE if cousins or a in b or b in a else _Likeness.TWO_NAMES
-    if is_typo(a, b) and OSA.distance(a, b) == 1:
-        return _Likeness.ONE_NAME if a in known or b in known else _Likeness.UNLISTED
+    # A letter before a name, or a vowel after it, often marks a woman: Ni Made, Pani.
+    short, long = sorted((a, b), key=len)
+    marked = long[1:] == short or (long[:-1] == short and long[-1] in "aeiy")
+    if is_typo(a, b) and OSA.distance(a, b) == 1 and not marked:
+        return _Likeness.ONE_NAME if a in known or b in known else _Likeness.PLAUSIBLE
     return _Likeness.UNSURE
 
 
@@ -303,6 +326,25 @@ def _misspelt_email(facts: Facts) -> Flags:
         one, two = addresses[compared.left[found]], addresses[compared.right[found]]
         found[found] = list(map(is_misspelt, one, two, *names))
     return found
+
+
+def _may_be_relatives(facts: Facts, pairs: Flags) -> Flags:
+    """Those of these pairs that may be a parent and a child on one mobile number.
+
+    Each has a private address of their own, or one's surname is the other's first name.
+    """
+
+    def both_private(*addresses: str) -> bool:
+        return all(any(a and not work_domain(a) for a in addresses[side::2]) for side in (0, 1))
+
+    def are_given_names(*names: str) -> bool:
+        return common_given_names().issuperset(names)
+
+    own = facts.where(
+        pairs & facts.are("email", Grade.DIFFERENT), both_private, *facts.columns("email")
+    )
+    swapped = pairs & facts.comparison.swapped
+    return own | facts.where(swapped, are_given_names, *facts.table.columns["first_name"])
 
 
 def _same_birthdate(facts: Facts) -> Flags:

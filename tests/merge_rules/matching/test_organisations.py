@@ -36,6 +36,7 @@ def by_site(one, two):
 CERTAIN = [
     *map(same_name, (SITE, PHONE, STREET, {"vat_number": "DE811907980"})),
     by_site("https://www.quillon.co.uk/about?utm_source=x", "shop.quillon.co.uk/contact"),
+    by_site("quillön.de", "xn--quilln-0xa.de/en-gb/"),
     by_site("facebook.com/quillontools", "https://m.facebook.com/QuillonTools/"),
     same_name({}, SITE, {"email": "orders@mail.quillon.example"}),
     same_name(STREET, PHONE, {"phone": "312-555-0999"}),
@@ -48,6 +49,8 @@ CERTAIN = [
             ("The Quillon & Sons Co., Ltd.", "Quillon and Sons Limited"),
             ("Quillon GmbH & Co. KG", "Quillon"),
             ("Quillon Aktiengesellschaft", "Quillon AG"),
+            ("株式会社クイロン", "クイロン(株)"),
+            ("M/s Quillon Pvt. Ltd.", "Quillon Private Limited"),
             ("Quillon S.p.A.", "Quillon"),
             ("Quillon B. V.", "Quillon BV"),
             ("Quillon Sp. z o.o.", "Quillon"),
@@ -81,6 +84,10 @@ NEVER_CERTAIN = [
     by_site("etsy.com/shop/quillon", "etsy.com/shop/quillontx"),
     by_site("facebook.com/profile.php?id=1", "facebook.com/profile.php?id=2"),
     by_site("quillon.myshopify.com", "quillon-tx.myshopify.com"),
+    by_site("quillon.example/branches/leeds", "quillon.example/branches/york"),
+    same_name({"vat_number": "33041200000000"}),
+    by_site("gmail.com", "gmail.com"),
+    same_name({"street": "Main Street"}),
     by_site("bazaar.example/s/118", "bazaar.example/s/904"),
     *(
         both(one, two, SITE | PHONE | STREET)

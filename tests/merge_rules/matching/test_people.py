@@ -91,6 +91,9 @@ TWO_NAMES = [
     ("Mr John/Pellew", "Mrs John/Pellew"),
     ("Mrs. John/Pellew", "John/Pellew"),
     ("Herr Kim/Voss", "Frau Kim/Voss"),
+    ("Nur/bin Ahmad", "Nur/binti Ahmad"),
+    ("Amos (and Sue)/Fox", "Amos/Fox"),
+    ("Орлов Иван Петрович", "Орлов Иван Ильич"),
     ("Tom/Varga III", "Tom/Varga Jr."),
 ]
 NEVER_CERTAIN = [
@@ -104,6 +107,8 @@ NEVER_CERTAIN = [
             *("vargas@gmail.com", "thevargas@birch.example", "varga.family@web.de"),
             *("familievarga@gmx.de", "famiglia.varga@libero.it", "losvarga@hotmail.es"),
             *("tomandlinda@aol.com", "lindaandtomvarga@aol.com", "varga77@yahoo.com"),
+            *("tomnlinda@aol.com", "tom.linda.varga@aol.com", "vargafarm@gmail.com"),
+            *("birch@birch.example", "infouk@birch.example", "us@thevargas.example"),
             *("linda.varga@gmail.com", "sales.uk@birch.example", "segreteria@birch.example"),
         )
     ),
@@ -128,6 +133,22 @@ NEVER_CERTAIN = [
     same_name(EVERYTHING, {"middle_name": "Alan"}, {"middle_name": "B."}),
     same_name(HOME | EMAIL, {"birthdate": "1960-02-17"}, BORN),
     same_name(HOME | EMAIL | MOBILE, {"suffix": "Jr."}),
+    *(
+        both(f"Tom/Varga {generation}", "Tom/Varga", HOME | EMAIL)
+        for generation in ("V", "the Third", "jun.", "d. J.", "(son)")
+    ),
+    same_name(EMAIL, {"salutation": "Pan"}, {"salutation": "Pani"}),
+    same_name({"email": "radiology@birch.example"}, {"title": "Nurse"}, {"title": "Physician"}),
+    same_name(MOBILE, {"email": "tv1951@aol.com"}, {"email": "tommy89@gmail.com"}),
+    both("Mike/Holt", "Mike/Quill", MOBILE | {"email": "birchroofing@gmail.com"}),
+    both("Aaron/Holt", "Erin/Holt", MOBILE),
+    both("Jack/Holt", "John/Holt", MOBILE | BORN),
+    both("Pan A./Nowak", "Pani A./Nowak", MOBILE),
+    both("I Made/Arta", "Ni Made/Arta", MOBILE),
+    both("Carlos/Vidal (h)", "Carlos/Vidal", MOBILE),
+    both("Thomas/Mathew", "Mathew/Thomas", MOBILE | HOME),
+    by_phone("919845010000", "919845010000", "mobile"),
+    by_phone("447712000000", "447712000000", "mobile"),
     both("João/Silva Filho", "João/Silva", HOME | EMAIL),
     both("João Silva Neto", "João Silva", HOME | EMAIL),
     by_phone("202-555-0177", "202-555-0178", "mobile", **EMAIL),
@@ -185,6 +206,7 @@ CERTAIN = [
     both("عمر/حداد", "عمر حداد", EMAIL),
     both("이민호", "민호/이", EMAIL),
     both("田中一", "一/田中", MOBILE | EMAIL),
+    both("Jörg/Müller", "Joerg/Mueller", MOBILE),
     both("Philip/Holt", "Phillip/Holt", MOBILE),
     both("أحمد/حداد", "احمد/حداد", EMAIL),
 ]
@@ -222,6 +244,12 @@ AT_LEAST_LIKELY = [
             ("Gwen Porter Ives", "Gwen/Porter"),
             ("Gwen/Ives-Li", "Gwen/Li"),
             ("Luis Ortega Gil", "Luis/Ortega"),
+            ("Dr. med. Nia/Voss", "Nia Voss, MSc (Hons)"),
+            ("Nia Voss, Attorney at Law", "Nia/Voss"),
+            ("Jan/Berg, van der", "Jan/van der Berg"),
+            ("Wei (David)/Chen", "David/Chen"),
+            ("María del Carmen/Ruiz", "Carmen/Ruiz"),
+            ("Волков Дмитрий Иванович", "Дмитрий/Волков"),
             ("Beppe/Neri", "Giuseppe/Neri"),
             ("Sepp/Huber", "Josef/Huber"),
             ("Дмитрий/Волков", "Dmitry/Volkov"),
@@ -265,6 +293,14 @@ def test_two_people_are_not_certain_through_a_record_that_fits_both():
     records = [person("Tom Varga", **own, mobile=m) for m in ("202-555-0177", "", "415-555-0134")]
 
     assert [found.confidence for found in find_duplicates(RULES, records)] == [Confidence.LIKELY]
+
+
+def test_a_relative_on_the_same_mobile_is_left_out_of_a_certain_set():
+    records = [person(name, **MOBILE) for name in ("Kasia Nowak", "Katarzyna Nowak", "Marek Nowak")]
+
+    assert [(c.members, c.confidence) for c in find_duplicates(RULES, records)] == [
+        ((0, 1), "certain")
+    ]
 
 
 @pytest.mark.parametrize("copies", [2, 3, 12])
