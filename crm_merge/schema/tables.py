@@ -111,7 +111,7 @@ class Table:
         return json.dumps([str(part) for part in pk]) if self.composite else str(pk)
 
     def keys(self, pks: Iterable[Any]) -> list[str]:
-        return [self.key(pk) for pk in pks]
+        return list(map(self.key if self.composite else str, pks))
 
     def pk(self, value: Any) -> Any:
         """Convert an instance, a text key or a key to a primary key.
