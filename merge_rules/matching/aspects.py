@@ -6,6 +6,7 @@ them. The numbers here are starting points: a scan adapts them to the table.
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
 from merge_rules.matching.rules import FieldRule
 
@@ -26,7 +27,7 @@ class Grade(IntEnum):
 Chances = dict[Grade, tuple[float, float]]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Aspect:
     name: str
     kind: str
@@ -49,9 +50,16 @@ class Aspect:
         """First and last names are counted together, because they get swapped."""
         return "name" if self.kind in ("first_name", "last_name") else self.name
 
-    @property
+    @cached_property
     def weight(self) -> float:
         return max(rule.weight for rule in self.rules)
+
+    @cached_property
+    def muted(self) -> set[str]:
+        """The fields that are not compared, since they weigh nothing while others of theirs do."""
+        if self.kind in NAME_PARTS or not self.weight:
+            return set()
+        return {rule.field for rule in self.rules if not rule.weight and not rule.must}
 
 
 def define(

@@ -1,6 +1,7 @@
 """Organisations' names: their words, their legal form, and how two of them compare."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from merge_rules.matching.aspects import Grade
 from merge_rules.matching.grade import is_typo
 from merge_rules.matching.person_names import sounds
 from merge_rules.text import joined, word_map, word_set, words
-from merge_rules.word_lists import country_names
+from merge_rules.word_lists import country_code, country_names
 
 #: Spellings of one legal form, run together. Other forms come from `cleanco`.
 _FORMS = word_map("""
@@ -93,6 +94,24 @@ def _endings() -> dict[str, bool]:
     """Every ending of a legal form, and whether it is a whole one."""
     forms = _forms()
     return {form[at:]: form[at:] in forms for form in forms for at in range(len(form))}
+
+
+@cache
+def _countries_of_forms() -> dict[str, set[str]]:
+    from cleanco.termdata import terms_by_country
+
+    found = defaultdict(set)
+    for country, terms in terms_by_country.items():
+        for form in map(joined, terms):
+            found[_FORMS.get(form, form)].add(country_code(country).lower())
+    # These are used in more countries than any list names.
+    return {form: codes for form, codes in found.items() if form not in ("inc", "ltd", "llc", "sa")}
+
+
+def is_foreign_to(registration: Registration, country: str) -> bool:
+    """Whether a name has a legal form of other countries than this one, as GmbH is to the US."""
+    known = _countries_of_forms()
+    return any(form in known and country not in known[form] for form in registration.forms)
 
 
 def read_company(value: str) -> tuple[str, Registration | None]:

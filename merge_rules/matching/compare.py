@@ -55,7 +55,8 @@ def compare(
     aspects = {}
     for name, aspect in table.aspects.items():
         crosswise = []
-        for one, two in product(table.columns[name], repeat=2):
+        columns = [column for column in table.columns[name] if column.field not in aspect.muted]
+        for one, two in product(columns, repeat=2):
             result = table.profile.grade(table, statistics, aspect.kind, (one, two), left, right)
             if aspect.kind == "phone":
                 _tell_countries_apart(result.grades, one, two, left, right)

@@ -21,6 +21,7 @@ _PLATFORMS = word_set("""
     google goo g bing bit tinyurl linktr calendly eventbrite meetup wordpress wix weebly
     squarespace godaddysites jimdo business square nextdoor manta
     doctolib zocdoc jameda treatwell fresha booksy thefork lieferando zomato justdial trustpilot
+    tokopedia bukalapak flipkart coupang jumia ozon wildberries olx
 """)
 _URL = re.compile(
     r"(?:[a-z]+:/*(?=[^\d]))?(?:[^/@\s]*@)?(?:www\d?\.)?([^/:?#\s,;]*)(?::\d+)?([^#\s]*)"

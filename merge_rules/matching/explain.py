@@ -39,6 +39,8 @@ _NOUNS = {
     "identifier": _("identifier"),
     "birthdate": _("date of birth"),
     "email": _("email"),
+    "shared_email": _("shared email"),
+    "mobile": _("mobile"),
     "phone": _("phone"),
     "website": _("website or domain"),
     "job_title": _("job title"),
@@ -46,6 +48,8 @@ _NOUNS = {
     "postal_code": _("postal code"),
     "city": _("city"),
 }
+#: A sentence gives only the first reasons, and what speaks against a match comes first.
+_MOST_DOUBTS = 2
 _TOO_WEAK = _("What agrees is too little, or too common, to be sure.")
 
 
@@ -74,7 +78,7 @@ class MatchSummary:
         parts = [gettext(_("Exact rule: %(rule)s.")) % {"rule": rule} for rule in self.rules]
         parts += [gettext(form) % {"fields": listed(kinds)} for form, kinds in forms if kinds]
         if self.doubts:
-            reasons = " ".join(map(gettext, self.doubts))
+            reasons = " ".join(map(gettext, self.doubts[:_MOST_DOUBTS]))
             parts.append(gettext(_("Not certain: %(reasons)s")) % {"reasons": reasons})
         return " ".join(parts)
 
@@ -145,6 +149,10 @@ def summarise(
     if worst.get("first_name") == worst.get("last_name") == Grade.SAME:
         del worst["first_name"], worst["last_name"]
         worst["name"] = Grade.SAME
+    if worst.get("email") == Grade.SHARED:
+        worst["shared_email"] = worst.pop("email")
+    if worst.get("phone") == Grade.SAME:
+        worst["mobile"] = worst.pop("phone")
     kinds = [kind for kind in _NOUNS if kind in worst]
     return MatchSummary(
         same=tuple(kind for kind in kinds if worst[kind] <= Grade.SHARED),

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -73,7 +74,12 @@ class Facts:
         return self.are(kind, Grade.SIMILAR, Grade.DIFFERENT)
 
     def columns(self, *kinds: str) -> list[ValueColumn]:
-        return [c for kind in kinds for name in self._names(kind) for c in self.table.columns[name]]
+        return [
+            column
+            for name in chain.from_iterable(map(self._names, kinds))
+            for column in self.table.columns[name]
+            if column.field not in self.table.aspects[name].muted
+        ]
 
     def crosswise(self, kind: str) -> list[tuple[ValueColumn, ValueColumn, Indexes]]:
         return [each for n in self._names(kind) for each in self.comparison.aspects[n].crosswise]

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, permutations
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -159,7 +159,7 @@ class OrganisationProfile(Profile):
         settled = street & (phone | facts.same("postal_code"))
         elsewhere = facts.differ("street") | (facts.differ("city") & ~settled)
         elsewhere |= facts.differ("postal_code") & ~street
-        abroad = facts.differ("country") | _phones_abroad(facts)
+        abroad = facts.differ("country") | _phones_abroad(facts) | _form_abroad(facts)
         conflicts = self.common_conflicts(facts) | {
             NAMES_DIFFER: facts.are("company", Grade.DIFFERENT) | facts.differ("text"),
             _("They may be two branches."): elsewhere & ~identified,
@@ -180,6 +180,7 @@ class OrganisationProfile(Profile):
         )
         backed = identified | street | phone | domain | facts.same("email")
         gaps = {
+            _("They have different pages on one website."): _other_pages(facts) & maybe_branch,
             NAMES_DIFFER: (~same_name | remarked) & ~identified & (facts.holders("company") > 0),
             _("They may be two branches."): maybe_branch,
             _("No domain, phone, street or identifier agrees."): ~backed,
@@ -245,6 +246,22 @@ def _other_pages(facts: Facts) -> Flags:
         for column in facts.columns("website")
         for one, two in [(column.detail_codes[facts.left], column.detail_codes[facts.right])]
     )
+
+
+def _form_abroad(facts: Facts) -> Flags:
+    """One record gives a country, and the other a legal form that this country does not have."""
+    countries, names = facts.columns("country")[:1], facts.columns("company")[:1]
+    found = facts.none()
+    if not countries or not names:
+        return found
+    for one, two in permutations((facts.left, facts.right)):
+        stated = (countries[0].codes[one] != 0) & (names[0].detail_codes[one] == 0)
+        stated &= (countries[0].codes[two] == 0) & (names[0].detail_codes[two] != 0)
+        pairs = zip(
+            names[0].details_of(two[stated]), countries[0].texts_of(one[stated]), strict=True
+        )
+        found[stated] |= np.array([company_names.is_foreign_to(*pair) for pair in pairs], bool)
+    return found
 
 
 def _phones_abroad(facts: Facts) -> Flags:

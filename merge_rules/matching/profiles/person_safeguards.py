@@ -95,8 +95,13 @@ def safeguards(facts: Facts) -> Doubts:
     # Strangers share a name and a date of birth now and then.
     elsewhere = facts.any_of(map(facts.differ, ("email", "phone", "city", "region", "country")))
     personal = email | theirs | (born & (placed | ~elsewhere))
+    name_conflicts = _name_conflicts(facts, likeness)
+    unnamed = ~named & (personal | ~(same_first & facts.agree("last_name")))
+    unnamed &= ~facts.any_of(name_conflicts.values())
+    lacking = (facts.holders("first_name") < 2) | (facts.holders("last_name") < 2)
+    shared = facts.are("email", Grade.SAME, Grade.SHARED) & ~personal & ~born
     return Doubts(
-        conflicts=_name_conflicts(facts, likeness)
+        conflicts=name_conflicts
         | {
             _("The genders or salutations differ."): _genders_differ(facts),
             _("One record names a couple or a family."): _one_is_a_couple(facts),
@@ -105,14 +110,16 @@ def safeguards(facts: Facts) -> Doubts:
             _("They name different organisations."): nameless & facts.differ("company"),
         },
         gaps={
-            NAMES_DIFFER: ~named & (personal | ~(same_first & facts.agree("last_name"))),
+            NAMES_DIFFER: unnamed & ~lacking,
+            _("A name is missing or incomplete."): unnamed & lacking,
+            _("The email address may be a family's, an office's or someone else's."): shared,
             _("They may be parent and child."): (facts.holders("suffix") == 1)
             & ~(born & (placed | (proofs > 1)))
             & ~identified,
             _(
                 "Nothing that belongs to one person agrees, such as an own email, a mobile number, "
                 "a date of birth or an identifier."
-            ): ~personal & ~born,
+            ): ~personal & ~born & ~shared,
             _("They may be namesakes."): ~personal & born,
         },
         proven=email | theirs,
@@ -140,7 +147,7 @@ def _name_conflicts(facts: Facts, likeness: Indexes) -> Reasons:
     )
     alike = spelt & ~facts.comparison.swapped & facts.agree("first_name")
     return {
-        _("The first names differ."): (likeness == _Likeness.TWO_NAMES),
+        _("The first names are two different names."): (likeness == _Likeness.TWO_NAMES),
         _("The middle names differ."): facts.differ("middle_name") | middles,
         _("The names are written with different letters or marks."): facts.where(
             alike & facts.are("first_name", Grade.SAME), _written_apart, given, family, details=True

@@ -36,6 +36,7 @@ def by_site(one, two):
 CERTAIN = [
     *map(same_name, (SITE, PHONE, STREET, {"vat_number": "DE811907980"})),
     by_site("https://www.quillon.co.uk/about?utm_source=x", "shop.quillon.co.uk/contact"),
+    both("Quillon GmbH", "Quillon", SITE, {}, {"country": "Germany"}),
     by_site("quillön.de", "xn--quilln-0xa.de/en-gb/"),
     by_site("facebook.com/quillontools", "https://m.facebook.com/QuillonTools/"),
     same_name({}, SITE, {"email": "orders@mail.quillon.example"}),
@@ -86,6 +87,7 @@ NEVER_CERTAIN = [
     by_site("quillon.myshopify.com", "quillon-tx.myshopify.com"),
     by_site("quillon.example/branches/leeds", "quillon.example/branches/york"),
     same_name({"vat_number": "33041200000000"}),
+    both("Quillon GmbH", "Quillon", SITE, {}, {"country": "US"}),
     by_site("gmail.com", "gmail.com"),
     same_name({"street": "Main Street"}),
     by_site("bazaar.example/s/118", "bazaar.example/s/904"),

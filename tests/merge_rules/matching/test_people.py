@@ -10,6 +10,7 @@ from tests.merge_rules.matching.people import (
     Judge,
     learnt_from,
     person,
+    rules_with,
     strangers,
     table_of,
 )
@@ -319,6 +320,19 @@ def test_a_sentence_says_what_agrees_and_what_keeps_a_pair_from_certain():
     )
 
 
+def test_a_sentence_says_when_an_email_is_not_taken_for_a_persons_own():
+    assert explain_pair(RULES, *same_name({"email": "vargas@gmail.com"})).sentence() == (
+        "Same name and email. "
+        "Not certain: The email address may be a family's, an office's or someone else's."
+    )
+
+
+def test_a_field_that_weighs_nothing_proves_nothing():
+    explanation = explain_pair(rules_with(mobile={"weight": 0}), *same_name(MOBILE))
+
+    assert (explanation.confidence, explanation.summary.same) == ("likely", ("name",))
+
+
 def test_a_sets_sentence_names_a_conflict_between_any_two_of_its_records():
     records = [named("Kim/Varga", **EMAIL, gender=gender) for gender in ("M", "", "F")]
     records += both("Robert/Holt", "Bob/Holt", MOBILE)
@@ -332,6 +346,6 @@ def test_a_sets_sentence_names_a_conflict_between_any_two_of_its_records():
 
     assert sentences == [
         "same name and email. not certain: the genders or salutations differ.",
-        "same last name and phone. similar first name.",
+        "same last name and mobile. similar first name.",
         "",
     ]
