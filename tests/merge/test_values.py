@@ -1,6 +1,7 @@
 """What the merged record holds."""
 
 import uuid
+from dataclasses import FrozenInstanceError
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
@@ -298,3 +299,21 @@ class TestARepeatedRequest:
             MergeRefused, match=f"{b.pk} has already been merged into record {a.pk}"
         ):
             actions.merge([a, b], **other)
+
+
+def test_a_plan_cannot_be_changed(a, b):
+    plan = actions.preview([a, b])
+
+    with pytest.raises(FrozenInstanceError):
+        plan.survivor = b.pk
+
+
+def test_the_outline_hides_secrets_in_a_json_field(a, b):
+    edit(a, data={"api_key": "hunter2", "plan": "gold"})
+    edit(b, data={"api_key": "hunter3", "plan": "silver"})
+
+    outline = actions.preview([a, b]).outline
+
+    assert "hunter" not in outline
+    assert "gold" in outline
+    assert "silver" in outline
