@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 
 from crm_merge.errors import Refused
 from crm_merge.matching import default_rules, encrypted_fields
-from crm_merge.matching.branches import Branches, parent_columns
+from crm_merge.matching.branch_offices import Branches, parent_columns
 from crm_merge.matching.columns import matchable_columns
 from crm_merge.models import MatchSetup
 from crm_merge.schema.columns import Column

@@ -9,7 +9,7 @@ from django.utils.translation import gettext
 
 from crm_merge import access
 from crm_merge.matching.config import MatchConfig
-from crm_merge.matching.hidden_links import as_seen_by
+from crm_merge.matching.hide_linked_values import as_seen_by
 from crm_merge.matching.records import MatchRecords
 from crm_merge.matching.rescore import shown_score
 from crm_merge.schema.columns import Column
@@ -19,7 +19,7 @@ from merge_rules.matching import (
     MAX_CLUSTER,
     Evidence,
     Explanation,
-    Table,
+    RecordTable,
     explain_pairs,
     strongest_links,
 )
@@ -70,11 +70,13 @@ def explain(
         pairs = list(combinations(range(len(found)), 2))
     else:
         pairs = [(0, other) for other in range(1, len(found))]
-    table = Table(config.rules, rows.values())
+    table = RecordTable(config.rules, rows.values())
     links = strongest_links(table, config.statistics, pairs)
     full = visible_only = explain_pairs(table, config.statistics, links)
     if (seen := as_seen_by(user, config, rows)) != rows:
-        visible_only = explain_pairs(Table(config.rules, seen.values()), config.statistics, links)
+        visible_only = explain_pairs(
+            RecordTable(config.rules, seen.values()), config.statistics, links
+        )
     return [
         PairExplanation(
             left=found[a],

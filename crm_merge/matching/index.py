@@ -22,10 +22,10 @@ from crm_merge.registry import get_schema, registrations_of
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import match_keys, model_code, sql
 from crm_merge.storage.match_keys import Integers
-from merge_rules.matching import MAX_BLOCK, Table, stored_keys
+from merge_rules.matching import MAX_BLOCK, RecordTable, stored_keys
 
 
-def key_values(config: MatchConfig, table: Table) -> Integers:
+def key_values(config: MatchConfig, table: RecordTable) -> Integers:
     """Return a row of match keys for each record. Two models never get the same key."""
     values = stored_keys(table)
     np.bitwise_xor(values, config.schema.content_type.pk, out=values, where=values != 0)
@@ -51,7 +51,7 @@ def index_record(config: MatchConfig, key: str) -> None:
     digests = reader.digests(rows, scanned=False)
     indexed = set(match_keys.entries(schema).filter(key=key).values_list("digest", flat=True))
     if indexed.isdisjoint([*digests.tolist(), *reader.digests(rows).tolist()]):
-        values = key_values(config, Table(config.rules, rows.values()))
+        values = key_values(config, RecordTable(config.rules, rows.values()))
         # A save of the same values may have got there first.
         with suppress(IntegrityError), transaction.atomic():
             match_keys.remove(schema, "digest", indexed)

@@ -9,15 +9,16 @@ from django.db.models import Model
 from django.utils.translation import gettext
 
 from crm_merge import access
-from crm_merge.matching import hidden_links, index, rescore, store_sets, unindexed
+from crm_merge.matching import index, rescore, store_sets, unindexed
 from crm_merge.matching.config import MatchConfig
 from crm_merge.matching.explanations import FieldReason, notes_of, reasons_of
+from crm_merge.matching.hide_linked_values import as_seen_by
 from crm_merge.matching.records import MatchRecords
 from crm_merge.models import Confidence, DuplicateSet, Separation
 from crm_merge.schema.schema import Schema
 from crm_merge.sets import dismissals, states
 from crm_merge.storage import journal, reads
-from merge_rules.matching import MAX_CLUSTER, Explanation, Row, Table, explain_pairs
+from merge_rules.matching import MAX_CLUSTER, Explanation, RecordTable, Row, explain_pairs
 
 #: A placeholder for the key of the record that is being checked. No stored key has a NUL.
 _CHECKED = "\0"
@@ -60,7 +61,7 @@ def find_matches(
     records = list(reads.where_in(schema.table.query(), "pk", explained.keys() - hidden))
     keys = schema.table.keys(found.pk for found in records)
     compared = {_CHECKED: row, **{key: rows[key] for key in keys}}
-    seen = hidden_links.as_seen_by(user, config, compared, {_CHECKED: record}) if keys else compared
+    seen = as_seen_by(user, config, compared, {_CHECKED: record}) if keys else compared
     shown = [explained[found.pk] for found in records]
     if seen != compared:
         shown = list(_compare(config, list(seen.values()), matches_only=False).values())
@@ -96,7 +97,7 @@ def _match(
 def _compare(config: MatchConfig, rows: list[Row], *, matches_only: bool) -> dict[int, Explanation]:
     """Compare the first row with each of the others."""
     pairs = [(0, other) for other in range(1, len(rows))]
-    table = Table(config.rules, rows)
+    table = RecordTable(config.rules, rows)
     return explain_pairs(table, config.statistics, pairs, matches_only=matches_only)
 
 
@@ -125,7 +126,7 @@ def _candidates(config: MatchConfig, row: Row) -> dict[str, Row]:
     schema, reader = config.schema, MatchRecords(config)
     if not config.is_scanned and not reader.query()[_SMALL_TABLE:].exists():
         return next(reader.pages(), {})
-    values = index.key_values(config, Table(config.rules, [row]))
+    values = index.key_values(config, RecordTable(config.rules, [row]))
     nearest = enumerate(index.neighbours(schema, values).most_common(_MOST_CANDIDATES))
     keys = [
         key
@@ -138,7 +139,7 @@ def _candidates(config: MatchConfig, row: Row) -> dict[str, Row]:
         rows |= reader.read(schema.table.keys(journal.current_keys(schema, gone).values()))
     # Of the unindexed records, keep those that the index would have given.
     if more := {k: r for k, r in unindexed.similar_rows(config, row).items() if k not in rows}:
-        theirs = index.key_values(config, Table(config.rules, more.values()))
+        theirs = index.key_values(config, RecordTable(config.rules, more.values()))
         near = np.isin(theirs, values[values != 0]).sum(axis=1).tolist()
         rows |= dict(compress(more.items(), near))
     return rows

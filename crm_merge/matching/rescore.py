@@ -9,7 +9,7 @@ from crm_merge.matching.records import MatchRecords
 from crm_merge.models import Confidence, Separation
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import journal, reads
-from merge_rules.matching import MAX_CLUSTER, Apart, Cluster, Table, Thresholds, divide
+from merge_rules.matching import MAX_CLUSTER, Cluster, KeepApart, RecordTable, Thresholds, divide
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -50,10 +50,10 @@ def shown_score(score: float, confidence: str | None, thresholds: Thresholds) ->
 
 def kept_apart(
     config: MatchConfig, keys: Sequence[str], *, honour_dismissals: bool = True
-) -> Apart:
+) -> KeepApart:
     """Return which of these records may not share a set: branches, and dismissed pairs."""
     places = _dismissals(config.schema, keys) if honour_dismissals else []
-    return Apart(places, branches=config.branches.among(keys))
+    return KeepApart(places, branches=config.branches.among(keys))
 
 
 def _dismissals(schema: Schema, keys: Sequence[str]) -> list[tuple[int, str, int]]:
@@ -88,7 +88,7 @@ def sets_within(
     at = {key: position for position, key in enumerate(keys)}
     positions = [[at[key] for key in group if key in at] for group in groups]
     apart = kept_apart(config, keys, honour_dismissals=honour_dismissals)
-    divided = divide(Table(config.rules, rows.values()), config.statistics, positions, apart)
+    divided = divide(RecordTable(config.rules, rows.values()), config.statistics, positions, apart)
     limits = config.rules.thresholds
     return [[ScoredSet.of(cluster, keys, limits) for cluster in clusters] for clusters in divided]
 

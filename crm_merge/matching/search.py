@@ -13,7 +13,7 @@ from crm_merge.matching.rescore import ScoredSet, kept_apart
 from crm_merge.models import Scan
 from crm_merge.storage import match_keys
 from crm_merge.storage.match_keys import Integers
-from merge_rules.matching import Row, Statistics, Table, candidate_pairs, find_clusters, learn
+from merge_rules.matching import RecordTable, Row, Statistics, candidate_pairs, find_clusters, learn
 from merge_rules.matching.hashing import Flags, Indexes
 
 #: A progress callback. It gets the stage and how much of that is done, from 0 to 1.
@@ -69,7 +69,7 @@ class Search:
                 pages.append(digests)
                 yield from page.values()
 
-        table = Table(self.config.rules, rows())
+        table = RecordTable(self.config.rules, rows())
         self.report(Scan.Stage.COMPARE, 0)
         left, right = candidate_pairs(table)
         self.report(Scan.Stage.COMPARE, 0)
@@ -113,7 +113,7 @@ class Search:
             examined=examined,
             keys=list(changed),
             digests=self.reader.digests(changed),
-            values=index.key_values(self.config, Table(self.config.rules, changed.values())),
+            values=index.key_values(self.config, RecordTable(self.config.rules, changed.values())),
             stale=stale,
         )
 
@@ -122,12 +122,14 @@ class Search:
         rules, replaceable = self.config.rules, self.stored_sets.replaceable
         # A record that shared a set with a changed record may belong in another set.
         touched = touched.union(*(s.keys for s in replaceable.values() if s.keys & touched))
-        values = index.key_values(self.config, Table(rules, self.reader.read(touched).values()))
+        values = index.key_values(
+            self.config, RecordTable(rules, self.reader.read(touched).values())
+        )
         near = touched | index.neighbours(self.schema, values).keys()
         examined = [pk for pk, found in replaceable.items() if not near.isdisjoint(found.keys)]
         rows = self.reader.read(near.union(*(replaceable[pk].keys for pk in examined)))
         self.report(Scan.Stage.COMPARE, 0)
-        table, keys = Table(rules, rows.values()), list(rows)
+        table, keys = RecordTable(rules, rows.values()), list(rows)
         left, right = candidate_pairs(table)
         fresh = np.array([key in touched for key in keys], bool)
         at = {key: position for position, key in enumerate(keys)}
@@ -138,7 +140,12 @@ class Search:
         return self._sets(table, keys, self.config.statistics, left, right), examined
 
     def _sets(
-        self, table: Table, keys: list[str], statistics: Statistics, left: Indexes, right: Indexes
+        self,
+        table: RecordTable,
+        keys: list[str],
+        statistics: Statistics,
+        left: Indexes,
+        right: Indexes,
     ) -> list[ScoredSet]:
         if reserved := self.stored_sets.reserved:
             free = np.fromiter((key not in reserved for key in keys), bool, len(keys))

@@ -7,14 +7,14 @@ from django.utils.translation import gettext as _
 
 from crm_merge import access
 from crm_merge.matching.config import MatchConfig
-from crm_merge.matching.hidden_links import as_seen_by
+from crm_merge.matching.hide_linked_values import as_seen_by
 from crm_merge.matching.records import MatchRecords
 from crm_merge.matching.rescore import kept_apart
 from crm_merge.models import Confidence, DuplicateSet, Member, Separation
 from crm_merge.schema.schema import Schema
 from crm_merge.sets import dismissals
 from crm_merge.storage import reads
-from merge_rules.matching import MAX_CLUSTER, Table, describe_sets, divide
+from merge_rules.matching import MAX_CLUSTER, RecordTable, describe_sets, divide
 
 Origin = DuplicateSet.Origin
 
@@ -43,9 +43,9 @@ def describe(schema: Schema, sets: Sequence[DuplicateSet], user: access.User) ->
     if not present:
         return sentences
     groups = [sorted(at[key] for key in own) for own in present.values()]
-    table = visible_only = Table(config.rules, rows.values())
+    table = visible_only = RecordTable(config.rules, rows.values())
     if (seen := as_seen_by(user, config, rows)) != rows:
-        visible_only = Table(config.rules, seen.values())
+        visible_only = RecordTable(config.rules, seen.values())
     apart = kept_apart(config, list(rows), honour_dismissals=False)
     for pk, group, sentence, clusters, separated in zip(
         present,

@@ -14,7 +14,7 @@ from django.contrib.contenttypes.models import ContentType
 from django.db import Error, InterfaceError, OperationalError, connection, transaction
 from django.db.models import Model
 
-from crm_merge.storage.frozen_sessions import ending_if_frozen
+from crm_merge.storage.frozen_worker_timeout import ending_if_frozen
 
 T = TypeVar("T")
 

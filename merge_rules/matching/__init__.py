@@ -5,7 +5,7 @@ that stores keys and statistics between runs.
 """
 
 from merge_rules.matching.block import MAX_BLOCK, candidate_pairs
-from merge_rules.matching.cluster import MAX_CLUSTER, Apart, Cluster
+from merge_rules.matching.cluster import MAX_CLUSTER, Cluster, KeepApart
 from merge_rules.matching.explain import Evidence, Explanation
 from merge_rules.matching.keys import stored_keys
 from merge_rules.matching.learn import learn
@@ -33,7 +33,7 @@ from merge_rules.matching.search import (
     strongest_links,
 )
 from merge_rules.matching.statistics import Statistics
-from merge_rules.matching.table import Row, Table
+from merge_rules.matching.table import RecordTable, Row
 
 __all__ = [
     "KINDS",
@@ -43,7 +43,6 @@ __all__ = [
     "MUSTS",
     "SAFEGUARD_KINDS",
     "SAMPLED_FIELDS",
-    "Apart",
     "Cluster",
     "Confidence",
     "Evidence",
@@ -51,10 +50,11 @@ __all__ = [
     "Explanation",
     "FieldRule",
     "InvalidMatchRules",
+    "KeepApart",
     "MatchRules",
+    "RecordTable",
     "Row",
     "Statistics",
-    "Table",
     "Thresholds",
     "candidate_pairs",
     "describe_sets",

@@ -5,14 +5,14 @@ import numpy as np
 from merge_rules.matching import hashing
 from merge_rules.matching.hashing import Hashes, Indexes
 from merge_rules.matching.keys import exact_keys_of, keys_of
-from merge_rules.matching.table import Table
+from merge_rules.matching.table import RecordTable
 
 #: A key held by more records than this says little, and its records are not all compared.
 MAX_BLOCK = 30
 _FEW_LETTERS = 5
 
 
-def candidate_pairs(table: Table) -> tuple[Indexes, Indexes]:
+def candidate_pairs(table: RecordTable) -> tuple[Indexes, Indexes]:
     """Each pair of positions that shares a key, once, the lower position first."""
     pairs: Indexes = np.zeros(0, np.int64)
     likeness, initials = _likeness(table), table.profile.initials(table)
@@ -25,7 +25,7 @@ def candidate_pairs(table: Table) -> tuple[Indexes, Indexes]:
     return halves[1::2], halves[::2]
 
 
-def _likeness(table: Table) -> tuple[Hashes, Hashes]:
+def _likeness(table: RecordTable) -> tuple[Hashes, Hashes]:
     """Hashes of each record's name, and of the whole record."""
     whole = table.scopes
     for columns in table.columns.values():

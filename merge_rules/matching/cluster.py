@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from merge_rules.matching.hashing import Floats, Indexes
-from merge_rules.matching.judge import Verdicts
+from merge_rules.matching.judge import JudgedPairs
 from merge_rules.matching.rules import Confidence
 
 #: No set is larger. More copies than this make several sets, which a later scan joins.
@@ -41,10 +41,11 @@ def neighbourhoods(left: Indexes, right: Indexes, scores: Floats) -> list[list[i
     return [sorted(group) for first, group in groups.items() if group[0] == first and group[1:]]
 
 
-class Apart:
-    """Who may not be in one set: records on different sides of a verdict, and branches.
+class KeepApart:
+    """Tells whether two records must stay apart: marked as not duplicates, or parent and branch.
 
-    A record that has absorbed others can be on several sides.
+    A "not duplicates" decision puts each record on a side. A record that others were merged into
+    can be on several.
     """
 
     def __init__(
@@ -52,13 +53,13 @@ class Apart:
         places: Iterable[tuple[int, Hashable, Hashable]] = (),
         branches: Iterable[tuple[int, int]] = (),
     ) -> None:
-        """Each place is a record, a verdict, and the record's side of it.
+        """Each of `places` is a record, the id of a decision, and the record's side of it.
 
-        Each branch is a record and the record that it is linked to as its parent.
+        Each of `branches` is a record and the record that it is linked to as its parent.
         """
         self.sides: dict[int, dict[Hashable, set[Hashable]]] = {}
-        for record, verdict, side in places:
-            self.sides.setdefault(record, {}).setdefault(verdict, set()).add(side)
+        for record, decision, side in places:
+            self.sides.setdefault(record, {}).setdefault(decision, set()).add(side)
         self.parents: dict[int, set[int]] = {}
         for branch, parent in branches:
             self.parents.setdefault(branch, set()).add(parent)
@@ -69,7 +70,7 @@ class Apart:
         if a not in self.sides or b not in self.sides:
             return False
         one, two = self.sides[a], self.sides[b]
-        return any(len(one[verdict] | two[verdict]) > 1 for verdict in one.keys() & two.keys())
+        return any(len(one[shared] | two[shared]) > 1 for shared in one.keys() & two.keys())
 
     def is_branch_of(self, branch: int, ancestor: int) -> bool:
         if branch not in self.parents:
@@ -83,7 +84,7 @@ class Apart:
 
 
 class Pair(NamedTuple):
-    """One pair of `Verdicts`."""
+    """One pair of `JudgedPairs`."""
 
     left: int
     right: int
@@ -96,16 +97,16 @@ class Pair(NamedTuple):
     assured: bool
 
 
-def pairs_of(verdicts: Verdicts) -> Iterator[Pair]:
+def pairs_of(judged: JudgedPairs) -> Iterator[Pair]:
     columns = (
-        *(verdicts.comparison.left, verdicts.comparison.right, verdicts.ranks, verdicts.scores),
-        *(verdicts.vetoed, verdicts.clashing, verdicts.conflicting, verdicts.separate),
-        verdicts.assured,
+        *(judged.comparison.left, judged.comparison.right, judged.ranks, judged.scores),
+        *(judged.vetoed, judged.clashing, judged.conflicting, judged.separate),
+        judged.assured,
     )
     return map(Pair._make, zip(*(column.tolist() for column in columns), strict=True))
 
 
-def cluster(pairs: Sequence[Pair], apart: Apart) -> list[Cluster]:
+def cluster(pairs: Sequence[Pair], apart: KeepApart) -> list[Cluster]:
     """Divide a neighbourhood, given every pair in it. The strongest links are made first."""
     if apart.sides or apart.parents:
         pairs = [p._replace(rank=0, vetoed=True) if apart(p.left, p.right) else p for p in pairs]

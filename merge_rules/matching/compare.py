@@ -17,7 +17,7 @@ from merge_rules.matching.statistics import Statistics, value_hashes
 from merge_rules.word_lists import related_pairs
 
 if TYPE_CHECKING:
-    from merge_rules.matching.table import Table
+    from merge_rules.matching.table import RecordTable
 
 _MANY = 100
 # NumPy takes longer to read an enum than to fill a short array, as in the check on save.
@@ -50,7 +50,7 @@ class PairComparison:
 
 
 def compare(
-    table: "Table", statistics: Statistics, left: Indexes, right: Indexes
+    table: "RecordTable", statistics: Statistics, left: Indexes, right: Indexes
 ) -> PairComparison:
     aspects = {}
     for name, aspect in table.aspects.items():
@@ -73,7 +73,7 @@ def compare(
 
 
 def is_shared(
-    table: "Table", statistics: Statistics, name: str, records: Indexes, codes: Indexes
+    table: "RecordTable", statistics: Statistics, name: str, records: Indexes, codes: Indexes
 ) -> Flags:
     """Whether the table has several people or organisations with each of these values."""
     values = table.columns[name][0].vocabulary.hashes[codes]
@@ -81,7 +81,7 @@ def is_shared(
 
 
 def _mark_shared(
-    table: "Table", statistics: Statistics, name: str, compared: Compared, left: Indexes
+    table: "RecordTable", statistics: Statistics, name: str, compared: Compared, left: Indexes
 ) -> None:
     """A value that several people use is not personal, and nor is a slip for it."""
     alike = np.flatnonzero(compared.grades <= Grade.SIMILAR)

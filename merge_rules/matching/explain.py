@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from merge_rules.marking import gettext_noop as _
 from merge_rules.matching.aspects import Aspect, Grade
-from merge_rules.matching.judge import Verdicts
+from merge_rules.matching.judge import JudgedPairs
 from merge_rules.matching.rules import Confidence
-from merge_rules.matching.table import Table
+from merge_rules.matching.table import RecordTable
+from merge_rules.translation import gettext_noop as _
 
 _WORDS = {
     Grade.SAME: _("the same"),
@@ -114,21 +114,21 @@ class Explanation:
         return self.summary.sentence(gettext)
 
 
-def explain(table: Table, verdicts: Verdicts, pair: int) -> Explanation:
+def explain(table: RecordTable, judged: JudgedPairs, pair: int) -> Explanation:
     evidence = [
-        _evidence(table, aspect, verdicts, pair)
+        _evidence(table, aspect, judged, pair)
         for name, aspect in table.aspects.items()
-        if verdicts.comparison.aspects[name].grades[pair] != Grade.MISSING
+        if judged.comparison.aspects[name].grades[pair] != Grade.MISSING
     ]
-    notes = [f"{label}." for label, met in verdicts.exact.items() if met[pair]]
-    notes += [reason for reason, vetoed in verdicts.vetoes.items() if vetoed[pair]]
-    if verdicts.comparison.swapped[pair]:
+    notes = [f"{label}." for label, met in judged.exact.items() if met[pair]]
+    notes += [reason for reason, vetoed in judged.vetoes.items() if vetoed[pair]]
+    if judged.comparison.swapped[pair]:
         notes.append(_("First and last name are swapped."))
-    confidence = Confidence.of_rank(int(verdicts.ranks[pair]))
-    summary = summarise(table, verdicts, [pair], [pair])
+    confidence = Confidence.of_rank(int(judged.ranks[pair]))
+    summary = summarise(table, judged, [pair], [pair])
     notes += [doubt for doubt in summary.doubts if doubt not in notes and doubt != _TOO_WEAK]
     return Explanation(
-        score=float(verdicts.scores[pair]),
+        score=float(judged.scores[pair]),
         confidence=confidence,
         evidence=tuple(sorted(evidence, key=lambda item: -item.points)),
         notes=tuple(notes),
@@ -137,12 +137,12 @@ def explain(table: Table, verdicts: Verdicts, pair: int) -> Explanation:
 
 
 def summarise(
-    table: Table, verdicts: Verdicts, links: Sequence[int], pairs: Sequence[int]
+    table: RecordTable, judged: JudgedPairs, links: Sequence[int], pairs: Sequence[int]
 ) -> MatchSummary:
     """Sum up a set, given the positions of the pairs that connect it and of all its pairs."""
     worst: dict[str, int] = {}
     for name, aspect in table.aspects.items():
-        grades = verdicts.comparison.aspects[name].grades
+        grades = judged.comparison.aspects[name].grades
         found = [grade for at in links if (grade := int(grades[at])) != Grade.MISSING]
         if found and aspect.weight and aspect.kind in _NOUNS:
             worst[aspect.kind] = max(*found, worst.get(aspect.kind, Grade.SAME))
@@ -158,24 +158,22 @@ def summarise(
         same=tuple(kind for kind in kinds if worst[kind] <= Grade.SHARED),
         alike=tuple(kind for kind in kinds if Grade.SHARED < worst[kind] < Grade.DIFFERENT),
         different=tuple(kind for kind in kinds if worst[kind] == Grade.DIFFERENT),
-        rules=tuple(rule for rule, met in verdicts.exact.items() if any(met[at] for at in links)),
-        doubts=_doubts(verdicts, links, pairs),
+        rules=tuple(rule for rule, met in judged.exact.items() if any(met[at] for at in links)),
+        doubts=_doubts(judged, links, pairs),
     )
 
 
-def _doubts(verdicts: Verdicts, links: Sequence[int], pairs: Sequence[int]) -> tuple[str, ...]:
-    weak = [at for at in links if verdicts.ranks[at] < Confidence.CERTAIN.rank]
+def _doubts(judged: JudgedPairs, links: Sequence[int], pairs: Sequence[int]) -> tuple[str, ...]:
+    weak = [at for at in links if judged.ranks[at] < Confidence.CERTAIN.rank]
     against = [
-        at
-        for at in pairs
-        if verdicts.conflicting[at] or verdicts.clashing[at] or verdicts.vetoed[at]
+        at for at in pairs if judged.conflicting[at] or judged.clashing[at] or judged.vetoed[at]
     ]
     if not weak and not against:
         return ()
     sources = (
-        (verdicts.vetoes, against),
-        (verdicts.safeguards.conflicts, against),
-        (verdicts.safeguards.gaps, weak or against),
+        (judged.vetoes, against),
+        (judged.safeguards.conflicts, against),
+        (judged.safeguards.gaps, weak or against),
     )
     found = (
         reason
@@ -186,8 +184,8 @@ def _doubts(verdicts: Verdicts, links: Sequence[int], pairs: Sequence[int]) -> t
     return tuple(dict.fromkeys(found)) or (_TOO_WEAK,)
 
 
-def _evidence(table: Table, aspect: Aspect, verdicts: Verdicts, pair: int) -> Evidence:
-    comparison = verdicts.comparison
+def _evidence(table: RecordTable, aspect: Aspect, judged: JudgedPairs, pair: int) -> Evidence:
+    comparison = judged.comparison
     compared = comparison.aspects[aspect.name]
     grade = Grade(compared.grades[pair])
     columns = table.columns[aspect.name]
@@ -203,5 +201,5 @@ def _evidence(table: Table, aspect: Aspect, verdicts: Verdicts, pair: int) -> Ev
         ),
         grade="same" if grade is Grade.SHARED else grade.name.lower(),
         description=_SPECIAL_WORDS.get((aspect.kind, grade), _WORDS[grade]),
-        points=round(float(verdicts.points[aspect.name][pair]), 1),
+        points=round(float(judged.points[aspect.name][pair]), 1),
     )

@@ -15,7 +15,7 @@ from merge_rules.matching.hashing import Flags, Indexes
 from merge_rules.matching.statistics import Statistics
 
 if TYPE_CHECKING:
-    from merge_rules.matching.table import Table
+    from merge_rules.matching.table import RecordTable
 
 #: Sentences, each with the pairs that it is true of.
 Reasons = dict[str, Flags]
@@ -41,7 +41,9 @@ class Doubts:
 class Facts:
     """An aspect that is absent or weighs nothing is missing."""
 
-    def __init__(self, table: "Table", comparison: PairComparison, statistics: Statistics) -> None:
+    def __init__(
+        self, table: "RecordTable", comparison: PairComparison, statistics: Statistics
+    ) -> None:
         self.table, self.comparison, self.statistics = table, comparison, statistics
         self.left, self.right = comparison.left, comparison.right
         self._by_kind: dict[str, list[str]] = {}

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from merge_rules.marking import gettext_noop as _
 from merge_rules.matching.aspects import Grade
 from merge_rules.matching.compare import PairComparison, compare
 from merge_rules.matching.facts import Doubts, Facts, Reasons
@@ -12,7 +11,8 @@ from merge_rules.matching.hashing import Flags, Floats, Indexes
 from merge_rules.matching.rules import Confidence, Thresholds
 from merge_rules.matching.score import Scorer
 from merge_rules.matching.statistics import Statistics
-from merge_rules.matching.table import Table
+from merge_rules.matching.table import RecordTable
+from merge_rules.translation import gettext_noop as _
 
 #: An exact rule passes over a value that more records hold: it is a placeholder.
 MAX_EXACT_HOLDERS = 100
@@ -21,7 +21,7 @@ _LIKELY, _CERTAIN = Confidence.LIKELY.rank, Confidence.CERTAIN.rank
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Verdicts:
+class JudgedPairs:
     """Everything decided about each of many pairs."""
 
     comparison: PairComparison
@@ -47,8 +47,13 @@ class Verdicts:
 
 
 def judge(
-    table: Table, statistics: Statistics, left: Indexes, right: Indexes, *, safeguards: bool = True
-) -> Verdicts:
+    table: RecordTable,
+    statistics: Statistics,
+    left: Indexes,
+    right: Indexes,
+    *,
+    safeguards: bool = True,
+) -> JudgedPairs:
     """Judge these pairs. Without `safeguards` it is quicker, but only tells which pairs match."""
     comparison = compare(table, statistics, left, right)
     weighed = Scorer(table, comparison, statistics).weigh(statistics)
@@ -87,7 +92,7 @@ def judge(
     for name, aspect in table.aspects.items():
         if aspect.kind in table.profile.clash_kinds:
             against += np.minimum(weighed.points[name], 0)
-    return Verdicts(
+    return JudgedPairs(
         comparison=comparison,
         points=weighed.points,
         scores=scores,
@@ -104,7 +109,7 @@ def judge(
 
 
 def _exact_matches(
-    table: Table, statistics: Statistics, left: Indexes, right: Indexes
+    table: RecordTable, statistics: Statistics, left: Indexes, right: Indexes
 ) -> list[Flags]:
     found = []
     for hashes in table.exact:
@@ -114,7 +119,7 @@ def _exact_matches(
     return found
 
 
-def _forbidden(table: Table, comparison: PairComparison) -> Reasons:
+def _forbidden(table: RecordTable, comparison: PairComparison) -> Reasons:
     """The pairs that a scope or a `must` keeps apart, whatever else is true of them."""
     scopes = table.scopes
     found = {

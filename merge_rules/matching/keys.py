@@ -1,4 +1,4 @@
-"""The keys under which a record is filed. Only records that share a key are compared.
+"""A record's match keys (blocking keys). Only records that share a key are compared.
 
 A key depends on nothing but the record and the rules, so stored keys stay valid as the table
 changes. Most keys join one value with one part of the name: whichever field has the typo, some
@@ -16,13 +16,13 @@ from merge_rules.matching import hashing
 from merge_rules.matching.hashing import Hashes
 
 if TYPE_CHECKING:
-    from merge_rules.matching.table import Table
+    from merge_rules.matching.table import RecordTable
 
 _NONE = np.uint64(0)
 _ALONE = ("street", "birthdate", "website", "identifier", "text")
 
 
-def stored_keys(table: "Table") -> NDArray[np.int64]:
+def stored_keys(table: "RecordTable") -> NDArray[np.int64]:
     """A row of keys for each record, signed as databases want them. 0 fills the gaps."""
     families = chain(keys_of(table), exact_keys_of(table))
     columns = [keys for family in families for keys in family]
@@ -32,7 +32,7 @@ def stored_keys(table: "Table") -> NDArray[np.int64]:
     return keys
 
 
-def keys_of(table: "Table") -> Iterator[list[Hashes]]:
+def keys_of(table: "RecordTable") -> Iterator[list[Hashes]]:
     """Families of keys. Each array has one key per record, or 0 where the record has none."""
     for name, aspect in table.aspects.items():
         columns = table.columns[name]
@@ -45,12 +45,12 @@ def keys_of(table: "Table") -> Iterator[list[Hashes]]:
     yield from table.profile.keys(table)
 
 
-def exact_keys_of(table: "Table") -> Iterator[list[Hashes]]:
+def exact_keys_of(table: "RecordTable") -> Iterator[list[Hashes]]:
     return ([hashes] for hashes in table.exact)
 
 
 def anchored(
-    table: "Table", anchors: tuple[str, ...], parts: list[Hashes]
+    table: "RecordTable", anchors: tuple[str, ...], parts: list[Hashes]
 ) -> Iterator[list[Hashes]]:
     """Keys that join the value of each anchor with each part of a name."""
     for anchor in anchors:
@@ -74,7 +74,7 @@ def _last_digits(number: str) -> str:
     return number[-7:]
 
 
-def key(table: "Table", family: str, *parts: Hashes) -> Hashes:
+def key(table: "RecordTable", family: str, *parts: Hashes) -> Hashes:
     """One key of these parts for each record that has them all."""
     complete = np.minimum.reduce(parts) != 0
     return np.where(complete, hashing.mix(hashing.label(family), table.scopes, *parts), _NONE)

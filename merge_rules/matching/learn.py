@@ -14,7 +14,7 @@ from merge_rules.matching.compare import compare
 from merge_rules.matching.hashing import Floats, Indexes
 from merge_rules.matching.score import Scorer, chances_of
 from merge_rules.matching.statistics import Statistics, count_values
-from merge_rules.matching.table import Table
+from merge_rules.matching.table import RecordTable
 
 _ROUNDS = 8
 _CANDIDATES = 60_000
@@ -26,7 +26,7 @@ _LEAST_DUPLICATES, _LEAST_RELATIVES = 0.03, 0.005
 _FIXED = ("suffix", "gender", "country", "email_domain")
 
 
-def learn(table: Table, left: Indexes, right: Indexes) -> Statistics:
+def learn(table: RecordTable, left: Indexes, right: Indexes) -> Statistics:
     """Learn from a table and its candidate pairs. The same table gives the same result."""
     start = count_values(table)
     if not len(left):
@@ -71,7 +71,7 @@ def _household_shares(scorer: Scorer, weights: Floats) -> dict[str, float]:
 
 
 def _stranger_chances(
-    table: Table, start: Statistics, random: np.random.Generator
+    table: RecordTable, start: Statistics, random: np.random.Generator
 ) -> dict[str, Floats]:
     left, right = random.integers(len(table), size=(2, min(_STRANGERS, 20 * len(table))))
     left, right = left[left != right], right[left != right]

@@ -5,7 +5,7 @@ from dataclasses import MISSING, asdict, dataclass, field, fields
 from enum import StrEnum
 from typing import Any, Self
 
-from merge_rules.marking import gettext_noop as _
+from merge_rules.translation import gettext_noop as _
 
 MAX_WEIGHT = 5
 

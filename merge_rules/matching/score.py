@@ -15,7 +15,7 @@ from merge_rules.matching.aspects import Aspect, Grade
 from merge_rules.matching.compare import Compared, PairComparison
 from merge_rules.matching.hashing import Floats, Indexes
 from merge_rules.matching.statistics import Statistics, total_hashes, value_hashes
-from merge_rules.matching.table import Table
+from merge_rules.matching.table import RecordTable
 
 #: A small table says little about how common a value is: it is padded with typical records.
 _PADDING = 200
@@ -47,7 +47,7 @@ def chances_of(aspect: Aspect, statistics: Statistics) -> Floats:
 
 
 class Scorer:
-    def __init__(self, table: Table, comparison: PairComparison, counted: Statistics) -> None:
+    def __init__(self, table: RecordTable, comparison: PairComparison, counted: Statistics) -> None:
         """Look up how common the compared values are. `weigh` can then be called repeatedly."""
         self.table, self.comparison = table, comparison
         distinct, scope = np.unique(table.scopes[comparison.left], return_inverse=True)
@@ -135,7 +135,7 @@ def _shared(aspect: Aspect, share: float, grades: Indexes, ratio: Floats) -> Flo
     return np.asarray(np.log2(shares * ratio + (1 - shares)))
 
 
-def _count_groups_once(table: Table, points: dict[str, Floats]) -> None:
+def _count_groups_once(table: RecordTable, points: dict[str, Floats]) -> None:
     """A street implies its town, and a move changes both: keep the best and the worst only."""
     for group in {aspect.group for aspect in table.aspects.values()} - {""}:
         names = [name for name, aspect in table.aspects.items() if aspect.group == group]

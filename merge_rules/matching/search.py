@@ -1,4 +1,4 @@
-"""The stages in order: block, compare and score, cluster."""
+"""Find duplicates: choose the pairs to compare, score them, and join the matches into sets."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import combinations, islice
@@ -8,8 +8,8 @@ import numpy as np
 from merge_rules.matching.block import candidate_pairs
 from merge_rules.matching.cluster import (
     MAX_CLUSTER,
-    Apart,
     Cluster,
+    KeepApart,
     Pair,
     cluster,
     neighbourhoods,
@@ -17,17 +17,17 @@ from merge_rules.matching.cluster import (
 )
 from merge_rules.matching.explain import Explanation, explain, summarise
 from merge_rules.matching.hashing import Indexes
-from merge_rules.matching.judge import Verdicts, judge
+from merge_rules.matching.judge import JudgedPairs, judge
 from merge_rules.matching.learn import learn
 from merge_rules.matching.rules import MatchRules
 from merge_rules.matching.statistics import Statistics
-from merge_rules.matching.table import Table
+from merge_rules.matching.table import RecordTable
 
 _CHUNK = 100_000
 
 
 def find_duplicates(
-    rules: MatchRules, records: Iterable[Mapping[str, object]], *, apart: Apart | None = None
+    rules: MatchRules, records: Iterable[Mapping[str, object]], *, apart: KeepApart | None = None
 ) -> list[Cluster]:
     """The sets of duplicates among these records. Members are positions in `records`."""
     table = _table(rules, records)
@@ -42,48 +42,48 @@ def explain_pair(
     return explain_pairs(_table(rules, [one, two]), Statistics(), [(0, 1)])[0]
 
 
-def _table(rules: MatchRules, records: Iterable[Mapping[str, object]]) -> Table:
+def _table(rules: MatchRules, records: Iterable[Mapping[str, object]]) -> RecordTable:
     names = rules.field_names
-    return Table(rules, ((None, *map(record.get, names)) for record in records))
+    return RecordTable(rules, ((None, *map(record.get, names)) for record in records))
 
 
 def explain_pairs(
-    table: Table,
+    table: RecordTable,
     statistics: Statistics,
     pairs: Sequence[tuple[int, int]],
     *,
     matches_only: bool = False,
 ) -> dict[int, Explanation]:
     """Explanations, by the pair's position in `pairs`."""
-    verdicts = judge(table, statistics, *np.array(pairs, np.int32).reshape(-1, 2).T)
-    wanted = np.flatnonzero(verdicts.ranks >= matches_only).tolist()
-    return {pair: explain(table, verdicts, pair) for pair in wanted}
+    judged = judge(table, statistics, *np.array(pairs, np.int32).reshape(-1, 2).T)
+    wanted = np.flatnonzero(judged.ranks >= matches_only).tolist()
+    return {pair: explain(table, judged, pair) for pair in wanted}
 
 
 def strongest_links(
-    table: Table, statistics: Statistics, pairs: Sequence[tuple[int, int]]
+    table: RecordTable, statistics: Statistics, pairs: Sequence[tuple[int, int]]
 ) -> list[tuple[int, int]]:
     """The fewest and best of these pairs that connect their records, matching or not."""
-    verdicts = judge(table, statistics, *np.array(pairs, np.int32).reshape(-1, 2).T)
-    return [pairs[at] for at in _spanning(list(pairs_of(verdicts)))]
+    judged = judge(table, statistics, *np.array(pairs, np.int32).reshape(-1, 2).T)
+    return [pairs[at] for at in _spanning(list(pairs_of(judged)))]
 
 
 def find_clusters(
-    table: Table,
+    table: RecordTable,
     statistics: Statistics,
     left: Indexes,
     right: Indexes,
     *,
-    apart: Apart | None = None,
+    apart: KeepApart | None = None,
     progress: Callable[[float], object] = lambda share: None,
 ) -> list[Cluster]:
     """The sets among these candidate pairs. `progress` is told the share that is done."""
     matches = [(left[:0], right[:0], np.zeros(0))]
     for start in range(0, len(left), _CHUNK):
         one, two = left[start : start + _CHUNK], right[start : start + _CHUNK]
-        verdicts = judge(table, statistics, one, two, safeguards=False)
-        found = verdicts.ranks > 0
-        matches.append((one[found], two[found], verdicts.scores[found]))
+        judged = judge(table, statistics, one, two, safeguards=False)
+        found = judged.ranks > 0
+        matches.append((one[found], two[found], judged.scores[found]))
         progress(0.8 * (start + len(one)) / len(left))
     groups = neighbourhoods(*(np.concatenate(part) for part in zip(*matches, strict=True)))
     clusters = []
@@ -94,21 +94,21 @@ def find_clusters(
 
 
 def divide(
-    table: Table,
+    table: RecordTable,
     statistics: Statistics,
     groups: Iterable[Sequence[int]],
-    apart: Apart | None = None,
+    apart: KeepApart | None = None,
 ) -> Iterator[list[Cluster]]:
     """For each group of records, the sets in it, judging every pair of its members."""
-    apart = apart or Apart()
+    apart = apart or KeepApart()
     for batch in _batches(groups):
-        judged = pairs_of(_judge_within(table, statistics, batch))
+        remaining = pairs_of(_judge_within(table, statistics, batch))
         for group in batch:
-            yield cluster(list(islice(judged, _pair_count(group))), apart)
+            yield cluster(list(islice(remaining, _pair_count(group))), apart)
 
 
 def describe_sets(
-    table: Table,
+    table: RecordTable,
     statistics: Statistics,
     groups: Iterable[Sequence[int]],
     *,
@@ -120,18 +120,20 @@ def describe_sets(
     """
     sentences = []
     for batch in _batches(group[:MAX_CLUSTER] for group in groups):
-        verdicts = _judge_within(table, statistics, batch)
-        judged, start = pairs_of(verdicts), 0
+        judged = _judge_within(table, statistics, batch)
+        remaining, start = pairs_of(judged), 0
         for group in batch:
-            pairs = list(islice(judged, _pair_count(group)))
+            pairs = list(islice(remaining, _pair_count(group)))
             links = [start + at for at in _spanning(pairs)]
-            summary = summarise(table, verdicts, links, range(start, start + len(pairs)))
+            summary = summarise(table, judged, links, range(start, start + len(pairs)))
             sentences.append(summary.sentence(gettext) if pairs else "")
             start += len(pairs)
     return sentences
 
 
-def _judge_within(table: Table, statistics: Statistics, groups: list[Sequence[int]]) -> Verdicts:
+def _judge_within(
+    table: RecordTable, statistics: Statistics, groups: list[Sequence[int]]
+) -> JudgedPairs:
     pairs = [pair for group in groups for pair in combinations(sorted(group), 2)]
     return judge(table, statistics, *np.array(pairs, np.int32).reshape(-1, 2).T)
 

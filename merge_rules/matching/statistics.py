@@ -11,7 +11,7 @@ from merge_rules.matching import hashing
 from merge_rules.matching.hashing import Hashes, Indexes
 
 if TYPE_CHECKING:
-    from merge_rules.matching.table import Table
+    from merge_rules.matching.table import RecordTable
 
 #: Two holders of a value are the pair itself, so only commoner values need to be remembered.
 LEAST_COUNT = 3
@@ -62,7 +62,7 @@ def total_hashes(aspect: str, scopes: Hashes) -> Hashes:
     return hashing.mix(hashing.label(f"total {aspect}"), scopes)
 
 
-def count_values(table: "Table") -> Statistics:
+def count_values(table: "RecordTable") -> Statistics:
     once = _without_copies(table)
     scopes = table.scopes[once]
     tallies = [_tally([total_hashes("", scopes)])]
@@ -83,7 +83,7 @@ def count_values(table: "Table") -> Statistics:
     return Statistics(hashes=hashes[order], counts=counts[order].astype(np.uint32))
 
 
-def _per_holder(table: "Table", aspect: str, holders: Hashes) -> Hashes:
+def _per_holder(table: "RecordTable", aspect: str, holders: Hashes) -> Hashes:
     """Each value once for every different holder that goes with it.
 
     Three holders make it a shared one, such as an agent's address or a front desk's number.
@@ -101,7 +101,7 @@ def _tally(hashes: list[Hashes]) -> tuple[Hashes, Indexes]:
     return distinct[counts >= LEAST_COUNT], counts[counts >= LEAST_COUNT]
 
 
-def _without_copies(table: "Table") -> Indexes:
+def _without_copies(table: "RecordTable") -> Indexes:
     """The records that are not plain copies: twenty copies do not make a name common.
 
     A copy has the name of an earlier record and one of its details, or a name and no details.

@@ -29,7 +29,7 @@ _GENDER_READERS: dict[str, Reader] = {
 }
 
 
-class Table:
+class RecordTable:
     """Rows, read once and normalised. Records are known by their position."""
 
     def __init__(self, rules: MatchRules, rows: Iterable[Row]) -> None:
@@ -83,7 +83,7 @@ def _exact_detail(detail: str | tuple[str, str, str] | None) -> str:
     return detail[1] if isinstance(detail, tuple) else detail or ""
 
 
-class _Readings(NamedTuple):
+class _NormalForms(NamedTuple):
     """The normal form of each distinct typed value, and the details of those that have one."""
 
     values: dict[str, str]
@@ -103,7 +103,7 @@ class _Slot:
         self.codes.fromlist([pool.setdefault(text, len(pool)) if text else 0 for text in texts])
         self.detail_codes.fromlist([known.setdefault(d, len(known)) if d else 0 for d in details])
 
-    def read(self, typed: Sequence[str], readings: _Readings) -> None:
+    def read(self, typed: Sequence[str], readings: _NormalForms) -> None:
         """Add typed values, given the reading of each distinct one."""
         pool, known = self.pool, self.details
         values = map(readings.values.__getitem__, typed)
@@ -161,7 +161,7 @@ class _RowReader:
             for field, column in zip(self.rules.field_names, values, strict=True)
         }
         self.scope.extend("" if scope is None else str(scope) for scope in scopes)
-        done: dict[str, _Readings] = {}
+        done: dict[str, _NormalForms] = {}
         for slot in self.slots:
             field = slot.rule.field
             if field not in done:
@@ -169,7 +169,9 @@ class _RowReader:
             readings = done[field]
             if slot.rule.kind == "email" and slot.owner in ("email_domain", "website"):
                 domain = self.profile.email_domain
-                readings = _Readings({t: domain(value) for t, value in readings.values.items()}, {})
+                readings = _NormalForms(
+                    {t: domain(value) for t, value in readings.values.items()}, {}
+                )
             slot.read(typed[field], readings)
         if self.name_slots:
             self._read_names(typed, len(rows))
@@ -225,7 +227,7 @@ def _texts(values: Sequence[Any]) -> Sequence[str]:
 
 def _readings(
     typed: Sequence[str], read: Reader, rule: FieldRule, placeholders: bool = True
-) -> _Readings:
+) -> _NormalForms:
     checked = placeholders and rule.kind not in normalise.UNCHECKED
     is_placeholder = placeholder_test(rule.kind)
     ignored = {each[0] if isinstance(each, tuple) else each for each in map(read, rule.ignore)}
@@ -244,4 +246,4 @@ def _readings(
         values[text] = found
         if detail:
             details[text] = detail
-    return _Readings(values, details)
+    return _NormalForms(values, details)

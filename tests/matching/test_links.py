@@ -6,7 +6,7 @@ from crm_merge import actions, matching
 from crm_merge.actions.match_rules import match_rules, save_match_rules
 from crm_merge.contacts.models import Contact, CustomField
 from crm_merge.errors import Refused
-from crm_merge.matching import branches, default_rules
+from crm_merge.matching import branch_offices, default_rules
 from crm_merge.registry import get_schema
 from tests.host.tools import make_user
 from tests.host.topics.linked import Buyer, Firm
@@ -142,7 +142,7 @@ def test_a_custom_gender_keeps_a_pair_from_certain(saved):
 
 @pytest.mark.parametrize("most", [0, 100], ids=["read whole", "looked up"])
 def test_a_branch_is_in_no_set_with_its_ancestors(most, monkeypatch):
-    monkeypatch.setattr(branches, "_MOST_LOOKED_UP", most)
+    monkeypatch.setattr(branch_offices, "_MOST_LOOKED_UP", most)
     parent, copy = (Firm.objects.create(**ACME) for _ in range(2))
     division = Firm.objects.create(name="Northern Division Ltd", parent=parent)
     Firm.objects.create(**ACME, parent=division)

@@ -7,8 +7,8 @@ from django.core.exceptions import BadRequest
 from django.utils.translation import gettext as _
 
 from crm_merge.admin.rules.draft import Part, RuleDraft
+from crm_merge.admin.rules.expanded_part import Picker
 from crm_merge.admin.rules.field_choices import FieldChoices
-from crm_merge.admin.rules.open_part import Picker
 from crm_merge.rules.overruled import all_built_in
 
 VIEWS = ("rules", "fields", "impact")

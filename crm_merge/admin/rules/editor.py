@@ -23,10 +23,10 @@ from crm_merge.admin.rules.buttons import ButtonActions
 from crm_merge.admin.rules.cards import Cards
 from crm_merge.admin.rules.differences import differences
 from crm_merge.admin.rules.draft import RuleDraft
+from crm_merge.admin.rules.expanded_part import ExpandedPart
 from crm_merge.admin.rules.field_choices import FieldChoices
 from crm_merge.admin.rules.forms import HeadForm
 from crm_merge.admin.rules.impact import FIELDS_WITH_EXAMPLES, Impact
-from crm_merge.admin.rules.open_part import OpenPart
 from crm_merge.errors import MergeRefused, Refused
 from crm_merge.models import RuleSet, RuleVersion
 from crm_merge.rules.documents import choose_rules
@@ -109,7 +109,7 @@ class RuleEditor(base.AdminPage):
         except signing.BadSignature as error:
             raise BadRequest("This draft is from another page or user. Open it again.") from error
         if draft.view == "rules" and (part := draft.part(draft.open)):
-            OpenPart(part, draft, self.field_choices, data).apply()
+            ExpandedPart(part, draft, self.field_choices, data).apply()
         HeadForm(draft, self.field_choices, data).apply()
         return draft
 
@@ -169,7 +169,7 @@ class RuleEditor(base.AdminPage):
         elif draft.view == "fields":
             context["fields"] = cards.field_page()
         elif part := draft.part(draft.open):
-            context["opened"] = OpenPart(part, draft, self.field_choices)
+            context["opened"] = ExpandedPart(part, draft, self.field_choices)
         active = base.active_rule_set(self.model)
         context |= self._confirmation_context(draft, cards)
         return context | {

@@ -24,9 +24,9 @@ def make_sets(contact_ids: Mapping[str, list[int]], summary: ImportSummary) -> N
     if not groups:
         return
     left_out: defaultdict[str, list[str]] = defaultdict(list)
-    verdicts = dismissals.marked_not_duplicates(schema, list(groups.values()))
-    for name, verdict in zip(list(groups), verdicts, strict=True):
-        if verdict:
+    marked = dismissals.marked_not_duplicates(schema, list(groups.values()))
+    for name, not_duplicates in zip(list(groups), marked, strict=True):
+        if not_duplicates:
             left_out[TOLD_APART].append(name)
             del groups[name]
 

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from merge_rules.marking import gettext_noop as _
 from merge_rules.matching.aspects import Grade, define
 from merge_rules.matching.facts import Doubts, Facts, Reasons
 from merge_rules.matching.profiles.base import Profile
+from merge_rules.translation import gettext_noop as _
 
 
 class AddressProfile(Profile):

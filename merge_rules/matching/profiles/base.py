@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from jellyfish import metaphone
 
-from merge_rules.marking import gettext_noop as _
 from merge_rules.matching import emails, hashing, normalise
 from merge_rules.matching.aspects import DEFAULTS, Aspect, Grade, define
 from merge_rules.matching.columns import ValueColumn
@@ -18,9 +17,10 @@ from merge_rules.matching.keys import anchored, first_letters, key
 from merge_rules.matching.normalise import Reader
 from merge_rules.matching.rules import Confidence, FieldRule, MatchRules
 from merge_rules.matching.statistics import Statistics
+from merge_rules.translation import gettext_noop as _
 
 if TYPE_CHECKING:
-    from merge_rules.matching.table import Table
+    from merge_rules.matching.table import RecordTable
 
 NAMES_DIFFER = _("The names do not fully agree.")
 _PER_FIELD = ("identifier", "text", "value")
@@ -69,26 +69,26 @@ class Profile:
 
     # Counting and blocking
 
-    def name_hashes(self, table: "Table") -> Hashes:
+    def name_hashes(self, table: "RecordTable") -> Hashes:
         """A hash of each record's scope and name, or 0 if it has no name."""
         names = np.zeros(len(table), np.uint64)
         for column in table.columns_of(*self.name_kinds):
             names = names + column.hashes
         return np.where(names != 0, hashing.mix(table.scopes, names), np.uint64(0))
 
-    def holders(self, table: "Table") -> Hashes:
+    def holders(self, table: "RecordTable") -> Hashes:
         """A hash that is equal for most copies of a record, and differs for most others."""
         return self.name_hashes(table)
 
-    def other_counts(self, table: "Table") -> Iterator[Hashes]:
+    def other_counts(self, table: "RecordTable") -> Iterator[Hashes]:
         """More hashes for a scan to count."""
         return iter(())
 
-    def initials(self, table: "Table") -> Hashes:
+    def initials(self, table: "RecordTable") -> Hashes:
         """In a large block, only records whose initials are equal or 0 are compared."""
         return np.zeros(len(table), np.uint64)
 
-    def keys(self, table: "Table") -> Iterator[list[Hashes]]:
+    def keys(self, table: "RecordTable") -> Iterator[list[Hashes]]:
         """The families of keys that are made from a record's name."""
         for name, aspect in table.aspects.items():
             if aspect.kind in ("company", "text"):
@@ -102,7 +102,7 @@ class Profile:
 
     def grade(
         self,
-        table: "Table",
+        table: "RecordTable",
         statistics: Statistics,
         kind: str,
         columns: tuple[ValueColumn, ValueColumn],
@@ -113,7 +113,7 @@ class Profile:
         one, two = columns
         return graded(kind, one.vocabulary, one.codes[left], two.codes[right])
 
-    def regrade(self, table: "Table", comparison: PairComparison) -> None:
+    def regrade(self, table: "RecordTable", comparison: PairComparison) -> None:
         """Correct the grades that depend on more than one aspect."""
 
     # Judging

@@ -12,13 +12,13 @@ from merge_rules.matching.hashing import Indexes
 from merge_rules.matching.person_names import Spelling, sounds
 
 if TYPE_CHECKING:
-    from merge_rules.matching.table import Table
+    from merge_rules.matching.table import RecordTable
 
 #: Their letters do not say how a name is written in Latin ones: 陳 is Chen, Chan, Tan or Chin.
 _UNPREDICTABLE = {"CJK", "HANGUL", "THAI"}
 
 
-def regrade(table: "Table", comparison: PairComparison) -> None:
+def regrade(table: "RecordTable", comparison: PairComparison) -> None:
     first, last = comparison.aspects["first_name"], comparison.aspects["last_name"]
     comparison.swapped[_unswap(table, first, last)] = True
     _other_given_names(table, comparison)
@@ -26,7 +26,7 @@ def regrade(table: "Table", comparison: PairComparison) -> None:
     _other_scripts(table, comparison)
 
 
-def _other_given_names(table: "Table", comparison: PairComparison) -> None:
+def _other_given_names(table: "RecordTable", comparison: PairComparison) -> None:
     """Wei (David) may go by David, and María del Carmen by Carmen."""
     (given,) = table.columns["first_name"]
     first, last = comparison.aspects["first_name"], comparison.aspects["last_name"]
@@ -39,7 +39,7 @@ def _other_given_names(table: "Table", comparison: PairComparison) -> None:
         first.grades[spelt[np.array(found, bool)]] = Grade.VARIANT
 
 
-def _other_surnames(table: "Table", comparison: PairComparison) -> None:
+def _other_surnames(table: "RecordTable", comparison: PairComparison) -> None:
     """A surname may be the other's former one, part of its double one, or its middle name."""
     (family,), (middle,) = table.columns["last_name"], table.columns["middle_name"]
     first, last = comparison.aspects["first_name"], comparison.aspects["last_name"]
@@ -80,7 +80,7 @@ def _includes(
     )
 
 
-def scripts_of(table: "Table", records: Indexes) -> Objects:
+def scripts_of(table: "RecordTable", records: Indexes) -> Objects:
     """The script of each record's name, with "" for Latin letters."""
     found = np.full(len(records), "", object)
     for part in ("last_name", "first_name"):
@@ -94,7 +94,7 @@ def scripts_of(table: "Table", records: Indexes) -> Objects:
     return found
 
 
-def _other_scripts(table: "Table", comparison: PairComparison) -> None:
+def _other_scripts(table: "RecordTable", comparison: PairComparison) -> None:
     """Compare names in two scripts by their sound, and names in Chinese characters by those."""
     (given,), (family,) = table.columns["first_name"], table.columns["last_name"]
     first, last = comparison.aspects["first_name"], comparison.aspects["last_name"]
@@ -148,7 +148,7 @@ def _sound_alike(a: str, b: str) -> bool:
     )
 
 
-def _unswap(table: "Table", first: Compared, last: Compared) -> Indexes:
+def _unswap(table: "RecordTable", first: Compared, last: Compared) -> Indexes:
     """Where neither name agrees but they do crosswise, keep the crosswise grades."""
     doubtful = np.flatnonzero((first.grades >= Grade.SIMILAR) & (last.grades >= Grade.SIMILAR))
     if not len(doubtful):

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from merge_rules.marking import gettext_noop as _
 from merge_rules.matching import company_names, domains, emails, hashing
 from merge_rules.matching.aspects import Grade, define
 from merge_rules.matching.columns import Objects, ValueColumn
@@ -26,9 +25,10 @@ from merge_rules.matching.keys import first_letter, key
 from merge_rules.matching.profiles.base import NAMES_DIFFER, Profile
 from merge_rules.matching.rules import Confidence
 from merge_rules.matching.statistics import Statistics, total_hashes, value_hashes
+from merge_rules.translation import gettext_noop as _
 
 if TYPE_CHECKING:
-    from merge_rules.matching.table import Table
+    from merge_rules.matching.table import RecordTable
 
 #: How often branches of one organisation, and tenants of one building, share each value.
 _SHARED_BY = {
@@ -87,11 +87,11 @@ class OrganisationProfile(Profile):
     def email_domain(self, address: str) -> str:
         return domains.registered_domain(emails.work_domain(address))
 
-    def holders(self, table: "Table") -> Hashes:
+    def holders(self, table: "RecordTable") -> Hashes:
         """Names with one first letter count as one holder, so that acronyms and typos do."""
         return table.columns["company"][0].reduced(first_letter)
 
-    def other_counts(self, table: "Table") -> Iterator[Hashes]:
+    def other_counts(self, table: "RecordTable") -> Iterator[Hashes]:
         """Each word once for every different name that has it."""
         columns = table.columns["company"]
         scopes = np.tile(table.scopes, len(columns))
@@ -101,7 +101,7 @@ class OrganisationProfile(Profile):
         scopes = np.repeat(scopes[once], [len(words) for words in lists])
         yield value_hashes("company word", scopes, hashing.of_texts(chain.from_iterable(lists)))
 
-    def keys(self, table: "Table") -> Iterator[list[Hashes]]:
+    def keys(self, table: "RecordTable") -> Iterator[list[Hashes]]:
         yield from super().keys(table)
         yield [
             key(table, "company word", column.reduced(word))
@@ -111,7 +111,7 @@ class OrganisationProfile(Profile):
 
     def grade(
         self,
-        table: "Table",
+        table: "RecordTable",
         statistics: Statistics,
         kind: str,
         columns: tuple[ValueColumn, ValueColumn],
@@ -206,7 +206,9 @@ def _key_word(number: int, name: str) -> str:
 _KEY_WORDS = [partial(_key_word, number) for number in range(3)]
 
 
-def _weighed(table: "Table", statistics: Statistics, in_scopes: Hashes, names: Objects) -> Objects:
+def _weighed(
+    table: "RecordTable", statistics: Statistics, in_scopes: Hashes, names: Objects
+) -> Objects:
     """Weigh each word of these names: 1 if one name in its scope has it, near 0 if all do."""
     scoped = list(zip(in_scopes.tolist(), names, strict=True))
     wanted = list({(scope, word) for scope, name in scoped for word in name.split()})

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from jellyfish import metaphone
 
-from merge_rules.marking import gettext_noop as _
 from merge_rules.matching.aspects import DEFAULTS, NAME_PARTS, Aspect, Grade
 from merge_rules.matching.compare import PairComparison
 from merge_rules.matching.facts import Doubts, Facts, Reasons
@@ -16,9 +15,10 @@ from merge_rules.matching.keys import anchored, first_letter, first_letters, key
 from merge_rules.matching.profiles import name_forms, person_safeguards
 from merge_rules.matching.profiles.base import Profile
 from merge_rules.matching.rules import Confidence, MatchRules
+from merge_rules.translation import gettext_noop as _
 
 if TYPE_CHECKING:
-    from merge_rules.matching.table import Table
+    from merge_rules.matching.table import RecordTable
 
 _NONE = np.uint64(0)
 _WITH_A_NAME = ("birthdate", "postal_code", "city", "company")
@@ -41,7 +41,7 @@ class PersonProfile(Profile):
                 self._add(found, kind, replace(rule, kind=kind, must=""))
         return found
 
-    def holders(self, table: "Table") -> Hashes:
+    def holders(self, table: "RecordTable") -> Hashes:
         """A person's initials, in either order."""
         (first,), (last,) = table.columns["first_name"], table.columns["last_name"]
         letters = first.vocabulary.reduced(first_letter)
@@ -49,14 +49,14 @@ class PersonProfile(Profile):
             first.filled & last.filled, letters[first.codes] + letters[last.codes], _NONE
         )
 
-    def initials(self, table: "Table") -> Hashes:
+    def initials(self, table: "RecordTable") -> Hashes:
         """A bit for the first letter of each of a record's two names; none unless it has both."""
         (first,), (last,) = table.columns["first_name"], table.columns["last_name"]
         texts = first.vocabulary.texts
         bits = np.array([1 << ord(text[:1] or " ") % 64 for text in texts], np.uint64)
         return np.where(first.filled & last.filled, bits[first.codes] | bits[last.codes], _NONE)
 
-    def keys(self, table: "Table") -> Iterator[list[Hashes]]:
+    def keys(self, table: "RecordTable") -> Iterator[list[Hashes]]:
         (first,), (last,) = table.columns["first_name"], table.columns["last_name"]
         one, two = first.reduced(_sound), last.reduced(_sound)
         yield [key(table, "name", np.minimum(one, two), np.maximum(one, two))]
@@ -66,7 +66,7 @@ class PersonProfile(Profile):
         employed = np.any([column.filled for column in table.columns.get("company", ())], axis=0)
         yield from anchored(table, ("email_domain",), [np.where(employed, _NONE, p) for p in parts])
 
-    def regrade(self, table: "Table", comparison: PairComparison) -> None:
+    def regrade(self, table: "RecordTable", comparison: PairComparison) -> None:
         name_forms.regrade(table, comparison)
 
     def floors(self, facts: Facts) -> dict[Confidence, Flags]:

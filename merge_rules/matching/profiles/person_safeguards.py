@@ -11,7 +11,6 @@ from functools import lru_cache
 import numpy as np
 from rapidfuzz.distance import OSA
 
-from merge_rules.marking import gettext_noop as _
 from merge_rules.matching.aspects import Grade
 from merge_rules.matching.compare import is_shared
 from merge_rules.matching.emails import Owner, is_misspelt, owner_of, work_domain
@@ -23,6 +22,7 @@ from merge_rules.matching.profiles.base import NAMES_DIFFER
 from merge_rules.matching.profiles.mobiles import Mobiles
 from merge_rules.matching.profiles.name_forms import scripts_of
 from merge_rules.matching.statistics import value_hashes
+from merge_rules.translation import gettext_noop as _
 from merge_rules.word_lists import common_given_names, given_names, nickname_pairs, related_names
 
 #: A man's and a woman's form of one surname, with a space between them.

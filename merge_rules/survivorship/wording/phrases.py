@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from ...marking import gettext_noop as _
+from ...translation import gettext_noop as _
 from ..criteria import Criterion
 
 _CRITERIA = {

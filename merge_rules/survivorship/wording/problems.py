@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
-from ...marking import gettext_noop as _
+from ...translation import gettext_noop as _
 from ..filters import Filter
 from ..vocabulary import JOINS
 from .phrases import Phrases

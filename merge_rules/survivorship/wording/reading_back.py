@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ...marking import gettext_noop as _
+from ...translation import gettext_noop as _
 from ..criteria import Criterion
 from ..filters import Filter
 from ..vocabulary import JOINS, TESTS

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Literal
 
-from ...marking import gettext_noop as _
+from ...translation import gettext_noop as _
 from ..criteria import Criterion
 from .phrases import Phrases
 

@@ -4,8 +4,8 @@ import random
 
 from merge_rules.matching import (
     MatchRules,
+    RecordTable,
     Statistics,
-    Table,
     candidate_pairs,
     divide,
     explain_pair,
@@ -67,7 +67,7 @@ def strangers(count, seed=0, **shared):
 def table_of(records, scopes=None, rules=RULES):
     scopes = scopes or [None] * len(records)
     rows = [(s, *map(r.get, rules.field_names)) for s, r in zip(scopes, records, strict=True)]
-    return Table(rules, rows)
+    return RecordTable(rules, rows)
 
 
 def learnt_from(records, rules=RULES):

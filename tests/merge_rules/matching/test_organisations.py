@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from merge_rules.matching import Apart, explain_pair, find_duplicates, profile_of, propose
+from merge_rules.matching import KeepApart, explain_pair, find_duplicates, profile_of, propose
 from tests.merge_rules.matching.people import Judge, strangers
 
 FIELDS = "name website email phone street city postal_code country vat_number".split()  # noqa: SIM905
@@ -188,13 +188,13 @@ def test_a_branch_does_not_drag_down_its_parents_copies(branch):
 def test_a_record_linked_as_a_branch_is_not_in_its_ancestors_set():
     records = [{"name": "Quillon Tools", **SITE}] * 4
 
-    assert sets(records, apart=Apart(branches=[(0, 1), (1, 2)])) == [((2, 3), "certain")]
+    assert sets(records, apart=KeepApart(branches=[(0, 1), (1, 2)])) == [((2, 3), "certain")]
 
 
 def test_links_that_go_round_in_a_circle_keep_their_records_apart():
     records = [{"name": "Quillon Tools", **SITE}] * 2
 
-    assert sets(records, apart=Apart(branches=[(0, 1), (1, 0), (0, 0)])) == []
+    assert sets(records, apart=KeepApart(branches=[(0, 1), (1, 0), (0, 0)])) == []
 
 
 def test_a_domain_that_many_organisations_give_is_nobodys():

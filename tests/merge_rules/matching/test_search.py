@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from merge_rules.matching import (
     MAX_CLUSTER,
-    Apart,
+    KeepApart,
     MatchRules,
     Statistics,
     candidate_pairs,
@@ -63,7 +63,7 @@ def test_a_set_is_as_sure_as_its_weakest_link():
 
 
 def test_records_kept_apart_are_not_joined_through_a_third():
-    apart = Apart([(0, "verdict", "left"), (2, "verdict", "right")])
+    apart = KeepApart([(0, "verdict", "left"), (2, "verdict", "right")])
 
     (found,) = divide(table_of([MIRA] * 3), Statistics(), [[0, 1, 2]], apart)
 

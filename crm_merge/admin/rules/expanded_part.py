@@ -1,4 +1,4 @@
-"""The open part of a draft: its forms and its field picker."""
+"""The rule or tag that is expanded in the editor: its forms and its field picker."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -55,7 +55,7 @@ class Picker:
         return Pick(name, field_choices.label(name), kind, not field_choices.exists(name))
 
 
-class OpenPart:
+class ExpandedPart:
     def __init__(
         self,
         part: Part,

@@ -1,4 +1,4 @@
-"""Marking text for translators, without knowing who will translate it."""
+"""Mark text for translation, without depending on Django."""
 
 
 def gettext_noop(text: str) -> str:
