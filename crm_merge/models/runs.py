@@ -125,6 +125,11 @@ class Run(AboutModel, RunJob):
         return self.merged + self.held + self.failed
 
     @property
+    def dealt_with(self) -> int:
+        """Once the run has reached its end, this includes the sets that someone else decided."""
+        return self.total if self.state == self.State.DONE else self.done
+
+    @property
     def left(self) -> int:
         """Sets that are still to come, were never reached, or were decided by someone else."""
         return max(self.total - self.done, 0)

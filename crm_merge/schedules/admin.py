@@ -117,6 +117,6 @@ class ScheduleAdmin(ModelAdmin):
                 self.message_user(request, f"{schedule}: {refusal}", messages.WARNING)
             else:
                 page = reverse("crm_merge:run", args=[run.pk])
-                self.message_user(
-                    request, format_html('{}: <a href="{}">{}</a>', schedule, page, run)
-                )
+                link = format_html('<a href="{}">{}</a>', page, run)
+                started = format_html(_("{name} has started {link}."), name=schedule, link=link)
+                self.message_user(request, started)

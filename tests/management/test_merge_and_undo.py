@@ -91,6 +91,17 @@ def test_undo_last_twice_does_not_reach_an_earlier_run(dedupe):
     assert Contact.objects.count() == 3
 
 
+def test_undo_last_does_not_guess_between_a_bulk_run_and_a_reviewers_later_one(dedupe):
+    twins()
+    in_bulk = actions.merge_all(Contact)
+    queued = actions.queue(DuplicateSet.objects.get(pk=twins()[0]))
+
+    with pytest.raises(CommandError, match=f"queued {queued} after the latest bulk run, {in_bulk}"):
+        dedupe("undo", "--last")
+
+    assert Contact.objects.count() == 3
+
+
 def test_undo_merge_leaves_the_rest_of_its_run(dedupe):
     twins(), twins()
     dedupe("merge", "--all")

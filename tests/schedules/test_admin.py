@@ -83,6 +83,7 @@ def test_run_now_starts_one_run(client):
     again = client.post(LIST, form, follow=True)
 
     assert Run.objects.count() == 1
+    assert "has started <a href=" in again.text
     assert "has not ended yet" in again.text
 
 

@@ -84,7 +84,7 @@ def test_a_schedule_waits_for_its_last_run_to_end(broker):
     assert (Run.objects.count(), Schedule.objects.get().skipped_because) == (2, "")
 
 
-def test_a_schedule_can_scan_first(broker):
+def test_a_schedule_can_scan_first(broker, admin_client):
     twins()
     due(Contact, scan_first=True)
 
@@ -92,6 +92,7 @@ def test_a_schedule_can_scan_first(broker):
     broker.deliver_all()
 
     assert Contact.objects.count() == 1
+    assert "Scanned first" in admin_client.get(f"/dedupe/runs/{Run.objects.get().pk}/").text
 
 
 def test_a_schedule_waits_for_another_scan(broker):

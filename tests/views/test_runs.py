@@ -114,6 +114,31 @@ def test_a_mistake_in_the_form_starts_nothing(client, ana, form):
     assert not Run.objects.exists()
 
 
+def test_a_finished_run_counts_the_sets_that_someone_else_decided(client, ana, broker):
+    dismissed, _ = make_sets(2)
+    run = runs.start_run(get_schema(Customer), user=ana)
+    broker.deliver_one()
+    actions.dismiss(dismissed, user=ana)
+    broker.deliver_all()
+
+    page = client.get(url("run", run)).text
+
+    assert "2 of 2 sets" in page
+    assert "Settled elsewhere</dt><dd>1<" in page
+
+
+def test_a_set_says_that_its_run_is_paused(client, ana, broker):
+    (found,) = make_sets(1)
+    run = runs.start_run(get_schema(Customer), user=ana)
+    broker.deliver_one()
+    address = reverse("crm_merge:set", args=[found.pk])
+    assert "merges in the background" in client.get(address).text
+
+    steer(client, run, "pause")
+
+    assert "in a run that is paused" in client.get(address).text
+
+
 def test_a_step_that_comes_too_late_says_so(client, ana):
     assert "already ended" in steer(client, actions.merge_all(Customer), "pause").text
 

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 
 from django.core.management.base import CommandError
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from crm_merge import access, actions
 from crm_merge.management.subcommands.base import Subcommand, counted
@@ -41,10 +41,7 @@ class UndoCommand(Subcommand):
         runs = access.visible_runs(None).filter(of_model)
         target: Merge | Run | None
         if options.last:
-            # A run that is already undone still counts, so repeating this never reaches further.
-            has_work = Q(Exists(Merge.objects.filter(run=OuterRef("pk")))) | Q(finished_at=None)
-            runs = runs.filter(has_work, content_type=self.schema.content_type, dry_run=False)
-            target, missing = runs.order_by("pk").last(), "No run has merged anything yet."
+            target, missing = self._last(runs), "No run has merged anything yet."
         elif options.run is not None:
             target, missing = runs.filter(pk=options.run).first(), f"There is no run {options.run}."
         else:
@@ -53,3 +50,16 @@ class UndoCommand(Subcommand):
         if target is None:
             raise CommandError(missing)
         return target
+
+    def _last(self, runs: QuerySet[Run]) -> Run | None:
+        # A run that is already undone still counts, so repeating this never reaches further.
+        has_work = Q(Exists(Merge.objects.filter(run=OuterRef("pk")))) | Q(finished_at=None)
+        runs = runs.filter(has_work, content_type=self.schema.content_type, dry_run=False)
+        last = runs.order_by("pk").last()
+        in_bulk = runs.exclude(kind=Run.Kind.REVIEW).order_by("pk").last()
+        if in_bulk and in_bulk != last:
+            raise CommandError(
+                f"A reviewer queued {last} after the latest bulk run, {in_bulk}. "
+                "Say which to undo with --run."
+            )
+        return last
