@@ -36,12 +36,12 @@ _ACTIVITIES = {
 }
 
 
-def allowed(user: User, permission: str) -> bool:
-    return user is None or bool(user.has_perm(f"crm_merge.{permission}"))
+def allowed(user: User, *any_of: str) -> bool:
+    return user is None or any(user.has_perm(f"crm_merge.{name}") for name in any_of)
 
 
 def require(user: User, *any_of: str) -> None:
-    if not any(allowed(user, permission) for permission in any_of):
+    if not allowed(user, *any_of):
         sentence = _("Ask an administrator for permission to %(activity)s.")
         raise PermissionDenied(sentence % {"activity": _ACTIVITIES[any_of[0]]})
 

@@ -26,9 +26,8 @@ class CrmMergeConfig(AppConfig):
         dispatch.celery_app().steps["consumer"].add(SweepTimer)
         # Only a worker discovers tasks, and `task_always_eager` runs them in any process.
         for app in apps.get_app_configs():
-            if app.name.partition(".")[0] == self.name and module_has_submodule(
-                app.module, "tasks"
-            ):
+            is_ours = app.name.partition(".")[0] == self.name
+            if is_ours and module_has_submodule(app.module, "tasks"):
                 import_module(f"{app.name}.tasks")
         checks.install()
         post_migrate.connect(groups.create_groups, sender=self)

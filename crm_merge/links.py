@@ -12,10 +12,10 @@ if TYPE_CHECKING:
 admin_sites: dict[str, "AdminSite"] = {}
 
 
-def optional(name: str) -> str:
+def optional(name: str, *args: object) -> str:
     """Return the URL with this name, or "" if the project has none."""
     try:
-        return reverse(name)
+        return reverse(name, args=args)
     except NoReverseMatch:
         return ""
 

@@ -177,6 +177,13 @@ def as_json(document: Mapping[str, Any]) -> dict[str, Any]:
     return plain
 
 
+def free_name(schema: Schema, wanted: str) -> str:
+    stored = RuleSet.objects.filter(content_type=schema.content_type)
+    taken = set(stored.values_list("name", flat=True))
+    names = [wanted, *(f"{wanted} {number}" for number in range(2, len(taken) + 3))]
+    return next(name for name in names if name not in taken)
+
+
 def _checked_name(name: str) -> str:
     name = " ".join(name.split())
     if not name or len(name) > MAX_NAME or "\0" in name:

@@ -1,6 +1,6 @@
 """The admin pages for our models, and the mixin for a host's ModelAdmin."""
 
-from crm_merge.admin import journal, matching, rules, runs, sets  # noqa: F401
+from crm_merge.admin import lists, matching, rules  # noqa: F401
 from crm_merge.admin.records import MergeAdminMixin
 from crm_merge.admin.sites import add_to_site
 

@@ -1,6 +1,5 @@
 """Match rules and scans in the admin."""
 
-import re
 from typing import Any
 
 from django.contrib import admin, messages
@@ -23,6 +22,7 @@ from crm_merge.matching.config import MatchConfig
 from crm_merge.models import MatchRuleVersion, MatchSetup, Scan
 from crm_merge.registry import content_types, schema_labelled, schemas
 from crm_merge.schema.schema import Schema
+from crm_merge.views.base import as_id
 from crm_merge.views.formatting import plural
 
 _VERSIONS_PER_PAGE = 25
@@ -40,10 +40,6 @@ def _schema(label: str) -> Schema:
     if schema := schema_labelled(label):
         return schema
     raise Http404
-
-
-def _number(text: str | None) -> int | None:
-    return int(text) if text and re.fullmatch("[0-9]{1,9}", text) else None
 
 
 def _version(schema: Schema, number: int | None) -> MatchRuleVersion | None:
@@ -102,10 +98,10 @@ class MatchRulesAdmin(_ConfigureAdmin):
         schema = _schema(label)
         setup = MatchConfig(schema)
         data = request.POST if request.method == "POST" else None
-        restoring = None if data else _version(schema, _number(request.GET.get("version")))
+        restoring = None if data else _version(schema, as_id(request.GET.get("version")))
         shown = match_rules.document_of(setup, restoring or setup.stored)
         editor, context = MatchRulesForms(shown, setup.columns, data), {}
-        based_on = _number(data.get("based_on")) if data else None
+        based_on = as_id(data.get("based_on")) if data else None
         if restoring:
             note = _("Restored version %(number)s") % {"number": restoring.number}
             editor.settings.initial["note"] = note

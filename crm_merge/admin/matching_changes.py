@@ -73,11 +73,10 @@ def _number(value: float) -> str:
 
 def effect_context(schema: Schema, effect: RuleImpact, user: access.User) -> dict[str, Any]:
     """Return the effect for its template: counts, and examples if the user may review sets."""
-    most = _EXAMPLES if any(access.allowed(user, name) for name in access.SEE_SETS) else 0
+    most = _EXAMPLES if access.allowed(user, *access.SEE_SETS) else 0
     examples = {o: effect.changes[o][:most] for o in _OUTCOMES if effect.count(o)}
     keys = {key for changes in examples.values() for change in changes for key in _keys(change)}
-    records = record_names.records_by_key(schema, keys, user)
-    names = dict(zip(records, record_names.names_of(records.values()), strict=True))
+    names = record_names.names_by_key(schema, keys, user)
 
     def example(change: SetChange) -> dict[str, Any]:
         return {

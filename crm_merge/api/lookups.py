@@ -41,7 +41,7 @@ def for_model(rows: QuerySet[M], label: str | None) -> QuerySet[M]:
 
 def readable(user: access.User, *any_of: str) -> list[Schema]:
     """Return all schemas if the user has one of these permissions, else those they may view."""
-    if any(access.allowed(user, permission) for permission in any_of):
+    if access.allowed(user, *any_of):
         return schemas()
     if found := [schema for schema in schemas() if access.may_view_model(user, schema)]:
         return found

@@ -6,13 +6,14 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.urls import path
 from rest_framework import serializers
 
-from crm_merge import access, actions, queries
+from crm_merge import access, actions
 from crm_merge.access import SEE_HISTORY, SEE_SETS
 from crm_merge.api import fields, lookups, plans, values
 from crm_merge.api.endpoint import Endpoint, Paging, operation
 from crm_merge.api.fields import ProblemSerializer, Serializer
 from crm_merge.api.lookups import find
 from crm_merge.models import Merge, MergedRecord
+from crm_merge.queries.plans import merge_details, undo_preview
 from crm_merge.undo.plan import UndoPlan
 
 
@@ -90,7 +91,7 @@ class UndoPlanSerializer(Serializer):
 
 
 def _outcome(merge: Merge) -> dict[str, Any] | None:
-    if not (details := queries.merge_details(merge)):
+    if not (details := merge_details(merge)):
         return None
     key, layout = merge.schema.table.key, details.layout
     moved = {relation.name: count for relation, count in details.moved}
@@ -126,7 +127,7 @@ def with_outcome(merge: Any) -> Any:
 
 
 def _undo_effects(plan: UndoPlan) -> dict[str, Any]:
-    preview, key = queries.undo_preview(plan), plan.merge.schema.table.key
+    preview, key = undo_preview(plan), plan.merge.schema.table.key
     layout = preview.layout
     before, after = values.record(layout, preview.before), values.record(layout, preview.after)
     return {

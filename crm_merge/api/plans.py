@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from crm_merge import access, queries
+from crm_merge import access
 from crm_merge.api import errors, fields, lookups, staleness, values
 from crm_merge.api.fields import ProblemSerializer, Serializer, StrictSerializer
 from crm_merge.errors import MergeRefused
@@ -16,6 +16,7 @@ from crm_merge.merge import collisions
 from crm_merge.merge.plan import Plan
 from crm_merge.models import DuplicateSet
 from crm_merge.queries import record_names
+from crm_merge.queries.plans import colliding_pairs, related_rows
 from crm_merge.schema.columns import Column, field_column
 from crm_merge.schema.relations import COLLISION_POLICIES
 from crm_merge.schema.roles.fields import public_key
@@ -208,7 +209,7 @@ def describe(plan: Plan, user: access.User) -> dict[str, Any]:
                 "moved": rows.moved,
                 "folded": len(rows.folded),
             }
-            for rows in queries.related_rows(plan)
+            for rows in related_rows(plan)
         ],
         "collisions": _collisions(plan, user),
         "notes": plan.related.notes,
@@ -217,14 +218,7 @@ def describe(plan: Plan, user: access.User) -> dict[str, Any]:
 
 
 def _collisions(plan: Plan, user: access.User) -> list[dict[str, Any]]:
-    found: list[tuple[str, Table, Sequence[Row], Row | None]] = [
-        *((c.relation, c.table, c.rows, None) for c in plan.related.collisions),
-        *(
-            (drop.relation, drop.table, (drop.kept, drop.row), drop.kept)
-            for drop in plan.related.drops
-            if drop.why == "collision" and drop.kept
-        ),
-    ]
+    found = colliding_pairs(plan.related.collisions, plan.related.drops)
     pks: dict[Table, set[Any]] = {}
     for _relation, table, rows, _kept in found:
         pks.setdefault(table, set()).update(map(table.pk_of, rows))

@@ -112,9 +112,8 @@ def _with_latest_version(rule_sets: list[Any]) -> list[Any]:
 
 
 def _find(pk: int) -> Any:
-    if found := _with_latest_version(
-        [lookups.find(lookups.for_model(RuleSet.objects.all(), None), pk)]
-    ):
+    rule_set = lookups.find(lookups.for_model(RuleSet.objects.all(), None), pk)
+    if found := _with_latest_version([rule_set]):
         return found[0]
     raise errors.not_found(_("rule set"))
 

@@ -99,8 +99,7 @@ def _with_names(sets: list[Any], user: access.User) -> list[Any]:
         own = [found for found in sets if found.schema is schema]
         # Of a merged set, only the survivor is left.
         name_keys = [s.merge.living_key if s.merge else next(iter(s.keys), None) for s in own]
-        records = record_names.records_by_key(schema, set(filter(None, name_keys)), user)
-        names = dict(zip(records, record_names.names_of(records.values()), strict=True))
+        names = record_names.names_by_key(schema, set(filter(None, name_keys)), user)
         reasons = matching.describe(schema, own, user)
         for found, key in zip(own, name_keys, strict=True):
             found.name, found.reason = names.get(key or "", ""), reasons[found.pk]

@@ -1,6 +1,7 @@
-"""Converting values to the text of a cell."""
+"""Converting values to the text of a cell, and keeping that from running as a formula."""
 
 import json
+import re
 from base64 import b64encode
 from datetime import date, time
 from decimal import Decimal
@@ -31,3 +32,16 @@ def as_text(value: Any) -> str:
     if isinstance(value, bytes | memoryview):
         return b64encode(value).decode()
     return str(value)
+
+
+# Text that already starts with apostrophes is guarded too, so that `unguard` is exact.
+_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@＝＋－＠])")
+
+
+def guard(text: str) -> str:
+    """Keep text from running as a formula when a spreadsheet opens a CSV file."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unguard(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text

@@ -6,8 +6,7 @@ from decimal import Decimal
 from itertools import chain
 from typing import Any
 
-from crm_merge.exports.cells import cell_text
-from crm_merge.exports.formulas import guard
+from crm_merge.exports.cells import cell_text, guard
 from crm_merge.exports.sheet import ExportTable
 
 #: Without the byte order mark, Excel reads a file in the local code page instead of UTF-8.

@@ -49,12 +49,7 @@ def install(schema: Schema) -> None:
     parts = tuple(part.concrete for part in schema.table.lineage)
     for model in {schema.model, *apps.get_models()}:
         if issubclass(model, parts):
-            post_save.connect(_mark_saved, sender=model)
-
-
-@model_code.skipped_in_bulk
-def _mark_saved(instance: Model, update_fields: Any = None, **_signal: Any) -> None:
-    _mark_read(instance, update_fields)
+            post_save.connect(_mark_read, sender=model)
 
 
 def _track_reads(model: Any) -> None:
@@ -78,12 +73,13 @@ def _track_reads(model: Any) -> None:
     model.from_db, model.refresh_from_db = classmethod(tracked_from_db), tracked_refresh
 
 
-def _mark_read(instance: Model, fields: Any) -> None:
+@model_code.skipped_in_bulk
+def _mark_read(instance: Model, update_fields: Any = None, **_signal: Any) -> None:
     state = vars(instance._state)
-    if fields is None:
+    if update_fields is None:
         state[_READ_AT], state[_READ_SINCE] = time.time(), {}
     else:
-        state[_READ_SINCE] = state.get(_READ_SINCE, {}) | dict.fromkeys(fields, time.time())
+        state[_READ_SINCE] = state.get(_READ_SINCE, {}) | dict.fromkeys(update_fields, time.time())
 
 
 def _guard_updates(model: Any) -> None:
@@ -184,11 +180,8 @@ def _schemas_for(model: type[Model]) -> list[Schema]:
 def _refuse_if_merged_away(registered: list[Schema], instance: Model, updated: Any) -> None:
     for schema in registered:
         records = journal.soft_deleted(schema) if updated else journal.merged_away(schema)
-        if (
-            record := records.filter(key=schema.table.key(instance.pk))
-            .select_related("merge")
-            .last()
-        ):
+        own = records.filter(key=schema.table.key(instance.pk))
+        if record := own.select_related("merge").last():
             raise RecordMergedAway(
                 f"{schema.label} {record.key} has been merged into {record.merge.living_key}. "
                 "Edit that record, or undo the merge."

@@ -13,7 +13,7 @@ from django.db.models import Case, F, Q, QuerySet, Value, When
 from django.utils import timezone
 
 from crm_merge.conf import setting
-from crm_merge.models.jobs import Job
+from crm_merge.models.base import Job
 from crm_merge.storage.transactions import LeaseLost, is_transient
 
 #: Work is given up after this many expired leases, in case it is what kills the process.

@@ -27,7 +27,7 @@ from django.utils.translation import gettext as _
 
 from crm_merge.errors import Refused, log_failure, withholding_error_text
 from crm_merge.jobs import dispatch, leases
-from crm_merge.models.jobs import Job
+from crm_merge.models.base import Job
 from crm_merge.storage.transactions import LeaseLost, before_each_commit, is_outage, is_transient
 
 logger = logging.getLogger(__name__)

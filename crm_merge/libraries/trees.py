@@ -64,9 +64,9 @@ class Tree:
         return nullcontext()
 
 
-def walk(children: Children, top: Any = None) -> Iterator[tuple[Any, Any]]:
-    """Each node below `top` with its parent, depth first."""
-    waiting = [(key, top) for key in reversed(children.get(top, ()))]
+def walk(children: Children) -> Iterator[tuple[Any, Any]]:
+    """Each node with its parent, depth first."""
+    waiting = [(key, None) for key in reversed(children.get(None, ()))]
     while waiting:
         key, parent = waiting.pop()
         yield key, parent

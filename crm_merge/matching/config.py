@@ -143,9 +143,8 @@ class MatchConfig:
         self._rows.update(filing=True, indexed_digest="")
 
     def store_statistics(self, statistics: Statistics) -> None:
-        data = (
-            encrypted_fields.for_storage(statistics) if self.reads_encrypted else statistics
-        ).to_bytes()
+        stored = encrypted_fields.for_storage(statistics) if self.reads_encrypted else statistics
+        data = stored.to_bytes()
         values = {"statistics": data, "statistics_digest": hashlib.sha256(data).hexdigest()}
         MatchSetup.objects.get_or_create(content_type=self.schema.content_type)
         self._rows.update(**values)

@@ -121,12 +121,10 @@ def _employer_rule(schema: Schema, columns: Mapping[str, Column]) -> list[FieldR
     """Return a rule for the name of the first linked record that is a company, if any is."""
     scope = (schema.scope or "").partition("__")[0]
     for name, column in columns.items():
-        if isinstance(column, LinkedColumn) and scope not in (
-            column.link.name,
-            column.link.attname,
-        ):
-            is_employer = columns[column.link.name].role.job == "employer"
-            is_name = name.endswith(".name") or column.role.match_kind == "company"
-            if is_employer and is_name and column.kind == "text":
-                return [FieldRule(field=name, kind="company")]
+        if not isinstance(column, LinkedColumn) or scope in (column.link.name, column.link.attname):
+            continue
+        is_employer = columns[column.link.name].role.job == "employer"
+        is_name = name.endswith(".name") or column.role.match_kind == "company"
+        if is_employer and is_name and column.kind == "text":
+            return [FieldRule(field=name, kind="company")]
     return []

@@ -127,12 +127,9 @@ class ScanRunner(JobRunner[Scan]):
         """Search only the changes, if the last scan ended well and its statistics still fit."""
         earlier = scans_of(self.job.schema).filter(pk__lt=self.job.pk).order_by("-pk")
         last, full = earlier.first(), earlier.filter(incremental=False).first()
-        if not (last and full):
+        if not (last and full) or last.rules_digest != config.digest:
             return None
-        if (
-            last.rules_digest != config.digest
-            or abs(search.expected - full.records) > full.records / 5
-        ):
+        if abs(search.expected - full.records) > full.records / 5:
             return None
         return search.incremental(store_sets.released_since(last))
 

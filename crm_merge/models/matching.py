@@ -4,8 +4,7 @@ from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from crm_merge.models.base import AboutModel, user_key
-from crm_merge.models.jobs import Job
+from crm_merge.models.base import AboutModel, Job, user_key
 from crm_merge.models.sets import Confidence
 
 

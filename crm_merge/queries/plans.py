@@ -13,7 +13,7 @@ from crm_merge.schema.columns import Column
 from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.relations import Relation
 from crm_merge.schema.schema import Schema
-from crm_merge.schema.tables import Row
+from crm_merge.schema.tables import Row, Table
 from crm_merge.storage import codec, reads, snapshots
 from crm_merge.storage.child_rows import Drop, Move
 from crm_merge.undo.plan import UndoPlan
@@ -56,6 +56,17 @@ def related_rows(plan: Plan) -> list[RelatedRows]:
                 )
             )
     return found
+
+
+def colliding_pairs(
+    unresolved: Iterable[Collision], drops: Iterable[Drop]
+) -> list[tuple[str, Table, Sequence[Row], Row | None]]:
+    """Return each collision's relation, table and two rows, and the row that is kept, if any."""
+    resolved = (drop for drop in drops if drop.why == "collision")
+    return [
+        *((c.relation, c.table, c.rows, None) for c in unresolved),
+        *((d.relation, d.table, (d.kept, d.row), d.kept) for d in resolved if d.kept),
+    ]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

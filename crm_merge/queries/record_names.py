@@ -36,13 +36,9 @@ def shown_fields(model: type[Model]) -> list[Field]:
 
 def naming_fields(model: type[Model]) -> list[Field]:
     """Return the model's name, email and similar text fields, or else its first three."""
-    texts: list[Field] = [
-        field
-        for field in shown_fields(model)
-        if isinstance(field, CharField | TextField) and not field.choices
-    ]
     roles = field_roles(table_of(model))
-    texts = [field for field in texts if not roles[field.attname].encrypted]
+    texts: list[Field] = [f for f in shown_fields(model) if isinstance(f, CharField | TextField)]
+    texts = [field for field in texts if not (field.choices or roles[field.attname].encrypted)]
     return [field for field in texts if _IDENTIFYING.search(field.name)] or texts[:3]
 
 
@@ -102,6 +98,11 @@ def records_by_key(schema: Schema, keys: Iterable[str], user: access.User) -> di
     table = schema.table
     visible = access.visible_records(schema, user).order_by()
     return {table.key(r.pk): r for r in reads.where_in(visible, "pk", map(table.pk, keys))}
+
+
+def names_by_key(schema: Schema, keys: Iterable[str], user: access.User) -> dict[str, str]:
+    records = records_by_key(schema, keys, user)
+    return dict(zip(records, names_of(records.values()), strict=True))
 
 
 def words_of(text: str) -> list[str]:

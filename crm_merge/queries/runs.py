@@ -21,7 +21,7 @@ from crm_merge.models import (
     UndoEntry,
 )
 from crm_merge.runs import run_undo, select_sets
-from crm_merge.runs.held_reasons import UNMERGED
+from crm_merge.runs.held_reasons import unmerged
 from crm_merge.schema.schema import Schema
 from crm_merge.storage.streaming import stream
 from crm_merge.undo.planner import read_snapshots
@@ -69,10 +69,6 @@ def merges(run: Run, user: access.User) -> QuerySet[Merge]:
         .defer("snapshot", "stamps")
         .order_by("pk")
     )
-
-
-def unmerged(run: Run, user: access.User) -> QuerySet[RunEntry]:
-    return access.visible_entries(user, run.schema).filter(run=run, outcome__in=UNMERGED)
 
 
 def would_merge(run: Run, user: access.User) -> QuerySet[RunEntry]:

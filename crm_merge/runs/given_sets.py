@@ -37,11 +37,8 @@ def _merge_groups(planner: Planner, run: Run, groups: Sequence[list[Any]]) -> No
     items, invalid = [], []
     for keys in groups:
         try:
-            items.append(
-                MergeItem(
-                    request=merge_request.make_request(planner.schema, keys), user=planner.user
-                )
-            )
+            request = merge_request.make_request(planner.schema, keys)
+            items.append(MergeItem(request=request, user=planner.user))
         except MergeRefused as refusal:
             given = [str(getattr(key, "pk", key)) for key in keys[:100]]
             invalid.append(lifecycle.held_entry(run, given, None, refusal))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from django.db.models import Count, Min
+from django.db.models import Count, Min, QuerySet
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
@@ -80,6 +80,10 @@ class HeldReason:
         return f"{self.field_name}: {self.title}" if unlabelled else self.title
 
 
+def unmerged(run: Run, user: access.User) -> QuerySet[RunEntry]:
+    return access.visible_entries(user, run.schema).filter(run=run, outcome__in=UNMERGED)
+
+
 def reasons(run: Run, user: access.User = None) -> list[HeldReason]:
     """List why the run left sets that this user may see, the commonest reason first."""
     if not (run.held or run.failed):
@@ -97,10 +101,9 @@ def next_rules(run: Run) -> RuleVersion:
 
 
 def _count(run: Run, user: access.User) -> list[HeldReason]:
-    entries = (
-        access.visible_entries(user, run.schema).filter(run=run, outcome__in=UNMERGED).order_by()
+    groups = (
+        unmerged(run, user).order_by().values_list("outcome", "code", "field", "other_problems")
     )
-    groups = entries.values_list("outcome", "code", "field", "other_problems")
     found: dict[tuple[str, str, str], HeldReason] = {}
     for outcome, code, name, others, sets, message in groups.annotate(Count("pk"), Min("message")):
         for problem in dict.fromkeys([(code, name), *map(tuple, others or ())]):
@@ -126,9 +129,6 @@ def _describe(run: Run, found: list[HeldReason]) -> None:
         rules = auto_merge_holds.freeing_rules(layout, reason.code, reason.field_name)
         reason.has_rule = bool(rules) and reason.field_name in named
         if not reason.has_rule:
-            reason.offers = [
-                Offer(
-                    rule=rule, sentence=parse_rules(layout, {"rules": [rule]}).rules[0].describe()
-                )
-                for rule in rules
-            ]
+            for rule in rules:
+                sentence = parse_rules(layout, {"rules": [rule]}).rules[0].describe()
+                reason.offers.append(Offer(rule=rule, sentence=sentence))

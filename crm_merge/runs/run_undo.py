@@ -98,5 +98,5 @@ class UndoRunner(JobRunner[RunUndo]):
         undo = self.job
         self.store(finished_at=timezone.now(), problem=problem)
         left = Merge.objects.filter(run=undo.run_id, undone_at=None).count()
-        sentence = "The undo of run %d by %s has ended: %d merges undone, %d stand."
+        sentence = "The undo of run %d by %s has ended: %d merges undone, %d not undone."
         log_done(logger, sentence, undo.run_id, who(undo.user_id), undo.total - left, left)

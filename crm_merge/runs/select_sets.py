@@ -78,9 +78,6 @@ def _select_some(run: Run, seen: Sequence[tuple[Any, ...]]) -> None:
         unchanged = set(seen).intersection(locked.values_list("pk", *_WATCHED))
         set_ids = [values[0] for values in unchanged]
         states.change(set_ids, State.QUEUED, run=run, expired_leases=0)
-    if (
-        not lifecycle.run_row(run)
-        .filter(state__in=Run.LIVE)
-        .update(total=F("total") + len(set_ids))
-    ):
+    live = lifecycle.run_row(run).filter(state__in=Run.LIVE)
+    if not live.update(total=F("total") + len(set_ids)):
         transaction.set_rollback(True)

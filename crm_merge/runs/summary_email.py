@@ -5,9 +5,9 @@ import logging
 from django.core.mail import send_mail
 from django.db import transaction
 from django.template.loader import render_to_string
-from django.urls import NoReverseMatch, reverse
 from django.utils.translation import gettext as _
 
+from crm_merge import links
 from crm_merge.models import Run
 from crm_merge.runs import held_reasons
 
@@ -33,9 +33,10 @@ def _send(run: Run) -> None:
         subject = f"[{run.get_state_display()}] {subject}"
     try:
         reasons = held_reasons.reasons(run)
+        path = run.site_url and links.optional("crm_merge:run", run.pk)
         context = {
             "run": run,
-            "link": _link(run),
+            "link": path and run.site_url + path,
             "reasons": reasons[:_MOST_REASONS],
             "more_reasons": len(reasons[_MOST_REASONS:]),
         }
@@ -43,10 +44,3 @@ def _send(run: Run) -> None:
         send_mail(subject, body, None, run.notify)
     except Exception as error:
         logger.error("The summary of run %d was not sent (%s).", run.pk, type(error).__name__)
-
-
-def _link(run: Run) -> str:
-    try:
-        return run.site_url + reverse("crm_merge:run", args=[run.pk]) if run.site_url else ""
-    except NoReverseMatch:
-        return ""

@@ -11,5 +11,5 @@ register = template.Library()
 @register.inclusion_tag("crm_merge/runs/no_worker.html")
 def worker_notice(user: Any) -> dict[str, bool]:
     """Warn users who can see runs when no worker is picking up the waiting work."""
-    concerned = any(access.allowed(user, permission) for permission in access.SEE_RUNS)
+    concerned = access.allowed(user, *access.SEE_RUNS)
     return {"no_worker": concerned and run_queries.no_worker()}

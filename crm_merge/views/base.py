@@ -108,10 +108,12 @@ def page_url(name: str, schema: Schema | None, *args: Any, **query: Any) -> str:
     return reverse(f"crm_merge:{name}", args=args, query=query)
 
 
-def redirect_to(request: HttpRequest, url: str, notice: str = "") -> HttpResponse:
-    """Redirect the whole window, even for an htmx request, with an optional success message."""
+def redirect_to(
+    request: HttpRequest, url: str, notice: str = "", level: int = messages.SUCCESS
+) -> HttpResponse:
+    """Redirect the whole window, even for an htmx request, with an optional message."""
     if notice:
-        messages.success(request, notice, fail_silently=True)
+        messages.add_message(request, level, notice, fail_silently=True)
     if request.headers.get("HX-Request") == "true":
         return HttpResponseClientRedirect(url)
     return HttpResponseRedirect(url)

@@ -4,8 +4,9 @@ from typing import Any
 
 from django.http import HttpRequest
 
-from crm_merge import access, queries
+from crm_merge import access
 from crm_merge.models import DuplicateSet, Merge
+from crm_merge.queries.plans import instances
 from crm_merge.queries.queue import members_of
 from crm_merge.queries.record_names import names_of
 from crm_merge.views.base import as_id
@@ -29,5 +30,5 @@ def done_notice(request: HttpRequest) -> dict[str, Any] | None:
 def _merged(merge: Merge) -> dict[str, Any] | None:
     if merge.undone_at or merge.survivor_key != merge.living_key:
         return None
-    names = names_of(queries.instances(merge.schema, [merge.survivor]).values())
+    names = names_of(instances(merge.schema, [merge.survivor]).values())
     return {"merge": merge, "name": names[0], "size": merge.records.count() + 1} if names else None

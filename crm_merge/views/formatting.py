@@ -93,7 +93,7 @@ def plural(schema: Schema) -> str:
     return str(capfirst(schema.model._meta.verbose_name_plural))
 
 
-def distinguishing_values(records: Iterable[Any], name: str, most: int = 3) -> list[str]:
+def distinguishing_values(records: Iterable[Any], name: str) -> list[str]:
     """Return a few values that distinguish records with the same name, such as their emails."""
     records = list(records)
     fields = record_names.naming_fields(type(records[0])) if records else []
@@ -104,7 +104,7 @@ def distinguishing_values(records: Iterable[Any], name: str, most: int = 3) -> l
         for record in records:
             if (value := getattr(record, field.attname)) and str(value) not in name:
                 found.setdefault(str(value).strip().casefold(), str(value))
-    return list(found.values())[:most]
+    return list(found.values())[:3]
 
 
 def shown_columns(model: Any) -> dict[str, Column]:

@@ -8,13 +8,13 @@ from django.shortcuts import render
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_http_methods, require_safe
 
-from crm_merge import access, actions, queries
+from crm_merge import access, actions
 from crm_merge.access import SEE_HISTORY
 from crm_merge.conf import setting
 from crm_merge.errors import UndoRefused
 from crm_merge.models import Merge
 from crm_merge.queries.history import find_merges
-from crm_merge.queries.plans import MergeDetails
+from crm_merge.queries.plans import MergeDetails, instances, merge_details, undo_preview
 from crm_merge.queries.record_names import names_of
 from crm_merge.undo.plan import UndoPlan
 from crm_merge.views.base import chosen_schema, cleaned, find, page, page_url, redirect_to
@@ -50,7 +50,7 @@ def history(request: HttpRequest) -> HttpResponse:
 @require_safe
 def merge(request: HttpRequest, pk: int) -> HttpResponse:
     found = find(access.visible_merges(request.user), pk)
-    details = queries.merge_details(found)
+    details = merge_details(found)
     context = _base_context(found) | {
         "set": access.visible_sets(request.user).filter(merge=found).first(),
         "run": access.visible_runs(request.user).filter(merges=found).first(),
@@ -143,7 +143,7 @@ def undo(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _undo_effects(plan: UndoPlan, user: access.User) -> dict[str, Any]:
-    preview, formatter = queries.undo_preview(plan), ValueFormatter(user)
+    preview, formatter = undo_preview(plan), ValueFormatter(user)
     before, after, columns = preview.before, preview.after, preview.layout.columns
     names = {record.pk: name for name, record, _values in preview.restored}
     formatter.add_names(plan.merge.schema, names)
@@ -174,7 +174,7 @@ def erase(request: HttpRequest, pk: int) -> HttpResponse:
         return redirect_to(
             request, page_url("merge", None, pk), _("This person's merge history is erased.")
         )
-    names = names_of(queries.instances(schema, [schema.table.pk(key)]).values())
+    names = names_of(instances(schema, [schema.table.pk(key)]).values())
     context = _base_context(found) | {
         "name": names[0] if names else found,
         "count": _merge_chain(found, request.user).filter(erased_at=None).count(),

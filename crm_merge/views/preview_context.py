@@ -8,10 +8,11 @@ from typing import Any
 from django.forms import Form
 from django.utils.translation import gettext as _
 
-from crm_merge import access, matching, queries
+from crm_merge import access, matching
 from crm_merge.merge import permissions
 from crm_merge.merge.plan import Change, Plan
 from crm_merge.models import DuplicateSet
+from crm_merge.queries.plans import related_rows
 from crm_merge.queries.record_names import names_of
 from crm_merge.schema.columns import Column
 from crm_merge.schema.tables import is_generated, is_modified_time
@@ -57,7 +58,7 @@ class PreviewContext:
     def context(self, editing: str, editor: Form | None) -> dict[str, Any]:
         plan = self.plan
         different, same = self._lines(editing, editor)
-        related = queries.related_rows(plan)
+        related = related_rows(plan)
         rows = RelatedRowDescriber(
             plan.schema, self.formatter, plan.members, plan.related.drops, plan.related.collisions
         )

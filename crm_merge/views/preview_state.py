@@ -112,10 +112,8 @@ class PreviewState:
     def keep(self, plan: Plan, relation: str, key: str, other_key: str) -> None:
         """Keep one of two colliding rows. The relation's other collisions keep their outcome."""
         related = plan.related
-        if relation not in {
-            *(d.relation for d in related.drops),
-            *(c.relation for c in related.collisions),
-        }:
+        steps: list[Any] = [*related.drops, *related.collisions]
+        if all(step.relation != relation for step in steps):
             raise BadRequest(_("These related rows no longer collide. Open the set again."))
         kept = {
             public_key(drop.table, drop.table.pk_of(drop.kept))

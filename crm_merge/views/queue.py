@@ -132,8 +132,8 @@ def bulk_action(request: HttpRequest) -> HttpResponse:
     if not summary.set_ids:
         if fingerprint:
             return redirect_to(request, list_url, _("Those sets have been dealt with."))
-        messages.warning(request, _("Select at least one open or held set."), fail_silently=True)
-        return redirect_to(request, list_url)
+        notice = _("Select at least one open or held set.")
+        return redirect_to(request, list_url, notice, messages.WARNING)
     formatter, effects = ValueFormatter(user), summary.effects.values()
     formatter.prefetch((effect.column, effect.example) for effect in effects)
     first = DuplicateSet.objects.filter(pk__in=summary.set_ids[:_MOST_LISTED]).order_by("pk")

@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 from crm_merge.merge import collisions
 from crm_merge.merge.related_plan import Collision
 from crm_merge.queries import record_names
+from crm_merge.queries.plans import colliding_pairs
 from crm_merge.registry import registrations_of
 from crm_merge.schema.columns import Column
 from crm_merge.schema.roles.fields import public_key
@@ -78,15 +79,7 @@ class RelatedRowDescriber:
         return [CollapsedRow(title=self._title(d.table, d.row), why=d.why) for d in self.drops]
 
     def collision_choices(self) -> list[CollisionChoiceRow]:
-        resolved = [d for d in self.drops if d.why == "collision"]
-        return [
-            *(self._choice(c.relation, c.table, c.rows, None) for c in self.open),
-            *(
-                self._choice(d.relation, d.table, (d.kept, d.row), d.kept)
-                for d in resolved
-                if d.kept
-            ),
-        ]
+        return [self._choice(*pair) for pair in colliding_pairs(self.open, self.drops)]
 
     def _choice(
         self, relation: str, table: Table, rows: Sequence[Row], kept: Row | None

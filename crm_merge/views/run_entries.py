@@ -11,7 +11,7 @@ from crm_merge import access
 from crm_merge.models import Merge, Run, RunEntry, UndoEntry
 from crm_merge.queries import record_names
 from crm_merge.queries import runs as run_queries
-from crm_merge.runs.held_reasons import UNMERGED
+from crm_merge.runs import held_reasons
 from crm_merge.storage import journal
 
 
@@ -29,7 +29,7 @@ class EntryLine:
 
 def listing(run: Run, user: access.User, wanted: str | None, number: str | None) -> dict[str, Any]:
     """Return the tabs that are not empty, and one page of the chosen tab or the first."""
-    unmerged = run_queries.unmerged(run, user).select_related("duplicate_set")
+    unmerged = held_reasons.unmerged(run, user).select_related("duplicate_set")
     lists: dict[str, tuple[str, QuerySet[Any]]] = {
         "not_undone": (_("Not undone"), run_queries.not_undone(run, user).select_related("merge")),
         "unmerged": (_("Held or failed"), unmerged),
@@ -68,7 +68,7 @@ def _entry_line(entry: RunEntry) -> EntryLine:
         set_id=entry.duplicate_set_id,
         reason=entry.message,
     )
-    found = entry.duplicate_set if entry.outcome in UNMERGED else None
+    found = entry.duplicate_set if entry.outcome in held_reasons.UNMERGED else None
     if found and not found.is_live:
         line.outcome, line.merge_id = found.state, found.merge_id
         line.label = _("%(state)s later") % {"state": found.get_state_display()}
@@ -80,7 +80,6 @@ def _add_names(run: Run, user: access.User, lines: list[EntryLine]) -> None:
     table, keys = run.schema.table, [line.keys[0] for line in lines]
     merged_into = journal.current_keys(run.schema, map(table.pk, keys))
     current = {key: table.key(merged_into.get(pk := table.pk(key), pk)) for key in keys}
-    records = record_names.records_by_key(run.schema, current.values(), user)
-    names = dict(zip(records, record_names.names_of(records.values()), strict=True))
+    names = record_names.names_by_key(run.schema, current.values(), user)
     for line in lines:
         line.name = names.get(current[line.keys[0]], "")

@@ -5,7 +5,6 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.db import transaction
 from django.db.models import Exists, OuterRef
 from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
@@ -38,11 +37,6 @@ _STEPS = {
 def _show(request: HttpRequest, name: str, schema: Schema, **context: Any) -> HttpResponse:
     context |= {"schema": schema, "section": "runs", "runs_url": page_url("runs", schema)}
     return render(request, f"crm_merge/runs/{name}.html", context)
-
-
-def _refused(request: HttpRequest, refusal: Refused, url: str) -> HttpResponse:
-    messages.error(request, str(refusal), fail_silently=True)
-    return redirect_to(request, url)
 
 
 @page(*SEE_RUNS)
@@ -81,7 +75,6 @@ class StartForm(forms.Form):
     merge = forms.BooleanField(required=False)
 
 
-@transaction.non_atomic_requests
 @page("merge_in_bulk")
 def start(request: HttpRequest) -> HttpResponse:
     user: Any = request.user
@@ -103,7 +96,7 @@ def start(request: HttpRequest) -> HttpResponse:
             site_url=f"{request.scheme}://{request.get_host()}",
         )
     except Refused as refusal:
-        return _refused(request, refusal, page_url("runs", schema))
+        return redirect_to(request, page_url("runs", schema), str(refusal), messages.ERROR)
     return redirect_to(request, page_url("run", schema, run.pk))
 
 
@@ -161,7 +154,6 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
     )
 
 
-@transaction.non_atomic_requests
 @page(*SEE_RUNS)
 @require_POST
 def control_run(request: HttpRequest, pk: int) -> HttpResponse:
@@ -171,11 +163,10 @@ def control_run(request: HttpRequest, pk: int) -> HttpResponse:
     try:
         run = step(run, user=request.user)
     except Refused as refusal:
-        return _refused(request, refusal, page_url("run", None, pk))
+        return redirect_to(request, page_url("run", None, pk), str(refusal), messages.ERROR)
     return redirect_to(request, page_url("run", None, run.pk))
 
 
-@transaction.non_atomic_requests
 @page("undo")
 def undo(request: HttpRequest, pk: int) -> HttpResponse:
     run = find(access.visible_runs(request.user), pk)
@@ -184,7 +175,7 @@ def undo(request: HttpRequest, pk: int) -> HttpResponse:
         try:
             history.start_undo(run, user=request.user)
         except Refused as refusal:
-            return _refused(request, refusal, page_url("run", None, pk))
+            return redirect_to(request, page_url("run", None, pk), str(refusal), messages.ERROR)
         return redirect_to(request, page_url("run", None, pk))
     left = run_queries.merges(run, request.user).filter(undone_at=None)
     counts = {"standing": left.count(), "expired": left.filter(snapshot="").count()}

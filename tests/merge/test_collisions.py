@@ -2,8 +2,9 @@
 
 import pytest
 
-from crm_merge import actions, queries
+from crm_merge import actions
 from crm_merge.models import Merge
+from crm_merge.queries.plans import merge_details
 from tests.host import models as m
 from tests.host.tools import all_rows, column, fresh, held, make, merged, refused
 
@@ -16,7 +17,7 @@ def test_a_clash_costs_one_row_only_and_the_journal_names_it(a, b):
     )
     with merged(a, b):
         assert list(a.memberships.order_by("pk")) == [kept, moved]
-        (drop,) = queries.merge_details(Merge.objects.get()).folded
+        (drop,) = merge_details(Merge.objects.get()).folded
         assert (drop.row["id"], drop.kept["id"], drop.why) == (folded.pk, kept.pk, "identical")
 
 

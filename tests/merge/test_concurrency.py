@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import DatabaseError, connection, transaction
 
-from crm_merge import MergeRefused, RecordMergedAway, actions, queries, signals
+from crm_merge import MergeRefused, RecordMergedAway, actions, signals
 from crm_merge.merge import late_rows
 from crm_merge.models import Merge
+from crm_merge.queries.plans import merge_details
 from crm_merge.registry import get_schema
 from tests.host import models as m
 from tests.host.tools import all_rows, column, fresh, make, receiving, rule
@@ -193,4 +194,4 @@ def test_no_acknowledged_write_is_lost_during_a_thousand_merges(start, settings)
         assert found[name] == {key: survivor[pk] for key, pk in acknowledged.items()}
     # The writers really did race the merges.
     assert refused
-    assert any(queries.merge_details(merge).moved for merge in run.merges.all())
+    assert any(merge_details(merge).moved for merge in run.merges.all())

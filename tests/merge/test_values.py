@@ -8,7 +8,8 @@ from decimal import Decimal
 import pytest
 from django.db.models import JSONField, Value
 
-from crm_merge import MergeRefused, actions, queries
+from crm_merge import MergeRefused, actions
+from crm_merge.queries.plans import merge_details
 from merge_rules import InvalidRules
 from tests.host import models as m
 from tests.host.tools import dump, fresh, held, make, merged, refused, rule
@@ -85,7 +86,7 @@ def test_an_opt_out_survives_a_bulk_merge(a, b, opted_out):
 def test_only_a_logged_choice_lifts_an_opt_out(a, b):
     edit(b, opt_out=True)
     merge = actions.merge([a, b], overrides={"opt_out": {"value": False}})
-    details = queries.merge_details(merge)
+    details = merge_details(merge)
     assert not fresh(a).opt_out
     assert details.choices["overrides"] == {"opt_out": {"value": False}}
     assert (details.reasons["opt_out"][0], details.dropped["opt_out"]) == ("chosen", [True])

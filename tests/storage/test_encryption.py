@@ -7,7 +7,8 @@ import pytest
 from cryptography.fernet import Fernet
 from django.urls import reverse
 
-from crm_merge import UndoRefused, actions, queries
+from crm_merge import UndoRefused, actions
+from crm_merge.queries.plans import merge_details
 from crm_merge.retention import upgrade
 from crm_merge.storage import codec, encryption
 from tests.host.patients import _database, a, b  # noqa: F401
@@ -70,7 +71,7 @@ def test_an_approval_a_merge_and_an_undo_store_no_plain_text(pair):
     merge = fresh(found).merge
     assert (fresh(a).tax_number, fresh(a).diagnosed) == ("tax-typed", date(1975, 4, 3))
     assert leaks() == set()
-    details = queries.merge_details(merge)
+    details = merge_details(merge)
     assert details.before[b.pk]["iban"] == "DE22-second"
     assert set(details.dropped["tax_number"]) == {"tax-first", "tax-second"}
     assert details.choices["overrides"] == TYPED
@@ -159,7 +160,7 @@ class TestWhatTheFirstReleaseStored:
         return merge
 
     def test_a_snapshot_opens_and_its_explanation_names_no_secret(self, pair, merge):
-        details = queries.merge_details(merge)
+        details = merge_details(merge)
         assert "password" not in repr((details.dropped, details.reasons, details.choices))
         actions.undo(merge)
         assert_restored(*pair)
@@ -167,7 +168,7 @@ class TestWhatTheFirstReleaseStored:
     def test_migrate_takes_the_plain_text_out_of_a_snapshot(self, pair, merge):
         upgrade.upgrade_stored_data()
         assert leaks() == set()
-        assert queries.merge_details(fresh(merge)).choices["overrides"] == TYPED
+        assert merge_details(fresh(merge)).choices["overrides"] == TYPED
         actions.undo(merge)
         assert_restored(*pair)
 

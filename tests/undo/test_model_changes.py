@@ -14,9 +14,10 @@ from django.db.migrations.recorder import MigrationRecorder
 from django.urls import reverse
 from django.utils import timezone
 
-from crm_merge import UndoRefused, actions, queries
+from crm_merge import UndoRefused, actions
 from crm_merge.models import Merge
 from crm_merge.queries import runs
+from crm_merge.queries.plans import merge_details
 from crm_merge.storage import codec, renames
 from tests.host import models as m
 from tests.host.patients import _database, a, b  # noqa: F401
@@ -98,7 +99,7 @@ def test_renamed_fields_links_and_models_are_followed(a, b, migrate, applied):
         'SeparateDatabaseAndState([], [RenameField("cover", "sms", "sms_opt_in")])',
         applied=applied,
     )
-    assert "title" in queries.merge_details(merge).reasons
+    assert "title" in merge_details(merge).reasons
     assert actions.undo(merge).notes == []
     assert dump() == before
 

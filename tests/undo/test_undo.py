@@ -9,9 +9,10 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from crm_merge import UndoRefused, actions, queries
+from crm_merge import UndoRefused, actions
 from crm_merge.merge import late_rows
 from crm_merge.models import DuplicateSet, Merge
+from crm_merge.queries.plans import merge_details, returning_rows
 from crm_merge.registry import get_schema
 from crm_merge.retention import erasure
 from tests.host import models as m
@@ -70,7 +71,7 @@ class TestWhatCameLater:
             make(m.Note, customer=b)
         merge = actions.merge([a, b])
         make(m.Note, customer=a)
-        (rows,) = queries.returning_rows(actions.preview_undo(merge))
+        (rows,) = returning_rows(actions.preview_undo(merge))
         actions.undo(merge)
         assert (rows.relation.name, rows.returning, rows.staying) == ("notes", 2, 1)
         assert column(m.Note, "customer") == [b.pk, b.pk, a.pk]
@@ -224,7 +225,7 @@ def test_history_says_who_what_when_and_under_which_rules(a, b, admin_user):
     rules = rule("name", "append")
     merge = actions.merge([a, b], rules=rules, user=admin_user)
     admin_user.delete()
-    merge, details = fresh(merge), queries.merge_details(merge)
+    merge, details = fresh(merge), merge_details(merge)
     assert (merge.user_name, merge.rule_version.document) == ("admin", rules)
     assert timezone.now() - merge.merged_at < timedelta(minutes=1)
     assert details.names == {a.pk: "Ann", b.pk: "Annie"}

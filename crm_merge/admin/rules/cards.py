@@ -105,7 +105,7 @@ class Cards:
         if rule := self._built_in_by_field.get(name):
             title, text = _("Built-in rule"), rule.sentence
             if rule.kind == "own":
-                text = self._sentence({"rules": [rule.rule]}, _describe_only_rule) or text
+                text = self._sentence({"rules": [rule.rule]}, _SENTENCES["rule"]) or text
             return Card(key=BUILT_IN, title=title, heading=title, strategy=text, sentence=text)
         return (
             self.by_key["default"] if column and not column.read_only | column.automatic else None
@@ -200,12 +200,9 @@ class Cards:
         return {"chips": chips[:CHIPS], "more": max(len(chips) - CHIPS, 0)}
 
 
-def _describe_only_rule(parsed: merge_rules.RuleSet) -> str:
-    return parsed.rules[0].describe()
-
-
 _SENTENCES: dict[str, Callable[[merge_rules.RuleSet], str]] = {
     "survivor": merge_rules.RuleSet.describe_survivor,
     "where": merge_rules.RuleSet.describe_where,
+    "rule": lambda parsed: parsed.rules[0].describe(),
     "default": lambda parsed: parsed.default.describe(),
 }

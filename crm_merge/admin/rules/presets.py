@@ -6,7 +6,6 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from crm_merge.admin.rules import rule_labels
-from crm_merge.models import RuleSet
 from crm_merge.schema.schema import Schema
 
 IN_FORCE = "in_force"
@@ -45,10 +44,3 @@ def presets(schema: Schema) -> list[Preset]:
         )
         for strategy, about in abouts.items()
     ]
-
-
-def free_name(schema: Schema, wanted: str) -> str:
-    stored = RuleSet.objects.filter(content_type=schema.content_type)
-    taken = set(stored.values_list("name", flat=True))
-    names = [wanted, *(f"{wanted} {number}" for number in range(2, len(taken) + 3))]
-    return next(name for name in names if name not in taken)

@@ -135,9 +135,8 @@ class RecordsToKeep:
         return max(known, key=self._likely_order.__getitem__)
 
     def _is_outdated(self, row: SourceRow, kept: SourceRow) -> bool:
-        is_older = self._latest_file(row) != self._latest_file(kept) and not self._is_as_recent(
-            row, kept
-        )
+        in_another_file = self._latest_file(row) != self._latest_file(kept)
+        is_older = in_another_file and not self._is_as_recent(row, kept)
         return row.status != Status.LIVE or (is_older and row.record_type == kept.record_type)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import Any
 
 from django.utils.translation import gettext as _
 
@@ -14,7 +13,7 @@ from crm_merge.contacts.models import ImportedRow
 from crm_merge.contacts.source_ids import id_in
 from crm_merge.contacts.tags import write_tags
 from crm_merge.exports import merged_ids
-from crm_merge.exports.formulas import guard
+from crm_merge.exports.cells import guard
 from crm_merge.exports.record_rows import BATCH, stored_columns
 from crm_merge.exports.sheet import ExportTable, Rows
 from crm_merge.exports.spool import spooled
@@ -45,7 +44,7 @@ def changes(schema: Schema, user: User, source_name: str, target_name: str) -> E
                 partial.update(unknown)
                 cells = old | dict.fromkeys(unknown) | new | {"external_id": contact.kept.id}
                 _format_tags(cells, source.tag_separator or target.tag_separator)
-                guarded.update(name for name, value in cells.items() if _gets_guard(value))
+                guarded.update(n for n, v in cells.items() if isinstance(v, str) and guard(v) != v)
                 yield cells
 
     total, records = spooled(updates())
@@ -71,10 +70,6 @@ def changes(schema: Schema, user: User, source_name: str, target_name: str) -> E
 def _format_tags(cells: Record, separator: str) -> None:
     if cells.get("tags"):
         cells["tags"] = write_tags(cells["tags"], separator)
-
-
-def _gets_guard(value: Any) -> bool:
-    return isinstance(value, str) and guard(value) != value
 
 
 def _warnings(

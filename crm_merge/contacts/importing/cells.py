@@ -159,13 +159,7 @@ def _time(text: str | None) -> time:
         return time.min
     if text.upper().endswith(("AM", "PM")):
         return _first_fit("".join(text.split()), ("%I:%M%p", "%I:%M:%S%p")).time()
-    text = (
-        text.replace(" ", "")
-        .replace("UTC", "Z")
-        .replace("GMT", "Z")
-        .replace("Z+", "+")
-        .replace("Z-", "-")
-    )
+    text = re.sub("Z(?=[+-])", "", re.sub("UTC|GMT", "Z", text.replace(" ", "")))
     return time.fromisoformat(f"0{text}" if text[1] == ":" else text)
 
 

@@ -134,12 +134,8 @@ class ColumnMap:
                 f"Column {quoted(column.label)} goes to a field whose type is {field.type}. "
                 "Change that in the admin first."
             )
-        column.role, column.custom, column.name, column.type = (
-            ColumnUse.CUSTOM,
-            field,
-            field.name,
-            type_,
-        )
+        column.role, column.custom = ColumnUse.CUSTOM, field
+        column.name, column.type = field.name, type_
         if column.index not in self._chosen or column.target in TYPED:
             column.consent = self._consents[column.index]
             meaning = self._meanings.get(column.index, "")

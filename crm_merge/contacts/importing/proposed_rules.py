@@ -7,12 +7,11 @@ from django.db import transaction
 from django.utils.translation import gettext as _
 
 from crm_merge import access
-from crm_merge.actions.rules import save_rules
+from crm_merge.actions.rules import free_name, save_rules
 from crm_merge.contacts.custom_values import is_secret
 from crm_merge.contacts.importing.columns import FileColumn
 from crm_merge.contacts.models import Contact, CustomField, ImportedFile
 from crm_merge.contacts.source_status import describes_record
-from crm_merge.models import RuleSet
 from crm_merge.registry import get_schema
 from crm_merge.rules.documents import check_rules, choose_rules, parse_rules
 
@@ -61,24 +60,29 @@ def in_words(rules: Sequence[Rule]) -> list[tuple[str, str]]:
 
 
 @transaction.atomic
-def accept_or_decline(accepted: Sequence[str] | None = None, *, user: access.User = None) -> int:
+def accept_or_decline(
+    accepted: Sequence[str] | None = None,
+    *,
+    shown: Sequence[str] | None = None,
+    user: access.User = None,
+) -> int:
     """Add proposals to the rules in force, and drop the others. Returns how many were added.
 
-    `accepted` names each by its first field. None accepts all.
+    `accepted` names each by its first field. None accepts all. With `shown`, only those
+    proposals are decided, and the others are kept.
     """
     access.require(user, "configure")
-    rules = [rule for rule in waiting() if accepted is None or rule["fields"][0] in accepted]
+    proposals = {rule["fields"][0]: rule for rule in waiting()}
+    unseen = [proposals.pop(key) for key in list(proposals) if not (shown is None or key in shown)]
+    rules = [rule for key, rule in proposals.items() if accepted is None or key in accepted]
     if rules:
         in_force = choose_rules(get_schema(Contact))
         document = {**in_force.document, "rules": [*in_force.document.get("rules", ()), *rules]}
-        name = in_force.rule_set.name if in_force.rule_set else _unused_name()
+        new_name = free_name(get_schema(Contact), _("Rules for imported contacts"))
+        name = in_force.rule_set.name if in_force.rule_set else new_name
         save_rules(Contact, document, name=name, note=_("Proposed by an import"), user=user)
     ImportedFile.objects.update(proposed_rules=[])
+    if unseen:
+        latest = ImportedFile.objects.latest("pk")
+        ImportedFile.objects.filter(pk=latest.pk).update(proposed_rules=unseen)
     return len(rules)
-
-
-def _unused_name() -> str:
-    taken = set(RuleSet.objects.values_list("name", flat=True))
-    stem = _("Rules for imported contacts")
-    names = [stem, *(f"{stem} {number}" for number in range(2, len(taken) + 2))]
-    return next(name for name in names if name not in taken)

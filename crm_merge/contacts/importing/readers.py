@@ -15,7 +15,7 @@ from bs4 import UnicodeDammit
 
 from crm_merge.contacts.importing import workbooks
 from crm_merge.contacts.importing.results import ImportRefused, Options, RowProblem, quoted, some_of
-from crm_merge.exports.formulas import unguard
+from crm_merge.exports.cells import unguard
 
 MAX_BYTES = 500 * 1024 * 1024
 MAX_LINE = 10_000_000
@@ -111,14 +111,19 @@ def _gunzipped(data: bytes) -> bytes:
     return data
 
 
+def csv_files_in(archive: zipfile.ZipFile) -> list[str] | None:
+    """Return the names of an archive's tables, or None if it is a workbook."""
+    check_size(sum(member.file_size for member in archive.infolist()))
+    if "[Content_Types].xml" in (names := archive.namelist()):
+        return None
+    return [n for n in names if n.lower().endswith((".csv", ".tsv")) and "__MACOSX" not in n]
+
+
 def _unzipped(data: bytes, wanted: str) -> bytes | None:
     """The CSV file in an archive, or None if the archive is a workbook."""
     try:
-        archive = zipfile.ZipFile(io.BytesIO(data))
-        check_size(sum(member.file_size for member in archive.infolist()))
-        if "[Content_Types].xml" in (names := archive.namelist()):
+        if (names := csv_files_in(archive := zipfile.ZipFile(io.BytesIO(data)))) is None:
             return None
-        names = [n for n in names if n.lower().endswith((".csv", ".tsv")) and "__MACOSX" not in n]
         if len(found := [name for name in names if wanted in ("", name)]) == 1:
             return archive.read(found[0])
     except _UNPACKING_ERRORS as error:

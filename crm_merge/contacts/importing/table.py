@@ -8,6 +8,7 @@ from itertools import islice
 from crm_merge.contacts.importing.headers import is_known, plain
 from crm_merge.contacts.importing.readers import InputSheet, Row
 from crm_merge.contacts.importing.results import ImportRefused, Options, Problems, on_lines, quoted
+from crm_merge.storage.chunking import chunks
 
 MAX_COLUMNS = 5_000
 HEADER_WITHIN = 30
@@ -35,9 +36,7 @@ class FileTable:
     def batches(self, problems: Problems, notes: list[str]) -> Iterator[list[Row]]:
         """The rows of data, each as wide as the header. What is left out is reported."""
         rows = _Body(self, problems, notes).rows()
-        size = min(900, _CELLS_PER_BATCH // len(self.headers))
-        while batch := list(islice(rows, size)):
-            yield batch
+        return chunks(rows, min(900, _CELLS_PER_BATCH // len(self.headers)))
 
 
 def find_table(sheets: Iterable[InputSheet], options: Options) -> FileTable:

@@ -12,7 +12,7 @@ from django.utils.text import Truncator
 from crm_merge.contacts.custom_values import is_secret
 from crm_merge.contacts.importing.importer import read_table
 from crm_merge.contacts.importing.mapping import CUSTOM
-from crm_merge.contacts.importing.readers import check_size, open_sheets
+from crm_merge.contacts.importing.readers import csv_files_in, open_sheets
 from crm_merge.contacts.importing.results import ImportRefused, Options
 from crm_merge.contacts.importing.table import HEADER_WITHIN, FileTable
 
@@ -66,11 +66,8 @@ def _sheet_names(data: bytes) -> list[str]:
     from openpyxl.reader.excel import ExcelReader
 
     with suppress(Exception):  # openpyxl has no error of its own for a damaged part.
-        archive = zipfile.ZipFile(io.BytesIO(data))
-        check_size(sum(member.file_size for member in archive.infolist()))
-        if "[Content_Types].xml" not in (names := archive.namelist()):
-            tables = (name for name in names if name.lower().endswith((".csv", ".tsv")))
-            return [name for name in tables if "__MACOSX" not in name][:_MOST_SHEETS]
+        if (names := csv_files_in(zipfile.ZipFile(io.BytesIO(data)))) is not None:
+            return names[:_MOST_SHEETS]
         book: Any = ExcelReader(io.BytesIO(data), read_only=True)
         book.read_manifest()
         book.read_workbook()

@@ -20,9 +20,10 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from crm_merge import access
 from crm_merge.access import SEE_SETS
+from crm_merge.contacts.importing import proposed_rules
 from crm_merge.contacts.importing.results import PROBLEMS_KEPT, quoted, some_of
 from crm_merge.contacts.models import Contact, CustomField, ImportedFile, Upload
-from crm_merge.contacts.uploads import drafts, proposed_rule_list, worker
+from crm_merge.contacts.uploads import drafts, worker
 from crm_merge.contacts.uploads.columns import Columns, menu
 from crm_merge.contacts.uploads.drafts import EDITABLE, State
 from crm_merge.contacts.uploads.options import OptionsForm, in_page_words
@@ -36,6 +37,7 @@ logger = logging.getLogger(__name__)
 
 COLUMNS_PER_PAGE = 100
 PROBLEMS_PER_PAGE = 25
+_RULES_AT_ONCE = 100
 _LATE_AFTER = timedelta(seconds=15)
 #: What a request may hold besides its file.
 _ENVELOPE_BYTES = 10_000
@@ -90,7 +92,7 @@ def _start(request: HttpRequest) -> HttpResponse:
         megabytes=drafts.MAX_MEGABYTES,
         most_bytes=drafts.MAX_MEGABYTES << 20,
         too_large=drafts.too_large(),
-        proposed=proposed_rule_list.listing(request.user),
+        proposed=_proposed_rules(request.user),
     )
 
 
@@ -170,14 +172,36 @@ def _draft(request: HttpRequest, upload: Upload) -> dict[str, Any]:
     }
 
 
+def _proposed_rules(user: access.User) -> dict[str, Any]:
+    """Return the context for the rules that imports propose, each known by its first field."""
+    try:
+        waiting = proposed_rules.waiting()
+    except InvalidRules:  # The rule editor says what to mend. Until then nothing can be added.
+        return {}
+    if not (waiting and access.allowed(user, "configure")):
+        return {"count": len(waiting)}
+    shown = waiting[:_RULES_AT_ONCE]
+    labels = dict(CustomField.objects.values_list("name", "label"))
+    rules = [
+        {
+            "key": rule["fields"][0],
+            "name": name,
+            "sentence": sentence,
+            "fields": [labels.get(field, field) for field in rule["fields"]],
+        }
+        for rule, (name, sentence) in zip(shown, proposed_rules.in_words(shown), strict=True)
+    ]
+    return {"count": len(waiting), "rules": rules, "later": len(waiting) - len(shown)}
+
+
 def _outcome(request: HttpRequest, upload: Upload) -> dict[str, Any]:
     schema, user, report = get_schema(Contact), request.user, upload.report
     context = {
         "notes": list(map(in_page_words, report["notes"])),
         "new_fields": [(label, CustomField.Type(t).label) for label, t in report["new_fields"]],
-        "proposed": proposed_rule_list.listing(user),
+        "proposed": _proposed_rules(user),
     }
-    if any(access.allowed(user, permission) for permission in SEE_SETS):
+    if access.allowed(user, *SEE_SETS):
         sets = access.visible_sets(user).filter(content_type=schema.content_type)
         context["open_sets"] = sets.filter(state=DuplicateSet.State.OPEN).count()
         context["queue_url"] = page_url("sets", schema)
@@ -205,10 +229,8 @@ def choose(request: HttpRequest, pk: int) -> HttpResponse:
         elif "import" in posted:
             drafts.queue(upload)
             return redirect_to(request, page_url("upload", None, pk))
-    if warning:
-        messages.warning(request, warning, fail_silently=True)
     place = {"q": posted.get("q", "")[:200], "page": posted.get("page", "")[:9]}
-    return redirect_to(request, page_url("upload", None, pk, **place))
+    return redirect_to(request, page_url("upload", None, pk, **place), warning, messages.WARNING)
 
 
 @_import_view
@@ -225,10 +247,9 @@ def discard(request: HttpRequest, pk: int) -> HttpResponse:
 def decide_rules(request: HttpRequest) -> HttpResponse:
     posted, back = request.POST, as_id(request.POST.get("upload"))
     accepted = [] if "decline" in posted else posted.getlist("rule")
+    shown = posted.get("shown", "").split()
     try:
-        added = proposed_rule_list.accept_or_decline(
-            posted.get("shown", "").split(), accepted, user=request.user
-        )
+        added = proposed_rules.accept_or_decline(accepted, shown=shown, user=request.user)
     except InvalidRules as error:
         return _refused(request, str(error))
     notice = ngettext("%s merge rule was added.", "%s merge rules were added.", added) % added

@@ -31,7 +31,7 @@ class UndoCommand(Subcommand):
         for note in result.notes:
             self.say(f"  {note}")
         for merge_id, refusal in result.refused.items():
-            self.say(f"  Merge {merge_id} stands: {refusal}")
+            self.say(f"  Merge {merge_id} was not undone: {refusal}")
         if result.refused:
             raise CommandError(f"{counted(len(result.refused), 'merge')} could not be undone.")
 

@@ -1,3 +1,5 @@
+"""The read-only change lists of merges, runs and duplicate sets."""
+
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
@@ -6,7 +8,7 @@ from django.utils.translation import gettext_lazy as _
 from crm_merge import access
 from crm_merge.admin.base import ListAdmin
 from crm_merge.admin.sites import register
-from crm_merge.models import Merge
+from crm_merge.models import DuplicateSet, Merge, Run
 
 
 @register(Merge)
@@ -29,3 +31,26 @@ class MergeAdmin(ListAdmin):
     @admin.display(description=_("merged by"), ordering="user_name")
     def merged_by(self, merge: Merge) -> str:
         return merge.user_name
+
+
+@register(Run)
+class RunAdmin(ListAdmin):
+    page = "crm_merge:run"
+    list_display = [
+        *("__str__", "about", "kind", "name", "dry_run", "state"),
+        *("total", "merged", "held", "failed", "user_name", "created_at"),
+    ]
+    list_filter = ["state", "kind", "dry_run"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
+        return access.visible_runs(request.user)
+
+
+@register(DuplicateSet)
+class DuplicateSetAdmin(ListAdmin):
+    page = "crm_merge:set"
+    list_display = ["__str__", "about", "size", "state", "confidence", "origin", "created_at"]
+    list_filter = ["state", "confidence", "origin"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[DuplicateSet]:
+        return access.visible_sets(request.user).defer("outline", "choices")
