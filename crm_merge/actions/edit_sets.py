@@ -7,7 +7,7 @@ from django.db.models import Model
 
 from crm_merge import access
 from crm_merge.models import DuplicateSet
-from crm_merge.runs.withdrawn_sets import finish_runs_left_by
+from crm_merge.runs.lifecycle import finish_runs_left_by
 from crm_merge.schema.schema import Schema
 from crm_merge.sets import edit, states
 from crm_merge.storage.transactions import atomically

@@ -12,7 +12,7 @@ from crm_merge.errors import MergeRefused
 from crm_merge.merge.plan import Plan
 from crm_merge.models import Confidence, DuplicateSet, Run
 from crm_merge.runs import worker
-from crm_merge.runs.withdrawn_sets import finish_runs_left_by
+from crm_merge.runs.lifecycle import finish_runs_left_by
 from crm_merge.sets import edit, states
 from crm_merge.sets.create import create_sets
 from crm_merge.sets.merge_request import make_request, schema_of

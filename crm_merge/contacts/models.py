@@ -13,7 +13,7 @@ from django.utils.translation import gettext_lazy as _
 from crm_merge.contacts.fields import ModifiedField
 from crm_merge.contacts.source_status import GONE, Status
 from crm_merge.models.base import Job
-from crm_merge.storage.streaming import stream
+from crm_merge.storage.reads import stream
 
 
 class Contact(models.Model):

@@ -11,7 +11,6 @@ from crm_merge.contacts.mentions import Mentions
 from crm_merge.contacts.models import ImportedFile, ImportedRow
 from crm_merge.contacts.source_ids import erased_key, id_in
 from crm_merge.contacts.uploads.erasure import erase_from_uploads
-from crm_merge.schema.tables import table_of
 from crm_merge.storage import reads, sql
 
 ERASED = "(erased)"
@@ -22,12 +21,9 @@ def expire_rows(keys: Sequence[str], **signal: Any) -> None:
     """Replace the cells of merged-away rows by digests, once their merge cannot be undone."""
     merged_away = ImportedRow.objects.exclude(contact_id=F("original_contact_id"))
     query = merged_away.select_for_update().order_by("pk").values_list("pk", "values")
-    table = table_of(ImportedRow)
     found = reads.where_in(query, "original_contact_id", map(int, keys))
-    rows: list[tuple[Any, ...]] = [
-        ({}, digests_of(pk, values), pk) for pk, values in found if values
-    ]
-    sql.update(table, [table.fields["values"], table.fields["digests"]], table.pk_fields, rows)
+    rows: list[Any] = [({}, digests_of(pk, values), pk) for pk, values in found if values]
+    sql.update_rows(ImportedRow, ("values", "digests"), rows)
 
 
 def erase_rows(keys: Sequence[str], rows: Iterable[Mapping[str, Any]] = (), **signal: Any) -> None:

@@ -13,7 +13,7 @@ from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import snapshots
 from crm_merge.storage.chunking import chunks
-from crm_merge.storage.streaming import stream
+from crm_merge.storage.reads import stream
 
 #: Given current records' primary keys, returns what is known of the records that were merged into
 #: them, by old key.

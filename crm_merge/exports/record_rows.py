@@ -10,7 +10,7 @@ from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import journal, reads
 from crm_merge.storage.chunking import chunks
-from crm_merge.storage.streaming import stream
+from crm_merge.storage.reads import stream
 
 BATCH = 500
 

@@ -16,7 +16,7 @@ from crm_merge.rules.documents import choose_rules
 from crm_merge.schema.layout import Layout, Record
 from crm_merge.schema.schema import Schema
 from crm_merge.storage.chunking import chunks
-from crm_merge.storage.streaming import stream
+from crm_merge.storage.reads import stream
 from merge_rules.survivorship.values import differ
 
 _FIXED = [

@@ -11,7 +11,6 @@ from crm_merge.matching.rescore import ScoredSet
 from crm_merge.matching.search import StoredSets
 from crm_merge.models import DuplicateSet, Member, Scan, Separation
 from crm_merge.schema.schema import Schema
-from crm_merge.schema.tables import table_of
 from crm_merge.sets import dismissals, states
 from crm_merge.sets.states import State
 from crm_merge.storage import reads, sql
@@ -152,11 +151,9 @@ class SetWriter:
         ]
 
     def _rewrite(self, sets: dict[int, ScoredSet]) -> None:
-        table = table_of(DuplicateSet)
         scopes = self._scopes(sets.values())
         rows = [(f.score, f.confidence, scopes[f], pk) for pk, f in sets.items()]
-        fields = [table.fields[name] for name in ("score", "confidence", "scope")]
-        sql.update(table, fields, table.pk_fields, rows)
+        sql.update_rows(DuplicateSet, ("score", "confidence", "scope"), rows)
 
     def _create(self, sets: Sequence[ScoredSet]) -> dict[int, ScoredSet]:
         scopes = self._scopes(sets)

@@ -45,7 +45,7 @@ def move_late_rows(schema: Schema) -> None:
         merges.update(sweep_at=None)
 
 
-def _losers(schema: Schema, merge: Merge) -> list[Row]:
+def _losers(merge: Merge) -> list[Row]:
     return snapshot.losers if (snapshot := snapshots.read(merge)) else []
 
 
@@ -55,7 +55,7 @@ def _moving(schema: Schema) -> list[Relation]:
 
 
 def _with_late_rows(schema: Schema, merges: list[Merge]) -> set[int]:
-    losers = [(merge.pk, row) for merge in merges for row in _losers(schema, merge)]
+    losers = [(merge.pk, row) for merge in merges for row in _losers(merge)]
     may_be_soft_deleted = model_code.overrides_delete(schema.table)
     found = set()
     for relation in _moving(schema):

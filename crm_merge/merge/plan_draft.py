@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from crm_merge.merge.plan import Plan
 from crm_merge.merge.related_plan import RelatedPlan, RowGroup
 from crm_merge.models import RuleVersion
 from crm_merge.rules.documents import CompiledRules
@@ -46,6 +45,3 @@ class PlanDraft:
         survivor = self.rows[self.survivor]
         losers = [row for row in self.rows.values() if row is not survivor]
         return RowGroup([survivor, *losers], survivor | self.changes, self.related)
-
-    def build(self) -> Plan:
-        return Plan(**vars(self))

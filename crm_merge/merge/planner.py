@@ -210,7 +210,7 @@ def _latest_first(layout: Layout, records: dict[Any, Row], pks: list[Any]) -> li
 
 
 def _build(draft: PlanDraft, user: access.User) -> Plan:
-    plan = draft.build()
+    plan = Plan(**vars(draft))
     if user is not None and (denied := list(permissions.permission_problems(plan, user))):
         return replace(plan, problems=[*plan.problems, *denied])
     return plan

@@ -18,11 +18,8 @@ def unrestorable_values(table: Table, rows: Sequence[Row]) -> Iterator[tuple[int
         if name in table.json_names or field_roles(table)[name].encrypted:
             continue
         for at, row in enumerate(rows):
-            if not (
-                row[name] is None
-                or codec.is_plain(row[name])
-                or _survives_round_trip(field, row[name])
-            ):
+            value = row[name]
+            if not (value is None or codec.is_plain(value) or _survives_round_trip(field, value)):
                 sentence = _(
                     "The value of “%(field)s” (%(model)s) cannot be stored in a form that an undo "
                     "could restore. Its field's from_db_value() must take what its "

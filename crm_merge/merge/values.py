@@ -25,10 +25,8 @@ def prepare_changes(
     row, values = draft.rows[draft.survivor], draft.values
     stored, cleared = draft.records[draft.survivor], {}
     if draft.survivor in cuts:
-        stored, cleared = (
-            draft.layout.record(row),
-            _links_to_clear(draft, cuts[draft.survivor], chains),
-        )
+        stored = draft.layout.record(row)
+        cleared = _links_to_clear(draft, cuts[draft.survivor], chains)
     changed = {}
     for name, value in values.items():
         before = stored.get(name)

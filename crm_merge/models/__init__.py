@@ -1,7 +1,6 @@
 """Our tables. They refer to a host's rows by content type and text key, not by foreign key."""
 
-from crm_merge.models.files import KeptFile
-from crm_merge.models.journal import Merge, MergedRecord
+from crm_merge.models.journal import KeptFile, Merge, MergedRecord
 from crm_merge.models.matching import MatchEntry, MatchKey, MatchRuleVersion, MatchSetup, Scan
 from crm_merge.models.rules import RuleSet, RuleVersion
 from crm_merge.models.runs import Run, RunEntry, RunUndo, UndoEntry

@@ -23,7 +23,7 @@ from crm_merge.models import (
 from crm_merge.runs import run_undo, select_sets
 from crm_merge.runs.held_reasons import unmerged
 from crm_merge.schema.schema import Schema
-from crm_merge.storage.streaming import stream
+from crm_merge.storage.reads import stream
 from crm_merge.undo.planner import read_snapshots
 
 #: Work that no worker has touched for this long is reported as waiting.

@@ -1,6 +1,7 @@
 """A run's bookkeeping: counting its sets, and ending it."""
 
 import logging
+from collections.abc import Iterable
 from typing import Any
 
 from django.contrib.contenttypes.models import ContentType
@@ -163,3 +164,10 @@ def end_abandoned() -> None:
     abandoned = Q(leases.free(), touched_at__lt=timezone.now() - leases.length())
     for run in Run.objects.filter(abandoned, in_process=True, finished_at=None):
         stop(run, Run.State.INTERRUPTED)
+
+
+def finish_runs_left_by(sets: Iterable[DuplicateSet]) -> None:
+    """Finish each run that has nothing left to do. Pass the sets as they were before the change."""
+    run_ids = {found.run_id for found in sets if found.state in states.IN_RUN}
+    for run in Run.objects.filter(pk__in=run_ids, state__in=Run.ACTIVE):
+        finish_if_done(run)

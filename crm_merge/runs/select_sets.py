@@ -11,7 +11,6 @@ from django.utils import timezone
 from crm_merge import access
 from crm_merge.models import Confidence, DuplicateSet, Run, RunEntry
 from crm_merge.runs import lifecycle
-from crm_merge.schema.tables import table_of
 from crm_merge.sets import states
 from crm_merge.sets.states import State
 from crm_merge.storage import analyze, sql
@@ -68,11 +67,9 @@ def select_for_run(run: Run) -> None:
 def _select_some(run: Run, seen: Sequence[tuple[Any, ...]]) -> None:
     set_ids = [values[0] for values in seen]
     if run.dry_run:
-        table = table_of(RunEntry)
         names = ("run_id", "duplicate_set_id", "outcome", "code", "field", "message", "keys")
         pending = RunEntry.Outcome.PENDING.value
-        rows: list[Sequence[Any]] = [(run.pk, pk, pending, "", "", "", []) for pk in set_ids]
-        sql.insert(table, [table.fields[name] for name in names], rows)
+        sql.insert_rows(RunEntry, names, [(run.pk, pk, pending, "", "", "", []) for pk in set_ids])
     else:
         locked = DuplicateSet.objects.filter(pk__in=set_ids).select_for_update(skip_locked=True)
         unchanged = set(seen).intersection(locked.values_list("pk", *_WATCHED))

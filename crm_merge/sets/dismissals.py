@@ -7,7 +7,6 @@ from uuid import uuid4
 
 from crm_merge.models import Separation
 from crm_merge.schema.schema import Schema
-from crm_merge.schema.tables import table_of
 from crm_merge.storage import journal, reads, sql
 
 
@@ -18,9 +17,7 @@ def record(schema: Schema, kind: str, decisions: Iterable[Sequence[Sequence[Any]
         start = (schema.content_type.pk, kind, uuid4().hex)
         for side, pks in enumerate(sides):
             rows += [(*start, side, key) for key in schema.table.keys(pks)]
-    table = table_of(Separation)
-    names = ("content_type_id", "kind", "verdict", "side", "key")
-    sql.insert(table, [table.fields[name] for name in names], rows)
+    sql.insert_rows(Separation, ("content_type_id", "kind", "verdict", "side", "key"), rows)
 
 
 def forget(schema: Schema, keys: Iterable[str]) -> None:

@@ -13,7 +13,6 @@ from crm_merge import access
 from crm_merge.errors import MergeRefused
 from crm_merge.models import DuplicateSet, Member
 from crm_merge.schema.schema import Schema
-from crm_merge.schema.tables import table_of
 from crm_merge.sets.merge_request import MergeRequest, load_choices, make_request
 from crm_merge.storage import reads, sql
 
@@ -65,8 +64,7 @@ def change(set_ids: Iterable[int], state: str, **values: Any) -> None:
 def mark_merged(merge_ids: Mapping[int, int]) -> None:
     """Mark sets as merged, given the id of each set's merge."""
     change(merge_ids, State.MERGED)
-    table, rows = table_of(DuplicateSet), [(merge_id, pk) for pk, merge_id in merge_ids.items()]
-    sql.update(table, [table.fields["merge_id"]], table.pk_fields, rows)
+    sql.update_rows(DuplicateSet, ["merge_id"], [(merge, pk) for pk, merge in merge_ids.items()])
 
 
 def hold(refusals: Mapping[int, MergeRefused]) -> None:
@@ -77,16 +75,12 @@ def hold(refusals: Mapping[int, MergeRefused]) -> None:
 
 def explain_holds(refusals: Mapping[int, MergeRefused]) -> None:
     """Store why each set is held. The sweep rechecks those whose problem can go away."""
-    table, now = table_of(DuplicateSet), timezone.now()
+    now = timezone.now()
     rows = [
-        (
-            [asdict(problem) for problem in refusal.problems],
-            now if _may_go_away(refusal) else None,
-            pk,
-        )
+        (list(map(asdict, refusal.problems)), now if _may_go_away(refusal) else None, pk)
         for pk, refusal in refusals.items()
     ]
-    sql.update(table, [table.fields["problems"], table.fields["checked_at"]], table.pk_fields, rows)
+    sql.update_rows(DuplicateSet, ["problems", "checked_at"], rows)
 
 
 def _may_go_away(refusal: MergeRefused) -> bool:
@@ -162,9 +156,8 @@ def requests_for(schema: Schema, sets: Sequence[DuplicateSet]) -> list[MergeRequ
 
 def add_members(schema: Schema, members: Iterable[tuple[int, str]]) -> None:
     """Add (set id, key) pairs to live sets."""
-    table, type_id = table_of(Member), schema.content_type.pk
-    fields = [table.fields[n] for n in ("content_type_id", "duplicate_set_id", "key", "live")]
-    sql.insert(table, fields, [(type_id, set_id, key, True) for set_id, key in members])
+    names, type_id = ("content_type_id", "duplicate_set_id", "key", "live"), schema.content_type.pk
+    sql.insert_rows(Member, names, [(type_id, set_id, key, True) for set_id, key in members])
 
 
 def remove_members(schema: Schema, keys: Collection[str]) -> set[int]:
@@ -188,9 +181,9 @@ def recount(set_ids: Collection[int], *, keep_queued: bool = False) -> None:
     )
     reopened = list(reads.where_in(outdated.values_list("pk", flat=True), "pk", set_ids))
     change(reopened, State.OPEN, run=None, decided_by=None, **NO_APPROVAL)
-    keys, table = member_keys(set_ids), table_of(DuplicateSet)
+    keys = member_keys(set_ids)
     sizes = [(len(keys[set_id]), set_id) for set_id in set_ids]
-    sql.update(table, [table.fields["size"]], table.pk_fields, sizes)
+    sql.update_rows(DuplicateSet, ["size"], sizes)
     change([set_id for size, set_id in sizes if size < 2], State.CLOSED)
 
 

@@ -171,8 +171,6 @@ def differing(table: Table, row: Row, wanted: Row) -> Row:
 
 def same(field: Field, first: Any, second: Any) -> bool:
     """Whether two values are stored alike, which holds for NaN and objects without equality."""
-    if first == second and not isinstance(stored_as(field), models.JSONField):
-        return True
     if isinstance(stored_as(field), models.JSONField):
         return canonical(first) == canonical(second)
-    return dumps(encode(field, first)) == dumps(encode(field, second))
+    return bool(first == second) or dumps(encode(field, first)) == dumps(encode(field, second))

@@ -25,7 +25,7 @@ from django.db.models import Q, QuerySet
 from django.db.models.fields.files import FieldFile
 
 from crm_merge.errors import log_failure
-from crm_merge.models.files import KeptFile
+from crm_merge.models.journal import KeptFile
 from crm_merge.registry import schemas
 from crm_merge.schema.relations import relations_of
 from crm_merge.schema.tables import Row, Table, table_of
@@ -56,14 +56,12 @@ def named_in(table: Table, rows: Iterable[Row]) -> set[File]:
 
 def keep(files_by_merge: Iterable[tuple[int, set[File]]]) -> None:
     """Note the files that each merge's snapshot names."""
-    table = table_of(KeptFile)
-    fields = [table.fields[name] for name in ("merge_id", "field", "name", "delete_requested")]
     rows = [
         (merge_id, f"{field.model._meta.label_lower}.{field.name}", name, False)
         for merge_id, files in files_by_merge
         for field, name in files
     ]
-    sql.insert(table, fields, rows)
+    sql.insert_rows(KeptFile, ("merge_id", "field", "name", "delete_requested"), rows)
 
 
 @contextmanager

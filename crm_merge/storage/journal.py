@@ -90,9 +90,7 @@ def last_changed(schema: Schema, keys: Sequence[str]) -> dict[str, datetime]:
 
 def set_living_keys(keys: dict[int, str]) -> None:
     """Store the key of the current survivor of each of these merges."""
-    table = table_of(Merge)
-    rows = [(key, merge_id) for merge_id, key in keys.items()]
-    sql.update(table, [table.fields["living_key"]], table.pk_fields, rows)
+    sql.update_rows(Merge, ["living_key"], [(key, merge_id) for merge_id, key in keys.items()])
 
 
 def write(
@@ -107,14 +105,10 @@ def write(
     fields = [table.fields[name] for name in (*merges[0], *shared, "content_type_id")]
     rows = [(*merge.values(), *shared.values(), type_id) for merge in merges]
     ids = sql.insert_numbered(table, fields, rows)
-    table = table_of(MergedRecord)
-    sql.insert(
-        table,
-        [table.fields[name] for name in ("content_type_id", "merge_id", "key", "lingers")],
-        [
-            (type_id, merge_id, key, soft)
-            for merge_id, records in zip(ids, losers, strict=True)
-            for key, soft in records.items()
-        ],
-    )
+    old_keys = [
+        (type_id, merge_id, key, soft)
+        for merge_id, records in zip(ids, losers, strict=True)
+        for key, soft in records.items()
+    ]
+    sql.insert_rows(MergedRecord, ("content_type_id", "merge_id", "key", "lingers"), old_keys)
     return ids

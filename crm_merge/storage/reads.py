@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS
 from django.db.models import Count, F, Q, QuerySet, Window
@@ -12,6 +12,8 @@ from crm_merge.schema.relations import Relation
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import JSON_NULL, Row, Table, table_of
 from crm_merge.storage import sql
+
+R = TypeVar("R")
 
 
 def where_in(query: QuerySet[Any, Any], column: str, values: Iterable[Any]) -> Iterator[Any]:
@@ -102,3 +104,16 @@ def count_children(relation: Relation, parents: Sequence[Row]) -> list[int]:
     query = relation.query().values_list(relation.column).annotate(_rows=Count("*"))
     counts = Counter(dict(where_in(query, relation.column, set(values) - {None})))
     return [counts[value] for value in values]
+
+
+def stream(query: QuerySet[Any, R], size: int = 500) -> Iterator[R]:
+    """Yield the query's results in order, fetching `size` rows at a time. It must not be sliced.
+
+    Use this in place of `QuerySet.iterator`. Its open cursor does not survive pgbouncer's
+    transaction mode, and on SQLite it keeps writers waiting. A row that stops matching the query
+    before it is fetched is left out.
+    """
+    query = query if query.ordered else query.order_by("pk")
+    pks = list(dict.fromkeys(query.prefetch_related(None).values_list("pk", flat=True)))
+    for chunk in sql.chunks(pks, size):
+        yield from where_in(query, "pk", chunk)

@@ -214,10 +214,8 @@ def _encode_drop(drop: Drop) -> list[Any]:
     # An undo does not need the kept row's secrets, not even a key that is one, as a token's is.
     secret = [name for name, role in field_roles(table).items() if role.secret]
     kept = drop.kept and _without(drop.kept, secret)
-    row, kept = (
-        _encode_row(table, drop.row, encrypted),
-        kept and _encode_row(table, kept, encrypted),
-    )
+    row = _encode_row(table, drop.row, encrypted)
+    kept = kept and _encode_row(table, kept, encrypted)
     return [table.label, drop.relation, row, kept, drop.why, drop.depth]
 
 

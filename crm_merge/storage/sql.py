@@ -28,6 +28,12 @@ def insert(table: Table, fields: Sequence[Field], rows: Sequence[Sequence[Any]])
     _insert(table, fields, rows, "")
 
 
+def insert_rows(model: type[models.Model], names: Sequence[str], rows: Sequence[Any]) -> None:
+    """Insert rows of values for the named columns."""
+    table = table_of(model)
+    insert(table, [table.fields[name] for name in names], rows)
+
+
 def insert_numbered(
     table: Table, fields: Sequence[Field], rows: Sequence[Sequence[Any]]
 ) -> list[int]:
@@ -77,6 +83,12 @@ def update(
     columns = [f"given.c{at}" for at in range(len(fields))]
     one_row = statement(["%s"] * len(fields), "")
     _run(one_row, lambda given: statement(columns, f"FROM {given}"), fields, rows)
+
+
+def update_rows(model: type[models.Model], names: Sequence[str], rows: Sequence[Any]) -> None:
+    """Each row holds the new values for the named columns, then its primary key."""
+    table = table_of(model)
+    update(table, [table.fields[name] for name in names], table.pk_fields, rows)
 
 
 def delete(table: Table, pks: Sequence[Any]) -> None:

@@ -9,7 +9,7 @@ from crm_merge import actions, signals
 from crm_merge.actions import history
 from crm_merge.models import Merge, RunUndo
 from crm_merge.storage import analyze, text_search, transactions
-from crm_merge.storage.streaming import stream
+from crm_merge.storage.reads import stream
 from crm_merge.sweep import periodic
 from tests.deployments.journey import fetch, log_in, take_journey
 from tests.host.models import Account, Customer
@@ -65,7 +65,7 @@ def test_everything_works_through_pgbouncer_with_atomic_requests(
 
 
 def test_no_source_file_keeps_a_cursor_open():
-    files = [file for file in (ROOT / "crm_merge").rglob("*.py") if file.name != "streaming.py"]
+    files = list((ROOT / "crm_merge").rglob("*.py"))
 
     assert [file.name for file in files if ".iterator(" in file.read_text()] == []
 

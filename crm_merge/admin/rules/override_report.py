@@ -16,8 +16,8 @@ from crm_merge.merge.auto_merge_holds import CODES
 from crm_merge.models import DuplicateSet, RunEntry
 from crm_merge.rules.documents import choose_rules
 from crm_merge.schema.schema import Schema
+from crm_merge.storage.reads import stream
 from crm_merge.storage.snapshots import choices_in
-from crm_merge.storage.streaming import stream
 from crm_merge.views.formatting import plural
 
 #: How many of the latest merges, held sets and run entries are read.

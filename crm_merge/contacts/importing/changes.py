@@ -121,9 +121,8 @@ class Changes:
                 self.contacts[pk].updated_at = now
         edited = {"updated_at"}.union(*self._edited.values())
         columns = sorted({name if name in FIELDS else "custom" for name in edited})
-        table = get_schema(Contact).table
         rows = [[*(getattr(self.contacts[pk], n) for n in columns), pk] for pk in self._edited]
-        sql.update(table, [table.fields[name] for name in columns], table.pk_fields, rows)
+        sql.update_rows(Contact, columns, rows)
 
     def _refuses(self, name: str, value: Any) -> bool:
         consent = self._consents.get(name)

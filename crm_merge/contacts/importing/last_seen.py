@@ -9,7 +9,6 @@ from crm_merge.contacts.importing.records import Record
 from crm_merge.contacts.models import FormerId, ImportedFile, ImportedRow
 from crm_merge.contacts.source_ids import canonical
 from crm_merge.contacts.source_status import GONE, Status, worst
-from crm_merge.schema.tables import table_of
 from crm_merge.storage import reads, sql
 
 #: How many of a row's latest files are remembered.
@@ -53,9 +52,7 @@ class LastSeen:
                 now = [seen_in, self._status(row, record), row.record_type or state.record_type]
                 if now != [row.seen_in, row.status, row.record_type]:
                     edited.append([*now, row.pk])
-        table = table_of(ImportedRow)
-        fields = [table.fields[name] for name in ("seen_in", "status", "record_type")]
-        sql.update(table, fields, table.pk_fields, edited)
+        sql.update_rows(ImportedRow, ("seen_in", "status", "record_type"), edited)
 
     def _status(self, row: ImportedRow, record: Record) -> str:
         """Return a row's status. A deleted record is live again only if it was edited later."""

@@ -82,7 +82,6 @@ class Store:
 
     def link_managers(self, problems: Problems) -> None:
         """Fill in `reports_to`, now that a row further down can be named too."""
-        table = table_of(Contact)
         for batch in sql.chunks(self._managers):
             wanted = [manager for _, _, manager in batch]
             is_own = self.layout.is_own_export
@@ -96,7 +95,7 @@ class Store:
                 else:
                     cause = f"{quoted(manager[1])} is not the id of another contact."
                     problems.add(line, "reports_to", f"{cause} To keep it, map it to custom.")
-            sql.update(table, [table.fields["reports_to_id"]], table.pk_fields, links)
+            sql.update_rows(Contact, ["reports_to_id"], links)
 
     def _is_someone(self, record: Record) -> bool:
         """Whether a row describes a person. CRMs also export blank rows for deleted people."""
@@ -135,9 +134,7 @@ class Store:
                 edited.append([row.values, row.digests, row.unapplied, row.pk])
         changes.save()
         self._kept_opt_outs += changes.kept_opt_outs
-        table = table_of(ImportedRow)
-        fields = [table.fields[name] for name in ("values", "digests", "unapplied")]
-        sql.update(table, fields, table.pk_fields, edited)
+        sql.update_rows(ImportedRow, ("values", "digests", "unapplied"), edited)
         return known
 
     def _see(self, records: Sequence[Record], rows: Mapping[Identity, list[ImportedRow]]) -> None:
@@ -186,24 +183,21 @@ class Store:
             return {}
         if self.file.pk is None:
             self.file.save()
-        contacts, rows = table_of(Contact), table_of(ImportedRow)
+        contacts = table_of(Contact)
         blank = {name: field.get_default() for name, field in FIELDS.items()}
         del blank["reports_to"]
         fields = [contacts.fields[name] for name in (*blank, "custom")]
         pks = sql.insert_numbered(contacts, fields, [self._contact(r, blank) for r in records])
         created = list(zip(records, pks, strict=True))
         seen_in, statuses = [self.last_seen.file_id], self.last_seen.first_statuses(records)
-        sql.insert(
-            rows,
-            [rows.fields[name] for name in (*_ROW, "key_erased")],
-            [
-                (
-                    *(pk, pk, self.file.pk, r.line, r.source, r.key, r.as_json()),
-                    *(seen_in, status, r.state.record_type, False),
-                )
-                for (r, pk), status in zip(created, statuses, strict=True)
-            ],
-        )
+        rows = [
+            (
+                *(pk, pk, self.file.pk, r.line, r.source, r.key, r.as_json()),
+                *(seen_in, status, r.state.record_type, False),
+            )
+            for (r, pk), status in zip(created, statuses, strict=True)
+        ]
+        sql.insert_rows(ImportedRow, (*_ROW, "key_erased"), rows)
         for record, pk in created:
             if "reports_to" in record.fields:
                 self._link(record, pk)

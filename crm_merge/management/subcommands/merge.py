@@ -10,7 +10,7 @@ from crm_merge.management.subcommands.base import Subcommand, counted
 from crm_merge.models import Confidence, DuplicateSet, Run, RunEntry
 from crm_merge.queries.runs import has_broker
 from crm_merge.runs import held_reasons
-from crm_merge.storage.streaming import stream
+from crm_merge.storage.reads import stream
 
 
 class MergeCommand(Subcommand):
