@@ -247,7 +247,7 @@ class ImportedRow(models.Model):
     """The row of a file that a contact came from.
 
     It is a child of the contact, so it moves to the survivor in a merge, goes back in an undo,
-    and is erased with the person. `contact` is therefore always the living contact for this row.
+    and is erased with the person. `contact` is therefore always the current contact for this row.
     """
 
     contact = models.ForeignKey(

@@ -72,11 +72,11 @@ class FileImport:
             )
         if table.sheet.tab and not options.sheet:
             notes.append(f"Read the sheet {quoted(table.sheet.tab)}. --sheet chooses another.")
-        survey = TypeInference(self.layout, options, table.separator)
+        inference = TypeInference(self.layout, options, table.separator)
         for rows in table.batches(self.problems, notes):
-            survey.see(rows)
-        survey.conclude(notes)
-        self.total = survey.total
+            inference.see(rows)
+        inference.conclude(notes)
+        self.total = inference.total
 
     def _source(self) -> str:
         """Choose the source's name: the given one, an earlier import's, the CRM's or the file's."""

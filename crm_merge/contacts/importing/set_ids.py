@@ -13,7 +13,7 @@ from crm_merge.registry import get_schema
 from crm_merge.sets import dismissals
 from crm_merge.sets.create import create_sets
 
-TOLD_APART = "Someone has dismissed these records or undone their merge."
+NOT_DUPLICATES = "Someone has dismissed these records or undone their merge."
 IN_ANOTHER_SET = "A record is already in another set."
 
 
@@ -27,7 +27,7 @@ def make_sets(contact_ids: Mapping[str, list[int]], summary: ImportSummary) -> N
     marked = dismissals.marked_not_duplicates(schema, list(groups.values()))
     for name, not_duplicates in zip(list(groups), marked, strict=True):
         if not_duplicates:
-            left_out[TOLD_APART].append(name)
+            left_out[NOT_DUPLICATES].append(name)
             del groups[name]
 
     latest = DuplicateSet.objects.aggregate(latest=Max("pk", default=0))["latest"]

@@ -109,9 +109,9 @@ class Store:
         """Update rows that were imported before. Returns each one's current contact, by line."""
         identities, is_own = [(r.source, r.key) for r in records], self.layout.is_own_export
         rows = known_rows.find_rows(identities, exact=is_own, only=["contact"])
-        living = known_rows.find_contacts([i for i in identities if i not in rows], exact=is_own)
-        living |= {identity: found[0].contact_id for identity, found in rows.items()}
-        known = {r.line: living[r.source, r.key] for r in records if (r.source, r.key) in living}
+        current = known_rows.find_contacts([i for i in identities if i not in rows], exact=is_own)
+        current |= {identity: found[0].contact_id for identity, found in rows.items()}
+        known = {r.line: current[r.source, r.key] for r in records if (r.source, r.key) in current}
         exported = _exported_from_here(records)
         if not (known := known | exported):
             self._see(records, {})

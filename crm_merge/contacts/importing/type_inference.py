@@ -46,49 +46,51 @@ class TypeInference:
     def __init__(self, layout: ColumnMap, options: Options, separator: str) -> None:
         self.layout, self.options, self.separator = layout, options, separator
         self.total = 0
-        self._surveys = [_Readings(column, options) for column in layout.columns]
+        self._readings = [_Readings(column, options) for column in layout.columns]
         self._choices = [_Choices(column) for column in layout.columns]
 
     def see(self, rows: Sequence[Row]) -> None:
         self.total += len(rows)
         by_column = zip(*(cells for _, cells in rows), strict=True)
-        for survey, choices, texts in zip(self._surveys, self._choices, by_column, strict=True):
+        for found, choices, texts in zip(self._readings, self._choices, by_column, strict=True):
             distinct = dict.fromkeys(filter(None, texts))
-            survey.is_filled |= bool(distinct)
+            found.is_filled |= bool(distinct)
             for text in distinct:
-                if not survey.is_open:
+                if not found.is_open:
                     break
-                for type_ in survey.see(text):
-                    if type_ not in survey.doubts:
-                        survey.doubts[type_] = rows[texts.index(text)][0], text
+                for type_ in found.see(text):
+                    if type_ not in found.doubts:
+                        found.doubts[type_] = rows[texts.index(text)][0], text
             if choices.is_open:
                 choices.see(list(distinct))
 
     def conclude(self, notes: list[str]) -> None:
         """Fill in each column's type and style. Raises ImportRefused if one stays in doubt."""
-        doubtful = [survey for survey in self._surveys if not survey.conclude()]
-        orders = {s.column.style for s in self._surveys if s.shows_order and s not in doubtful}
+        doubtful = [found for found in self._readings if not found.conclude()]
+        orders = {s.column.style for s in self._readings if s.shows_order and s not in doubtful}
         refusals = []
-        for survey in doubtful:
-            if refusal := self._settle(survey, orders, notes):
+        for found in doubtful:
+            if refusal := self._resolve_doubt(found, orders, notes):
                 refusals.append(refusal)
         if refusals:
             raise ImportRefused(problems=refusals)
-        for survey, choices in zip(self._surveys, self._choices, strict=True):
-            column = survey.column
-            if survey.has_short_years and column.role is ColumnUse.FIELD:
+        for found, choices in zip(self._readings, self._choices, strict=True):
+            column = found.column
+            if found.has_short_years and column.role is ColumnUse.FIELD:
                 label = quoted(column.label)
                 notes.append(f"Two-digit years in {label} were read as the last hundred years.")
             if column.type == "boolean" and column.consent_as_flag:
                 column.consent = column.consent_as_flag
             if column.custom and column.type == "text":
                 column.delimiter = choices.delimiter()
-            if not (column.header or survey.is_filled):
+            if not (column.header or found.is_filled):
                 column.role, column.custom = ColumnUse.SKIP, None
 
-    def _settle(self, survey: "_Readings", orders: set[str], notes: list[str]) -> RowProblem | None:
-        column = survey.column
-        line, text = survey.doubts[column.type]
+    def _resolve_doubt(
+        self, found: "_Readings", orders: set[str], notes: list[str]
+    ) -> RowProblem | None:
+        column = found.column
+        line, text = found.doubts[column.type]
         is_date = column.type in _DATES
         if not is_date and self.separator == ",":
             column.style = "."  # Where the comma is a decimal mark, it rarely separates cells.
@@ -180,12 +182,12 @@ class _Readings:
         is_typed = self.readings and (self._has_value or not self.is_free)
         type_, style = self.readings[0] if is_typed else ("text", "")
         styles = sum(other == type_ for other, _ in self.readings)
-        is_settled = type_ not in self.doubts or styles < 2
-        if self.is_free and type_ == "decimal" and is_settled and style not in self._with_fraction:
+        is_certain = type_ not in self.doubts or styles < 2
+        if self.is_free and type_ == "decimal" and is_certain and style not in self._with_fraction:
             type_ = "text"  # Groups of digits with no fraction anywhere: 10.100.200.
         column.type, column.style = type_, style
         self.shows_order = type_ in _DATES and styles == 1
-        return is_settled
+        return is_certain
 
 
 class _Choices:
