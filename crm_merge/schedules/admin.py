@@ -12,6 +12,7 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.dateformat import format as format_date
 from django.utils.html import format_html
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from crm_merge import access
@@ -118,5 +119,7 @@ class ScheduleAdmin(ModelAdmin):
             else:
                 page = reverse("crm_merge:run", args=[run.pk])
                 link = format_html('<a href="{}">{}</a>', page, run)
-                started = format_html(_("{name} has started {link}."), name=schedule, link=link)
+                started = format_html(
+                    gettext("{name} has started {link}."), name=schedule, link=link
+                )
                 self.message_user(request, started)

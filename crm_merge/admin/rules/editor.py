@@ -1,6 +1,5 @@
 """The rule editor. Every button posts the draft and gets it back; only saving stores it."""
 
-from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -17,7 +16,7 @@ from django.utils.translation import gettext as _
 
 from crm_merge import access, links
 from crm_merge.actions import rules as actions
-from crm_merge.admin.rules import base, presets
+from crm_merge.admin.rules import base, offered_rules, presets
 from crm_merge.admin.rules.buttons import ButtonActions
 from crm_merge.admin.rules.cards import Cards
 from crm_merge.admin.rules.differences import differences
@@ -27,12 +26,9 @@ from crm_merge.admin.rules.field_choices import FieldChoices
 from crm_merge.admin.rules.forms import HeadForm
 from crm_merge.admin.rules.impact import FIELDS_WITH_EXAMPLES, Impact
 from crm_merge.errors import MergeRefused, Refused
-from crm_merge.merge import auto_merge_holds
-from crm_merge.models import RuleSet, RuleVersion, Run
+from crm_merge.models import RuleSet, RuleVersion
 from crm_merge.rules.documents import choose_rules
 from crm_merge.rules.overruled import confirmation_for
-from crm_merge.runs import held_reasons
-from crm_merge.schema.layout import Layout
 from crm_merge.views.base import as_id
 from crm_merge.views.formatting import plural
 from merge_rules import InvalidRules
@@ -73,7 +69,7 @@ class RuleEditor(base.AdminPage):
 
     def _add_offer(self, draft: RuleDraft) -> bool:
         """Add the rule that a run's page offered, unless another rule already has its field."""
-        rule = _offered_rule(self.field_choices.layout, self.request.GET)
+        rule = offered_rules.offered_rule(self.field_choices.layout, self.request.GET)
         if (index := draft.rule_index().get(self.request.GET["field"])) is not None:
             draft.open = f"rule-{index}"
             return False
@@ -145,7 +141,7 @@ class RuleEditor(base.AdminPage):
 
     def _run_url(self) -> str:
         """Return the URL of the run that offered a rule, where its sets can be retried."""
-        run = _offering_run(self)
+        run = offered_rules.offering_run(self)
         may_see = access.allowed(self.request.user, *access.SEE_RUNS)
         return links.optional("crm_merge:run", run.pk) if run and may_see else ""
 
@@ -239,25 +235,3 @@ def _saved_message(rule_set: RuleSet, version: RuleVersion | None) -> str:
         _("Merges use these rules.") if rule_set.is_active else _("Merges do not use these rules.")
     )
     return f"{message} {use}"
-
-
-def offer(page: base.AdminPage) -> HttpResponse:
-    """Open the rules that a retry of a run would use, with a rule that its page suggests."""
-    if (run := _offering_run(page)) is None:
-        raise Http404("There is no such run.")
-    query = {name: page.request.GET.get(name, "") for name in ("run", "hold", "field", "offer")}
-    return redirect(page.editor_url(run.schema, held_reasons.next_rules(run).rule_set, **query))
-
-
-def _offering_run(page: base.AdminPage) -> Run | None:
-    """Return the run that `?run=` names, if the user may see it."""
-    pk = as_id(page.request.GET.get("run"))
-    return access.visible_runs(page.request.user).filter(pk=pk).first() if pk else None
-
-
-def _offered_rule(layout: Layout, query: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Return the suggested rule that the query names. A URL cannot supply an arbitrary rule."""
-    rules = auto_merge_holds.freeing_rules(layout, query.get("hold", ""), query.get("field"))
-    if (number := as_id(query.get("offer"))) is None or number >= len(rules):
-        raise Http404("No such rule is on offer.")
-    return rules[number]

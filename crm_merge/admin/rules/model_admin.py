@@ -6,8 +6,8 @@ from django.urls import URLPattern, path
 
 from crm_merge import access
 from crm_merge.admin.base import ModelAdmin
-from crm_merge.admin.rules import base, override_report, rule_sets, versions
-from crm_merge.admin.rules.editor import RuleEditor, offer
+from crm_merge.admin.rules import base, offered_rules, override_report, rule_sets, versions
+from crm_merge.admin.rules.editor import RuleEditor
 from crm_merge.admin.sites import register
 from crm_merge.models import RuleSet
 
@@ -26,7 +26,7 @@ class RuleSetAdmin(ModelAdmin):
         routes: list[tuple[str, Callable[..., HttpResponse], str]] = [
             ("", rule_sets.overview, "ruleset_changelist"),
             ("add/", _add, "ruleset_add"),
-            ("offer/", offer, "ruleset_offer"),
+            ("offer/", offered_rules.offer, "ruleset_offer"),
             ("shortfalls/", override_report.override_report, "ruleset_shortfalls"),
             ("version/<object_id>/", versions.version, "ruleversion_change"),
             ("version/<object_id>/restore/", versions.restore, "ruleversion_restore"),
