@@ -64,7 +64,8 @@ def _number_of_workers(options):
     """Use every core for the whole suite, and no workers for a part of it, unless -n is given."""
     if options.numprocesses is not None:
         return options.numprocesses
-    is_part = options.file_or_dir or options.keyword or options.lf
+    # Without the cache plugin there is no --lf.
+    is_part = options.file_or_dir or options.keyword or getattr(options, "lf", False)
     return 0 if is_part or options.usepdb or options.collectonly else "auto"
 
 
