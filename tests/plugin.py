@@ -16,7 +16,7 @@ POSTGRES = pytest.StashKey[Postgres]()
 MARKERS = {
     "postgres": "needs the suite to be on PostgreSQL (--postgres)",
     "sqlite": "needs the suite to be on SQLite",
-    "front": "is about a page or route, not its queries, so .ci/run does not repeat it",
+    "sqlite_in_ci": "other tests cover its queries, so .ci/run does not repeat it on PostgreSQL",
     "database": "uses the test database (added automatically)",
     "service": "uses Redis or a Celery worker (added automatically)",
     "browser": "uses Chromium (added automatically)",

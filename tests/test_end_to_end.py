@@ -18,7 +18,11 @@ def read(path, *names):
 
 @pytest.mark.django_db(transaction=True)
 @pytest.mark.parametrize(
-    ("name", "confidence"), [("fake_1000.csv", "likely"), ("historical_50k.csv.gz", "certain")]
+    ("name", "confidence"),
+    [
+        ("fake_1000.csv", "likely"),
+        pytest.param("historical_50k.csv.gz", "certain", marks=pytest.mark.sqlite_in_ci),
+    ],
 )
 def test_every_imported_id_leads_to_a_living_contact(shared, dedupe, tmp_path, name, confidence):
     file = shared / "matching" / name

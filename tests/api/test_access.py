@@ -16,6 +16,8 @@ from tests.host import models as host
 from tests.host.tools import make
 from tests.runs.tools import account_set
 
+pytestmark = pytest.mark.sqlite_in_ci
+
 SETS = {"review", "merge"}
 HISTORY = {*SETS, "undo"}
 RUNS = {*HISTORY, "merge_in_bulk"}

@@ -22,7 +22,9 @@ def test_a_preview_explains_each_value_and_writes_nothing(api):
     with CaptureQueriesContext(connection) as queries:
         plan = api.post("merges/preview/", **naming(a, b), survivor=a.pk)
 
-    assert {query["sql"].split()[0] for query in queries} == {"SELECT"}
+    # PostgreSQL's catalog is read by a SELECT that starts with a WITH clause.
+    statements = [query["sql"] for query in queries if "pg_trigger" not in query["sql"]]
+    assert {sql.split()[0] for sql in statements} == {"SELECT"}
     assert plan["fingerprint"] == actions.preview([a, b], survivor=a).fingerprint
     assert [record["values"]["title"] for record in plan["records"]] == ["CTO", ""]
     assert plan["values"]["phone"] == b.phone

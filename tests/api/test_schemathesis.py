@@ -17,7 +17,7 @@ from crm_merge.models import DuplicateSet, Merge, RuleSet, Run, Scan
 from crm_merge.standalone.demo import sample
 from tests.api.tools import ROOT, operations
 
-pytestmark = pytest.mark.front
+pytestmark = pytest.mark.sqlite_in_ci
 
 LONG = int(os.environ.get("CRM_MERGE_FUZZ_EXAMPLES", "0"))
 

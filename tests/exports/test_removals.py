@@ -16,6 +16,8 @@ from crm_merge.contacts.importing.results import Options
 from crm_merge.contacts.models import Contact, ImportedRow
 from crm_merge.contacts.source_ids import canonical
 
+pytestmark = pytest.mark.sqlite_in_ci
+
 OLD, NEW = "003Hs00000OldAA", "003Hs00000NewAA"
 OLD_18, LEAD = f"{OLD}IAZ", "00QHs00000LeadA"
 

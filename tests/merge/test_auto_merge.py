@@ -14,7 +14,7 @@ from tests.host.tools import make, rule
 from tests.host.topics.roles import AddressBook, BookEntry, Operator, Supporter, SupporterToken
 from tests.rules.tools import records, unattended
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.sqlite_in_ci]
 
 OLD, NEW = {"company": "Oldco", "job_title": "Intern"}, {"company": "Fenwick", "job_title": "CFO"}
 HELD = [

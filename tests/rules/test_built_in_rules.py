@@ -14,7 +14,7 @@ from tests.host.tools import fresh, held, merged, rule
 from tests.host.topics.roles import Supporter
 from tests.rules.tools import records, unattended
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.sqlite_in_ci]
 
 REFUSALS = {
     "do_not_email": (True, [False]),

@@ -13,7 +13,7 @@ from tests.host.models import Account, Customer
 from tests.host.tools import PERMISSIONS, dump, make_user
 from tests.runs.tools import account_set, ago, failing, make_sets, states, tally
 
-pytestmark = pytest.mark.usefixtures("broker")
+pytestmark = [pytest.mark.usefixtures("broker"), pytest.mark.sqlite_in_ci]
 
 NOTICE = "No worker is picking up queued work"
 START = "/dedupe/runs/new/?model=host.customer"

@@ -14,7 +14,7 @@ from tests.host import models as host
 from tests.host.tools import dump, fresh, make, make_user, receiving
 from tests.views.tools import Page, pair, set_of, url, words
 
-pytestmark = pytest.mark.front
+pytestmark = pytest.mark.sqlite_in_ci
 
 
 def test_each_difference_shows_its_outcome_source_and_loss(visit):

@@ -10,6 +10,8 @@ from tests.host import models as host
 from tests.host.tools import dump, fresh, make
 from tests.views.tools import pair, set_of
 
+pytestmark = pytest.mark.sqlite_in_ci
+
 TWIN = {"first_name": "Ada", "last_name": "Quill", "email": "ada.quill@example.com"}
 
 

@@ -14,6 +14,8 @@ from tests.admin.rules.driving import Editor, soup_of, table_of, url, words
 from tests.host.models import Account, Tenant
 from tests.host.tools import PERMISSIONS, make, make_user, rule
 
+pytestmark = pytest.mark.sqlite_in_ci
+
 MARKUP = '<img src=x onerror="alert(1)">'
 
 

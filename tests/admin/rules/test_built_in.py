@@ -27,7 +27,7 @@ from tests.host import apps
 from tests.host.models import Account
 from tests.host.tools import rule
 
-pytestmark = pytest.mark.usefixtures("meaningful", "db")
+pytestmark = [pytest.mark.usefixtures("meaningful", "db"), pytest.mark.sqlite_in_ci]
 
 ADDRESS = "street city postal_code"
 LOSING = rule("do_not_email", "always_replace")

@@ -10,7 +10,7 @@ from tests.host import apps
 from tests.host.models import Account, Customer
 from tests.host.tools import rule
 
-pytestmark = pytest.mark.front
+pytestmark = pytest.mark.sqlite_in_ci
 
 TWO = {
     "rules": [

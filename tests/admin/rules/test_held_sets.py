@@ -18,7 +18,7 @@ from tests.host.models import Account
 from tests.host.tools import make, make_user, rule
 from tests.runs.tools import store
 
-pytestmark = pytest.mark.usefixtures("meaningful", "broker")
+pytestmark = [pytest.mark.usefixtures("meaningful", "broker"), pytest.mark.sqlite_in_ci]
 
 TICKS = ({"is_partner": False}, {"is_partner": True})
 AMOUNTS = ({"discount": "5"}, {"discount": "7.25"})

@@ -7,6 +7,8 @@ from tests.admin.rules.driving import Editor, saved, table_of
 from tests.host.models import Customer, Label
 from tests.host.tools import dump, make, rule
 
+pytestmark = pytest.mark.sqlite_in_ci
+
 MAX = rule("score", "max")
 
 

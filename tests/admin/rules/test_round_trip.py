@@ -13,7 +13,7 @@ from merge_rules.survivorship import CRITERIA, STRATEGIES, TESTS
 from tests.admin.rules.driving import saved
 from tests.host.models import Account, Customer
 
-pytestmark = pytest.mark.front
+pytestmark = pytest.mark.sqlite_in_ci
 
 EVERYTHING = {
     "survivor": [

@@ -11,7 +11,7 @@ from tests.host import apps
 from tests.host.models import Account, Tenant
 from tests.host.tools import make, rule
 
-pytestmark = pytest.mark.front
+pytestmark = pytest.mark.sqlite_in_ci
 
 NAMES = [f"metric_{number}" for number in range(2000)]
 

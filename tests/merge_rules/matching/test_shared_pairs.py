@@ -11,6 +11,8 @@ from crm_merge.contacts.models import Contact
 from merge_rules.matching import MatchRules, find_duplicates
 from tests.benchmarks.accuracy import read
 
+pytestmark = pytest.mark.sqlite_in_ci
+
 RIGHT = {
     "never-certain": (None, "possible", "likely"),
     "at-least-likely": ("likely", "certain"),
