@@ -10,7 +10,7 @@ from crm_merge.models import DuplicateSet, Run
 from crm_merge.runs import worker
 from crm_merge.schema.schema import Schema
 from crm_merge.sets import edit, states
-from crm_merge.storage import sql
+from crm_merge.storage.chunking import chunks
 
 #: A summary plans this many sets, and only counts the rest.
 MOST_PLANNED = 500
@@ -36,7 +36,7 @@ def dismiss_selection(
         locked = states.lock_many(summarise_dismissal(schema, chosen, user=user).set_ids)
         summary = summarise_dismissal(schema, chosen, user=user)
         bulk_summary.check_unchanged(summary, fingerprint)
-        for chunk in sql.chunks(locked[pk] for pk in summary.set_ids):
+        for chunk in chunks(locked[pk] for pk in summary.set_ids):
             edit.dismiss(schema, chunk, user)
     return len(summary.set_ids)
 

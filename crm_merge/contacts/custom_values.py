@@ -13,8 +13,8 @@ from crm_merge.contacts.source_status import describes_record
 from crm_merge.registry import get_schema
 from crm_merge.schema.roles.by_name import roles_by_name
 from crm_merge.schema.roles.consent import consent_in
+from crm_merge.storage.chunking import chunks
 from crm_merge.storage.reads import stream
-from crm_merge.storage.sql import chunks
 
 
 def described_fields() -> list[crm_merge.CustomField]:

@@ -12,6 +12,7 @@ from crm_merge.contacts.models import ImportedFile, ImportedRow
 from crm_merge.contacts.source_ids import erased_key, id_in
 from crm_merge.contacts.uploads.erasure import erase_from_uploads
 from crm_merge.storage import reads, sql
+from crm_merge.storage.chunking import chunks
 
 ERASED = "(erased)"
 _PERSONAL = ("first_name", "last_name", "email", "other_email", "phone", "mobile", "other_phone")
@@ -61,7 +62,7 @@ def _erase_key(row: ImportedRow) -> None:
 
 def _erase_as_manager(ids: set[str]) -> None:
     """Remove the person's id from the rows of those who report to them."""
-    for chunk in sql.chunks(ids):
+    for chunk in chunks(ids):
         for row in ImportedRow.objects.filter(values__reports_to__in=chunk).select_for_update():
             del row.values["reports_to"]
             row.save(update_fields=["values"])

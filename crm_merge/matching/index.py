@@ -20,7 +20,8 @@ from crm_merge.matching.records import MatchRecords
 from crm_merge.models import MatchSetup
 from crm_merge.registry import get_schema, registrations_of
 from crm_merge.schema.schema import Schema
-from crm_merge.storage import match_keys, model_code, sql
+from crm_merge.storage import match_keys, model_code
+from crm_merge.storage.chunking import chunks
 from crm_merge.storage.match_keys import Integers
 from merge_rules.matching import MAX_BLOCK, RecordTable, stored_keys
 
@@ -35,7 +36,7 @@ def key_values(config: MatchConfig, table: RecordTable) -> Integers:
 def neighbours(schema: Schema, values: Integers) -> Counter[str]:
     """Return the records indexed under any of these match keys. Rarer keys count for more."""
     closeness: dict[str, float] = defaultdict(float)
-    for chunk in sql.chunks(np.unique(values[values != 0]).tolist(), 5000):
+    for chunk in chunks(np.unique(values[values != 0]).tolist(), 5000):
         found = match_keys.holders(schema, chunk, MAX_BLOCK)
         sizes = Counter(value for value, _key in found)
         for value, key in found:

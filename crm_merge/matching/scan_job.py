@@ -21,7 +21,8 @@ from crm_merge.matching.config import MatchConfig
 from crm_merge.matching.search import Search, SearchResult, StoredSets
 from crm_merge.models import DuplicateSet, Scan
 from crm_merge.schema.schema import Schema
-from crm_merge.storage import match_keys, sql
+from crm_merge.storage import match_keys
+from crm_merge.storage.chunking import chunks
 from crm_merge.storage.transactions import atomically
 
 logger = logging.getLogger(__name__)
@@ -140,7 +141,7 @@ class ScanRunner(JobRunner[Scan]):
         unchanged = {f: pk for pk, f in stored.replaceable.items() if pk not in stored.outdated}
         writer.claimed.update(unchanged[one] for one in found.sets if one in unchanged)
         sets = [one for one in found.sets if one not in unchanged]
-        for number, batch in enumerate(sql.chunks(sets, _SETS_PER_TRANSACTION)):
+        for number, batch in enumerate(chunks(sets, _SETS_PER_TRANSACTION)):
             self._report(Scan.Stage.SETS, number * _SETS_PER_TRANSACTION / len(sets))
             writer.store(batch)
             yield
@@ -150,7 +151,7 @@ class ScanRunner(JobRunner[Scan]):
     def _store_keys(self, config: MatchConfig, found: SearchResult) -> Iterator[None]:
         self._report(Scan.Stage.KEYS, 0)
         atomically(config.mark_indexing)
-        for stale in sql.chunks(found.stale.tolist(), _RECORDS_PER_TRANSACTION):
+        for stale in chunks(found.stale.tolist(), _RECORDS_PER_TRANSACTION):
             self._report(Scan.Stage.KEYS, 0)
             atomically(partial(match_keys.remove, self.job.schema, "digest", stale))
             yield

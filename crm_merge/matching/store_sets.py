@@ -14,6 +14,7 @@ from crm_merge.schema.schema import Schema
 from crm_merge.sets import dismissals, states
 from crm_merge.sets.states import State
 from crm_merge.storage import reads, sql
+from crm_merge.storage.chunking import chunks
 from crm_merge.storage.transactions import atomically
 
 MATCHED = (DuplicateSet.Origin.SCAN, DuplicateSet.Origin.SAVE)
@@ -88,7 +89,7 @@ class SetWriter:
     def close(self, set_ids: Iterable[int]) -> int:
         """Close those of these sets that were not found again. Returns how many are closed."""
         closed = 0
-        for chunk in sql.chunks(sorted(set(set_ids) - self.claimed)):
+        for chunk in chunks(sorted(set(set_ids) - self.claimed)):
             atomically(lambda: states.change(self._lock(chunk), State.CLOSED))  # noqa: B023
             closed += DuplicateSet.objects.filter(pk__in=chunk, state=State.CLOSED).count()
         return closed

@@ -19,7 +19,8 @@ from crm_merge.models import Merge
 from crm_merge.schema.relations import Relation
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row
-from crm_merge.storage import catalog, child_rows, files, journal, model_code, reads, snapshots, sql
+from crm_merge.storage import catalog, child_rows, files, journal, model_code, reads, snapshots
+from crm_merge.storage.chunking import chunks
 from crm_merge.storage.transactions import atomically, is_temporary
 
 logger = logging.getLogger(__name__)
@@ -31,7 +32,7 @@ _RECHECK_AFTER = (timedelta(minutes=10), timedelta(days=1))
 def move_late_rows(schema: Schema) -> None:
     now = timezone.now()
     due = Merge.objects.filter(content_type=schema.content_type, sweep_at__lte=now)
-    for chunk in sql.chunks(list(due.values_list("pk", flat=True)), setting("BATCH_SIZE")):
+    for chunk in chunks(list(due.values_list("pk", flat=True)), setting("BATCH_SIZE")):
         merges = due.filter(pk__in=chunk)
         for merge_id in _with_late_rows(schema, list(merges.filter(undone_at=None))):
             try:

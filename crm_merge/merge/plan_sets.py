@@ -15,7 +15,7 @@ from crm_merge.rules.documents import choose_rules
 from crm_merge.schema.schema import Schema
 from crm_merge.sets import states
 from crm_merge.sets.merge_request import MergeRequest
-from crm_merge.storage import sql
+from crm_merge.storage.chunking import chunks
 
 
 def preview_sets(
@@ -33,7 +33,7 @@ def preview_sets(
     """
     access.require(user, "review", "merge", "merge_in_bulk", "export", "configure")
     planner = Planner(schema, choose_rules(schema, rules), user=user)
-    for batch in sql.chunks(sets, setting("BATCH_SIZE")):
+    for batch in chunks(sets, setting("BATCH_SIZE")):
         requests = states.requests_for(schema, batch)
         asked = {s: r for s, r in zip(batch, requests, strict=True) if isinstance(r, MergeRequest)}
         prefetch_related_objects([s for s in asked if s.is_approved], "decided_by")

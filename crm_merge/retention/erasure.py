@@ -28,7 +28,8 @@ from crm_merge.registry import schemas
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row
 from crm_merge.sets import states
-from crm_merge.storage import admin_log, files, journal, match_keys, personal_keys, reads, sql
+from crm_merge.storage import admin_log, files, journal, match_keys, personal_keys, reads
+from crm_merge.storage.chunking import chunks
 from crm_merge.storage.snapshots import Snapshot
 
 #: The columns that erasure empties. The fingerprint is a hash of the merged values.
@@ -40,7 +41,7 @@ _MOST_KEYS_IN_A_SEARCH = 20
 def erase_deleted_records(schema: Schema, deleted: Mapping[Any, Row]) -> None:
     """Erase records that the host deleted outside a merge. `deleted` has their rows by key."""
     table = schema.table
-    for keys in sql.chunks(table.keys(deleted)):
+    for keys in chunks(table.keys(deleted)):
         # Deleting a soft-deleted loser keeps the merge history, because the survivor still exists.
         if cleared := journal.soft_deleted_among(schema, keys):
             journal.soft_deleted(schema).filter(key__in=cleared).update(lingers=False)
@@ -66,7 +67,7 @@ def erase_records(schema: Schema, current_keys: Sequence[str], current: Iterable
         *reads.where_in(merges.values_list("pk", flat=True), "living_key", keys),
         *reads.where_in(undone.values_list("merge_id", flat=True), "key", keys),
     }
-    for ids in sql.chunks(sorted(merge_ids)):
+    for ids in chunks(sorted(merge_ids)):
         unerased = Merge.objects.filter(pk__in=ids, erased_at=None)
         rows += _earlier_rows(schema, unerased, set(keys))
         UndoEntry.objects.filter(merge__in=ids).update(message="")
@@ -163,7 +164,7 @@ def _erase_mentions(schema: Schema, keys: Collection[str], rows: Sequence[Row]) 
         entries = entries.filter(Q(*(Q(keys__icontains=f'"{k}"') for k in keys), _connector=Q.OR))
     if wanted := set(keys):
         found |= {pk for pk, own in entries.values_list("pk", "keys") if wanted.intersection(own)}
-    for ids in sql.chunks(found):
+    for ids in chunks(found):
         RunEntry.objects.filter(pk__in=ids).update(message="")
 
 

@@ -18,7 +18,8 @@ from crm_merge.retention import erasure
 from crm_merge.schema.relations import relations_of
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Table
-from crm_merge.storage import codec, encryption, snapshots, sql
+from crm_merge.storage import codec, encryption, snapshots
+from crm_merge.storage.chunking import chunks
 
 logger = logging.getLogger(__name__)
 
@@ -63,7 +64,7 @@ def _protect_snapshots(schema: Schema) -> None:
     old = Merge.objects.filter(
         content_type=schema.content_type, snapshot__startswith='{"format":1,'
     )
-    for ids in sql.chunks(list(old.values_list("pk", flat=True)), _ROWS_PER_TRANSACTION):
+    for ids in chunks(list(old.values_list("pk", flat=True)), _ROWS_PER_TRANSACTION):
         with transaction.atomic():
             locked = old.filter(pk__in=ids).select_for_update().order_by("pk")
             for pk, text in list(locked.values_list("pk", "snapshot")):

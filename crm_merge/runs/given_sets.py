@@ -14,7 +14,7 @@ from crm_merge.runs import lifecycle, merge_batches
 from crm_merge.runs.worker import RunRunner
 from crm_merge.schema.schema import Schema
 from crm_merge.sets import create, merge_request, states
-from crm_merge.storage import sql
+from crm_merge.storage.chunking import chunks
 
 
 class GivenSetsRunner(RunRunner):
@@ -22,7 +22,7 @@ class GivenSetsRunner(RunRunner):
 
     def __init__(self, job: Run, groups: Sequence[list[Any]], progress: Progress | None) -> None:
         super().__init__(job, progress)
-        self._batches = iter(sql.chunks(groups, setting("BATCH_SIZE")))
+        self._batches = iter(chunks(groups, setting("BATCH_SIZE")))
         self._planner = Planner(job.schema, job.rule_version, user=job.user)
         # Nothing stored says which groups of an interrupted batch are done.
         self.retries = False

@@ -14,6 +14,7 @@ from crm_merge.runs import lifecycle
 from crm_merge.sets import states
 from crm_merge.sets.states import State
 from crm_merge.storage import analyze, sql
+from crm_merge.storage.chunking import chunks
 from crm_merge.storage.transactions import atomically
 
 #: A set in which one of these changes before it is locked is left for the next run.
@@ -55,7 +56,7 @@ def select_for_run(run: Run) -> None:
     seen.sort(key=lambda values: (values[1] == State.HELD, values[0]))
     if run.max_sets:
         del seen[max(run.max_sets - run.total, 0) :]
-    for chunk in sql.chunks(seen):
+    for chunk in chunks(seen):
         atomically(partial(_select_some, run, chunk))
     lifecycle.run_row(run).update(enrolled=True, touched_at=timezone.now())
     lifecycle.refresh(run)

@@ -12,7 +12,7 @@ from crm_merge.schema.schema import Schema
 from crm_merge.sets import states
 from crm_merge.sets.member_records import MemberRecords
 from crm_merge.sets.merge_request import make_request
-from crm_merge.storage import sql
+from crm_merge.storage.chunking import chunks
 from crm_merge.storage.transactions import atomically
 
 
@@ -30,7 +30,7 @@ def create_sets(
     caller checks permissions.
     """
     outcomes: list[int | MergeRefused] = []
-    for batch in sql.chunks(groups, setting("BATCH_SIZE")):
+    for batch in chunks(groups, setting("BATCH_SIZE")):
         outcomes += atomically(lambda: _create(schema, batch, origin, confidence, take_members))  # noqa: B023
     return outcomes
 

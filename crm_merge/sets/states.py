@@ -15,6 +15,7 @@ from crm_merge.models import DuplicateSet, Member
 from crm_merge.schema.schema import Schema
 from crm_merge.sets.merge_request import MergeRequest, load_choices, make_request
 from crm_merge.storage import reads, sql
+from crm_merge.storage.chunking import chunks
 
 State = DuplicateSet.State
 
@@ -52,7 +53,7 @@ def change(set_ids: Iterable[int], state: str, **values: Any) -> None:
     cleared = NO_LEASE | NO_HOLD | ({} if live else NO_APPROVAL)
     values = cleared | {"state": state, "changed_at": now} | values
     forbidden = [old for old, allowed in ALLOWED_MOVES.items() if state not in allowed]
-    for chunk in sql.chunks(list(set_ids)):
+    for chunk in chunks(list(set_ids)):
         sets = DuplicateSet.objects.filter(pk__in=chunk)
         moved = sets.exclude(state__in=forbidden).update(**values)
         if moved < len(chunk) and (stuck := sets.exclude(state=state, changed_at=now).first()):
@@ -164,7 +165,7 @@ def remove_members(schema: Schema, keys: Collection[str]) -> set[int]:
     """Take records out of their live sets. Returns those sets, which then need `recount`."""
     locked = lock_many(set(live_sets(schema, keys).values()))
     members = Member.objects.filter(content_type=schema.content_type, live=True)
-    for chunk in sql.chunks(keys):
+    for chunk in chunks(keys):
         members.filter(key__in=chunk).delete()
     return {pk for pk, found in locked.items() if found.is_live}
 

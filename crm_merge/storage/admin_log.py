@@ -11,7 +11,8 @@ from django.db import DEFAULT_DB_ALIAS
 from django.db.models import Model, Q, QuerySet
 
 from crm_merge.schema.schema import Schema
-from crm_merge.storage import reads, sql
+from crm_merge.storage import reads
+from crm_merge.storage.chunking import chunks
 
 ERASED = "(erased)"
 _NAMES_PER_QUERY = 100
@@ -29,14 +30,14 @@ def forget(schema: Schema, keys: Collection[str], names: Callable[[], Iterable[s
     own = _entries(_same_records(schema))
     found = reads.where_in(own.values_list("pk", "object_repr"), "object_id", keys)
     titles = dict(found)
-    for ids in sql.chunks(titles):
+    for ids in chunks(titles):
         own.filter(pk__in=ids).update(object_repr=ERASED, change_message="")
     related = _entries(_related_models(schema))
     if related.exists():
         known = {name.strip() for name in (*titles.values(), *names())}
         # A record that is shown as a bare number gives nobody away.
         known = {name for name in known if name not in ("", ERASED) and not name.isdigit()}
-        for chunk in sql.chunks(sorted(known, key=len, reverse=True), _NAMES_PER_QUERY):
+        for chunk in chunks(sorted(known, key=len, reverse=True), _NAMES_PER_QUERY):
             _remove_names(related, chunk)
 
 

@@ -30,6 +30,7 @@ from crm_merge.registry import schemas
 from crm_merge.schema.relations import relations_of
 from crm_merge.schema.tables import Row, Table, table_of
 from crm_merge.storage import reads, sql
+from crm_merge.storage.chunking import chunks
 
 logger = logging.getLogger(__name__)
 
@@ -120,7 +121,7 @@ class _Guard:
 
     def note_requests(self) -> None:
         self._put_back()
-        for names in sql.chunks(self.requested):
+        for names in chunks(self.requested):
             _kept().filter(name__in=names).update(delete_requested=True)
         self.requested.clear()
 
@@ -220,7 +221,7 @@ def release() -> None:
 
 def _release() -> None:
     done = Q(merge__snapshot="") | Q(merge__undone_at__isnull=False)
-    for rows in sql.chunks(list(_kept().filter(done))):
+    for rows in chunks(list(_kept().filter(done))):
         requested = {row.name for row in rows if row.delete_requested}
         # Another merge that needs the file inherits the request.
         needed = _kept().exclude(done).filter(name__in=requested)

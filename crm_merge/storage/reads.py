@@ -12,6 +12,7 @@ from crm_merge.schema.relations import Relation
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import JSON_NULL, Row, Table, table_of
 from crm_merge.storage import sql
+from crm_merge.storage.chunking import chunks
 
 R = TypeVar("R")
 
@@ -22,7 +23,7 @@ def where_in(query: QuerySet[Any, Any], column: str, values: Iterable[Any]) -> I
     name = table.pk_names[0] if column == "pk" and not table.composite else column
     field = table.fields.get(name) or table.fields.get(f"{name}_id")
     plain = field is not None and set(map(type, values)) == {sql.plain_type(field)}
-    for chunk in sql.chunks(values):
+    for chunk in chunks(values):
         condition = sql.InList(F(column), chunk) if plain else Q(**{f"{column}__in": chunk})
         yield from query.filter(condition)
 
@@ -115,5 +116,5 @@ def stream(query: QuerySet[Any, R], size: int = 500) -> Iterator[R]:
     """
     query = query if query.ordered else query.order_by("pk")
     pks = list(dict.fromkeys(query.prefetch_related(None).values_list("pk", flat=True)))
-    for chunk in sql.chunks(pks, size):
+    for chunk in chunks(pks, size):
         yield from where_in(query, "pk", chunk)

@@ -14,7 +14,7 @@ from django.db.models import Lookup
 
 from crm_merge.schema.tables import JSON_NULL, Field, Table, stored_as, table_of
 from crm_merge.storage import catalog
-from crm_merge.storage.chunking import chunks as chunks
+from crm_merge.storage.chunking import chunks
 
 _ROWS_PER_STATEMENT = 10_000
 

@@ -16,8 +16,9 @@ from crm_merge import libraries
 from crm_merge.errors import MergeRefused
 from crm_merge.libraries.trees import Tree
 from crm_merge.schema.tables import Row, Table, table_of
-from crm_merge.storage import reads, sql, writes
+from crm_merge.storage import reads, writes
 from crm_merge.storage.child_rows import Move
+from crm_merge.storage.chunking import chunks
 
 
 class TreePosition(NamedTuple):
@@ -80,7 +81,7 @@ class Forest:
         query = table.query().order_by(*table.pk_names).values(*names)
         query = query.select_for_update() if lock else query
         rows: list[Row] = []
-        for conditions in sql.chunks(tree.around(reads.where_in(query, "pk", pks)), 200):
+        for conditions in chunks(tree.around(reads.where_in(query, "pk", pks)), 200):
             rows += query.filter(Q(*conditions, _connector=Q.OR))
         return {table.pk_of(row): row for row in sorted(rows, key=tree.order)}
 

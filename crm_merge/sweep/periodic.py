@@ -25,7 +25,7 @@ from crm_merge.schema.schema import Schema
 from crm_merge.sets import states
 from crm_merge.sets.member_records import MemberRecords
 from crm_merge.sets.states import State
-from crm_merge.storage import sql
+from crm_merge.storage.chunking import chunks
 from crm_merge.storage.transactions import atomically, bisect_failures, is_interruption
 from merge_rules import Problem
 
@@ -82,7 +82,7 @@ def recheck_held(schema: Schema) -> None:
         held.filter(pk=set_id).update(checked_at=timezone.now())
 
     deadline = time.monotonic() + _SECONDS_FOR_HELD_SETS
-    for chunk in sql.chunks(due, 100):
+    for chunk in chunks(due, 100):
         bisect_failures(chunk, partial(_recheck, schema), failed, busy=failed)
         if time.monotonic() > deadline:
             break

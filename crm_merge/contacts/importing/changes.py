@@ -16,6 +16,7 @@ from crm_merge.registry import get_schema
 from crm_merge.rules.job_change import JobColumns
 from crm_merge.schema.columns import to_json
 from crm_merge.storage import journal, reads, sql
+from crm_merge.storage.chunking import chunks
 from merge_rules.placeholders import is_placeholder
 
 # These say which row it is, or name another contact, so they are never copied.
@@ -156,7 +157,7 @@ def _as_read(value: Any) -> Any:
 def catch_up(**signal: Any) -> None:
     """After an undo, give the restored contacts what changed while they were merged away."""
     waiting = ImportedRow.objects.filter(unapplied__isnull=False)
-    for rows in sql.chunks(list(waiting.filter(contact_id=F("original_contact_id")))):
+    for rows in chunks(list(waiting.filter(contact_id=F("original_contact_id")))):
         changes = Changes([row.contact_id for row in rows])
         for row in rows:
             changes.apply(row.contact_id, row.values, set(row.unapplied or ()))

@@ -10,6 +10,7 @@ from crm_merge.contacts.models import FormerId, ImportedFile, ImportedRow
 from crm_merge.contacts.source_ids import canonical
 from crm_merge.contacts.source_status import GONE, Status, worst
 from crm_merge.storage import reads, sql
+from crm_merge.storage.chunking import chunks
 
 #: How many of a row's latest files are remembered.
 MOST_FILES = 24
@@ -85,7 +86,7 @@ class LastSeen:
         if self._latest and self._file.pk:
             self._file.as_of = min(self._latest, self._now)
             self._file.save(update_fields=["as_of"])
-        for batch in sql.chunks(self._former):
+        for batch in chunks(self._former):
             owners = find_rows([identity for identity, _key in batch])
             FormerId.objects.bulk_create(
                 [

@@ -18,6 +18,7 @@ from crm_merge.contacts.importing.results import ImportSummary, Problems, on_lin
 from crm_merge.contacts.models import Contact, ImportedFile, ImportedRow
 from crm_merge.schema.tables import table_of
 from crm_merge.storage import sql
+from crm_merge.storage.chunking import chunks
 
 _WHO = frozenset({*NAME, "company", "email", "other_email", "phone", "mobile", "other_phone"})
 _ROW = (
@@ -82,7 +83,7 @@ class Store:
 
     def link_managers(self, problems: Problems) -> None:
         """Fill in `reports_to`, now that a row further down can be named too."""
-        for batch in sql.chunks(self._managers):
+        for batch in chunks(self._managers):
             wanted = [manager for _, _, manager in batch]
             is_own = self.layout.is_own_export
             found = self._by_exported_id if is_own else known_rows.current_contacts(wanted)
