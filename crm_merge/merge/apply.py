@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 from django.utils import timezone
@@ -10,7 +9,13 @@ from django.utils.translation import gettext as _
 
 from crm_merge import access
 from crm_merge.errors import MergeRefused
-from crm_merge.merge import apply_conversions, delete_losers, tree_positions, triggers
+from crm_merge.merge import (
+    apply_conversions,
+    delete_losers,
+    journal_entries,
+    tree_positions,
+    triggers,
+)
 from crm_merge.merge.plan import Plan
 from crm_merge.models import Merge
 from crm_merge.schema.relations import relations_of
@@ -23,7 +28,6 @@ from crm_merge.storage import (
     journal,
     model_code,
     reads,
-    snapshots,
     writes,
 )
 from crm_merge.storage.child_rows import Move
@@ -70,7 +74,9 @@ def apply(
             forest.tell_libraries()
         _check_nothing_left_behind(schema, plans, changes, soft_deleted)
         entries = [
-            _entry(approved, plan, changed, places.get(plan.survivor))
+            journal_entries.entry(
+                approved.plan, plan, approved.user, changed, places.get(plan.survivor)
+            )
             for approved, plan, changed in zip(batch, plans, changes, strict=True)
         ]
         shared: Row = {"kind": str(plans[0].kind), "rule_version_id": version_id, "run_id": run_id}
@@ -169,7 +175,8 @@ def _write_journal(
     losers = [{source.table.key(pk): pk in soft_deleted for pk in pks} for pks in removed]
     merge_ids = journal.write(schema, entries, shared, losers, source)
     if source is schema:
-        journal.set_living_keys({pk: key(plan.survivor) for plan in plans for pk in _earlier(plan)})
+        earlier = journal_entries.earlier_merges
+        journal.set_living_keys({pk: key(plan.survivor) for plan in plans for pk in earlier(plan)})
     else:
         apply_conversions.continue_histories(plans, merge_ids)
     return merge_ids
@@ -240,79 +247,3 @@ def _check_nothing_left_behind(
         if relation := child_rows.left_behind(relations, rows):
             sentence = _("%s still point at a record that would be deleted, so nothing was merged.")
             raise MergeRefused(sentence % relation.label, code="guard")
-
-
-def _earlier(plan: Plan) -> dict[int, str]:
-    """Return the earlier merges that led to a loser, by id, with that loser's key."""
-    earlier: dict[int, str] = {}
-    if (converted := plan.converted) and converted.history:
-        return dict.fromkeys(converted.history.merge_ids, converted.schema.table.key(converted.pk))
-    for pk, history in plan.histories.items():
-        if pk != plan.survivor:
-            earlier |= dict.fromkeys(history.merge_ids, plan.schema.table.key(pk))
-    return earlier
-
-
-def _entry(approved: Approved, plan: Plan, changes: Row, places: list[Any] | None) -> Row:
-    """Return the journal's row for one merge. `plan` has the steps that were really taken."""
-    user, table, survivor = approved.user, plan.schema.table, plan.rows[plan.survivor]
-    snapshot = snapshots.dumps(
-        table,
-        survivor=snapshots.without_custom_secrets(plan.layout, survivor),
-        changes=snapshots.without_custom_secrets(plan.layout, changes),
-        losers=[row for row in plan.rows.values() if row is not survivor],
-        moves=plan.related.moves,
-        drops=plan.related.drops,
-        earlier=_earlier(plan),
-        why=_why(plan),
-        places=places,
-        converted=apply_conversions.for_snapshot(plan),
-    )
-    key = table.key(plan.survivor)
-    return {
-        "scope": plan.scope,
-        "survivor_key": key,
-        "living_key": key,
-        "fingerprint": approved.plan.fingerprint,
-        "user_id": user.pk if user else None,
-        "user_name": user.get_username() if user else "",
-        "snapshot": snapshot,
-        "stamps": _stamps(plan, survivor | changes) if table.modified_times else "",
-    }
-
-
-def _why(plan: Plan) -> dict[str, Any]:
-    """Return the snapshot's explanation of each field that changed, lost a value or was chosen."""
-    before, dropped, chosen = plan.records[plan.survivor], plan.dropped, plan.request.overrides
-    decisions, amended, keys = plan.result.decisions, plan.amended, plan.keys
-    notable = [
-        name
-        for name, value in plan.values.items()
-        if (name in dropped or value != before.get(name) or name in chosen) and name not in amended
-    ]
-    groups = [(names, decisions[names[0]]) for names in decisions.grouped(notable)]
-    if amended:
-        groups += [([name], decision) for name, decision in amended.items()]
-    return {
-        "survivor": plan.survivor_reason,
-        "reasons": [[names, d.outcome, keys(d.sources), d.reason] for names, d in groups],
-        "dropped": dropped,
-        "choices": plan.choices,
-    }
-
-
-def _stamps(plan: Plan, merged: Row) -> str:
-    """Record the members' latest modified time, so that a merge does not make old data look new."""
-    stamps: dict[str, list[datetime]] = {}
-    for name in plan.schema.table.modified_times:
-        times = [
-            (plan.histories[pk].ranking_times(row) if pk in plan.histories else {}).get(
-                name, row[name]
-            )
-            for pk, row in plan.rows.items()
-        ]
-        if plan.converted:
-            times.append(plan.converted.record.get(name))
-        if known := [time for time in times if time is not None]:
-            stamps[name] = [merged[name], max(known)]
-    return codec.dumps(stamps) if stamps else ""
