@@ -114,7 +114,7 @@ def test_a_worker_waits_for_the_database_with_no_sweep(transactional_db, job, br
 @pytest.mark.postgres_in_ci
 def test_work_under_way_before_the_lease_fields_is_taken_over(transactional_db, broker):
     user, customers = make_user("ana", "import"), get_schema(Customer).content_type
-    before = [("crm_merge", "0006_drop_rule_rows"), ("contacts", "0004_read_stored_rows")]
+    before = [("crm_merge", "0002_new_tables_and_fields"), ("contacts", "0002_accounts_and_leads")]
     try:
         (executor := MigrationExecutor(connection)).migrate(before)
         old = executor.loader.project_state(before).apps

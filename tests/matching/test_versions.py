@@ -103,7 +103,7 @@ def test_rules_stored_before_there_were_versions_become_version_1(admin_user):
     MatchSetup.objects.create(content_type=get_schema(Contact).content_type, **stored)
     MatchSetup.objects.create(content_type=get_schema(Account).content_type)
 
-    migration = import_module("crm_merge.migrations.0003_first_match_rule_versions")
+    migration = import_module("crm_merge.migrations.0003_fill_new_fields")
     migration.add_first_versions(apps, connection.schema_editor())
 
     (first,) = match_rule_versions(Contact)

@@ -1,4 +1,4 @@
-"""Add `Contact.other_phone`, and make way for it where a custom field has that name.
+"""Make way for `Contact.other_phone` where a custom field has that name.
 
 Text values move into the new field, so rules, files and the journal keep using the same name.
 A custom field that does not fit there (another type, or longer text) is renamed instead.
@@ -9,8 +9,6 @@ import re
 from collections.abc import Iterator
 from itertools import count
 from typing import Any
-
-from django.db import migrations, models
 
 NAME, MAX_LENGTH = "other_phone", 255
 # The columns that can name a contact's field, in models that belong to one content type.
@@ -91,16 +89,3 @@ def make_way(apps: Any, schema_editor: Any) -> None:
             before = {column: getattr(row, column)}
             if (after := renamed(before, new_name)) != before:
                 table(f"crm_merge.{model}").filter(pk=row.pk).update(**after)
-
-
-class Migration(migrations.Migration):
-    dependencies = [("contacts", "0001_initial")]
-
-    operations = [
-        migrations.AddField(
-            model_name="contact",
-            name="other_phone",
-            field=models.CharField(blank=True, max_length=255, verbose_name="other phone"),
-        ),
-        migrations.RunPython(make_way, migrations.RunPython.noop),
-    ]

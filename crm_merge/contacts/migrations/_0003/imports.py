@@ -1,35 +1,28 @@
-"""Copy files, rows and uploads to the core app's tables, under the same ids, and drop the old."""
+"""Copy imported files, their rows and uploads to the core app's tables, under the same ids."""
 
 import json
 import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
+from datetime import timedelta
+from itertools import chain
 from typing import Any
 
+from django.conf import settings
 from django.core.management.color import no_style
-from django.db import migrations
 
-from crm_merge.imports.columns import is_secret, read_link
-from crm_merge.imports.row_values import protected
-from crm_merge.imports.sightings import as_ranges
-from crm_merge.imports.source_ids import canonical
-from crm_merge.models import Source
+from crm_merge.contacts.migrations._0003 import Tables, batches
+from crm_merge.contacts.migrations._0003.ids import canonical, erased_key, read_link
+from crm_merge.contacts.migrations._0003.secrets import is_secret, masked
+from crm_merge.contacts.migrations._0003.states import StateReader
 
-Tables = Callable[[str], Any]
 OLD_ROWS = "contacts.importedrow"
 #: The headers of a column that names each contact's account, the best first.
 ACCOUNT_IDS = [
     *("accountid", "primaryassociatedcompanyid", "associatedcompanyidsprimary", "companyid"),
     *("associatedcompanyid", "accountnameid", "organizationid", "accountexternalid"),
 ]
-
-
-def batches(rows: Any, size: int = 500) -> Iterator[list[Any]]:
-    last = 0
-    while batch := list(rows.filter(pk__gt=last).order_by("pk")[:size]):
-        last = batch[-1].pk
-        yield batch
 
 
 def shared(old: Any, new: Any, **values: Any) -> Any:
@@ -47,8 +40,8 @@ def copy_sources(table: Tables) -> dict[str, int]:
         [*files.values_list("source", flat=True), *rows.values_list("source", flat=True).distinct()]
     ):
         defaults = {"name": name, "is_file_name": name in stems}
-        found = table("crm_merge.Source").get_or_create(key=Source.key_for(name), defaults=defaults)
-        ids[name] = found[0].pk
+        key = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+        ids[name] = table("crm_merge.Source").get_or_create(key=key, defaults=defaults)[0].pk
     return ids
 
 
@@ -75,38 +68,83 @@ def copy_files(table: Tables, type_id: int, sources: dict[str, int]) -> set[str]
     return managers
 
 
+def as_ranges(ids: Iterable[int]) -> list[int]:
+    """Return the starts and ends of the runs of ids: 1, 2, 3, 7 gives [1, 4, 7, 8]."""
+    edges: list[int] = []
+    for pk in sorted(ids):
+        if edges and pk <= edges[-1]:
+            edges[-1] = pk + 1
+        else:
+            edges += (pk, pk + 1)
+    return edges
+
+
+def state_readers(table: Tables) -> dict[int, tuple[StateReader, list[str]]]:
+    """For each file, a reader and the names of the values that it takes."""
+    labels = {"is_active": "is_active"} | dict(
+        table("contacts.CustomField").values_list("name", "label")
+    )
+    readers = {}
+    for pk, columns in table("contacts.ImportedFile").values_list("pk", "columns"):
+        # A later import may have given a row cells that its own file had no column for.
+        present = {name for _header, name in columns}
+        columns += [(label, name) for name, label in labels.items() if name not in present]
+        readers[pk] = StateReader([header for header, _ in columns]), [name for _, name in columns]
+    return readers
+
+
 def copy_rows(table: Tables, type_id: int, sources: dict[str, int], managers: set[str]) -> None:
-    new, seen = table("crm_merge.ImportedRow"), defaultdict(list)
+    new, former_ids = table("crm_merge.ImportedRow"), table("crm_merge.FormerId")
     secrets = list(filter(is_secret, table("contacts.CustomField").values_list("name", flat=True)))
+    readers, seen = state_readers(table), defaultdict(list)
     for batch in batches(table("contacts.ImportedRow")):
-        copies = []
+        copies, former = [], []
         for old in batch:
-            values, waiting = protected(old.values, secrets, ()), None
+            reader, names = readers[old.file_id]
+            cells = [str(old.values.get(name, "")) for name in names]
+            status, record_type, keys = reader.read(old.key, cells)
+            former += [
+                former_ids.model(row_id=old.pk, file_id=old.file_id, key=key)
+                for key in sorted(keys)
+            ]
+            values, waiting = masked(old.values, secrets), None
             for name in managers & values.keys() if "reports_to" not in values else ():
                 if "E+" not in str(values[name]) and (key := read_link(str(values[name]))):
                     values["reports_to"], waiting = key, ["reports_to"]
-            for file_id in old.seen_in or [old.file_id]:
-                seen[file_id].append(old.pk)
+            seen[old.file_id].append(old.pk)
             copies.append(
                 shared(
                     old,
                     new,
                     content_type_id=type_id,
                     source_id=sources[old.source],
-                    # A number was added to an erased key that another row had too.
-                    canonical_key=old.key[:35] if old.key_erased else canonical(old.key),
+                    canonical_key=canonical(old.key),
                     record_key=str(old.original_contact_id),
-                    record_type="" if old.record_type == "001" else old.record_type,
+                    status=status,
+                    record_type=record_type,
                     values=values,
                     waiting=waiting,
                 )
             )
         new.bulk_create(copies)
+        former_ids.bulk_create(former)
     for file_id, ids in seen.items():
         table("crm_merge.ImportedFile").filter(pk=file_id).update(row_ranges=as_ranges(ids))
-    former = table("crm_merge.FormerId")
-    for batch in batches(table("contacts.FormerId").select_related("row")):
-        former.bulk_create(shared(old, former, file_id=old.row.file_id) for old in batch)
+    for source, key in list(former_ids.values_list("row__source", "key")):
+        merged = new.filter(source=source, canonical_key=key, status__in=["live", "inactive"])
+        merged.update(status="merged")
+
+
+def erase_email_keys(table: Tables) -> None:
+    """An erased person's row has no values, and must not keep their email as its key."""
+    rows = table("crm_merge.ImportedRow")
+    for batch in batches(rows.filter(key__contains="@")):
+        for row in (row for row in batch if not row.values):
+            key = erased_key(row.key)
+            is_taken = rows.filter(source=row.source_id, canonical_key=key).exists()
+            rows.filter(pk=row.pk).update(
+                key=f"{key}{row.pk}" if is_taken else key, canonical_key=key, key_erased=True
+            )
 
 
 def link_managers(table: Tables) -> None:
@@ -140,16 +178,31 @@ def await_accounts(table: Tables) -> None:
     for batch in batches(rows.filter(values__has_any_keys=sorted(columns))) if columns else ():
         for row in batch:
             text = str(row.values[min(columns & row.values.keys())]).partition(";")[0].strip()
-            with suppress(ValueError):  # A spreadsheet has rounded the id.
-                if key := read_link(text):
-                    row.values[link], row.waiting = key, sorted([*(row.waiting or ()), link])
-                    row.save(update_fields=["values", "waiting"])
+            if key := read_link(text):
+                row.values[link], row.waiting = key, sorted([*(row.waiting or ()), link])
+                row.save(update_fields=["values", "waiting"])
 
 
 def copy_uploads(table: Tables, type_id: int) -> None:
     uploads, parts = table("crm_merge.Upload"), table("crm_merge.UploadPart")
-    for batch in batches(table("contacts.Upload"), 20):
-        uploads.bulk_create(shared(old, uploads, content_type_id=type_id) for old in batch)
+    remarks = table("crm_merge.RowRemark")
+    lease = timedelta(seconds=getattr(settings, "CRM_MERGE", {}).get("LEASE_SECONDS", 120))
+    for old in chain.from_iterable(batches(table("contacts.Upload"), 20)):
+        upload = shared(old, uploads, content_type_id=type_id, lease="")
+        # Keep the count of lost attempts, and the time that a running worker has left.
+        if old.state == "queued":
+            upload.expired_leases = old.attempts
+        elif old.state == "running":
+            upload.lease, upload.lease_until = "migrated", old.touched_at + lease
+            upload.expired_leases = max(old.attempts - 1, 0)
+        problems = upload.report.pop("problems", ())
+        if refusal := upload.sample.pop("refusal", ""):
+            upload.state, upload.report = "failed", {"refusal": refusal}
+        upload.save(using=uploads.db, force_insert=True)
+        remarks.bulk_create(
+            remarks.model(upload_id=old.pk, kind="problem", **{"who": "", **problem})
+            for problem in problems
+        )
     for batch in batches(table("contacts.UploadPart"), 8):
         parts.bulk_create(shared(old, parts) for old in batch)
 
@@ -165,7 +218,7 @@ def forget_moved_rows(table: Tables) -> None:
             merge.save(update_fields=["snapshot"])
 
 
-def move(apps: Any, schema_editor: Any) -> None:
+def move_imports(apps: Any, schema_editor: Any) -> None:
     connection = schema_editor.connection
 
     def table(label: str) -> Any:
@@ -177,30 +230,13 @@ def move(apps: Any, schema_editor: Any) -> None:
     type_id = types.get_or_create(app_label="contacts", model="contact")[0].pk
     sources = copy_sources(table)
     copy_rows(table, type_id, sources, copy_files(table, type_id, sources))
+    erase_email_keys(table)
     link_managers(table)
     await_accounts(table)
     copy_uploads(table, type_id)
     forget_moved_rows(table)
-    names = ("ImportedFile", "ImportedRow", "FormerId", "Upload", "UploadPart")
+    names = ("ImportedFile", "ImportedRow", "Upload", "UploadPart")
     models = [apps.get_model("crm_merge", name) for name in names]
     with connection.cursor() as cursor:
         for statement in connection.ops.sequence_reset_sql(no_style(), models):
             cursor.execute(statement)
-    if connection.vendor == "postgresql":
-        connection.check_constraints()  # It drops no table while such checks are pending.
-
-
-class Migration(migrations.Migration):
-    dependencies = [
-        ("contacts", "0006_accounts_and_leads"),
-        ("contenttypes", "0002_remove_content_type_name"),
-        ("crm_merge", "0017_imports"),
-    ]
-
-    operations = [
-        migrations.RunPython(move, migrations.RunPython.noop),
-        *map(
-            migrations.DeleteModel,
-            ["FormerId", "ImportedRow", "ImportedFile", "UploadPart", "Upload"],
-        ),
-    ]
