@@ -4,6 +4,8 @@ from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
 from crm_merge.contacts.models import Account
+from crm_merge.schema.tables import table_of
+from crm_merge.storage import link_chains
 
 
 def check_parent(account_id: int | None, parent_id: int | None) -> None:
@@ -12,10 +14,7 @@ def check_parent(account_id: int | None, parent_id: int | None) -> None:
     Call it in the transaction that saves the account. It locks the ancestors until then, so that
     two edits cannot each close half of a loop.
     """
-    parents = Account.objects.select_for_update(no_key=True).values_list("parent", flat=True)
-    seen = set()
-    while account_id and parent_id and parent_id not in seen:
-        if parent_id == account_id:
-            raise ValidationError(_("An account cannot be under itself or one of its branches."))
-        seen.add(parent_id)
-        parent_id = parents.filter(pk=parent_id).first()
+    if account_id and account_id in link_chains.read(
+        table_of(Account), "parent_id", "id", [parent_id], lock=True
+    ):
+        raise ValidationError(_("An account cannot be under itself or one of its branches."))

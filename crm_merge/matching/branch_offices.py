@@ -12,7 +12,7 @@ from django.db.models.fields.json import KeyTextTransform
 from crm_merge.matching.columns import LinkedColumn
 from crm_merge.schema.columns import Column
 from crm_merge.schema.schema import Schema
-from crm_merge.storage import reads
+from crm_merge.storage import link_chains, reads
 from merge_rules.matching import is_parent_field
 
 #: A parent column that is not a foreign key holds the parent's value of this field.
@@ -85,7 +85,7 @@ class Branches:
             parents, seen, wanted = {}, set[str](), set(keys)
             while wanted:
                 parents |= (found := self._parents(wanted))
-                seen |= wanted
+                seen |= wanted | found.keys() if len(self.columns) == 1 else wanted
                 wanted = set().union(*found.values()) - seen
         ancestors: dict[str, set[str]] = {}
         for key in parents.keys() & keys:
@@ -96,16 +96,27 @@ class Branches:
         return ancestors
 
     def _parents(self, keys: Collection[str] | None) -> dict[str, set[str]]:
-        """Return the parents of these records, or of all."""
+        """Return the parents of these records and perhaps of their ancestors, or of all."""
         parents: dict[str, set[str]] = defaultdict(set)
         for column in self.columns:
             query = self._parent_query(column)
-            pks = map(self.table.pk, keys or ())
-            links = list(query if keys is None else reads.where_in(query, "pk", pks))
+            links = list(query) if keys is None else self._links_from(column, query, keys)
             named = self._keys_of(column, [value for _pk, value in links])
             for pk, value in links:
                 parents[self.table.key(pk)] |= named.get(str(value), set())
         return dict(parents)
+
+    def _links_from(
+        self, column: Column, query: QuerySet[Any, Any], keys: Collection[str]
+    ) -> list[tuple[Any, Any]]:
+        """Return these records' keys and parent values. A foreign key is followed to the top."""
+        links = list(reads.where_in(query, "pk", map(self.table.pk, keys)))
+        if column.kind == "link":
+            link: Any = column.field
+            starts = (value for _pk, value in links)
+            above = link_chains.read(self.table, link.attname, link.target_field.attname, starts)
+            links += above.values()
+        return links
 
     def _parent_query(self, column: Column) -> QuerySet[Any, Any]:
         """Return a query for the key and parent value of each record that has one."""

@@ -115,5 +115,4 @@ def install(schema: Schema, **kwargs: Any) -> None:
     for model in {schema.model, *apps.get_models()}:
         if issubclass(model, schema.table.concrete):
             post_save.connect(_index_saved_record, sender=model)
-    signals.post_undo.connect(note_bulk_write, sender=schema.model)
     signals.post_erase.connect(_remove_erased, sender=schema.model)

@@ -79,6 +79,7 @@ class Planner:
         self, requests: Sequence[MergeRequest], members: MemberRecords, *, lock: bool
     ) -> list[PlanDraft | MergeRefused]:
         about = self._read_about(members, lock=lock)
+        about[0].rule_out_loops((request.pks for request in requests), members.rows)
         return [members.refusal(r.pks) or self._draft(r, members, *about) for r in requests]
 
     def _read_about(

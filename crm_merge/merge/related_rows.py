@@ -187,7 +187,7 @@ class RelatedRowPlanner:
         # By set rather than by group, since one row can link two dropped rows of one set.
         children: dict[int, tuple[RelatedPlan, list[ChildRow]]] = {}
         for row in rows.values():
-            for related, child in self._after_merge(table, row, pointers):
+            for related, child in self._after_merge(table, row, pointers, uniques):
                 children.setdefault(id(related), (related, []))[1].append(child)
         deeper = [
             group
@@ -202,7 +202,11 @@ class RelatedRowPlanner:
             group.found.hold("blocked", next(iter(pointers)), sentence)
 
     def _after_merge(
-        self, table: Table, row: Row, pointers: dict[Relation, Pointers]
+        self,
+        table: Table,
+        row: Row,
+        pointers: dict[Relation, Pointers],
+        uniques: list[collisions.Unique],
     ) -> list[tuple[RelatedPlan, ChildRow]]:
         """Return what the row becomes under each set that it points into."""
         children: dict[int, tuple[RelatedPlan, ChildRow]] = {}
@@ -211,7 +215,10 @@ class RelatedRowPlanner:
                 continue
             group, place, new = values[old]
             found, identities = group.found, table.identities(row)
-            found.touched.update(identities)
+            # A record that stays under the survivor may be merged by another set of the batch.
+            stays = not place and new == old and table in self.schema.table.lineage
+            if not stays or table.tree or any(relation.column in u.columns for u in uniques):
+                found.touched.update(identities)
             is_member = not found.members.isdisjoint(identities)
             if relation.subclass and (place or group.final is None):
                 subclasses.hold(found, relation, self.depth)

@@ -1,16 +1,13 @@
 """Links from a record to another of its own model must not become self-links or loops."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
-
-from django.utils.translation import gettext as _
 
 from crm_merge.schema.relations import Relation
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row
-from crm_merge.storage import reads
-from crm_merge.storage.child_rows import Move
-from merge_rules import Problem
+from crm_merge.storage import link_chains
 from merge_rules.matching import is_parent_field
 
 
@@ -21,25 +18,34 @@ class LinkChains:
         self._lock = lock
         self.relations = schema.own_relations
         self._next: dict[Relation, dict[Any, tuple[Any, Any]]] = {r: {} for r in self.relations}
+        #: For each link, the keys of the members whose chains cannot lead back to their set.
+        self._loop_free: dict[Relation, set[Any]] = {r: set() for r in self.relations}
         for relation in self.relations:
             self.load(relation, (relation.value_in(row) for row in rows))
 
     def load(self, relation: Relation, values: Iterable[Any]) -> None:
-        """Read the chains that start at these values, with one query for each level."""
+        """Read the chains that start at these values."""
         known, table = self._next[relation], relation.table
-        if relation.target not in table.fields or relation.type_column:
-            return
-        query = table.query().values_list(relation.target, "pk", relation.column)
-        if self._lock:
-            # Otherwise two workers could each close half of one loop.
-            query = query.select_for_update(no_key=True)
-        wanted = set(values)
-        while wanted := wanted - known.keys() - {None}:
-            level = {
-                here: (pk, on) for here, pk, on in reads.where_in(query, relation.target, wanted)
-            }
-            known |= level
-            wanted = {on for _pk, on in level.values()}
+        if relation.target in table.fields and not relation.type_column:
+            # Without the lock, two workers could each close half of one loop.
+            wanted = set(values) - known.keys()
+            known |= link_chains.read(
+                table, relation.column, relation.target, wanted, lock=self._lock
+            )
+
+    def rule_out_loops(self, sets: Iterable[Sequence[Any]], rows: dict[Any, Row]) -> None:
+        """Find the sets that are on no loop, whichever of these sets are merged.
+
+        What happens to the records above such a set does not matter, so it need not wait for them.
+        """
+        groups = [tuple(pk for pk in pks if pk in rows) for pks in sets] if self.relations else []
+        for relation in self.relations:
+            group_of = {relation.value_for(rows[pk]): pks for pks in groups for pk in pks}
+            group_of.pop(None, None)
+            links = [(here, link) for here, (_pk, link) in self._next[relation].items()]
+            links += [(pks, relation.value_in(rows[pk])) for pks in groups for pk in pks]
+            looped = on_loops((group_of.get(a, a), group_of.get(b, b)) for a, b in links)
+            self._loop_free[relation] = {pk for pks in groups if pks not in looped for pk in pks}
 
     def first_member(
         self, relation: Relation, value: Any, members: dict[Any, Row], passed: set[tuple[str, Any]]
@@ -74,7 +80,10 @@ class LinkChains:
             members = self.members_by_value(relation, rows.values())
             for pk, row in rows.items():
                 value = relation.value_in(row)
-                reached = self.first_member(relation, value, members, passed)
+                if pk in self._loop_free[relation]:
+                    reached = members.get(value)
+                else:
+                    reached = self.first_member(relation, value, members, passed)
                 if reached is not None and (reached is not row or value in members):
                     cut = cuts.setdefault(pk, {})
                     cut[relation.column] = None
@@ -96,45 +105,25 @@ def parent_relations(schema: Schema) -> list[Relation]:
     ]
 
 
-def loops_after_undo(
-    schema: Schema,
-    survivor: Row,
-    losers: Sequence[Row],
-    moves: Sequence[Move],
-    passed: set[tuple[str, Any]],
-    *,
-    lock: bool,
-) -> list[Problem]:
-    """Return a problem for each parent link that would make a restored record its own ancestor.
+def on_loops(links: Iterable[tuple[Hashable, Hashable]]) -> set[Hashable]:
+    """Return the nodes that are on a loop of these (from, to) links, or between two loops.
 
-    That takes an edit since the merge, such as putting a loser's parent under one of its children.
-    The records on the way are added to `passed`, so that no other undo moves them meanwhile.
+    A node's link to itself is no loop.
     """
-    problems = []
-    for relation in parent_relations(schema):
-        column = relation.column
-        if relation.target not in relation.table.pk_names:
-            continue
-        restored = {row[relation.target]: row.get(column) for row in (survivor, *losers)}
-        moved = {pk: move for move in moves if move.column == column for pk in move.pks}
-        parents = relation.table.query().values_list(column, flat=True)
-        parents = parents.select_for_update(no_key=True) if lock else parents
-        for start, key in restored.items():
-            seen = set()
-            while key is not None and key != start and key not in seen:
-                seen.add(key)
-                if key in restored:
-                    key = restored[key]
-                    continue
-                passed.add((relation.table.label, key))
-                move, key = moved.get(key), parents.filter(pk=key).first()
-                if move and move.table is relation.table and key == move.new:
-                    key = move.old
-            if key == start and seen:
-                sentence = _(
-                    "Record %s would be its own ancestor, because records have been moved since. "
-                    "Move them back first."
-                )
-                problems.append(Problem("blocked", relation.field.name, sentence % start))
-                break
-    return problems
+    above: dict[Hashable, set[Hashable]] = defaultdict(set)
+    below: dict[Hashable, set[Hashable]] = defaultdict(set)
+    for start, end in links:
+        if start != end and end is not None:
+            above[start].add(end)
+            below[end].add(start)
+    left = above.keys() | below.keys()
+    # Take away the ends of the chains, until no end is left.
+    waiting = list(left)
+    while waiting:
+        if (node := waiting.pop()) in left and not (above[node] and below[node]):
+            left.remove(node)
+            for neighbours, back in ((above, below), (below, above)):
+                for other in neighbours[node]:
+                    back[other].discard(node)
+                    waiting.append(other)
+    return left

@@ -11,6 +11,7 @@ from crm_merge import access, hooks, signals
 from crm_merge.errors import UndoRefused
 from crm_merge.matching import follow_up
 from crm_merge.matching.across_models import upkeep
+from crm_merge.matching.index import note_bulk_write
 from crm_merge.merge.error_messages import as_refusal
 from crm_merge.models import CrossMatch, DuplicateSet, Merge, Separation
 from crm_merge.schema.schema import Schema
@@ -89,6 +90,7 @@ def undo_in_transaction(
                 hook(schema, [plan.merge for plan in ready])
             follow_up.start(schema, [plan.merge.pk for plan in ready])
             _find_matches_again(schema, ready)
+            note_bulk_write(schema.model)
             for plan in ready:
                 signals.post_undo.send(schema.model, merge=plan.merge, user=user)
     notes = list(dict.fromkeys(note for plan in ready for note in plan.notes))

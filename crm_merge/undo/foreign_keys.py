@@ -1,7 +1,7 @@
 """Repairing a restored row's links to rows that have since been merged away or deleted."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,9 @@ from merge_rules import Problem
 if TYPE_CHECKING:
     from crm_merge.undo.plan import UndoPlan
 
+#: By a link's column, pairs of its old and its new value.
+LinkChanges = dict[str, set[tuple[Any, Any]]]
+
 
 def repair_foreign_keys(schema: Schema, plans: Sequence["UndoPlan"]) -> None:
     """Update each such link as if the row had been there when its target was merged or deleted."""
@@ -27,11 +30,14 @@ def repair_foreign_keys(schema: Schema, plans: Sequence["UndoPlan"]) -> None:
     for plan in plans:
         for key, row, drop in _outward_links(schema.table, plan):
             links[key].append((plan, row, drop))
-            plan.consulted.add((_target(key).label, row[key.attname]))
     away: dict[UndoPlan, dict[int, Drop]] = defaultdict(dict)
     for key, holders in links.items():
         today = _current_values(key, {row[key.attname] for _plan, row, _drop in holders})
+        # No undo takes its key from a record that exists, so a link to one need not wait.
+        to_record = key.target_field.primary_key and _holds(schema.table, _target(key))
         for plan, row, drop in holders:
+            if not (to_record and today.get(row[key.attname]) == row[key.attname]):
+                plan.consulted.add((_target(key).label, row[key.attname]))
             if row[key.attname] in today:
                 row[key.attname] = today[row[key.attname]]
             elif drop and key.remote_field.on_delete is models.CASCADE:
@@ -47,15 +53,18 @@ def repair_foreign_keys(schema: Schema, plans: Sequence["UndoPlan"]) -> None:
         repair_foreign_keys(schema, again)
 
 
-def changed_with_target(table: Table, columns: Collection[str], then: Row, now: Row) -> list[str]:
-    """Return the links that changed only because their target was merged away or deleted."""
-    keys = [key for key in _foreign_keys(table) if key.attname in columns]
-    return [
-        key.attname
-        for key in keys
-        if (old := then[key.attname]) is not None
-        and _current_values(key, {old}).get(old) == now[key.attname]
-    ]
+def changed_with_target(table: Table, rows: Sequence[tuple[Row, Row]]) -> LinkChanges:
+    """Return the changes that links had only because their target was merged away or deleted.
+
+    `rows` has each row as it was, and as it is.
+    """
+    found: LinkChanges = {}
+    for key in _foreign_keys(table):
+        pairs = {(then.get(key.attname), now[key.attname]) for then, now in rows}
+        if changes := {(old, new) for old, new in pairs if old not in (None, new)}:
+            today = _current_values(key, {old for old, _new in changes})
+            found[key.attname] = {(old, new) for old, new in changes if today.get(old) == new}
+    return found
 
 
 @cache

@@ -7,14 +7,21 @@ from django.utils.translation import gettext as _
 
 from crm_merge import access
 from crm_merge.errors import UndoRefused
-from crm_merge.merge import self_links, validation
+from crm_merge.merge import validation
 from crm_merge.models import Merge
 from crm_merge.schema.layout import Layout
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row, Table, is_generated
 from crm_merge.storage import codec, journal, reads, renames
 from crm_merge.storage.snapshots import Snapshot
-from crm_merge.undo import conversions, foreign_keys, later_opt_outs, linked_merges, permissions
+from crm_merge.undo import (
+    conversions,
+    foreign_keys,
+    later_opt_outs,
+    linked_merges,
+    permissions,
+    self_links,
+)
 from crm_merge.undo.plan import UndoPlan
 from merge_rules import Problem
 
@@ -30,6 +37,12 @@ def plan_undos(
     present = _CurrentState(schema, merges, rows)
     layout = schema.layout()
     ticks = later_opt_outs.ticks_by_version(schema, layout, {m.rule_version_id for m in merges})
+    as_merged = [
+        (snapshot.survivor | snapshot.changes, now)
+        for snapshot in snapshots.values()
+        if (now := rows.get(table.pk_of(snapshot.survivor)))
+    ]
+    followed = foreign_keys.changed_with_target(table, as_merged)
     plans = []
     for merge in merges:
         plan = UndoPlan(merge=merge)
@@ -39,18 +52,16 @@ def plan_undos(
         elif problem := present.problem_with(merge, snapshot):
             plan.problems.append(problem)
         elif snapshot:
-            _fill(plan, layout, snapshot, rows, ticks[merge.rule_version_id])
+            _fill(plan, layout, snapshot, rows, ticks[merge.rule_version_id], followed)
         plans.append(plan)
     conversions.check_restorable([plan for plan in plans if plan.converted], lock=lock)
     possible = [plan for plan in plans if not plan.problems]
     later_opt_outs.pass_to_related(possible)
     linked_merges.catch_up(schema, possible)
     foreign_keys.repair_foreign_keys(schema, possible)
-    for plan in (plan for plan in possible if not plan.problems):
-        restored = plan.survivor | plan.reverts
-        plan.problems += self_links.loops_after_undo(
-            schema, restored, plan.losers, plan.moves, plan.consulted, lock=lock
-        )
+    checked = [plan for plan in possible if not plan.problems]
+    self_links.check_loops(schema, checked, lock=lock)
+    for plan in checked:
         plan.problems += permissions.problems(schema, layout, plan, user)
     if len(merges) == 1 and possible and not possible[0].problems:
         _check_constraints(schema, possible[0])
@@ -129,11 +140,17 @@ def _problem(code: str, message: str) -> Problem:
 
 
 def _fill(
-    plan: UndoPlan, layout: Layout, snapshot: Snapshot, rows: dict[Any, Row], ticks: set[str]
+    plan: UndoPlan,
+    layout: Layout,
+    snapshot: Snapshot,
+    rows: dict[Any, Row],
+    ticks: set[str],
+    followed: foreign_keys.LinkChanges,
 ) -> None:
     table = layout.table
     now = plan.survivor = rows[table.pk_of(snapshot.survivor)]
     merged = now | snapshot.survivor | snapshot.changes
+    merged |= {n: now[n] for n, links in followed.items() if (merged[n], now[n]) in links}
     edited = [
         name
         for name, value in now.items()
@@ -141,9 +158,6 @@ def _fill(
         and name not in table.position_columns
         and not codec.same(table.fields[name], value, merged[name])
     ]
-    if followed := foreign_keys.changed_with_target(table, edited, merged, now):
-        merged |= {name: now[name] for name in followed}
-        edited = [name for name in edited if name not in followed]
     plan.reverts = {
         name: snapshot.survivor[name]
         for name in snapshot.changes

@@ -1,0 +1,117 @@
+"""The number of queries depends neither on the depth of a hierarchy nor on its number of sets."""
+
+from itertools import pairwise
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from crm_merge import actions
+from crm_merge.contacts.hierarchy import check_parent
+from crm_merge.contacts.models import Account, Contact
+from crm_merge.imports.results import Options
+from crm_merge.queries.hierarchy import hierarchies
+from crm_merge.storage import catalog
+from tests.host import models as m
+from tests.host.tools import column, make
+
+LINKS = {Contact: "reports_to_id", Account: "parent_id"}
+each_link = pytest.mark.parametrize("model", LINKS)
+
+
+def queries(action, *args, **kwargs):
+    with CaptureQueriesContext(connection) as captured:
+        result = action(*args, **kwargs)
+    return len(captured), result
+
+
+def add(model, parent):
+    name = "name" if model is Account else "last_name"
+    return model.objects.bulk_create([model(**{name: "Okafor", LINKS[model]: parent})])[0].pk
+
+
+def chain(model, depth):
+    """Return the keys of records that are each under the one before."""
+    pks = [add(model, None)]
+    while len(pks) < depth:
+        pks.append(add(model, pks[-1]))
+    return pks
+
+
+def same_for_any_depth(counts):
+    counts(3)  # It fills the caches.
+    assert counts(4) == counts(20)
+
+
+@pytest.fixture(autouse=True)
+def _one_catalog_query_for_each_batch(monkeypatch):
+    refresh = catalog.refresh
+    monkeypatch.setattr(catalog, "refresh", lambda **_options: refresh())
+
+
+@each_link
+def test_one_merge_at_the_foot_of_a_chain(model):
+    def counts(depth):
+        *_above, grandparent, parent = chain(model, depth)
+        pair = list(model.objects.filter(pk__in=[add(model, parent), add(model, grandparent)]))
+        previewing, plan = queries(actions.preview, pair)
+        showing, _shown = queries(hierarchies, plan, None)
+        merging, merge = queries(actions.merge, pair)
+        checking, _plan = queries(actions.preview_undo, merge)
+        undoing, result = queries(actions.undo, merge)
+        assert result.undone == [merge.pk]
+        return previewing, showing, merging, checking, undoing
+
+    same_for_any_depth(counts)
+
+
+@each_link
+def test_a_run_with_a_set_at_each_level(model, django_capture_on_commit_callbacks):
+    def undo(run):
+        with django_capture_on_commit_callbacks(execute=True):
+            return actions.undo(run)
+
+    def counts(depth):
+        pks = chain(model, depth)
+        sets = [[pk, add(model, parent)] for parent, pk in pairwise(pks)]
+        before = list(model.objects.order_by("pk").values())
+        merging, run = queries(actions.merge_many, model, sets)
+        assert column(model, LINKS[model])[-depth:] == [None, *pks[:-1]]
+        undoing, _result = queries(undo, run)
+        assert list(model.objects.order_by("pk").values()) == before
+        return merging, undoing
+
+    same_for_any_depth(counts)
+
+
+def test_an_import_that_makes_a_chain_and_then_would_close_it(tmp_path):
+    def load(depth, top):
+        rows = [f"{depth}-{n},Okafor,{f'{depth}-{n - 1}' if n else top}" for n in range(depth)]
+        path = tmp_path / f"staff{depth}.csv"
+        path.write_text("\n".join(["Id,Last name,Reports to ID", *rows]))
+        return queries(actions.import_file, path, options=Options())[0]
+
+    def counts(depth):
+        found = load(depth, ""), load(depth, f"{depth}-{depth - 1}")
+        assert column(Contact, "reports_to")[-depth:] == [None, *column(Contact, "pk")[-depth:-1]]
+        return found
+
+    same_for_any_depth(counts)
+
+
+def test_checking_an_accounts_new_parent():
+    same_for_any_depth(
+        lambda n: queries(check_parent, add(Account, None), chain(Account, n)[-1])[0]
+    )
+
+
+def test_sets_of_one_batch_cannot_each_close_half_of_a_loop():
+    ann, bo, ann2, bo2, left, right = (make(m.Customer) for _record in range(6))
+    for record, boss in ((ann2, left), (left, bo), (bo2, right), (right, ann)):
+        m.Customer.objects.filter(pk=record.pk).update(boss=boss)
+
+    run = actions.merge_many(m.Customer, [[ann.pk, ann2.pk], [bo.pk, bo2.pk]])
+
+    bosses = dict(m.Customer.objects.values_list("pk", "boss"))
+    assert run.merged == 2
+    assert list(bosses.values()).count(None) == 1
