@@ -12,7 +12,7 @@ from django.http import HttpRequest
 from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils.translation import gettext as _
-from rest_framework import serializers
+from rest_framework.exceptions import ValidationError
 from rest_framework.settings import api_settings
 
 from crm_merge import access
@@ -24,6 +24,9 @@ from crm_merge.schema.matches import CONVERT
 __all__ = ["DuplicateCheckAdminMixin", "DuplicateCheckFormMixin", "DuplicateCheckSerializerMixin"]
 
 if TYPE_CHECKING:
+    # The admin loads this module at start-up, and serializers are slow to import.
+    from rest_framework import serializers
+
     _Form = forms.ModelForm[Any]
     _Admin = admin.ModelAdmin[Any]
     _Serializer = serializers.ModelSerializer[Any]
@@ -171,8 +174,9 @@ class DuplicateCheckSerializerMixin(_Serializer):
                     setattr(record, name, values[name])
         return record
 
-    def run_validation(self, data: Any = serializers.empty) -> Any:
-        values = super().run_validation(data)
+    def run_validation(self, *args: Any, **kwargs: Any) -> Any:
+        values = super().run_validation(*args, **kwargs)
+        data = args[0] if args else kwargs.get("data")
         user = getattr(self.context.get("request"), "user", None)
         if user is None or not isinstance(values, Mapping):
             return values
@@ -192,7 +196,7 @@ class DuplicateCheckSerializerMixin(_Serializer):
             for m in found.matches
         ]
         errors: Any = {api_settings.NON_FIELD_ERRORS_KEY: [sentence], "duplicates": matches}
-        raise serializers.ValidationError(errors, code="duplicate")
+        raise ValidationError(errors, code="duplicate")
 
     def create(self, validated_data: Any) -> Any:
         record = super().create(validated_data)

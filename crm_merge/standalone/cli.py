@@ -1,11 +1,13 @@
 """The entry point of `manage.py` and `crm-merge`."""
 
+import gc
 import io
 import os
 import sys
 from importlib import import_module
 from importlib.util import find_spec
 
+import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 
@@ -23,8 +25,33 @@ def main() -> None:
         sys.exit("This command needs an extra: install django-crm-merge[standalone].")
     try:
         chosen = os.environ.setdefault("DJANGO_SETTINGS_MODULE", SETTINGS)
-        if chosen == SETTINGS and not any(word.startswith("--settings") for word in sys.argv):
+        arguments = list(sys.argv)
+        if chosen == SETTINGS and not any(word.startswith("--settings") for word in arguments):
             import_module(SETTINGS)  # Django would hide its error behind "Unknown command".
-        execute_from_command_line(sys.argv)
+            if arguments[1:2] == ["dedupe"]:
+                _load_project()
+                if _passes_checks():
+                    arguments.insert(2, "--skip-checks")
+        execute_from_command_line(arguments)
     except ImproperlyConfigured as error:
         sys.exit(str(error))
+
+
+def _load_project() -> None:
+    """Set Django up, and spare the garbage collector the modules, which last as long as we do."""
+    gc.disable()
+    try:
+        django.setup()
+        gc.freeze()
+    finally:
+        gc.enable()
+
+
+def _passes_checks() -> bool:
+    """Run the only system check whose result the environment can change.
+
+    The others would load every page, to check models and URLs that are all our own.
+    """
+    from crm_merge.checks.project import check_project
+
+    return not check_project()

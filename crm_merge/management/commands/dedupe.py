@@ -32,10 +32,16 @@ SUBCOMMANDS = {
 class Command(BaseCommand):
     help = "Find, merge and un-merge duplicate records."
 
+    #: The subcommand that the command line starts with. The others then need not be imported.
+    _chosen: str | None = None
+
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--model", help=MODEL_HELP)
         subparsers = parser.add_subparsers(dest="subcommand", required=True)
         for name, class_path in _subcommands().items():
+            if self._chosen not in (None, name):
+                subparsers.add_parser(name)
+                continue
             subcommand = import_string(class_path)
             own = subparsers.add_parser(name, help=subcommand.help, description=subcommand.help)
             subcommand.add_arguments(own)
@@ -46,6 +52,8 @@ class Command(BaseCommand):
             own.add_argument("--traceback", default=SUPPRESS, action="store_true", help=SUPPRESS)
 
     def run_from_argv(self, argv: list[str]) -> None:
+        first = next((word for word in argv[2:] if word != "--skip-checks"), None)
+        self._chosen = first if first in _subcommands() else None
         super().run_from_argv(argv)
         sweep_after_command()
 

@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 
 from django.core.management.base import CommandError, OutputWrapper
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
 from crm_merge.queries.runs import has_broker
 from crm_merge.registry import ModelNotChosen, choose_schema, schemas
@@ -65,13 +63,18 @@ class Subcommand:
     @contextmanager
     def progress(self, label: str) -> Iterator[Callable[[int, int], None]]:
         """Show a bar on a terminal. Yields a function to call with (done, total)."""
+        if not (self.options.verbosity and sys.stderr.isatty()):
+            yield lambda done, total: None
+            return
+        from rich.console import Console
+        from rich.progress import MofNCompleteColumn, Progress
+
         with Progress(
             *Progress.get_default_columns(),
             MofNCompleteColumn(),
             console=Console(stderr=True),
             transient=True,
             redirect_stdout=False,
-            disable=not (self.options.verbosity and sys.stderr.isatty()),
         ) as bar:
             task = bar.add_task(label, total=None)
             yield lambda done, total: bar.update(task, completed=done, total=total)
