@@ -20,7 +20,7 @@ from django.db.models import Model, Q
 from django.db.models.signals import post_save
 
 from crm_merge.errors import RecordMergedAway
-from crm_merge.models import Merge
+from crm_merge.models import Merge, MergedRecord
 from crm_merge.registry import schemas
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import JSON_NULL, Row
@@ -33,6 +33,17 @@ _READ_AT, _READ_SINCE = "crm_merge_read_at", "crm_merge_read_since"
 _NOT_MERGED_SINCE = (
     f"NOT EXISTS (SELECT 1 FROM {Merge._meta.db_table} later WHERE later.content_type_id = %s "
     "AND later.living_key = %s AND (later.merged_at > %s OR later.undone_at > %s))"
+)
+_NOT_SOFT_DELETED = (
+    f"NOT EXISTS (SELECT 1 FROM {MergedRecord._meta.db_table} gone "
+    f"JOIN {Merge._meta.db_table} done ON done.id = gone.merge_id "
+    "WHERE gone.content_type_id = %s AND gone.key = %s AND gone.lingers AND done.undone_at IS NULL)"
+)
+#: PostgreSQL reads the journal as it was when the statement began. That answer holds only for a row
+#: that nobody has locked, or changed since.
+_NOT_BEING_CHANGED = (
+    "ROW({0}.*)::text = "
+    "(SELECT ROW(latest.*)::text FROM {0} latest WHERE {1} = %s FOR NO KEY UPDATE SKIP LOCKED)"
 )
 
 #: What Django's UPDATE sets: (field, model, value).
@@ -95,16 +106,18 @@ def _guard_updates(model: Any) -> None:
         if self._state.adding or merge_in_progress():
             return write(rows, values)
         registered = _schemas_for(rows.model)
+        soft = [schema for schema in registered if model_code.overrides_delete(schema.table)]
+        keeps_merged = only is None and using == DEFAULT_DB_ALIAS and _READ_AT in vars(self._state)
+        # The first attempt rules a merge out within the UPDATE, so it is usually the only query.
+        unmerged = _not_merged_since(registered, self, rows) if keeps_merged else rows
+        condition = _not_soft_deleted(soft, self) if values and using == DEFAULT_DB_ALIAS else None
+        if condition and (updated := write(unmerged.extra(**condition), values)):
+            return updated
         # A soft-deleted row can still be updated, so that update must be rolled back.
-        may_be_soft_deleted = any(
-            model_code.overrides_delete(schema.table) for schema in registered
-        )
-        with transaction.atomic(using=rows.db) if may_be_soft_deleted else nullcontext():
-            if only is None and using == DEFAULT_DB_ALIAS and _READ_AT in vars(self._state):
+        with transaction.atomic(using=rows.db) if soft else nullcontext():
+            if not (updated := write(unmerged, values)) and keeps_merged:
                 updated = _write_keeping_merged_values(registered, self, rows, values, write)
-            else:
-                updated = write(rows, values)
-            if may_be_soft_deleted or not updated:
+            if soft or not updated:
                 _refuse_if_merged_away(registered, self, updated)
         return updated
 
@@ -112,20 +125,39 @@ def _guard_updates(model: Any) -> None:
     model._do_update = guarded
 
 
+def _not_merged_since(registered: list[Schema], instance: Model, rows: Any) -> Any:
+    """Leave the row out if a merge or undo has changed it since the instance was read."""
+    read_at = _as_datetime(vars(instance._state)[_READ_AT])
+    since = connections[DEFAULT_DB_ALIAS].ops.adapt_datetimefield_value(read_at)
+    for schema in registered:
+        given = [schema.content_type.pk, schema.table.key(instance.pk), since, since]
+        rows = rows.extra(where=[_NOT_MERGED_SINCE], params=given)
+    return rows
+
+
+def _not_soft_deleted(soft: list[Schema], instance: Model) -> dict[str, list[Any]] | None:
+    """Arguments for `extra()` that leave out a row that a merge has soft-deleted, or may be about
+    to. None if no condition is needed, or if none can tell."""
+    if len(soft) != 1 or instance._meta.select_on_save:
+        return None
+    table, connection = soft[0].table, connections[DEFAULT_DB_ALIAS]
+    if len(table.lineage) > 1 or table.composite or not table.concrete._meta.managed:
+        return None
+    (field,) = table.pk_fields
+    pk = table.pk(getattr(instance, field.attname))
+    where, params = [_NOT_SOFT_DELETED], [soft[0].content_type.pk, table.key(pk)]
+    if connection.vendor == "postgresql":
+        names = (table.concrete._meta.db_table, str(field.column))
+        where.append(_NOT_BEING_CHANGED.format(*map(connection.ops.quote_name, names)))
+        params.append(field.get_db_prep_value(pk, connection))
+    return {"where": where, "params": params}
+
+
 def _write_keeping_merged_values(
     registered: list[Schema], instance: Model, rows: Any, values: Values, write: Callable[..., Any]
 ) -> Any:
-    """Run the UPDATE, but keep what a merge or undo wrote since the instance was read.
-
-    The first attempt has a condition that there was no such merge, so it is usually the only query.
-    """
+    """Run the UPDATE, but keep what a merge or undo wrote since the instance was read."""
     read_at = _as_datetime(vars(instance._state)[_READ_AT])
-    since, unmerged = connections[DEFAULT_DB_ALIAS].ops.adapt_datetimefield_value(read_at), rows
-    for schema in registered:
-        given = [schema.content_type.pk, schema.table.key(instance.pk), since, since]
-        unmerged = unmerged.extra(where=[_NOT_MERGED_SINCE], params=given)
-    if updated := write(unmerged, values):
-        return updated
     with transaction.atomic(savepoint=False):
         for schema in registered:
             newer = _newer_values(schema, instance, read_at, {f.attname for f, _, _ in values})

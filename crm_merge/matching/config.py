@@ -1,11 +1,14 @@
 """The match rules and statistics that are in force for a model."""
 
 import hashlib
+import json
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from django.db import DEFAULT_DB_ALIAS
+from django.db import DEFAULT_DB_ALIAS, connection
+from django.db.models import QuerySet, TextField
+from django.db.models.expressions import RawSQL
 from django.utils.translation import gettext as _
 
 from crm_merge.errors import Refused
@@ -13,10 +16,12 @@ from crm_merge.matching import default_rules, encrypted_fields
 from crm_merge.matching.branch_offices import Branches, parent_columns
 from crm_merge.matching.columns import matchable_columns
 from crm_merge.matching.derived_columns import DerivedColumn, DerivedColumns
-from crm_merge.models import MatchSetup
+from crm_merge.models import MatchSetup, RuleSet, RuleVersion
 from crm_merge.schema.columns import Column
 from crm_merge.schema.schema import Schema
+from crm_merge.schema.tables import table_of
 from crm_merge.storage import codec
+from crm_merge.storage.reused_query import ReusedQuery
 from merge_rules.matching import InvalidMatchRules, MatchRules, Statistics
 
 #: Increase this when a release changes the match keys. The next scan then rebuilds the index.
@@ -24,6 +29,14 @@ KEY_FORMAT = 2
 
 #: The latest statistics of each model, with their digest. They can run to megabytes.
 _statistics: dict[str, tuple[str, Statistics]] = {}
+
+_SETUP_FIELDS = [name for name in table_of(MatchSetup).fields if name != "statistics"]
+_SETUPS = ReusedQuery(table_of(MatchSetup).query().values_list(*_SETUP_FIELDS), "content_type_id")
+_ACTIVE_MERGE_RULES = f"""
+    SELECT saved.digest FROM {RuleVersion._meta.db_table} saved
+    JOIN {RuleSet._meta.db_table} rule_set ON rule_set.id = saved.rule_set_id
+    WHERE rule_set.content_type_id = wanted.type_id AND rule_set.is_active
+    ORDER BY saved.number DESC LIMIT 1"""
 
 
 def checked_rules(schema: Schema, document: object, columns: dict[str, Column]) -> MatchRules:
@@ -41,15 +54,34 @@ def checked_rules(schema: Schema, document: object, columns: dict[str, Column]) 
     return rules
 
 
+class Sources(NamedTuple):
+    """What is stored of the things that a config is made from. None where nothing is."""
+
+    document: Any
+    sampled: Any
+    on_save: str | None
+    indexed_digest: str | None
+    merge_rules_digest: str | None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        return cls(*json.loads(text))
+
+
 class MatchConfig:
     """A model's match rules and statistics. Make one per scan or check, to read them only once."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
-        self._rows = MatchSetup.objects.using(DEFAULT_DB_ALIAS).filter(
-            content_type=schema.content_type
+        rows = _SETUPS.rows([schema.content_type.pk])
+        self.stored = (
+            MatchSetup.from_db(DEFAULT_DB_ALIAS, _SETUP_FIELDS, rows[0]) if rows else MatchSetup()
         )
-        self.stored = self._rows.defer("statistics").first() or MatchSetup()
+
+    @property
+    def _rows(self) -> QuerySet[MatchSetup]:
+        setups = MatchSetup.objects.using(DEFAULT_DB_ALIAS)
+        return setups.filter(content_type=self.schema.content_type)
 
     @cached_property
     def columns(self) -> dict[str, Column]:
@@ -132,6 +164,33 @@ class MatchConfig:
         secret = codec.digest(encrypted_fields.hashing_key().hex()) if self.reads_encrypted else ""
         parts = [KEY_FORMAT, self.schema.content_type.pk, fields, exact, secret]
         return codec.digest([*parts, *(column.digest for column in self.derived_in_use)])
+
+    def sources_as_text(self) -> RawSQL:
+        """A subquery for today's `Sources`, to add to a query that is made anyway."""
+        array = "json_array(json(document), json(sampled), {})"
+        if connection.vendor == "postgresql":
+            array = "json_build_array(document, sampled, {})::text"
+        digest = _ACTIVE_MERGE_RULES if self.derived_in_use else "NULL"
+        select = f"""
+            SELECT {array.format(f"on_save, indexed_digest, ({digest})")}
+            FROM (SELECT %s AS type_id) wanted
+            LEFT JOIN {MatchSetup._meta.db_table} setup ON setup.content_type_id = wanted.type_id"""
+        return RawSQL(select, [self.schema.content_type.pk], TextField())
+
+    def agrees_with(self, today: Sources) -> bool:
+        """Whether this config, which was read earlier, may still be used to index records.
+
+        Custom fields and unstored samples are not among the sources. If they change the match keys,
+        the check on save searches the table itself until the next scan, which this then notices.
+        """
+        if today.document != self.stored.document:
+            return False
+        sample = today.sampled if today.document is None else None
+        if sample and sample["kinds"] != self.sampled["kinds"]:
+            return False
+        if self.derived_in_use and today.merge_rules_digest != self.derived.active_digest:
+            return False
+        return (today.indexed_digest or "") in ("", self.keys_digest, self.stored.indexed_digest)
 
     @property
     def is_scanned(self) -> bool:

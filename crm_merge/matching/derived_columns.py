@@ -30,7 +30,10 @@ class DerivedColumns:
     """Works out derived columns exactly as a merge does."""
 
     def __init__(self, schema: Schema) -> None:
-        self._document = choose_rules(schema).document
+        version = choose_rules(schema)
+        self._document = version.document
+        #: The digest of the active rule set's document. None for `default_rules`.
+        self.active_digest = version.digest if version.pk else None
         self.columns: dict[str, Column] = {}
         if self._document.get("derived"):
             self._layout = schema.layout()

@@ -15,7 +15,7 @@ from crm_merge import signals
 from crm_merge.errors import Refused
 from crm_merge.matching import encrypted_fields
 from crm_merge.matching.columns import LinkedColumn
-from crm_merge.matching.config import MatchConfig
+from crm_merge.matching.config import MatchConfig, Sources
 from crm_merge.matching.records import MatchRecords
 from crm_merge.models import MatchSetup
 from crm_merge.registry import get_schema, registrations_of
@@ -24,6 +24,9 @@ from crm_merge.storage import match_keys, model_code, reads
 from crm_merge.storage.chunking import chunks
 from crm_merge.storage.match_keys import Integers
 from merge_rules.matching import MAX_BLOCK, RecordTable, stored_keys
+
+#: The config that this process last used for each model. Every save checks that it still holds.
+_kept: dict[Schema, MatchConfig] = {}
 
 
 def key_values(config: MatchConfig, table: RecordTable) -> Integers:
@@ -70,12 +73,42 @@ def _index_saved_record(
     if raw or using != DEFAULT_DB_ALIAS or signals.merge_in_progress():
         return
     for schema in registrations_of(sender):
-        config = MatchConfig(schema)
+        key, saved = key_of(schema, instance), kwargs["update_fields"]
         # Rules that name a missing field stop scans and checks, with a message, but never a save.
         with suppress(Refused):
-            checked = config.stored.on_save != MatchSetup.OnSave.OFF
-            if checked and _affects_keys(config, kwargs["update_fields"]):
-                index_records(config, [key_of(schema, instance)])
+            if not ((kept := _kept.get(schema)) and _index_if_changed(kept, key, saved)):
+                keep_for_saves(config := MatchConfig(schema))
+                _index_if_changed(config, key, saved, just_read=True)
+
+
+def keep_for_saves(config: MatchConfig) -> None:
+    """Have saves use this freshly read config for as long as the stored rules agree with it."""
+    config.keys_digest  # noqa: B018 - Compiles the rules, or raises Refused.
+    _kept[config.schema] = config
+
+
+def _index_if_changed(
+    config: MatchConfig, key: str, saved: Iterable[str] | None, *, just_read: bool = False
+) -> bool:
+    """Index a saved record, unless its entry is current. Return False if the config is outdated.
+
+    One query reads the record, its entries and what the config was made from.
+    """
+    schema, reader = config.schema, MatchRecords(config)
+    found = reader.read_one(key, match_keys.entries_as_text(schema, key), config.sources_as_text())
+    if found is None:
+        return True
+    rows, (entries, sources_text) = found
+    sources = Sources.parse(sources_text)
+    if not (just_read or config.agrees_with(sources)):
+        return False
+    if sources.on_save == MatchSetup.OnSave.OFF or not _affects_keys(config, saved):
+        return True
+    old, digest = match_keys.parse_entries(entries), reader.digests(rows, scanned=False).item()
+    if digest not in old and reader.digests(rows).item() not in old:
+        (values,) = key_values(config, RecordTable(config.rules, rows.values()))
+        match_keys.replace(schema, next(iter(rows)), old, digest, values)
+    return True
 
 
 def key_of(schema: Schema, record: Model) -> str:

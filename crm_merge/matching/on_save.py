@@ -19,6 +19,7 @@ from crm_merge.models import Confidence, DuplicateSet, Separation
 from crm_merge.schema.schema import Schema
 from crm_merge.sets import dismissals, states
 from crm_merge.storage import journal, reads
+from crm_merge.storage.reused_query import instances
 from merge_rules.matching import MAX_CLUSTER, Explanation, RecordTable, Row, explain_pairs
 
 MERGE = "merge"
@@ -57,6 +58,7 @@ def find_matches(
         return []
     own = None if record._state.adding else index.key_of(schema, record)
     row = MatchRecords(config).of_instance(record)
+    index.keep_for_saves(config)
     rows = candidates(config, row)
     explained = {
         schema.table.pk(key): explanation
@@ -64,7 +66,7 @@ def find_matches(
         if explanation.confidence in accepted
     }
     hidden = access.unseen(schema, user, explained)
-    records = list(reads.where_in(schema.table.query(), "pk", explained.keys() - hidden))
+    records = instances(schema.table, explained.keys() - hidden)
     keys = schema.table.keys(found.pk for found in records)
     compared = {_CHECKED: row, **{key: rows[key] for key in keys}}
     seen = as_seen_by(user, config, compared, {_CHECKED: record}) if keys else compared

@@ -1,6 +1,7 @@
 """Reading just the values that matching needs, as rows of (scope, *values)."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
 
@@ -13,11 +14,23 @@ from crm_merge.matching import encrypted_fields
 from crm_merge.matching.columns import LinkedColumn
 from crm_merge.matching.config import MatchConfig
 from crm_merge.schema.columns import Column
+from crm_merge.schema.tables import table_of
 from crm_merge.storage import journal, model_code, reads
 from crm_merge.storage.match_keys import Integers
+from crm_merge.storage.reused_query import ReusedQuery, is_unfiltered
 from merge_rules.matching import Row
 
 _PAGE = 10_000
+
+
+def _values(query: QuerySet[Any], scope: str | None, names: Iterable[Any]) -> QuerySet[Any, Any]:
+    scoped: QuerySet[Any] = query.annotate(_scope=F(scope) if scope else Value(None, TextField()))
+    return scoped.values_list("pk", "_scope", *names)
+
+
+@lru_cache(maxsize=256)
+def _by_pk(model: type[Model], scope: str | None, names: tuple[str, ...]) -> ReusedQuery:
+    return ReusedQuery(_values(table_of(model).query(), scope, names).order_by("pk"), "pk")
 
 
 class MatchRecords:
@@ -35,6 +48,9 @@ class MatchRecords:
         self._parents: dict[str, Row] = {}
         self.has_custom = any(column.origin == "custom" for column in self.columns)
         self._is_spread = self.has_custom or bool(self._derived)
+        self._names = tuple(column.source for column in self.columns if column.origin == "field")
+        if self.has_custom and self.schema.json_name:
+            self._names += (self.schema.json_name,)
 
     def query(self) -> QuerySet[Any]:
         return self.schema.model._default_manager.using(DEFAULT_DB_ALIAS).order_by()
@@ -53,7 +69,17 @@ class MatchRecords:
     def read(self, keys: Iterable[str]) -> dict[str, Row]:
         """Those of these records that exist, in key order."""
         pks = sorted(map(self.schema.table.pk, keys))
-        return self._by_key(list(reads.where_in(self._values().order_by("pk"), "pk", pks)))
+        if is_unfiltered(query := self.query()):
+            return self._by_key(_by_pk(query.model, self.schema.scope, self._names).rows(pks))
+        return self._by_key(list(reads.where_in(self._values(query).order_by("pk"), "pk", pks)))
+
+    def read_one(self, key: str, *more: Any) -> tuple[dict[str, Row], tuple[Any, ...]] | None:
+        """Read a record, soft-deleted or not, and the values of `more` expressions in one query."""
+        query = self.query().filter(pk=self.schema.table.pk(key))
+        for row in _values(query, self.schema.scope, (*self._names, *more)):
+            key = self.schema.table.key(row[0])
+            return self._completed({key: row[1 : -len(more)]}), row[-len(more) :]
+        return None
 
     def first(self, query: QuerySet[Any], count: int) -> dict[str, Row]:
         """Read the first records of an ordered query."""
@@ -87,12 +113,7 @@ class MatchRecords:
         return getattr(record, "pk" if last == "pk" else record._meta.get_field(last).attname)
 
     def _values(self, query: QuerySet[Any] | None = None) -> QuerySet[Any, Any]:
-        scope = F(self.schema.scope) if self.schema.scope else Value(None, TextField())
-        names = [column.source for column in self.columns if column.origin == "field"]
-        if self.has_custom and self.schema.json_name:
-            names.append(self.schema.json_name)
-        scoped: QuerySet[Any] = (self.query() if query is None else query).annotate(_scope=scope)
-        return scoped.values_list("pk", "_scope", *names)
+        return _values(self.query() if query is None else query, self.schema.scope, self._names)
 
     def _by_key(self, page: list[tuple[Any, ...]], *, strict: bool = False) -> dict[str, Row]:
         key = self.schema.table.key
@@ -100,6 +121,10 @@ class MatchRecords:
         if model_code.overrides_delete(self.schema.table):
             for gone in journal.soft_deleted_among(self.schema, found):
                 del found[gone]
+        return self._completed(found, strict=strict)
+
+    def _completed(self, found: dict[str, Row], *, strict: bool = False) -> dict[str, Row]:
+        """Fill in the custom fields and derived columns, and set the parent columns aside."""
         if self._is_spread:
             found = {key: self._spread(row, strict=strict) for key, row in found.items()}
         if count := len(self.config.branches.columns):

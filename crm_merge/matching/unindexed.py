@@ -6,7 +6,7 @@ outdate every key. Until the next scan, the check on save also searches the host
 
 import re
 from collections.abc import Iterator
-from functools import reduce
+from functools import cache, reduce
 from itertools import islice
 from operator import add, or_
 from typing import Any
@@ -21,7 +21,8 @@ from crm_merge.matching.derived_columns import DerivedColumn
 from crm_merge.matching.records import MatchRecords
 from crm_merge.schema.columns import Column
 from crm_merge.schema.schema import Schema
-from crm_merge.schema.tables import Field, is_modified_time
+from crm_merge.schema.tables import Field, Table, is_modified_time
+from crm_merge.storage.reused_query import ReusedQuery
 from merge_rules.matching import Row
 
 #: A table of up to this many records is searched whole, which also finds rows that were updated.
@@ -114,8 +115,15 @@ def narrowed(config: MatchConfig, query: QuerySet[Any]) -> QuerySet[Any] | None:
     indexed = stored.indexed_digest == config.keys_digest and not stored.written_in_bulk
     if not (indexed and stored.indexed_until and field):
         return query
-    newer = query.filter(**{f"{field.attname}__gt": field.to_python(stored.indexed_until)})
-    return newer if newer.exists() else None
+    mark = field.to_python(stored.indexed_until)
+    if not _first_above(config.schema.table, field.attname).rows([mark]):
+        return None
+    return query.filter(**{f"{field.attname}__gt": mark})
+
+
+@cache
+def _first_above(table: Table, name: str) -> ReusedQuery:
+    return ReusedQuery(table.query().values_list(name), name, "gt")
 
 
 def _conditions(config: MatchConfig, row: Row) -> Iterator[tuple[Q, int]]:

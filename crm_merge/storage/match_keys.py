@@ -1,13 +1,14 @@
 """The key table. It is large, so it is written as integers in bulk and read through one index."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from django.db import connection, transaction
-from django.db.models import QuerySet
+from django.db.models import QuerySet, TextField
+from django.db.models.expressions import RawSQL
 from numpy.typing import NDArray
 
 from crm_merge.models import MatchEntry, MatchKey
@@ -21,6 +22,9 @@ _KEYS, _ENTRIES = MatchKey._meta.db_table, MatchEntry._meta.db_table
 _PAGE = 100_000
 _ENTRIES_PER_STATEMENT = 25_000
 _VALUES_IN_MEMORY = 2_000_000
+_ADD_ENTRY = f"""
+    INSERT INTO {_ENTRIES} (digest, content_type_id, key, packed) VALUES (%s, %s, %s, %s)
+    ON CONFLICT DO NOTHING"""
 _HOLDERS = {
     "postgresql": f"""
         SELECT wanted.value, entry.key FROM unnest(%s::bigint[]) wanted (value),
@@ -123,14 +127,94 @@ def remove(schema: Schema, column: str, values: Iterable[Any]) -> list[str]:
     query = entries(schema).values_list("digest", "key", "packed")
     found = list(reads.where_in(query, column, values))
     if found:
-        held = [np.frombuffer(packed, "<i8") for _, _, packed in found]
-        owners = np.repeat([digest for digest, _, _ in found], [len(keys) for keys in held])
-        flat = np.concatenate(held)
-        source, parameters = _pairs_as_rows(np.column_stack([flat, owners])[np.argsort(flat)])
+        source, parameters = _keys_as_rows({digest: packed for digest, _, packed in found})
         with transaction.atomic(savepoint=False), connection.cursor() as cursor:
-            cursor.execute(f"DELETE FROM {_KEYS} WHERE (value, digest) IN ({source})", parameters)
+            # The entries first: `replace()` locks in that order too.
             sql.delete(table_of(MatchEntry), [digest for digest, _, _ in found])
+            cursor.execute(f"DELETE FROM {_KEYS} WHERE (value, digest) IN ({source})", parameters)
     return [key for _, key, _ in found]
+
+
+def _keys_as_rows(packed: Mapping[int, bytes]) -> tuple[str, list[str]]:
+    """A SELECT that yields the key table's rows for these entries, which are given by digest."""
+    flat = np.frombuffer(b"".join(packed.values()), "<i8")
+    owners = np.repeat(np.array(list(packed), np.int64), [len(p) // 8 for p in packed.values()])
+    return _pairs_as_rows(np.column_stack([flat, owners])[np.argsort(flat)])
+
+
+def entries_as_text(schema: Schema, key: str) -> RawSQL:
+    """A subquery for one record's entries. `parse_entries()` reads its value."""
+    joined = "group_concat(digest || ':' || hex(packed))"
+    if connection.vendor == "postgresql":
+        joined = "string_agg(digest || ':' || encode(packed, 'hex'), ',')"
+    select = f"SELECT {joined} FROM {_ENTRIES} WHERE content_type_id = %s AND key = %s"
+    return RawSQL(select, [schema.content_type.pk, key], TextField())
+
+
+def parse_entries(text: str | None) -> dict[int, bytes]:
+    """Return each entry's packed match keys, by its digest."""
+    parts = (entry.split(":") for entry in text.split(",")) if text else ()
+    return {int(digest): bytes.fromhex(packed) for digest, packed in parts}
+
+
+def replace(
+    schema: Schema, key: str, old: Mapping[int, bytes], digest: int, values: Integers
+) -> None:
+    """Index one record in place of its `old` entries, in as few statements as the database allows.
+
+    It needs no transaction or savepoint, because no statement can break a constraint. Two calls at
+    once may leave the record with two entries, until it is next saved or scanned.
+    """
+    packed = values[values != 0].astype("<i8").tobytes()
+    entry = [digest, schema.content_type.pk, key, packed]
+    write = _replace_on_postgresql if connection.vendor == "postgresql" else _replace_on_sqlite
+    with connection.cursor() as cursor:
+        write(cursor, old, entry, _keys_as_rows({digest: packed}))
+
+
+def _replace_on_postgresql(
+    cursor: Any, old: Mapping[int, bytes], entry: list[Any], new_keys: tuple[str, list[str]]
+) -> None:
+    """An old entry that is locked is being deleted by someone else, so this does not wait."""
+    old_keys = _keys_as_rows(old)
+    statement = f"""
+        WITH gone AS (
+            DELETE FROM {_ENTRIES} WHERE digest = ANY(ARRAY(
+                SELECT digest FROM {_ENTRIES} WHERE digest = ANY(%s::bigint[])
+                FOR UPDATE SKIP LOCKED
+            )) RETURNING digest
+        ), gone_keys AS (
+            DELETE FROM {_KEYS} WHERE (value, digest) IN (
+                SELECT * FROM ({old_keys[0]}) held (value, digest)
+                WHERE digest IN (SELECT digest FROM gone)
+            )
+        ), added AS ({_ADD_ENTRY} RETURNING digest)
+        INSERT INTO {_KEYS} (value, digest) {new_keys[0]}
+        WHERE EXISTS (SELECT 1 FROM added) ON CONFLICT DO NOTHING"""
+    cursor.execute(statement, [list(old), *old_keys[1], *entry, *new_keys[1]])
+
+
+def _replace_on_sqlite(
+    cursor: Any, old: Mapping[int, bytes], entry: list[Any], new_keys: tuple[str, list[str]]
+) -> None:
+    """After each statement, every key has its entry, through which erasure finds it."""
+    digest, _type_id, _key, packed = entry
+    if old:
+        source, parameters = _keys_as_rows(old)
+        cursor.execute(f"DELETE FROM {_KEYS} WHERE (value, digest) IN ({source})", parameters)
+        cursor.execute(
+            f"""UPDATE OR REPLACE {_ENTRIES} SET digest = %s, packed = %s
+            WHERE digest IN (SELECT value FROM json_each(%s))
+            AND NOT EXISTS (SELECT 1 FROM {_KEYS} WHERE (value, digest) IN ({source}))""",
+            [digest, packed, json.dumps(list(old)), *parameters],
+        )
+    if not (old and cursor.rowcount):
+        cursor.execute(_ADD_ENTRY, entry)
+    cursor.execute(
+        f"""INSERT INTO {_KEYS} (value, digest) {new_keys[0]}
+        WHERE EXISTS (SELECT 1 FROM {_ENTRIES} WHERE digest = %s) ON CONFLICT DO NOTHING""",
+        [*new_keys[1], digest],
+    )
 
 
 def record_keys(schema: Schema, digests: Iterable[int]) -> set[str]:

@@ -24,6 +24,9 @@ class Grade(IntEnum):
     MISSING = 7
 
 
+#: The grades as plain numbers, for arrays. NumPy is several times slower with an enum's members.
+SAME, SHARED, VARIANT, TYPO, INITIAL, SIMILAR, DIFFERENT, MISSING = map(int, Grade)
+
 Chances = dict[Grade, tuple[float, float]]
 
 
@@ -45,7 +48,7 @@ class Aspect:
     most_different: float = 1
     rules: tuple[FieldRule, ...] = ()
 
-    @property
+    @cached_property
     def pool(self) -> str:
         """First and last names are counted together, because they get swapped."""
         return "name" if self.kind in ("first_name", "last_name") else self.name
