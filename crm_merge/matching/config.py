@@ -21,7 +21,7 @@ from crm_merge.schema.columns import Column
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import table_of
 from crm_merge.storage import codec
-from crm_merge.storage.reused_query import ReusedQuery
+from crm_merge.storage.reused_query import instances
 from merge_rules.matching import InvalidMatchRules, MatchRules, Statistics
 
 #: Increase this when a release changes the match keys. The next scan then rebuilds the index.
@@ -30,8 +30,6 @@ KEY_FORMAT = 2
 #: The latest statistics of each model, with their digest. They can run to megabytes.
 _statistics: dict[str, tuple[str, Statistics]] = {}
 
-_SETUP_FIELDS = [name for name in table_of(MatchSetup).fields if name != "statistics"]
-_SETUPS = ReusedQuery(table_of(MatchSetup).query().values_list(*_SETUP_FIELDS), "content_type_id")
 _ACTIVE_MERGE_RULES = f"""
     SELECT saved.digest FROM {RuleVersion._meta.db_table} saved
     JOIN {RuleSet._meta.db_table} rule_set ON rule_set.id = saved.rule_set_id
@@ -73,10 +71,10 @@ class MatchConfig:
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
-        rows = _SETUPS.rows([schema.content_type.pk])
-        self.stored = (
-            MatchSetup.from_db(DEFAULT_DB_ALIAS, _SETUP_FIELDS, rows[0]) if rows else MatchSetup()
+        found = instances(
+            table_of(MatchSetup), [schema.content_type.pk], "content_type_id", defer="statistics"
         )
+        self.stored: MatchSetup = found[0] if found else MatchSetup()
 
     @property
     def _rows(self) -> QuerySet[MatchSetup]:

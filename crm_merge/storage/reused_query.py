@@ -83,12 +83,15 @@ class ReusedQuery:
         return list(map(tuple, compiler.apply_converters(rows, by_position)))
 
 
-def instances(table: Table, pks: Iterable[Any]) -> list[Any]:
-    """Return the model instances that have these keys."""
-    names = list(table.fields)
-    return [table.model.from_db(DEFAULT_DB_ALIAS, names, row) for row in _whole(table).rows(pks)]
+def instances(
+    table: Table, values: Iterable[Any], column: str = "pk", defer: str = ""
+) -> list[Any]:
+    """Return the model instances that have these values in a column."""
+    names, query = _whole_rows(table, column, defer)
+    return [table.model.from_db(DEFAULT_DB_ALIAS, names, row) for row in query.rows(values)]
 
 
 @cache
-def _whole(table: Table) -> ReusedQuery:
-    return ReusedQuery(table.query().values_list(*table.fields), "pk")
+def _whole_rows(table: Table, column: str, defer: str) -> tuple[list[str], ReusedQuery]:
+    names = [name for name in table.fields if name != defer]
+    return names, ReusedQuery(table.query().values_list(*names), column)
