@@ -68,8 +68,7 @@ def apply(
             soft_deleted = apply_conversions.delete_records(source, plans)
         else:
             soft_deleted = delete_losers.delete(schema, plans, rows)
-        effects = _side_effects(table, plans, rows) if hooked else {}
-        plans, changes = _save_survivors(table, plans, rows, effects)
+        plans, changes = _save_survivors(table, plans, rows, hooked=hooked)
         if forest:
             forest.tell_libraries()
         _check_nothing_left_behind(schema, plans, changes, soft_deleted)
@@ -99,28 +98,37 @@ def _move_children(schema: Schema, plans: list[Plan]) -> list[Plan]:
 
 
 def _save_survivors(
-    table: Table, plans: Sequence[Plan], rows: dict[Any, Row], effects: dict[Any, Row]
+    table: Table, plans: Sequence[Plan], rows: dict[Any, Row], *, hooked: bool
 ) -> tuple[list[Plan], list[Row]]:
     """Write the survivors. Returns the plans as applied, and what changed in each survivor.
 
     A position in a tree does not count as a change.
     """
+    # The host's code may have written to them, such as a total of their children.
+    current = _read_survivors(table, plans) if hooked else rows
     edits: dict[Any, writes.Edit] = {}
     for plan in plans:
         before, stored, wanted = plan.rows[plan.survivor], rows[plan.survivor], plan.changes
         if stored is not before:
             detached = {name: value for name, value in before.items() if stored[name] is not value}
             wanted = _without_position(table, detached) | wanted
-        effect = effects.get(plan.survivor)
-        edits[plan.survivor] = (stored | effect if effect else stored, wanted)
+        edits[plan.survivor] = (current[plan.survivor], wanted)
     plain = [plan.survivor for plan in plans if not plan.related.subclass]
-    written = dict(zip(plain, writes.save(table, [edits[pk] for pk in plain]), strict=True))
+    # If one set's code writes a value that a later set changes, the batch fails and is split. The
+    # later set is then planned with that value.
+    saved = writes.save(table, [edits[pk] for pk in plain], may_overwrite=False)
+    written = dict(zip(plain, saved, strict=True))
     applied = list(plans)
     for at, plan in enumerate(plans):
         if subclass := plan.related.subclass:
             wanted = edits[plan.survivor][1]
             applied[at], written[plan.survivor] = _save_as_subclass(subclass, plan, wanted)
-    written |= {pk: effect | written[pk] for pk, effect in effects.items()}
+    if hooked and len(plans) > max(len(plain), 1):
+        # Survivors that were saved apart may have written to each other.
+        for pk, row in _read_survivors(table, plans).items():
+            written[pk] |= codec.differing(table, current[pk] | written[pk], row)
+    for pk, row in current.items() if hooked else ():
+        written[pk] = codec.differing(table, rows[pk], row) | written[pk]
     return applied, [_without_position(table, written[plan.survivor]) for plan in plans]
 
 
@@ -213,12 +221,11 @@ def _links_to_dropped(plan: Plan) -> Iterator[tuple[Any, str, Any]]:
                 yield pk, column, None if plan.schema.table.fields[column].null else new
 
 
-def _side_effects(table: Table, plans: Sequence[Plan], rows: dict[Any, Row]) -> dict[Any, Row]:
-    """Return what the host's code has written to each survivor, such as a total of its children."""
+def _read_survivors(table: Table, plans: Sequence[Plan]) -> dict[Any, Row]:
     current = reads.rows_by_pk(table, [plan.survivor for plan in plans])
     if len(current) < len(plans):
         raise MergeRefused(_("The model's own code deleted the surviving record."), code="guard")
-    return {pk: codec.differing(table, rows[pk], row) for pk, row in current.items()}
+    return current
 
 
 def _check_nothing_left_behind(

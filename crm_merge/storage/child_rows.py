@@ -203,10 +203,7 @@ def _move_across_models(table: Table, column: str, moves: Sequence[Move], *, exa
 
 def _save_links(table: Table, edits: Sequence[writes.Edit]) -> None:
     """Save only the link, so that the row's dates and authors stay as they are."""
-    narrow = model_code.takes_update_fields(table)
-    for row, changes in edits:
-        only = {"update_fields": [table.fields[name].name for name in changes]} if narrow else {}
-        writes.edited_instance(table, row, changes).save(**only, **writes.save_options(table))
+    writes.save_each(table, edits, only_changes=True)
     # Many save() methods write the modified time whatever update_fields says.
     times = [name for name, field in table.fields.items() if is_automatic_time(field)]
     writes.write_exactly(table, [(row, {name: row[name] for name in times}) for row, _ in edits])

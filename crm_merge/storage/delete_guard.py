@@ -25,13 +25,15 @@ _LOSSES = re.compile(
 
 
 @contextmanager
-def nothing_else_lost(table: Table, staying: Collection[Table]) -> Iterator[None]:
+def nothing_else_lost(table: Table, staying: Collection[Table]) -> Iterator[Callable[[], None]]:
     """Refuse the merge if deleting one row deletes any other, or unlinks a child.
 
+    It yields the check, which is to be called after each row.
     It reads the statements themselves, so it also sees what a host's hook does. A cascade into a
     history, a view or one of the `staying` tables is left out, so that their rows outlive this one.
     """
-    allowed = {name_of(part): 1 for part in table.lineage}
+    one_row = {name_of(part): 1 for part in table.lineage}
+    allowed = dict(one_row)
     links = {(name_of(r.table), r.field.column) for r in relations_of(table)}
     spared = {*map(name_of, staying), *_histories(), *catalog.current().views} - allowed.keys()
     lost: list[str] = []
@@ -53,14 +55,17 @@ def nothing_else_lost(table: Table, staying: Collection[Table]) -> Iterator[None
                 lost.append(name)
         return result
 
+    def check() -> None:
+        if lost:
+            raise MergeRefused(
+                f"Deleting a {table.model._meta.verbose_name} would also delete or unlink "
+                f"{_host_tables()[lost[0]]}, so nothing was merged.",
+                code="guard",
+            )
+        allowed.update(one_row)
+
     with connections[DEFAULT_DB_ALIAS].execute_wrapper(watch):
-        yield
-    if lost:
-        raise MergeRefused(
-            f"Deleting a {table.model._meta.verbose_name} would also delete or unlink "
-            f"{_host_tables()[lost[0]]}, so nothing was merged.",
-            code="guard",
-        )
+        yield check
 
 
 @cache

@@ -5,10 +5,10 @@ from inspect import signature
 from typing import Any
 
 from asgiref.sync import async_to_sync
-from django.db.models import Model, signals
+from django.db.models import ForeignKey, Manager, Model, signals
 
 from crm_merge import libraries
-from crm_merge.schema.tables import Table, table_of
+from crm_merge.schema.tables import Table, is_generated, table_of
 from crm_merge.storage import catalog
 
 
@@ -16,6 +16,34 @@ def has_save_hooks(table: Table) -> bool:
     model = table.model
     overridden = model.save is not Model.save or model.save_base is not Model.save_base
     return overridden or _has_receivers(model, signals.pre_save, signals.post_save)
+
+
+def saves_plainly(table: Table) -> bool:
+    """Whether the model's `save()` does no more than send its signals around one plain UPDATE."""
+    model: Any = table.model
+    update = model._do_update
+    update = update.__wrapped__ if getattr(update, "guarded", False) else update
+    steps = ("save", "save_base", "_save_parents", "_save_table")
+    return (
+        all(getattr(model, name) is getattr(Model, name) for name in steps)
+        and update is vars(Model)["_do_update"]
+        and type(table.concrete._base_manager) is Manager
+        and len(table.lineage) == 1
+        and not model._meta.auto_created
+        and not any(is_generated(f) or hasattr(f, "get_placeholder") for f in table.fields.values())
+    )
+
+
+def deletes_plainly(table: Table) -> bool:
+    """Whether `delete()` of a row without children only sends its signals around one DELETE."""
+    meta = table.model._meta
+    links: list[Any] = [f for f in meta.get_fields(include_hidden=True) if f.auto_created]
+    return (
+        not (overrides_delete(table) or meta.auto_created)
+        and len(table.lineage) == 1
+        # We cannot see the children of any other kind of link.
+        and all(f.concrete or f.many_to_many or isinstance(f.field, ForeignKey) for f in links)
+    )
 
 
 def takes_update_fields(table: Table) -> bool:

@@ -12,8 +12,10 @@ from django.utils import timezone
 
 from crm_merge import libraries
 from crm_merge.errors import MergeRefused
+from crm_merge.schema.relations import relations_of
 from crm_merge.schema.tables import JSON_NULL, Field, Row, Table, copied
-from crm_merge.storage import catalog, codec, model_code, reads, sql
+from crm_merge.signals import merge_in_progress
+from crm_merge.storage import catalog, codec, model_code, reads, single_rows, sql
 from crm_merge.storage.delete_guard import nothing_else_lost
 
 #: A row as it is, and the columns to change in it.
@@ -41,8 +43,11 @@ def write_exactly(table: Table, edits: Sequence[Edit]) -> None:
             sql.update(part, fields, part.pk_fields, values)
 
 
-def save(table: Table, edits: Sequence[Edit]) -> list[Row]:
-    """Write as `save()` would. Returns what really changed in each row, which hooks can add to."""
+def save(table: Table, edits: Sequence[Edit], *, may_overwrite: bool = True) -> list[Row]:
+    """Write as `save()` would. Returns what really changed in each row, which hooks can add to.
+
+    Without `may_overwrite`, it refuses to replace a value that an earlier row's code has written.
+    """
     if not model_code.has_save_hooks(table):
         now = {name: _now(table.fields[name]) for name in table.modified_times}
         edits = [(row, changes | now if changes else changes) for row, changes in edits]
@@ -50,11 +55,7 @@ def save(table: Table, edits: Sequence[Edit]) -> list[Row]:
         if not (catalog.current().has_triggers([table]) or _has_objects(table, edits)):
             return [changes for _, changes in edits]
     else:
-        for at, (row, changes) in enumerate(edits):
-            # An earlier row's code may have written to this one, and a save writes every column.
-            current = reads.rows_by_pk(table, [table.pk_of(row)]).values() if at else [row]
-            for stored in current:
-                edited_instance(table, stored, changes).save(**save_options(table))
+        save_each(table, edits, may_overwrite=may_overwrite)
     saved = reads.rows_by_pk(table, [table.pk_of(row) for row, _ in edits])
     if len(saved) < len(edits):
         raise MergeRefused("The model's own code deleted the surviving record.", code="guard")
@@ -64,6 +65,58 @@ def save(table: Table, edits: Sequence[Edit]) -> list[Row]:
         {name: new[name] for name in names if name in asked or new[name] != old[name]}
         for old, asked, new in afterwards
     ]
+
+
+def save_each(
+    table: Table,
+    edits: Sequence[Edit],
+    *,
+    only_changes: bool = False,
+    may_overwrite: bool = True,
+    as_if: Sequence[Row] = (),
+) -> None:
+    """Save the rows in turn, each as it is once the host's code has run for those before it.
+
+    `only_changes` passes `update_fields`, if the model's `save()` takes it. With `as_if`, each
+    instance is loaded with these values, so that code which tracks changes compares with them.
+    """
+    options = save_options(table)
+    only_changes = only_changes and model_code.takes_update_fields(table)
+    # Outside a merge, our own guards must see the save too.
+    is_plain = merge_in_progress() and model_code.saves_plainly(table)
+    columns = tuple(field for field in table.own_fields if field not in table.pk_fields)
+    with single_rows.of(table) as rows:
+        for at, (row, changes) in enumerate(edits):
+            # Saving every column would erase even a write that went past Django's cursor.
+            if not (stored := rows.current(row, always_read=not only_changes)):
+                name = table.model._meta.verbose_name
+                raise MergeRefused(f"The model's own code deleted a {name}.", code="guard")
+            if not may_overwrite and codec.differing(table, row, {n: stored[n] for n in changes}):
+                raise MergeRefused("The model's own code changed a planned value.", code="guard")
+            instance = edited_instance(table, stored | as_if[at] if as_if else stored, changes)
+            fields = tuple(table.fields[name] for name in changes) if only_changes else columns
+            names = [field.name for field in fields] if only_changes else None
+            if is_plain:
+                _save_plainly(rows, instance, fields, frozenset(names) if names else None)
+            elif names:
+                instance.save(update_fields=names, **options)
+            else:
+                instance.save(**options)
+
+
+def _save_plainly(
+    rows: single_rows.SingleRows,
+    instance: Any,
+    fields: tuple[Field, ...],
+    update_fields: frozenset[str] | None,
+) -> None:
+    """Do what `Model.save()` does, with a statement that is built once."""
+    table, created = rows.table, False
+    about = {"using": DEFAULT_DB_ALIAS, "update_fields": update_fields, "raw": False}
+    signals.pre_save.send(table.model, instance=instance, **about)
+    if not rows.update(instance, fields):
+        created = not instance._save_table(cls=table.concrete, **about)
+    signals.post_save.send(table.model, instance=instance, created=created, **about)
 
 
 def _has_objects(table: Table, edits: Sequence[Edit]) -> bool:
@@ -119,26 +172,40 @@ def delete(
         delete_exactly(table, rows)
         triggered = catalog.current().has_triggers([table])
         return reads.present(table.query(), map(table.pk_of, rows)) if triggered else set()
-    for row in rows:
-        if table.tree:
-            # Deleting one node shifts the others.
-            row = reads.rows_by_pk(table, [table.pk_of(row)]).get(table.pk_of(row), row)
-        try:
-            with nothing_else_lost(table, staying):
-                instance = table.instance(copied(row))
-                if table.pk_of(row) not in replaced:
-                    instance.delete()
-                    continue
+    # The code of a related row may have written to these since they were read.
+    stored = reads.rows_by_pk(table, pks := [table.pk_of(row) for row in rows])
+    try:
+        _delete_each(table, [stored[pk] for pk in pks if pk in stored], replaced, staying)
+    except (ProtectedError, RestrictedError) as error:
+        raise MergeRefused(
+            f"Other rows keep a {table.model._meta.verbose_name} from being deleted.", code="guard"
+        ) from error
+    return reads.present(table.query(), pks)
+
+
+def _delete_each(
+    table: Table, doomed: Sequence[Row], replaced: Collection[Any], staying: Collection[Table]
+) -> None:
+    """Delete the rows in turn. Where `delete()` would find no children, it need not look."""
+    cascading = [relation for relation in relations_of(table) if relation.cascades]
+    childless = set(map(table.pk_of, doomed)) if model_code.deletes_plainly(table) else set()
+    for relation in cascading if childless else ():
+        counts = zip(doomed, reads.count_children(relation, doomed), strict=True)
+        childless -= {table.pk_of(row) for row, count in counts if count}
+    # If the host's code adds a child meanwhile, only a constraint would tell.
+    is_loose = not all(relation.constrained for relation in cascading)
+    with nothing_else_lost(table, staying) as check, single_rows.of(table) as rows:
+        for row in filter(None, map(rows.current, doomed)):
+            pk, instance = table.pk_of(row), table.instance(copied(row))
+            if pk in replaced or (pk in childless and not (is_loose and rows.are_stale)):
                 about = {"instance": instance, "origin": instance, "using": DEFAULT_DB_ALIAS}
                 signals.pre_delete.send(table.model, **about)
-                delete_exactly(table, [row])
+                rows.delete(row)
                 signals.post_delete.send(table.model, **about)
-        except (ProtectedError, RestrictedError) as error:
-            raise MergeRefused(
-                f"Other rows keep a {table.model._meta.verbose_name} from being deleted.",
-                code="guard",
-            ) from error
-    return reads.present(table.query(), [table.pk_of(row) for row in rows])
+                setattr(instance, table.model._meta.pk.attname, None)
+            else:
+                instance.delete()
+            check()
 
 
 def insert_exactly(table: Table, rows: Sequence[Row]) -> None:
@@ -176,7 +243,9 @@ def send_pre_save(table: Table, edits: Sequence[Edit]) -> None:
 
 def send_post_save(table: Table, pks: Sequence[Any], *, created: bool) -> None:
     """Send `post_save` for rows that were written with SQL."""
-    if model_code.has_save_hooks(table) and not table.model._meta.auto_created:
-        for row in reads.rows_by_pk(table, pks).values():
-            about = {"instance": table.instance(row), "created": created, **_SAVE}
-            model_code.send_raw(signals.post_save, table.model, to_all=True, **about)
+    if pks and model_code.has_save_hooks(table) and not table.model._meta.auto_created:
+        stored = reads.rows_by_pk(table, pks).values()
+        with single_rows.of(table) as rows:
+            for row in filter(None, map(rows.current, stored)):
+                about = {"instance": table.instance(row), "created": created, **_SAVE}
+                model_code.send_raw(signals.post_save, table.model, to_all=True, **about)

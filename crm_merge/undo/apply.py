@@ -70,7 +70,7 @@ def _restore(schema: Schema, plans: Sequence[UndoPlan]) -> None:
         if isinstance(d.table, SubclassTable)
         for row in filter(None, (d.row, d.kept))
     }
-    following = [move for plan in plans for move in _moves_of_new_children(schema, plan)]
+    following = list(_moves_of_new_children(schema, plans))
     # A record that took a loser's one-to-one link must let go before the loser can return.
     own = [move for move in moves if move.table in table.lineage and move.depth == 0]
     child_rows.move((move.backwards() for move in own), backwards=True, exactly=True)
@@ -155,27 +155,31 @@ def _finish_survivors(table: Table, plans: Sequence[UndoPlan], classes: Classes)
     mixed = {table.pk_of(plan.survivor): plan for plan in plans if hooked and plan.kept_edits}
     exact = [pk for plan in plans if (pk := table.pk_of(plan.survivor)) not in mixed]
     _send_post_save(table, [*exact, *(mixed.keys() & classes.keys())], classes, created=False)
-    for pk, row in reads.rows_by_pk(table, mixed).items():
-        plan = mixed[pk]
-        merged = row | {name: plan.survivor[name] for name in plan.reverts}
-        writes.save(table, [(merged, plan.reverts)])
+    if rows := reads.rows_by_pk(table, mixed):
+        edits = [(row, mixed[pk].reverts) for pk, row in rows.items()]
+        merged = [{name: mixed[pk].survivor[name] for name in mixed[pk].reverts} for pk in rows]
+        writes.save_each(table, edits, as_if=merged)
 
 
-def _moves_of_new_children(schema: Schema, plan: UndoPlan) -> Iterator[Move]:
+def _moves_of_new_children(schema: Schema, plans: Sequence[UndoPlan]) -> Iterator[Move]:
     """Yield moves for children added since, which point at a value that the survivor gives back."""
     for relation in schema.relations:
-        if relation.target in plan.reverts and not (
-            schema.stays(relation) or is_database_maintained(relation)
-        ):
-            old, new = plan.survivor[relation.target], plan.reverts[relation.target]
-            journalled = {
+        target, column = relation.target, relation.column
+        giving = [plan for plan in plans if target in plan.reverts]
+        if not giving or schema.stays(relation) or is_database_maintained(relation):
+            continue
+        children: dict[Any, set[Any]] = defaultdict(set)
+        values = {plan.survivor[target] for plan in giving} - {None}
+        for old, pk in reads.where_in(relation.query().values_list(column, "pk"), column, values):
+            children[old].add(pk)
+        for plan in giving:
+            old, new = plan.survivor[target], plan.reverts[target]
+            pks = children[old] - {
                 pk
                 for move in plan.moves
-                if (move.table, move.column) == (relation.table, relation.column)
+                if (move.table, move.column) == (relation.table, column)
                 for pk in move.backwards().pks
             }
-            children = relation.query().values_list("pk", flat=True)
-            pks = set(reads.where_in(children, relation.column, [old])) - journalled
             if relation.table in schema.table.lineage:
                 pks.discard(relation.table.pk_of(plan.survivor))
             if pks and new is None:
@@ -184,4 +188,4 @@ def _moves_of_new_children(schema: Schema, plan: UndoPlan) -> Iterator[Move]:
                     "has none of its own. Move or delete them first."
                 )
                 raise UndoRefused(sentence % relation.label, code="blocked")
-            yield Move(relation.table, relation.column, old, new, list(pks), 0)
+            yield Move(relation.table, column, old, new, list(pks), 0)

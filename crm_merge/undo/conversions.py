@@ -46,14 +46,21 @@ def _spare_edited_rows(own: Sequence[tuple[UndoPlan, ConvertedRow]], *, lock: bo
     """Leave in `added` only the rows that are still as the conversion inserted them."""
     added = child_rows.by_table(step for _plan, converted in own for step in converted.added)
     present = {t: reads.rows_by_pk(t, map(t.pk_of, rows), lock=lock) for t, rows in added.items()}
+    parents = {
+        (table, pk)
+        for table, rows in present.items()
+        for relation in ([] if table.model._meta.auto_created else relations_of(table))
+        for pk, count in zip(rows, reads.count_children(relation, [*rows.values()]), strict=True)
+        if count
+    }
     for plan, converted in own:
         unedited = []
         for table, column, row in converted.added:
             if not (now := present[table].get(table.pk_of(row))):
                 continue
-            relations = [] if table.model._meta.auto_created else relations_of(table)
-            if collisions.differences(table, now, now | row) or child_rows.left_behind(
-                relations, [now]
+            if (
+                collisions.differences(table, now, now | row)
+                or (table, table.pk_of(now)) in parents
             ):
                 sentence = _("One %s has been edited since, so the survivor keeps its copy.")
                 plan.notes.append(sentence % table.model._meta.verbose_name)
