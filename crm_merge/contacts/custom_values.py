@@ -11,7 +11,6 @@ import crm_merge
 from crm_merge.contacts.models import Contact, CustomField
 from crm_merge.imports.source_status import describes_record
 from crm_merge.registry import get_schema
-from crm_merge.schema.roles.by_name import roles_by_name
 from crm_merge.schema.roles.consent import consent_in
 from crm_merge.storage.chunking import chunks
 from crm_merge.storage.reads import stream
@@ -41,11 +40,6 @@ def _described(name: str, label: str, type_: str, consent: str) -> crm_merge.Cus
     return crm_merge.CustomField(
         name=name, label=label, type=type_, role=role, rule=rule, keeps_name=name == "account"
     )
-
-
-def is_secret(name: str) -> bool:
-    """Whether a text column of this name holds passwords or tokens."""
-    return roles_by_name({name: "text"}, {})[name].secret
 
 
 def secret_names(model: type[Model] = Contact) -> set[str]:

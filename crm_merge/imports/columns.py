@@ -13,7 +13,7 @@ from django.db import models
 
 from crm_merge.imports.readers.cells import NO, NO_VALUE, READERS, SHORT_YEAR, YES, without_currency
 from crm_merge.schema.columns import Column
-from crm_merge.schema.roles.by_name import roles_by_name
+from crm_merge.schema.roles.by_name import is_secret_name
 from crm_merge.schema.roles.consent import Consent
 from merge_rules.placeholders import is_placeholder
 
@@ -153,7 +153,7 @@ class FileColumn:
 
 def is_secret(name: str) -> bool:
     """Whether a text column of this name holds passwords or tokens."""
-    return roles_by_name({name: "text"}, {})[name].secret
+    return is_secret_name(name, "text")
 
 
 def without_float(text: str) -> str:

@@ -120,9 +120,12 @@ def by_model(records: Iterable[CurrentRecord]) -> dict[Schema, set[Any]]:
 
 
 def rows_of(
-    schema: Schema, pks: Iterable[Any], among: QuerySet[ImportedRow] | None = None
-) -> dict[Any, list[ImportedRow]]:
-    """The rows of each record and of the records that were merged into it, oldest first."""
+    schema: Schema, pks: Iterable[Any], among: QuerySet[ImportedRow, Any] | None = None
+) -> dict[Any, list[Any]]:
+    """The rows of each record and of the records that were merged into it, oldest first.
+
+    They are instances of `ImportedRow`, or whatever `among` gives.
+    """
     keys = schema.table.keys(wanted := set(pks))
     former = journal.merged_away(schema).values_list("key", flat=True)
     keys += reads.where_in(former, "merge__living_key", keys)

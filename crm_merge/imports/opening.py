@@ -120,11 +120,14 @@ def table_for(target: Target, data: InputFile, *, or_fullest_row: bool = False) 
     is_known = column_map_class(target).header_test(target)
     stored = SourceMapping.objects.filter(content_type=target.schema.content_type)
     mapped = {plain(header) for one in stored for header in one.targets} - {""}
-    return find_table(
-        data,
-        lambda header: is_known(header) or plain(header) in mapped,
-        or_fullest_row=or_fullest_row,
-    )
+
+    def names_field(header: str) -> bool:
+        return is_known(header) or (bool(mapped) and plain(header) in mapped)
+
+    # The models of one app can share a test, and recognising a file asks for each of them.
+    if (key := (is_known, frozenset(mapped), or_fullest_row)) not in data.tables:
+        data.tables[key] = find_table(data, names_field, or_fullest_row=or_fullest_row)
+    return data.tables[key]
 
 
 def recognise_model(name: str, data: InputFile) -> Schema:

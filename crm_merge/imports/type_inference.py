@@ -47,6 +47,9 @@ _ONES = str.maketrans("2345678", "1111111")
 _MINUTES = r":[0-5][0-9](?::[0-5][0-9](?:\.[0-9]{1,6})?)?(?![0-9:.])"
 _CLOCK_HOUR = re.compile(rf" T?(?:0?[1-9]|1[0-2]){_MINUTES}")
 _OTHER_HOUR = re.compile(rf" T?(?:0?0|1[3-9]|2[0-3]){_MINUTES}")
+_SURE_ISO_DAY = re.compile(
+    r"(?<![^\0])(?:19|20)[0-9]{2}-(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])"
+)
 _SHAPES_KEPT = 400_000
 _PERMISSIONS = [{"allow", "do not allow"}, {"send", "do not send"}]
 _MOST_CHOICES = 300
@@ -184,16 +187,18 @@ class _Readings:
         """Leave out the cells that can show nothing new, because one of their shape was seen.
 
         A number's shape is where its zeros, nines and marks are. A time's is its day, and whether
-        its hour could be followed by AM or PM.
+        its hour could be followed by AM or PM. All ISO days that every month has are alike.
         """
         if not (self.is_open and texts):
             return []
-        types, shapes = {type_ for type_, _ in self.readings}, texts
+        types, joined = {type_ for type_, _ in self.readings}, "\0".join(texts)
         if types <= {"integer", "decimal"}:
-            shapes = "\0".join(texts).translate(_ONES).split("\0")
-        elif types == {"datetime"}:
-            joined = _CLOCK_HOUR.sub(" 1:11", "\0".join(texts).replace("T", " T"))
-            shapes = _OTHER_HOUR.sub(" 13:11", joined).split("\0")
+            joined = joined.translate(_ONES)
+        else:
+            joined = _SURE_ISO_DAY.sub("2001-01-01", joined)
+        if types == {"datetime"}:
+            joined = _OTHER_HOUR.sub(" 13:11", _CLOCK_HOUR.sub(" 1:11", joined.replace("T", " T")))
+        shapes = joined.split("\0")
         if len(self._shapes) > self._most_shapes:
             self._shapes.clear()
         new = set(shapes) - self._shapes
@@ -270,6 +275,8 @@ class _Choices:
 
     def delimiter(self) -> str:
         for delimiter in (";", "|", " ::: "):
+            if not any(delimiter in text for text in self._cells):
+                continue
             split = [{part.strip() for part in text.split(delimiter)} for text in self._cells]
             uses = Counter(part for parts in split for part in parts)
             are_short = all(len(part) <= _LONGEST_CHOICE and "\n" not in part for part in uses)

@@ -90,8 +90,8 @@ class _RowWriter:
     def _imported_cells(self, record: Outgoing) -> dict[str, str]:
         source, kept = self.source, record.kept
         cells = source.cells_of(kept)
-        for name in self._typed if len(source.files) > 1 else ():
-            if name in kept.values and source.has_other_header(kept, name):
+        for name in source.other_headers(kept) if len(source.files) > 1 else ():
+            if name in self._typed and name in kept.values:
                 cells.pop(name, None)  # One column needs one format for its dates and numbers.
         if len(cells) == len(source.columns):
             return cells

@@ -95,9 +95,10 @@ class Comparison:
         is_converted = record.kept.record.schema is not self.source.schema
         for name in self._merged_names if record.is_merged else self._names:
             before, after = imported.get(name), values.get(name)
+            is_same = before == after or (before is None and after == "")
             if name in record.unwritable:
                 yield Difference(name, before, after, record.unwritable[name])
-            elif before == after or (is_converted and name not in values):
+            elif is_same or (is_converted and name not in values):
                 continue
             elif not (same_value(self.source, name, before, after) or self._is_held(record, name)):
                 yield Difference(name, before, after, self._skip_reason(record, name, after))

@@ -19,15 +19,20 @@ from crm_merge.imports.sightings import Sightings
 from crm_merge.imports.source_ids import canonical, id_in, is_global, salesforce_object
 from crm_merge.imports.source_status import worst
 from crm_merge.imports.target import Target
-from crm_merge.models import ImportedRow
 from crm_merge.models.imports import GONE, Status
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import journal, reads
 from crm_merge.storage.chunking import chunks
 from crm_merge.storage.journal import CurrentRecord
 
+#: What is read of an `ImportedRow`. Tuples are several times as quick to make as instances.
+_COLUMNS = (
+    *("pk", "record_key", "after_merge", "file_id", "source_id", "key", "scope", "values"),
+    *("cells", "digests", "unapplied", "waiting", "status", "record_type"),
+)
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(slots=True)
 class SourceRow:
     """A record in the source, as its last import saw it. See `ImportedRow`."""
 
@@ -75,7 +80,8 @@ class KeepDecision:
 class RecordsToKeep:
     def __init__(self, schema: Schema, source_id: int) -> None:
         self._schema, self.sightings = schema, Sightings(schema)
-        self._rows = known_rows.rows(schema).filter(source=source_id)
+        self._all_rows = known_rows.rows(schema).values_list(*_COLUMNS, named=True)
+        self._rows = self._all_rows.filter(source=source_id)
         target = Target(schema, schema.fixed_layout)
         self._created, self._modified = target.created_name, target.modified_name
         self._emails = target.named("email")[:1]
@@ -88,7 +94,7 @@ class RecordsToKeep:
         for batch in chunks(pks, BATCH):
             found = known_rows.rows_of(self._schema, batch, self._rows)
             yield from self._decide(
-                [self.as_source_row(row, CurrentRecord(self._schema, pk)) for row in rows]
+                [self._source_row(row, CurrentRecord(self._schema, pk)) for row in rows]
                 for pk, rows in found.items()
             )
 
@@ -110,7 +116,7 @@ class RecordsToKeep:
         current = known_rows.current_records(self._schema, stored)
         for row in stored:
             if (to := current.get(row.pk)) and to.schema is not self._schema:
-                one = replace(self.as_source_row(row, to), of_survivor=row.record_key in converted)
+                one = replace(self._source_row(row, to), of_survivor=row.record_key in converted)
                 groups[conversions[row.record_key]].append(one)
         return self._decide(groups.values())
 
@@ -123,7 +129,10 @@ class RecordsToKeep:
             else:
                 yield from self._for_record(_combined(group, rows_by_id, self._emails))
 
-    def as_source_row(self, row: ImportedRow, record: CurrentRecord | None = None) -> SourceRow:
+    def first_rows(self, count: int) -> Iterator[SourceRow]:
+        return map(self._source_row, self._rows.order_by("pk")[:count])
+
+    def _source_row(self, row: Any, record: CurrentRecord | None = None) -> SourceRow:
         """`record` is the row's current record, if that is known."""
         own = CurrentRecord(self._schema, self._schema.table.pk(row.record_key))
         values = row.values
@@ -151,14 +160,12 @@ class RecordsToKeep:
         """Return the rows of any source that have these rows' ids, by canonical id."""
         schema, found = self._schema, defaultdict(list)
         keys = {key for row in rows for key in (canonical(row.key), row.key[:35])}
-        same = list(reads.where_in(known_rows.rows(schema), "canonical_key", keys))
+        same = list(reads.where_in(self._all_rows, "canonical_key", keys))
         current = known_rows.current_records(schema, same)
         for row in same:
             if to := current.get(row.pk):
-                files = self.sightings.files_with(row.pk) or [row.file_id]
-                found[canonical(row.key)].append(
-                    replace(self.as_source_row(row, to), seen_in=files)
-                )
+                found[canonical(row.key)].append(one := self._source_row(row, to))
+                one.seen_in = self.sightings.files_with(row.pk) or [row.file_id]
         return found
 
     def _for_record(self, rows: list[SourceRow]) -> Iterator[KeepDecision]:

@@ -83,6 +83,9 @@ class Source:
         #: For a link whose ids are in a custom field's column, that field.
         self.link_fields: dict[str, str] = {}
         self._labels = {file.pk: self._add(file) for file in self.files}
+        self._latest_labels = {
+            name: label for one in reversed(self._labels.values()) for name, label in one.items()
+        }
         self._labels_by_files: dict[tuple[int, ...], dict[str, str]] = {}
         self.headers = {name: column.header for name, column in self.columns.items()}
         self.writer = (schema.imports.writer or CellWriter)(self.layout, self.files)
@@ -152,10 +155,9 @@ class Source:
     def labels_in(self, file: ImportedFile) -> dict[str, str]:
         return self._labels[file.pk]
 
-    def has_other_header(self, row: SourceRow, name: str) -> bool:
-        """Whether a row's cell is from a file of another layout than the column's."""
-        latest = next(labels[name] for labels in self._labels.values() if name in labels)
-        return self.labels_of(row).get(name, latest) != latest
+    def other_headers(self, row: SourceRow) -> set[str]:
+        """Return the columns in which a row's cell is from a file of another layout."""
+        return {name for name, _label in self.labels_of(row).items() - self._latest_labels.items()}
 
     def labels_of(self, row: SourceRow) -> dict[str, str]:
         """Return the columns that any file of this row had, each with its latest label."""
@@ -192,11 +194,10 @@ class Source:
     def samples(self) -> dict[str, dict[str, Any]]:
         """For each column, the distinct cells of the first rows with the value of each."""
         found: dict[str, dict[str, Any]] = {name: {} for name in self.columns}
-        rows = self.rows.order_by("pk")[:_SAMPLE_ROWS]
-        for row in (self.records_to_keep.as_source_row(stored) for stored in rows):
-            values = self.values_of(row)
+        for row in self.records_to_keep.first_rows(_SAMPLE_ROWS):
+            values, others = self.values_of(row), self.other_headers(row)
             for name, text in self.cells_of(row).items():
-                if text and name in values and not self.has_other_header(row, name):
+                if text and name in values and name not in others:
                     found[name][text] = values[name]
         return found
 

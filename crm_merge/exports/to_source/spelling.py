@@ -53,6 +53,12 @@ class Spelling:
             return cell_text(value)
         if name in source.writer.separators:
             return source.writer.joined(value, source.writer.separators[name] or "|")
+        if (
+            type(value) is str
+            and column.kind == "text"
+            and not (column.field and column.field.choices)
+        ):
+            return value
         return self._spelled(column, value, source.samples.get(name, {}))
 
     def _spelled(self, column: Column, value: Any, samples: dict[str, Any]) -> str:

@@ -55,7 +55,7 @@ _NAMED_MONTHS = [
     for weekday in ("", "%A ", "%a ")
     for day in ("%d %b", "%d %B", "%b %d", "%B %d")
 ]
-_MONTH = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
+_MONTH = re.compile(r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", re.IGNORECASE)
 _UNIX_TIME = re.compile(r"1[0-9]{9}(?:[0-9]{3})?")
 _SERIAL = re.compile(r"[0-9]{5}(?:[.,][0-9]+)?")
 SHORT_YEAR = re.compile(r"(?:\d\d?[-/. ]+(?:\d\d?|[^\W\d]+)|[^\W\d]+ \d\d?)[-/., ]+\d\d(?![\d:])")

@@ -25,6 +25,7 @@ from crm_merge.imports.readers.xlsx import Workbook, XlsxSheet
 from crm_merge.imports.results import ImportRefused, Options, quoted, some_of
 
 if TYPE_CHECKING:
+    from crm_merge.imports.readers.table import FileTable
     from crm_merge.imports.readers.xls import XlsSheet
 
 MOST_SHEETS = 200
@@ -40,6 +41,8 @@ class InputFile:
         self.options = options or Options()
         self._content = Bytes(source)
         self._start = self._content.read_at(0, 16)
+        #: The tables that have been found in it, by the way in which each was looked for.
+        self.tables: dict[object, FileTable] = {}
 
     def digest(self) -> str:
         digest = hashlib.sha256()

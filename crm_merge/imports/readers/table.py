@@ -22,6 +22,8 @@ _COVER = re.compile(
     re.IGNORECASE,
 )
 _FOREIGN_WORD = re.compile(r'[^\s,;|"]*[^\x00-\x7f][^\s,;|"]*')
+_PERSON = re.compile(r"^person[\W_]+(?=\w)(?!source)", re.IGNORECASE)
+_NOT_LETTERS, _NOT_PLAIN = re.compile(r"[\W_]"), re.compile(r"[^a-z0-9]")
 #: Our exports whose rows are not records, each with a pattern for its header.
 _NOT_RECORDS = {
     name: re.compile(pattern)
@@ -70,7 +72,7 @@ def find_table(
 
     def count_known(cells: list[str]) -> int:
         distinct = set(cells[:MAX_COLUMNS]) - {""}
-        return sum(is_known(cell) or plain(cell) in mapped for cell in distinct)
+        return sum(is_known(cell) or (bool(mapped) and plain(cell) in mapped) for cell in distinct)
 
     found = [table for sheet in file.sheets() if (table := _table_in(sheet, count_known))]
     if not allow_review and any(is_review(table.headers) for table in found):
@@ -100,8 +102,8 @@ def find_table(
 
 def plain(header: str) -> str:
     """A header without its case, spacing, accents and punctuation."""
-    header = re.sub(r"^person[\W_]+(?=\w)(?!source)", "", header[:200], flags=re.IGNORECASE)
-    return re.sub(r"[^a-z0-9]", "", anyascii(re.sub(r"[\W_]", "", header)).lower())
+    letters = _NOT_LETTERS.sub("", _PERSON.sub("", header[:200]))
+    return letters.lower() if letters.isascii() else _NOT_PLAIN.sub("", anyascii(letters).lower())
 
 
 def is_review(headers: list[str]) -> bool:

@@ -49,10 +49,10 @@ def roles_by_name(kinds: Mapping[str, str], labels: Mapping[str, str]) -> dict[s
     return roles
 
 
-@lru_cache(maxsize=4096)
-def is_secret_name(name: str) -> bool:
-    """Whether text under this name is a password or a token."""
-    return _role(name, name, "any").secret
+@lru_cache(maxsize=16_384)
+def is_secret_name(name: str, kind: str = "any") -> bool:
+    """Whether a value of this type under this name is a password or a token."""
+    return _role(name, name, kind).secret
 
 
 def _role(name: str, label: str, kind: str) -> Role:
