@@ -174,17 +174,13 @@ def visible_merges(
     merges = Merge.objects.filter(_for_each_model(user, schema, condition))
     # The records of an undone conversion are of another model.
     for own in schemas():
-        if is_limited(own, user) and (schema in (None, own) or schema in _converts_into(own)):
+        if is_limited(own, user) and (schema in (None, own) or schema in own.converts_into):
             records = MergedRecord.objects.filter(
                 merge=OuterRef("pk"), content_type=own.content_type
             )
             all_seen = ~Exists(records.filter(~_sees(own, user, "key")))
             merges = merges.filter(Q(undone_at=None) | Q(all_seen))
     return merges
-
-
-def _converts_into(schema: Schema) -> list[Schema]:
-    return [match.target for match in schema.matches if match.action == Merge.Kind.CONVERT]
 
 
 def visible_runs(

@@ -99,19 +99,13 @@ def undo_import(file: ImportedFile, *, user: access.User = None) -> ImportUndoRe
     Later edits stay, and so do records that have been merged or given related rows. Calling it
     again tries those once more. Raises UndoRefused if a later import changed the same rows.
     """
-    _require_import(file, user)
+    require_undo_import(file, user)
     result = atomically(lambda: undo.undo_import(file, user))
     log_done(logger, "Import %d was undone by %s.", file.pk, who(user and user.pk))
     return result
 
 
-def preview_undo_import(file: ImportedFile, *, user: access.User = None) -> ImportUndoResult:
-    """What `undo_import()` would do. It writes nothing."""
-    _require_import(file, user)
-    return undo.undo_import(file, user, dry_run=True)
-
-
-def _require_import(file: ImportedFile, user: access.User) -> None:
+def require_undo_import(file: ImportedFile, user: access.User) -> None:
     access.require(user, "import")
     if not visible_imports(user).filter(pk=file.pk).exists():
         raise PermissionDenied(_("You may not undo this import."))

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import IO
 
 from django.core.exceptions import PermissionDenied
@@ -10,9 +9,8 @@ from django.db.models import Model
 from django.utils.translation import gettext as _
 
 from crm_merge import access
-from crm_merge.errors import Refused
-from crm_merge.imports.readers.files import InputFile
-from crm_merge.imports.results import ImportRefused, Options
+from crm_merge.imports.readers.files import reading
+from crm_merge.imports.results import Options
 from crm_merge.jobs.runner import Progress
 from crm_merge.list_checks.checking import check
 from crm_merge.list_checks.results import CheckedList
@@ -54,9 +52,6 @@ def check_list(
     """
     schema = get_schema(model)
     require_check(user, schema)
-    source = Path(file) if isinstance(file, str | os.PathLike) else file
     options = Options(sheet=sheet, encoding=encoding, date_order=date_order, mapping=mapping or {})
-    try:
-        return check(InputFile(source, options), schema, confidence, user, max_rows, progress)
-    except ImportRefused as error:
-        raise Refused(str(error), code="bad_file") from error
+    with reading(file, options) as opened:
+        return check(opened, schema, confidence, user, max_rows, progress)

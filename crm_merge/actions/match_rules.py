@@ -19,8 +19,8 @@ from crm_merge.registry import get_schema
 from crm_merge.storage import transactions
 from merge_rules.matching import MatchRules
 
-_ON_SAVE = {"on_save": MatchSetup.OnSave, "on_save_confidence": Confidence}
-_VERSIONED = ("document", *_ON_SAVE)
+ON_SAVE = {"on_save": MatchSetup.OnSave, "on_save_confidence": Confidence}
+_VERSIONED = ("document", *ON_SAVE)
 MAX_NOTE = 200
 
 
@@ -34,7 +34,7 @@ def match_rules(model: type[Model], *, user: access.User = None) -> dict[str, An
 def document_of(config: MatchConfig, saved: MatchSetup | MatchRuleVersion) -> dict[str, Any]:
     """Return saved rules as one document, with the settings of the check on save."""
     document = saved.document or config.proposed_rules.to_dict()
-    return {**document, **{name: str(getattr(saved, name)) for name in _ON_SAVE}}
+    return {**document, **{name: str(getattr(saved, name)) for name in ON_SAVE}}
 
 
 def match_rule_versions(
@@ -85,8 +85,8 @@ def _parse(config: MatchConfig, document: object) -> tuple[MatchRules | None, di
         return None, {}
     settings = {}
     if isinstance(document, Mapping):
-        settings = {name: _choice(name, document[name]) for name in _ON_SAVE if name in document}
-        document = {key: value for key, value in document.items() if key not in _ON_SAVE}
+        settings = {name: _choice(name, document[name]) for name in ON_SAVE if name in document}
+        document = {key: value for key, value in document.items() if key not in ON_SAVE}
     rules = checked_rules(config.schema, document, config.columns)
     if not rules.exact and not any(rule.weight for rule in rules.fields):
         sentence = _(
@@ -98,9 +98,9 @@ def _parse(config: MatchConfig, document: object) -> tuple[MatchRules | None, di
 
 
 def _choice(name: str, value: object) -> object:
-    if value not in _ON_SAVE[name].values:
+    if value not in ON_SAVE[name].values:
         sentence = _("The match rules: %(name)r is %(value)r; choose one of %(choices)s.")
-        names = {"name": name, "value": value, "choices": ", ".join(_ON_SAVE[name].values)}
+        names = {"name": name, "value": value, "choices": ", ".join(ON_SAVE[name].values)}
         raise Refused(sentence % names, code="invalid_match_rules")
     return value
 

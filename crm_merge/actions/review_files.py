@@ -4,16 +4,15 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 from typing import IO
 
 from django.utils.translation import gettext as _
 
 from crm_merge import access
 from crm_merge.conf import setting
-from crm_merge.errors import MergeRefused, Refused
-from crm_merge.imports.readers.files import InputFile
-from crm_merge.imports.results import ImportRefused, Options
+from crm_merge.errors import MergeRefused
+from crm_merge.imports.readers.files import reading
+from crm_merge.imports.results import Options
 from crm_merge.review_files.deciding import DecisionBatch, skipped
 from crm_merge.review_files.reading import ReviewRow, read_review
 from crm_merge.review_files.results import DecisionSummary, SetOutcome
@@ -39,11 +38,8 @@ def decide(
     reason. Raises Refused, with the code "bad_file", if the file cannot be read.
     """
     access.require(user, *access.SEE_SETS)
-    source = Path(file) if isinstance(file, str | os.PathLike) else file
-    try:
-        review = read_review(InputFile(source, Options(sheet=sheet, encoding=encoding)))
-    except ImportRefused as error:
-        raise Refused(str(error), code="bad_file") from error
+    with reading(file, Options(sheet=sheet, encoding=encoding)) as opened:
+        review = read_review(opened)
     by_model: dict[Schema, list[int]] = defaultdict(list)
     visible = access.visible_sets(user).only("content_type").order_by("pk")
     for found in reads.where_in(visible, "pk", sorted(review.decided)):

@@ -12,7 +12,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from crm_merge import access, hooks
-from crm_merge.actions.imports import visible_imports
+from crm_merge.actions.imports import require_undo_import
 from crm_merge.errors import Refused
 from crm_merge.imports.opening import may_import
 from crm_merge.imports.results import ImportRefused
@@ -172,8 +172,7 @@ def discard(upload: Upload, *, user: access.User) -> None:
 
 def start_import_undo(file: ImportedFile, *, dry_run: bool, user: access.User) -> ImportUndo:
     """Preview the undo of an import, or undo it. A worker does either for a large import."""
-    if not visible_imports(user).filter(pk=file.pk).exists():
-        raise PermissionDenied(_("You may not undo this import."))
+    require_undo_import(file, user)
     state = ImportUndo.State.PREVIEWING if dry_run else ImportUndo.State.QUEUED
     is_small = bool(file.counts) and sum(file.counts.values()) <= SMALL_IMPORT
     if not is_small:

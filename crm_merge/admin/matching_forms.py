@@ -172,7 +172,7 @@ def _column_choices(columns: Mapping[str, Column]) -> Choices:
     for name, column in columns.items():
         if isinstance(column, LinkedColumn):
             groups.setdefault(capfirst(column.link.verbose_name), []).append((name, column.label))
-        elif column.origin not in ("field", "custom"):
+        elif not column.is_stored:
             groups.setdefault(str(_("Derived columns")), []).append((name, column.label))
         else:
             own.append((name, column.label))

@@ -12,9 +12,8 @@ from crm_merge.api import errors, fields, lookups
 from crm_merge.api.endpoint import Endpoint, Paging, operation
 from crm_merge.api.fields import Serializer, StrictSerializer
 from crm_merge.api.lookups import find
-from crm_merge.api.runs import RunSerializer
+from crm_merge.api.runs import RunSerializer, with_worker
 from crm_merge.models import CleanUp, CleanUpUndo, Confidence, Merge, Run
-from crm_merge.queries import runs as run_queries
 
 
 class CleanUpFilter(Paging):
@@ -73,8 +72,7 @@ class CleanUpUndoSerializer(Serializer):
 
 def _with_steps(clean_up: Any) -> Any:
     clean_up.shown_steps = [step._asdict() | {"run": run} for step, run in clean_up.steps()]
-    clean_up.no_worker = clean_up.state in Run.ACTIVE and run_queries.no_worker()
-    return clean_up
+    return with_worker(clean_up)
 
 
 def _with_progress(undo: Any) -> Any:

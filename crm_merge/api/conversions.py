@@ -4,13 +4,13 @@ from typing import Any
 
 from django.urls import path
 
-from crm_merge import access, actions
+from crm_merge import actions
 from crm_merge.access import SEE_SETS
 from crm_merge.actions import conversions
 from crm_merge.api import fields, lookups, plans
 from crm_merge.api.endpoint import Endpoint, operation
 from crm_merge.api.fields import StrictSerializer
-from crm_merge.api.lookups import find
+from crm_merge.api.matches import CrossMatchEndpoint
 from crm_merge.api.merges import MergeDetailSerializer, with_outcome
 from crm_merge.api.runs import RunDetailSerializer, with_worker
 from crm_merge.models import Confidence, CrossMatch
@@ -46,10 +46,7 @@ class NewMatchRunSerializer(StrictSerializer):
     where = fields.where_field()
 
 
-class MatchEndpoint(Endpoint):
-    def find(self, pk: int) -> CrossMatch:
-        return find(access.visible_matches(self.user), pk)
-
+class MatchEndpoint(CrossMatchEndpoint):
     def choices(self, match: CrossMatch) -> dict[str, Any]:
         """Return the request's choices. `from` may give the converted record's id in a plan."""
         prefix, given = f"{match.schema.label.lower()}:", self.params.get("overrides", {})

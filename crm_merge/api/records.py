@@ -97,7 +97,7 @@ def _set_values(schema: Schema, record: Any, given: Mapping[str, Any]) -> None:
         column = layout.columns.get(name)
         try:
             derived = column and column.field and is_generated(column.field)
-            if column is None or derived or column.origin not in ("field", "custom"):
+            if column is None or derived or not column.is_stored:
                 raise ValueError(_("There is no such field, or it cannot be set."))
             parsed = values.typed(column, value)
         except ValueError as error:

@@ -17,7 +17,6 @@ from crm_merge.rules.documents import choose_rules
 from crm_merge.rules.overruled import overruled_by
 
 _CONFIGURE = ("configure",)
-_ON_SAVE = ("on_save", "on_save_confidence")
 
 
 class RuleSetFilter(Paging):
@@ -30,7 +29,7 @@ def _active_version_field() -> fields.Integer:
         required=False,
         allow_null=True,
         min_value=1,
-        max_value=2**63 - 1,
+        max_value=fields.MAX_ID,
         help_text="The `active_version` that you read. If `active` would reverse a switch that "
         "someone has made since, the answer is 409.",
     )
@@ -217,7 +216,7 @@ class MatchRulesView(Endpoint):
         model = self._model(label)
         document = match_rules.match_rules(model, user=self.user)
         latest = match_rules.match_rule_versions(model, user=self.user).first()
-        options = {name: document.pop(name) for name in _ON_SAVE}
+        options = {name: document.pop(name) for name in match_rules.ON_SAVE}
         return options | {"document": document, "version": latest.number if latest else 0}
 
     @operation("get_match_rules", needs=_CONFIGURE, returns=MatchRulesSerializer)

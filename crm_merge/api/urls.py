@@ -18,6 +18,7 @@ from crm_merge.api import (
     review_files,
     rules,
     runs,
+    scans,
     sets,
     team,
 )
@@ -35,6 +36,7 @@ _MODULES = [
     conversions,
     records,
     imports,
+    scans,
     runs,
     clean_ups,
     rules,

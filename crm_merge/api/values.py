@@ -80,7 +80,7 @@ def record(layout: Layout, values: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: shown(column, values[name])
         for name, column in layout.columns.items()
-        if name in values and column.origin in ("field", "custom")
+        if name in values and column.is_stored
     }
 
 

@@ -8,7 +8,6 @@ from django.utils.translation import gettext_lazy as _
 
 from crm_merge import hooks
 from crm_merge.exports import dropped_values, matches, merged_ids, record_rows, review_sheet
-from crm_merge.exports.merged_ids import converts_into
 from crm_merge.exports.sheet import Export, Option
 from crm_merge.exports.to_source import as_imported, update_files
 from crm_merge.exports.to_source.loaders import LOADERS
@@ -103,7 +102,7 @@ CONVERSIONS = Export(
 
 def all_exports() -> list[Export]:
     matched = [replace(MATCHES, model=schema.label) for schema in schemas() if schema.matches]
-    converted = [replace(CONVERSIONS, model=s.label) for s in schemas() if converts_into(s)]
+    converted = [replace(CONVERSIONS, model=s.label) for s in schemas() if s.converts_into]
     return [RECORDS, SETS, MERGES, DROPPED, *matched, *TO_SOURCE, *converted, *hooks.get("exports")]
 
 

@@ -31,8 +31,8 @@ def lines(
     """Yield a CSV line for each row. Unless `raw`, cells are escaped against formula injection."""
 
     def guarded(value: Any) -> str:
-        if value is None or value == "":
-            return ""
+        if type(value) is str:
+            return value and guard_text(value)
         text = cell_text(value)
         return text if isinstance(value, int | float | Decimal) else guard_text(text)
 

@@ -26,10 +26,6 @@ from crm_merge.storage.reads import stream
 ExternalId = tuple[Any, Any]
 
 
-def converts_into(schema: Schema) -> list[Schema]:
-    return [match.target for match in schema.matches if match.action == Merge.Kind.CONVERT]
-
-
 def removing_merges(schema: Schema, user: User) -> QuerySet[Merge]:
     """Return the merges and conversions that removed a record of this model, unless undone."""
     found = Q(pk__in=[])
@@ -37,7 +33,7 @@ def removing_merges(schema: Schema, user: User) -> QuerySet[Merge]:
         found |= Q(content_type=schema.content_type, converted_in=None)
     else:
         found |= Q(pk__in=access.visible_merges(user, schema).values("pk"))
-    for target in converts_into(schema):
+    for target in schema.converts_into:
         seen = access.visible_merges(user, target).filter(kind=Merge.Kind.CONVERT).values("pk")
         found |= Q(pk__in=seen) | Q(converted_in__in=seen)
     records = journal.merged_or_converted(schema).values("merge")
@@ -102,7 +98,7 @@ def old_ids(schema: Schema, user: User) -> ExportTable:
         *("old_id", "surviving_id", "old_external_id", "surviving_external_id"),
         *("merge_id", "run_id", "merged_at", "merged_by"),
         *(("old_source", "surviving_source") if has_sources else ()),
-        *(("surviving_model",) if converts_into(schema) else ()),
+        *(("surviving_model",) if schema.converts_into else ()),
     ]
 
     def rows() -> Rows:

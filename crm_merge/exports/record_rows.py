@@ -48,7 +48,7 @@ def whole_layout(schema: Schema, user: User) -> Layout:
 
 
 def stored_columns(layout: Layout) -> list[str]:
-    return [name for name, column in layout.columns.items() if column.origin in ("field", "custom")]
+    return [name for name, column in layout.columns.items() if column.is_stored]
 
 
 def read(layout: Layout, pks: Iterable[Any]) -> dict[str, Record]:

@@ -1,8 +1,9 @@
 """Sending an export as a download."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from tempfile import TemporaryFile
+from typing import IO
 
 from django.http import FileResponse, StreamingHttpResponse
 from django.utils import timezone
@@ -27,7 +28,8 @@ def dated_name(*parts: object) -> str:
 def file_response(sheet: ExportTable, name: str, kind: str) -> StreamingHttpResponse:
     """Send the sheet as "xlsx", as "csv", or as "raw" CSV for a loader. `name` has no suffix."""
     if kind == "xlsx":
-        return _workbook(sheet, f"{name}.xlsx")
+        with closing(sheet.rows):
+            return written_file(lambda file: write_xlsx(file, sheet), f"{name}.xlsx", XLSX)
     return StreamingHttpResponse(
         _stream(sheet, raw=kind == "raw" or sheet.for_loader),
         content_type=f"{CSV}; charset=utf-8",
@@ -35,14 +37,15 @@ def file_response(sheet: ExportTable, name: str, kind: str) -> StreamingHttpResp
     )
 
 
-def _workbook(sheet: ExportTable, name: str) -> FileResponse:
-    """Write the workbook to disk first, so that a refusal shows a page and not half a file."""
-    with closing(sheet.rows), ExitStack() as on_failure:
-        file = on_failure.enter_context(TemporaryFile())
-        write_xlsx(file, sheet)
+def written_file(
+    write: Callable[[IO[bytes]], object], name: str, content_type: str
+) -> FileResponse:
+    """Write a file to disk first, so that a refusal shows a page and not half a file."""
+    with ExitStack() as on_failure:
+        write(file := on_failure.enter_context(TemporaryFile()))
         on_failure.pop_all()
     file.seek(0)
-    return FileResponse(file, as_attachment=True, filename=name, content_type=XLSX)
+    return FileResponse(file, as_attachment=True, filename=name, content_type=content_type)
 
 
 def _stream(sheet: ExportTable, *, raw: bool) -> Iterator[str]:

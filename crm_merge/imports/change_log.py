@@ -1,12 +1,13 @@
 """Writing values to records, and storing what changed so that it can be undone."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import DataError, IntegrityError, transaction
+from django.db.models import Model
 
 from crm_merge.errors import Refused
 from crm_merge.imports.row_values import Values
@@ -105,3 +106,7 @@ def store(changes: Sequence[ImportChange]) -> None:
     fields = [field for field in table_of(ImportChange).own_fields if not field.primary_key]
     rows = [[getattr(change, field.attname) for field in fields] for change in changes]
     sql.insert(table_of(ImportChange), fields, rows)
+
+
+def save_columns(model: type[Model], names: Sequence[str], instances: Iterable[Any]) -> None:
+    sql.update_rows(model, names, [[getattr(one, n) for n in (*names, "pk")] for one in instances])

@@ -18,6 +18,7 @@ from crm_merge.schema.roles.consent import Consent
 from merge_rules.placeholders import is_placeholder
 
 ROUNDED = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+", re.IGNORECASE)
+_IS_ROUNDED = "is an id that a spreadsheet has rounded. Export the file again."
 # A data frame turns a column of whole numbers with gaps into 311.0 and the like.
 _FLOATED = re.compile(r"[0-9]{1,15}\.0")
 # What tools write for "in no set". Taken as a set's id, it would merge strangers.
@@ -124,7 +125,7 @@ class FileColumn:
             return None
         is_id = (self.is_id and not is_exact) or self.role is ColumnUse.SET_ID
         if is_id and ROUNDED.fullmatch(text):
-            raise ValueError("is an id that a spreadsheet has rounded. Export the file again.")
+            raise ValueError(_IS_ROUNDED)
         if self.role is ColumnUse.SET_ID and _NO_SET.fullmatch(text):
             return None
         if self.fills and self.fills.kind == "link":
@@ -163,7 +164,7 @@ def without_float(text: str) -> str:
 def read_link(text: str) -> str | None:
     """Return the id of the record that a cell points at."""
     if ROUNDED.fullmatch(text):
-        raise ValueError("is an id that a spreadsheet has rounded. Export the file again.")
+        raise ValueError(_IS_ROUNDED)
     return None if _NO_LINK.fullmatch(text) else without_float(text)
 
 

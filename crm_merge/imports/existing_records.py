@@ -79,9 +79,7 @@ class ExistingRecords:
         own = target.stored[name].field
         if not (target.source_name or (own and own.unique)):
             # Without a source field, only a record's row says which system its id is from.
-            keys = known_rows.rows(self.schema).values_list("record_key", flat=True)
-            taken = set(reads.where_in(keys, "record_key", self.table.keys(found.values())))
-            found = {one: pk for one, pk in found.items() if self.table.key(pk) not in taken}
+            found = known_rows.not_imported(self.schema, found)
         return {lines[one]: pk for one, pk in found.items()}
 
     def _with_own_keys(self, read: Read) -> dict[int, Any]:

@@ -1,16 +1,19 @@
 """Finding the rows that an id belongs to, and following rows to their records through merges."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from django.db.models import QuerySet
 
+from crm_merge import access
 from crm_merge.imports.source_ids import canonical, erased_key
 from crm_merge.models import ImportedRow, MergedRecord
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import journal, reads
 from crm_merge.storage.journal import CurrentRecord
+
+K = TypeVar("K")
 
 
 class Identity(NamedTuple):
@@ -110,6 +113,19 @@ def current_records(schema: Schema, found: Collection[_Row]) -> dict[int, Curren
         for model, pks in by_model(records.values()).items()
     }
     return {pk: to for pk, to in records.items() if to.pk in present[to.schema]}
+
+
+def hidden_among(user: access.User, records: Mapping[int, CurrentRecord]) -> set[int]:
+    """Return the keys of those records that the user may not see."""
+    unseen = access.unseen_records(user, records.values()) if user else ()
+    return {at for at, record in records.items() if record in unseen} if unseen else set()
+
+
+def not_imported(schema: Schema, pks: Mapping[K, Any]) -> dict[K, Any]:
+    """Leave out the records that have a row of their own."""
+    keys = rows(schema).values_list("record_key", flat=True)
+    imported = set(reads.where_in(keys, "record_key", schema.table.keys(pks.values())))
+    return {one: pk for one, pk in pks.items() if schema.table.key(pk) not in imported}
 
 
 def by_model(records: Iterable[CurrentRecord]) -> dict[Schema, set[Any]]:

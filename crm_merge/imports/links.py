@@ -123,9 +123,7 @@ class Links:
             return {}
         found = records_with_ids(target, target.id_name, wanted, self.sources)
         # An imported record's id belongs to its own source.
-        keys = known_rows.rows(schema).values_list("record_key", flat=True)
-        imported = set(reads.where_in(keys, "record_key", schema.table.keys(found.values())))
-        return {one: pk for one, pk in found.items() if schema.table.key(pk) not in imported}
+        return known_rows.not_imported(schema, found)
 
     def _by_fields(self, link: Any, wanted: list[Identity], *, by_pk: bool) -> dict[Identity, Any]:
         """Look in the linked model's unique fields and its name.

@@ -9,7 +9,7 @@ from crm_merge.imports.mapping import ColumnMap
 from crm_merge.imports.readers.cells import NO_VALUE
 from crm_merge.imports.readers.sheets import Row
 from crm_merge.imports.results import KEEP, ImportSummary, Problems, quoted
-from crm_merge.imports.vocabulary import SET_ID
+from crm_merge.imports.vocabulary import NAME_PARTS, SET_ID
 from crm_merge.schema.columns import to_json
 from merge_rules.names import split_name
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 #: The filled cells of one column, each with its row's record.
 Cells = list[tuple["Record", str]]
 
-_NAME_PARTS = ("first_name", "middle_name", "last_name", "suffix")
 _NOT_READ = (ColumnUse.SKIP, ColumnUse.ROW, ColumnUse.EXPORTED_ID)
 
 
@@ -42,17 +41,13 @@ class Reader:
     def __init__(self, layout: ColumnMap, problems: Problems) -> None:
         self.layout, self.target, self.problems = layout, layout.target, problems
         self.columns = [column for column in layout.columns if column.role not in _NOT_READ]
-        self._name_parts = {kind: names[0] for kind in _NAME_PARTS if (names := self._own(kind))}
         self._codes = {self.target.id_name, *self.target.named("postal_code")}
         shown = [column for column in self.columns if not column.is_hidden]
-        person = [c for n in self._name_parts.values() for c in shown if c.name == n]
+        person = [c for n in self.target.name_parts.values() for c in shown if c.name == n]
         others = [*self.target.named("full_name", "company", "email"), "name", self.target.id_name]
         #: The columns that say who a row is about, the best choice first.
         self._who = [person, [c for c in shown if c.role is ColumnUse.FULL_NAME]]
         self._who += [[c for c in shown if c.name == name] for name in others]
-
-    def _own(self, kind: str) -> list[str]:
-        return self.target.named(kind) or [kind] * (kind in self.target.stored)
 
     def who(self, cells: Sequence[str]) -> str:
         """Name the person or company in a row, for a message."""
@@ -64,7 +59,7 @@ class Reader:
         names: set[str] = set()
         for column in self.columns:
             if column.role is ColumnUse.FULL_NAME:
-                names.update(self._name_parts.values())
+                names.update(self.target.name_parts.values())
             elif name := self.stored_as(column):
                 names.add(name)
         return names - {SET_ID}
@@ -142,9 +137,9 @@ class Reader:
 
     def put_name(self, record: Record, parts: dict[str, str]) -> None:
         """Store a name's parts. Those that the model has no field for join their neighbours."""
-        names = self._name_parts
+        names = self.target.name_parts
         values: dict[str, Any] = {}
-        for kind in (kind for kind in _NAME_PARTS if kind in parts):
+        for kind in (kind for kind in NAME_PARTS if kind in parts):
             neighbour = "first_name" if kind == "middle_name" else "last_name"
             if name := names.get(kind) or names.get(neighbour):
                 values[name] = f"{values.get(name, '')} {parts[kind]}".strip()

@@ -50,10 +50,3 @@ def last_values(row: ImportedRow, now: Mapping[str, Any]) -> Values:
     if row.digests:
         return dict.fromkeys(row.digests, UNKNOWN) | matching(row.pk, row.digests, now)
     return readable(row.values, now)
-
-
-def cell(values: Mapping[str, Any], cells: Mapping[str, str] | None, label: str, name: str) -> str:
-    """Return a cell as the file had it, from a row's `values` and `cells`."""
-    if cells and label in cells:
-        return cells[label]
-    return value if isinstance(value := values.get(name), str) else ""

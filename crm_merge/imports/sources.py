@@ -153,10 +153,8 @@ def _by_ids(
         stored = list(reads.where_in(ImportedRow.objects.all(), "pk", keys))
         if access.is_limited(target.schema, user):
             current = known_rows.current_records(target.schema, stored)
-            hidden = access.unseen(target.schema, user, [to.pk for to in current.values()])
-            stored = [
-                row for row in stored if row.pk in current and current[row.pk].pk not in hidden
-            ]
+            visible = current.keys() - known_rows.hidden_among(user, current)
+            stored = [row for row in stored if row.pk in visible]
         votes: Counter[int] = Counter()
         for row in stored:
             votes[row.source_id] += _likeness(target, row, by_key[keys[row.pk]])

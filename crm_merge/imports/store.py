@@ -126,7 +126,9 @@ class Store:
             found = self._existing.find(rest, {})
             exact = {line: pk for line, (_mode, pk) in found.items()}
             respelt = unknown.rows_in_another_case(rest, exact)
-            hidden = self._hidden({line: to for line, (_row, to) in respelt.items()})
+            hidden = known_rows.hidden_among(
+                self.context.user, {line: to for line, (_row, to) in respelt.items()}
+            )
             for line in respelt.keys() - hidden:
                 known[line], places[line] = respelt[line]
                 self.seen.append(known[line].pk)
@@ -185,7 +187,7 @@ class Store:
             orphans := [one.pk for one in stored if one.pk not in current]
         ) and not self.summary.dry_run:
             ImportedRow.objects.filter(pk__in=orphans).delete()
-        hidden = self._hidden(current)
+        hidden = known_rows.hidden_among(self.context.user, current)
         known, places = {}, {}
         for row in rows:
             if same := [one for one in found.get(row.identity, ()) if one.pk in current]:
@@ -194,19 +196,12 @@ class Store:
                 self.seen.extend(() if is_own else [one.pk for one in same])
         return known, places
 
-    def _hidden(self, places: dict[int, CurrentRecord]) -> set[int]:
-        user = self.context.user
-        unseen = {
-            CurrentRecord(schema, pk)
-            for schema, pks in (known_rows.by_model(places.values()) if user else {}).items()
-            for pk in access.unseen(schema, user, pks)
-        }
-        return {at for at, place in places.items() if place in unseen} if unseen else set()
-
     def _visible(
         self, rows: list[KeyedRow], places: dict[int, CurrentRecord], only: Any = None
     ) -> list[KeyedRow]:
-        hidden = self._hidden(places if only is None else {line: places[line] for line in only})
+        hidden = known_rows.hidden_among(
+            self.context.user, places if only is None else {line: places[line] for line in only}
+        )
         for row in (row for row in rows if row.line in hidden):
             self.context.problems.add(row.line, "", _HIDDEN, self.reader.who(row.cells))
             del places[row.line]

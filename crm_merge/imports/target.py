@@ -11,7 +11,7 @@ from django.db import models
 from django.utils.translation import gettext as _
 
 from crm_merge.imports.readers.table import plain
-from crm_merge.imports.vocabulary import CREATED_HEADERS, MODIFIED_HEADERS
+from crm_merge.imports.vocabulary import CREATED_HEADERS, MODIFIED_HEADERS, NAME_PARTS
 from crm_merge.registry import find_schema, permission_name
 from crm_merge.schema.columns import Column, field_column, to_json
 from crm_merge.schema.layout import Layout
@@ -117,6 +117,12 @@ class Target:
         """Return the model's own fields that have these match kinds, in the kinds' order."""
         own = [c for c in self.stored.values() if c.field and c.name not in self.encrypted]
         return [column.name for kind in kinds for column in own if column.role.match_kind == kind]
+
+    @cached_property
+    def name_parts(self) -> dict[str, str]:
+        """The field for each part of a person's name that the model has, such as "first_name"."""
+        fields = {kind: (self.named(kind) or [kind])[0] for kind in NAME_PARTS}
+        return {kind: name for kind, name in fields.items() if name in self.stored}
 
     def who(self, values: Mapping[str, Any]) -> str:
         """Name the person or company that has these values, for a message."""

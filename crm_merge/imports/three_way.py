@@ -9,13 +9,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from crm_merge.imports.joined_values import in_joined_text, is_joined, rejoined
 from crm_merge.imports.row_values import UNKNOWN, Values
 from crm_merge.imports.source_status import describes_record
 from crm_merge.imports.target import Target
 from crm_merge.rules.documents import CompiledRules
 from merge_rules import is_empty
 from merge_rules.placeholders import is_placeholder
-from merge_rules.survivorship.combining import parts
 from merge_rules.survivorship.rule import Rule
 from merge_rules.survivorship.vocabulary import JOINS
 
@@ -233,12 +233,12 @@ class ThreeWay:
             return  # A merge would not take a placeholder either.
         if is_the_rows and not others:
             outcome.changes[name] = new
-        elif _is_joined(rule, held, new):
-            outcome.changes[name], is_whole = _rejoined(rule, held, old, new, others)
+        elif is_joined(rule, held, new):
+            outcome.changes[name], is_whole = rejoined(rule, held, old, new, others)
             outcome.not_applied |= {} if is_whole else {name: HELD_BY_OTHERS}
         elif edit.is_merged and rule.strategy in ("sum", "average", *_EXTREMES):
             _recalculate(name, rule, held, edit, others, outcome)
-        elif edit.is_merged and (joined := _in_joined_text(held, old, new, others)) is not None:
+        elif edit.is_merged and (joined := in_joined_text(held, old, new, others)) is not None:
             outcome.changes[name] = joined
         elif not self._is_real(name, new) and self._is_real(name, held):
             if not is_the_rows or any(same(held, value) for value in others):
@@ -261,56 +261,6 @@ class ThreeWay:
         name = rule.spill_to or ""
         if name in self.columns and any(same(record.get(name), one) for one in spare):
             outcome.changes.setdefault(name, value)
-
-
-def _is_joined(rule: Rule, held: Any, new: Any) -> bool:
-    kinds = {type(value) for value in (held, new) if not is_empty(value)}
-    return rule.strategy in JOINS and kinds in ({str}, {list})
-
-
-def _rejoined(rule: Rule, held: Any, old: Any, new: Any, others: list[Any]) -> tuple[Any, bool]:
-    """Replace one member's parts of a joined value. Also returns whether all its old parts left."""
-
-    def pieces(value: Any) -> list[Any]:
-        if value is UNKNOWN or is_empty(value):
-            return []
-        if isinstance(value, str) and not rule.split:
-            paragraphs = value.replace("\r\n", "\n").split(rule.delimiter or "\n")
-            return [piece for piece in paragraphs if piece.strip()]
-        return parts(rule, value)
-
-    def key(piece: Any) -> str:
-        text = str(piece).strip()
-        return text.casefold() if rule.ignore_case else text
-
-    was, now = set(map(key, pieces(old))), {key(piece): piece for piece in pieces(new)}
-    shared = {key(piece) for value in others for piece in pieces(value)}
-    have = set(map(key, pieces(held)))
-    added = [piece for k, piece in now.items() if k not in was and k not in have]
-    result, place, is_whole = [], None, True
-    for piece in pieces(held):
-        is_lost = key(piece) in was and key(piece) not in now
-        # A note that the source has added to is still there, inside the longer one.
-        is_inside = not rule.split and any(key(piece) in key(one) for one in added)
-        if not ((is_lost and key(piece) not in shared) or (is_inside and key(piece) not in now)):
-            result.append(now.get(key(piece), piece) if key(piece) in was else piece)
-            is_whole &= not is_lost
-        place = len(result) if key(piece) in was else place
-    place = len(result) if place is None else place
-    result[place:place] = added
-    is_list = isinstance(held, list) or isinstance(new, list)
-    return result if is_list else (rule.delimiter or "\n").join(result), is_whole
-
-
-def _in_joined_text(held: Any, old: Any, new: Any, others: list[Any]) -> str | None:
-    """Replace the row's part of a text that earlier rules or a person have joined."""
-    if not (isinstance(held, str) and isinstance(old, str | None) and isinstance(new, str | None)):
-        return None
-    rest = held.replace(old, "", 1) if old else held
-    kept = [value for value in others if isinstance(value, str) and value in rest]
-    if not (old and old in held and kept) or held in others or all(v in (new or "") for v in kept):
-        return None
-    return held.replace(old, new or "", 1).strip(" \n,;|")
 
 
 def _recalculate(

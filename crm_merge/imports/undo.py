@@ -107,11 +107,8 @@ class _Undo:
                     vars(rows[change.row_id]).update(change.row_before)
                 if change.after:
                     restored.add((change.content_type_id, change.record_key))
-            values = [
-                [getattr(row, name) for name in (*ROW_COLUMNS, "pk")] for row in rows.values()
-            ]
             if self.writes:
-                sql.update_rows(ImportedRow, ROW_COLUMNS, values)
+                change_log.save_columns(ImportedRow, ROW_COLUMNS, rows.values())
                 sql.delete(table_of(ImportChange), [change.pk for change in done])
             self._remaining.update(c.row_id for c in set(batch).difference(done) if c.row_id)
             batch = list(changes.filter(pk__lt=batch[-1].pk)[:KEYS_PER_QUERY])

@@ -18,7 +18,8 @@ from crm_merge.imports.update_plans import RecordPlan, RowPlan, UpdatePlanner
 from crm_merge.merge import validation
 from crm_merge.models import ImportChange, ImportedRow
 from crm_merge.schema.cells import cell_text
-from crm_merge.storage import codec, journal, reads, sql
+from crm_merge.schema.roles.nested_secrets import MASK
+from crm_merge.storage import codec, journal, reads
 from merge_rules import Problem
 
 #: The columns of a row that an import changes.
@@ -27,7 +28,6 @@ ROW_COLUMNS = (
     *("unapplied", "edited", "waiting"),
 )
 _FROM_THE_FILE = (Mode.UPDATE, Mode.ADOPT, Mode.EDIT)
-_HIDDEN = "••••••"
 
 
 class Updater:
@@ -135,15 +135,13 @@ class Updater:
                     self._refuse(plan, error)
         self._adopt(plans)
         edited = [row.new_row for plan in plans for row in plan.rows if row.row and _diff(row)]
-        values = [[*(getattr(row, name) for name in (*ROW_COLUMNS, "pk"))] for row in edited]
-        sql.update_rows(ImportedRow, ROW_COLUMNS, values)
+        change_log.save_columns(ImportedRow, ROW_COLUMNS, edited)
         changes = [
             change for plan in plans for row in plan.rows if (change := self._log(plan, row))
         ]
         change_log.store([change for change in changes if change.pk is None])
         replayed = ["content_type_id", "record_key", "merge_id", "before", "after"]
-        values = [[getattr(c, name) for name in (*replayed, "pk")] for c in changes if c.pk]
-        sql.update_rows(ImportChange, replayed, values)
+        change_log.save_columns(ImportChange, replayed, [one for one in changes if one.pk])
 
     def _adopt(self, plans: Sequence[RecordPlan]) -> None:
         schema, new = self.planner.target.schema, []
@@ -231,7 +229,7 @@ def _diff(row: RowPlan) -> dict[str, Any]:
 
 def _text(target: Target, name: str, value: Any) -> str:
     if name in target.encrypted or name in target.secrets:
-        return _HIDDEN
+        return MASK
     field = target.writable[name].field
     choices = field.flatchoices if field and field.choices else ()
     return next((str(label) for one, label in choices if one == value), cell_text(value))

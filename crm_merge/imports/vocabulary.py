@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 FULL_NAME, SET_ID = "full_name", "set_id"
 
+NAME_PARTS = ("first_name", "middle_name", "last_name", "suffix")
 #: What lists of events and visits call their people, the likeliest first.
 PEOPLE = ("attendee", "participant", "registrant", "delegate", "visitor", "guest")
 

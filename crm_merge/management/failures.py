@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.core.management.base import CommandError
@@ -29,6 +30,15 @@ def as_command_errors() -> Iterator[None]:
         raise CommandError(f"{place}{error.strerror or error}.") from error
     except KeyboardInterrupt:
         raise CommandError("Interrupted.", returncode=130) from None
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name this path in an error, and not the temporary file that may stand in for it."""
+    try:
+        yield
+    except OSError as error:
+        raise CommandError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def _diagnose(error: DatabaseError) -> str:

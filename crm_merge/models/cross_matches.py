@@ -1,7 +1,5 @@
 """Matches between records of two models, such as a lead and the contact that it already is."""
 
-from typing import Any
-
 from django.contrib.contenttypes.models import ContentType
 from django.db import models
 from django.utils import timezone
@@ -102,14 +100,6 @@ class CrossMatch(AboutTwoModels):
             return found
         labels = self.schema.label, self.match_schema.label
         raise NotRegistered("{} is not registered to match {}.".format(*labels))
-
-    @property
-    def record_pk(self) -> Any:
-        return self.schema.table.pk(self.key)
-
-    @property
-    def match_pk(self) -> Any:
-        return self.match_schema.table.pk(self.match_key)
 
 
 class CrossMatchSetup(AboutTwoModels):

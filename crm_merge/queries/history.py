@@ -35,7 +35,7 @@ class HistoryEntry:
 
 def merges_of(schema: Schema, user: access.User) -> QuerySet[Merge]:
     """Return the model's visible merges, with the conversions of its records into other models."""
-    if not any(match.action == Merge.Kind.CONVERT for match in schema.matches):
+    if not schema.converts_into:
         return access.visible_merges(user, schema)
     about = {"content_type": schema.content_type}
     converted = Exists(MergedRecord.objects.filter(merge=OuterRef("pk"), **about))

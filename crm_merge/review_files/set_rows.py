@@ -186,8 +186,8 @@ def _compare_cells(row: ReviewRow, record: Record, layout: Layout) -> None:
     is_recognised = False
     for name, column in layout.columns.items():
         header = f"record_{name}" if f"record_{name}" in row.headers else name
-        is_stored = column.origin in ("field", "custom") and column.kind in _COMPARED_KINDS
-        if is_stored and header in row.headers and header not in OWN_COLUMNS:
+        is_compared = column.is_stored and column.kind in _COMPARED_KINDS
+        if is_compared and header in row.headers and header not in OWN_COLUMNS:
             cell, text = row.cells.get(header, ""), cell_text(record.get(name))
             if _differs(cell, text):
                 sentence = _("In row %(row)d, `%(column)s` is not what the record has.")

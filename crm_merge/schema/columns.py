@@ -63,6 +63,11 @@ class Column:
     role: Role = NO_ROLE
 
     @property
+    def is_stored(self) -> bool:
+        """Whether it is a field or a custom field, and not worked out from them."""
+        return self.origin in ("field", "custom")
+
+    @property
     def max_length(self) -> int | None:
         return self.field.max_length if self.field and self.kind in ("text", "choice") else None
 

@@ -21,8 +21,8 @@ _REFUSING_WORDS = re.compile(
 
 def pair_columns(source: Layout, target: Layout, given: Mapping[str, str | None]) -> dict[str, str]:
     """Return the target column of each source column that has one. `given` is paired first."""
-    ours = {n: c for n, c in source.columns.items() if _is_stored(c)}
-    theirs = {n: c for n, c in target.columns.items() if _is_stored(c) and not c.read_only}
+    ours = {n: c for n, c in source.columns.items() if c.is_stored}
+    theirs = {n: c for n, c in target.columns.items() if c.is_stored and not c.read_only}
     pairs = {}
 
     def pair(name: str, other: str) -> None:
@@ -57,10 +57,6 @@ def can_hold(source: Column, target: Column) -> bool:
         return bool(ours.get_internal_type() == theirs.get_internal_type())
     kinds = source.kind, target.kind
     return source.kind == target.kind or kinds in _WIDER_TYPES or kinds == ("text", "choice")
-
-
-def _is_stored(column: Column) -> bool:
-    return column.origin in ("field", "custom")
 
 
 def _is_like(source: Column, target: Column) -> bool:

@@ -70,12 +70,21 @@ class Schema:
         ]
         return [match for match in found if isinstance(match.options, Convert) or match.link_field]
 
+    @property
+    def converts_into(self) -> list["Schema"]:
+        return [match.target for match in self.matches if isinstance(match.options, Convert)]
+
     def match_with(self, target: "Schema") -> ModelMatch | None:
         return next((match for match in self.matches if match.target is target), None)
 
     @cached_property
     def relations(self) -> list[Relation]:
         return relations_of(self.table)
+
+    @cached_property
+    def shown_relations(self) -> list[Relation]:
+        """The relations that a person thinks of: each once, and without those of inheritance."""
+        return [r for r in self.relations if not (r.mirror or r.subclass)]
 
     @cached_property
     def own_relations(self) -> list[Relation]:
@@ -133,6 +142,11 @@ class Schema:
         }
 
     @property
+    def is_about_people(self) -> bool:
+        kinds = {column.role.match_kind for column in self.fixed_layout.columns.values()}
+        return not kinds.isdisjoint({"first_name", "last_name", "full_name"})
+
+    @property
     def json_name(self) -> str | None:
         return self.custom_fields[0] if self.custom_fields else None
 
@@ -175,16 +189,15 @@ class Schema:
         return columns
 
     def _derived_columns(self) -> Iterable[Column]:
-        for relation in self.relations:
-            if not (relation.mirror or relation.subclass):
-                yield Column(
-                    name=relation.count_name,
-                    label=f"Number of {relation.label.lower()}",
-                    kind="integer",
-                    origin="count",
-                    source=relation.name,
-                    read_only=True,
-                )
+        for relation in self.shown_relations:
+            yield Column(
+                name=relation.count_name,
+                label=f"Number of {relation.label.lower()}",
+                kind="integer",
+                origin="count",
+                source=relation.name,
+                read_only=True,
+            )
         for name in self.computed:
             kind = self.computed_kind(name)
             yield Column(

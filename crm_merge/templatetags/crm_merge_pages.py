@@ -9,7 +9,6 @@ from django.conf import settings
 from django.contrib.messages import get_messages
 from django.utils import timezone
 from django.utils.formats import date_format, number_format
-from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 from django_htmx.jinja import htmx_script
 
@@ -19,6 +18,7 @@ from crm_merge.queries.runs import why_cannot_queue
 from crm_merge.registry import model_matches, schemas
 from crm_merge.views import admin_links
 from crm_merge.views.base import page_url
+from crm_merge.views.formatting import plural
 from crm_merge.views.wording import words_for
 
 register = template.Library()
@@ -51,7 +51,7 @@ def page_frame(context: template.RequestContext) -> dict[str, Any]:
     section = context.get("section") or "overview"
     models = [
         {
-            "label": capfirst(other.model._meta.verbose_name_plural),
+            "label": plural(other),
             "url": page_url(section, other),
             "current": other is schema,
         }

@@ -9,7 +9,6 @@ from django.db.models import Count, Exists, OuterRef
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import path
-from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_POST
@@ -28,7 +27,9 @@ from crm_merge.schema.schema import Schema
 from crm_merge.sets.record_filter import Where
 from crm_merge.views import admin_links
 from crm_merge.views.base import chosen_schema, find, page, page_url, redirect_to
-from crm_merge.views.filter_form import FilteredForm, filter_from
+from crm_merge.views.filter_form import filter_from
+from crm_merge.views.formatting import plural
+from crm_merge.views.runs import JobForm, email_of
 
 _CONTROLS = {
     "pause": clean_ups.pause_clean_up,
@@ -68,15 +69,12 @@ def clean_up_list(request: HttpRequest) -> HttpResponse:
     )
 
 
-class StartForm(FilteredForm):
+class StartForm(JobForm):
     models = forms.MultipleChoiceField(
         error_messages={"required": gettext_lazy("Choose which records to clean up.")}
     )
     confidence = forms.ChoiceField(choices=Confidence.choices)
     scan = forms.BooleanField(required=False)
-    email = forms.BooleanField(required=False)
-    # A real clean-up is what must be asked for, so that pressing Enter only starts a dry run.
-    merge = forms.BooleanField(required=False)
 
     field_order = ["models"]
 
@@ -94,8 +92,7 @@ class StartForm(FilteredForm):
 
 @page("merge_in_bulk")
 def start(request: HttpRequest) -> HttpResponse:
-    user: Any = request.user
-    schema, email = chosen_schema(request), getattr(user, user.get_email_field_name(), "")
+    schema, email = chosen_schema(request), email_of(request.user)
     offered = clean_up_order.in_order(schemas())
     form = StartForm(request.POST if request.method == "POST" else None, offered)
     if not form.is_valid():
@@ -106,14 +103,10 @@ def start(request: HttpRequest) -> HttpResponse:
     try:
         started = clean_ups.clean_up(
             [chosen.model for chosen in form.chosen()],
-            where=asked["where"],
             confidence=asked["confidence"],
             scan=asked["scan"],
-            dry_run=not asked["merge"],
             background=True,
-            user=user,
-            notify=[email] if asked["email"] and email else [],
-            site_url=f"{request.scheme}://{request.get_host()}",
+            **form.job_options(request),
         )
     except Refused as refusal:
         return redirect_to(request, page_url("clean_ups", schema), str(refusal), messages.ERROR)
@@ -125,7 +118,7 @@ def _model_rows(offered: list[Schema], ticked: list[Schema]) -> list[dict[str, A
     return [
         {
             "label": (label := schema.label.lower()),
-            "name": capfirst(schema.model._meta.verbose_name_plural),
+            "name": plural(schema),
             "ticked": schema in ticked,
             "steps": [str(step) for step in steps if step.model == label],
         }

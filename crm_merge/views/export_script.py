@@ -1,17 +1,15 @@
 """The Salesforce script's summary page, and its download."""
 
-from contextlib import ExitStack
-from tempfile import TemporaryFile
 from typing import Any
 
 from django.contrib import messages
-from django.http import FileResponse, HttpRequest
+from django.http import HttpRequest
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from crm_merge.errors import Refused
-from crm_merge.exports.responses import dated_name
-from crm_merge.exports.salesforce.script import Script, make_script
+from crm_merge.exports.responses import dated_name, written_file
+from crm_merge.exports.salesforce.script import make_script
 from crm_merge.views.base import chosen_schema, page, page_url, redirect_to
 
 
@@ -25,7 +23,8 @@ def script(request: HttpRequest) -> Any:
     except Refused as refusal:
         return redirect_to(request, page_url("export", schema), str(refusal), messages.ERROR)
     if request.GET.get("format") == "zip":
-        return _zip_file(made)
+        name = f"{dated_name('salesforce script')}.zip"
+        return written_file(made.write_zip, name, "application/zip")
     context = {
         "schema": schema,
         "section": "export",
@@ -34,13 +33,3 @@ def script(request: HttpRequest) -> Any:
         "back_url": page_url("export", schema),
     }
     return render(request, "crm_merge/export/script.html", context)
-
-
-def _zip_file(made: Script) -> FileResponse:
-    with ExitStack() as on_failure:
-        file = on_failure.enter_context(TemporaryFile())
-        made.write_zip(file)
-        on_failure.pop_all()
-    file.seek(0)
-    name = f"{dated_name('salesforce script')}.zip"
-    return FileResponse(file, as_attachment=True, filename=name, content_type="application/zip")

@@ -8,7 +8,6 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.template.loader import render_to_string
 from django.utils.safestring import SafeString
-from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
 from crm_merge.errors import Refused
@@ -16,6 +15,7 @@ from crm_merge.schema import typed_values
 from crm_merge.schema.schema import Schema
 from crm_merge.sets import record_filter
 from crm_merge.sets.record_filter import FilterColumns, Where
+from crm_merge.views.formatting import plural
 from merge_rules.survivorship import TESTS
 
 #: A row's inputs, as text.
@@ -63,10 +63,7 @@ class FilterWidget(forms.Widget):
         context = {
             "name": name,
             "rows": [*(value or ()), *[{}] * _SPARE_ROWS],
-            "models": {
-                schema.label.lower(): capfirst(schema.model._meta.verbose_name_plural)
-                for schema in self.models
-            },
+            "models": {schema.label.lower(): plural(schema) for schema in self.models},
             "fields": {field: label for own in labels for field, label in own.items()}.items(),
             "names_models": len(self.models) > 1 or any(row["model"] for row in value or ()),
             "tests": TEST_LABELS,

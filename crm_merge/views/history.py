@@ -17,7 +17,6 @@ from crm_merge.models import CrossMatch, Merge
 from crm_merge.queries.history import find_merges
 from crm_merge.queries.plans import MergeDetails, instances, merge_details, undo_preview
 from crm_merge.record_names import names_of
-from crm_merge.schema.schema import Schema
 from crm_merge.undo.plan import UndoPlan
 from crm_merge.views.base import chosen_schema, cleaned, find, page, page_url, redirect_to
 from crm_merge.views.comparison import ComparisonTable, Explanation
@@ -76,14 +75,9 @@ def _base_context(found: Merge) -> dict[str, Any]:
         "schema": found.schema,
         "section": "history",
         "merge": found,
-        "is_person": _is_about_people(found.schema),
+        "is_person": found.schema.is_about_people,
         "history_url": page_url("history", found.schema),
     }
-
-
-def _is_about_people(schema: Schema) -> bool:
-    kinds = {column.role.match_kind for column in schema.fixed_layout.columns.values()}
-    return not kinds.isdisjoint({"first_name", "last_name", "full_name"})
 
 
 def _merge_chain(found: Merge, user: access.User) -> QuerySet[Merge]:
@@ -201,7 +195,7 @@ def erase(request: HttpRequest, pk: int) -> HttpResponse:
         return redirect_to(request, page_url("merge", None, pk))
     if request.method == "POST":
         actions.erase(schema.model, key, user=request.user)
-        if _is_about_people(schema):
+        if schema.is_about_people:
             notice = _("This person's merge history is erased.")
         else:
             notice = _("This record's merge history is erased.")

@@ -29,14 +29,14 @@ def record_rows(
     columns = [
         column
         for column in layout.columns.values()
-        if column.origin in ("field", "custom")
+        if column.is_stored
         and any(own.get(column.name) != values[0].get(column.name) for own in values)
     ]
     formatter.prefetch_records(columns, *values)
     counts = {
         relation.label: reads.count_children(relation, rows)
-        for relation in schema.relations
-        if rows and not (relation.mirror or relation.subclass or schema.stays(relation))
+        for relation in schema.shown_relations
+        if rows and not schema.stays(relation)
     }
     listed = {}
     for at, (record, name) in enumerate(zip(records, names_of(records), strict=True)):

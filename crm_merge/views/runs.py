@@ -66,35 +66,53 @@ def run_list(request: HttpRequest) -> HttpResponse:
     )
 
 
-class StartForm(FilteredForm):
-    confidence = forms.ChoiceField(choices=[("approved", ""), *Confidence.choices])
-    max_sets = forms.IntegerField(min_value=1, max_value=10**9, required=False)
-    scan_first = forms.BooleanField(required=False)
+class JobForm(FilteredForm):
+    """What the forms that start a run and a clean-up share."""
+
     email = forms.BooleanField(required=False)
     # Merging is what must be asked for, so that pressing Enter only starts a dry run.
     merge = forms.BooleanField(required=False)
 
+    def job_options(self, request: HttpRequest) -> dict[str, Any]:
+        asked, email = self.cleaned_data, email_of(request.user)
+        return {
+            "user": request.user,
+            "where": asked["where"],
+            "dry_run": not asked["merge"],
+            "notify": [email] if asked["email"] and email else [],
+            "site_url": f"{request.scheme}://{request.get_host()}",
+        }
+
+
+def email_of(user: Any) -> str:
+    return getattr(user, user.get_email_field_name(), "")
+
+
+class StartForm(JobForm):
+    confidence = forms.ChoiceField(choices=[("approved", ""), *Confidence.choices])
+    max_sets = forms.IntegerField(min_value=1, max_value=10**9, required=False)
+    scan_first = forms.BooleanField(required=False)
+
 
 @page("merge_in_bulk")
 def start(request: HttpRequest) -> HttpResponse:
-    user: Any = request.user
-    schema, email = chosen_schema(request), getattr(user, user.get_email_field_name(), "")
+    schema, email = chosen_schema(request), email_of(request.user)
     form = StartForm(request.POST if request.method == "POST" else None, own=[schema])
     if not form.is_valid():
-        context = {"choices": _choices(schema, user), "rules": choose_rules(schema), "email": email}
+        context = {
+            "choices": _choices(schema, request.user),
+            "rules": choose_rules(schema),
+            "email": email,
+        }
         return _show(request, "start", schema, form=form, **context)
     asked = form.cleaned_data
     try:
         run = runs.start_run(
             schema,
-            user=user,
             confidence=asked["confidence"] if asked["confidence"] in Confidence.values else "",
             max_sets=asked["max_sets"],
-            where=asked["where"],
             scan_first=asked["scan_first"],
-            dry_run=not asked["merge"],
-            notify=[email] if asked["email"] and email else [],
-            site_url=f"{request.scheme}://{request.get_host()}",
+            **form.job_options(request),
         )
     except Refused as refusal:
         return redirect_to(request, page_url("runs", schema), str(refusal), messages.ERROR)

@@ -3,7 +3,8 @@
 import pytest
 
 from crm_merge import actions
-from crm_merge.contacts.models import Contact, ImportedRow
+from crm_merge.contacts.models import Contact
+from crm_merge.models import ImportedRow
 
 BEFORE = {
     "a": {"first_name": "Ann", "title": "Buyer", "city": "York"},

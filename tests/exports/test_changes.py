@@ -4,7 +4,8 @@ import pytest
 from django.core.management import CommandError
 
 from crm_merge import actions
-from crm_merge.contacts.models import Contact, CustomField, ImportedRow
+from crm_merge.contacts.models import Contact, CustomField
+from crm_merge.models import ImportedRow
 from tests.exports.tools import cells, edit, merge
 
 pytestmark = pytest.mark.sqlite_in_ci

@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 
 from crm_merge import actions
 from crm_merge.actions import import_file
-from crm_merge.contacts.models import Contact, ImportedRow
+from crm_merge.contacts.models import Contact
 from crm_merge.exports.to_source.source import Source, source_names
 from crm_merge.imports.results import Options
 from crm_merge.imports.source_ids import canonical
+from crm_merge.models import ImportedRow
 from crm_merge.registry import get_schema
 
 pytestmark = pytest.mark.sqlite_in_ci

@@ -6,8 +6,8 @@ import pytest
 from django.utils import timezone
 
 from crm_merge import actions
-from crm_merge.contacts.models import Contact, ImportedRow
-from crm_merge.models import Merge
+from crm_merge.contacts.models import Contact
+from crm_merge.models import ImportedRow, Merge
 from crm_merge.retention.erasure import expire_snapshots
 
 HEADER = "Id,First Name,Title,City,Company,Opt Out"

@@ -7,7 +7,6 @@ from crm_merge.contacts.models import Account, Contact, CustomField
 from crm_merge.imports.importer import FileImport
 from crm_merge.imports.opening import open_file
 from crm_merge.imports.results import Options
-from crm_merge.imports.row_values import cell
 from crm_merge.models import ImportedRow, Source
 from tests.imports.tools import as_file, contact, merge, sync
 
@@ -114,7 +113,7 @@ def test_a_row_keeps_each_cell_as_it_came():
 
     row = ImportedRow.objects.get()
     columns = zip(file.labels, file.columns, strict=True)
-    assert [cell(row.values, row.cells, label, name) for label, (_, name) in columns] == cells
+    assert [row.cells.get(label, row.values.get(name, "")) for label, (_, name) in columns] == cells
 
 
 def test_rules_can_count_a_contacts_rows():

@@ -7,8 +7,8 @@ from django.core.exceptions import PermissionDenied
 from django.utils import timezone
 
 from crm_merge import UndoRefused, actions
-from crm_merge.actions.imports import preview_undo_import
 from crm_merge.contacts.models import Account, Activity, Contact
+from crm_merge.imports.undo import undo_import
 from crm_merge.models import ImportChange, ImportedFile, ImportedRow
 from crm_merge.sweep import periodic
 from tests.host.tools import make_user
@@ -21,11 +21,11 @@ FIRST = (HEADER, "1,Ann,Buyer,no,2", "2,Ben,Clerk,no,")
 SECOND = (f"{HEADER},Tier", "1,Ann,Chair,yes,3,Gold", "3,Cy,,no,1,")
 
 
-def undo(file, **options):
+def undo(file, user=None):
     """Undo an import, having checked that the preview changes nothing and says the same."""
-    before, preview = state(), preview_undo_import(file, **options)
+    before, preview = state(), undo_import(file, user, dry_run=True)
     assert state() == before
-    result = actions.undo_import(file, **options)
+    result = actions.undo_import(file, user=user)
     assert result == preview
     return result
 

@@ -2,7 +2,7 @@ import pytest
 from django.core.management import CommandError
 
 from crm_merge import actions
-from crm_merge.contacts.models import Contact
+from crm_merge.contacts.models import Contact, Lead
 
 
 def test_an_old_key_erases_the_persons_merges(dedupe):
@@ -16,3 +16,13 @@ def test_an_old_key_erases_the_persons_merges(dedupe):
 def test_an_unknown_key_is_an_error(dedupe):
     with pytest.raises(CommandError, match="No contact has or had the key x"):
         dedupe("erase", "x")
+
+
+def test_the_key_of_a_converted_lead_erases_its_conversion(dedupe):
+    lead = Lead.objects.create(first_name="Ann")
+    key, conversion = lead.pk, actions.convert(lead, Contact.objects.create(first_name="Ann"))
+
+    assert dedupe("erase", key, "--model", "contacts.Lead") == "Erased the data of 1 merge.\n"
+
+    conversion.refresh_from_db()
+    assert conversion.snapshot == ""

@@ -10,6 +10,7 @@ from django.http import Http404, HttpRequest
 from django.shortcuts import get_object_or_404
 from django.template.response import TemplateResponse
 from django.urls import reverse
+from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 
 from crm_merge import access
@@ -75,3 +76,7 @@ def active_rule_set(schema: Schema) -> RuleSet | None:
 
 def held_count(schema: Schema, user: access.User) -> int:
     return access.visible_sets(user, schema).filter(state=DuplicateSet.State.HELD).count()
+
+
+def usual_name(schema: Schema) -> str:
+    return _("%(model)s rules") % {"model": capfirst(schema.model._meta.verbose_name)}

@@ -1,6 +1,6 @@
 """Trying the open transform on real records: their values before and after it."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, takewhile, zip_longest
 from typing import Any
@@ -27,8 +27,6 @@ READ_FOR_TABLE = 20_000
 MOST_FIELDS, MOST_SOURCES = 10, 4
 CHANGED_ROWS, UNCHANGED_ROWS = 8, 3
 LONGEST = 120
-
-Record = Mapping[str, Any]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

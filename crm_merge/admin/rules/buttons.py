@@ -96,17 +96,18 @@ class ButtonActions:
         self.focus = "id_part-name"
 
     def do_up(self, index: str) -> None:
-        self._move(int(index), -1, "up")
+        self.focus = f"rule-{self._move(self.draft.rules, int(index), -1)}-up"
 
     def do_down(self, index: str) -> None:
-        self._move(int(index), 1, "down")
+        self.focus = f"rule-{self._move(self.draft.rules, int(index), 1)}-down"
 
-    def _move(self, index: int, step: int, button: str) -> None:
+    def _move(self, parts: list[Part], index: int, step: int) -> int:
+        """Move a part one place, and keep the open one open. Returns its new index."""
         draft, opened = self.draft, self.draft.part(self.draft.open)
-        place = _swap(draft.rules, index, step)
+        place = _swap(parts, index, step)
         draft.open = next((key for key, part in draft.items() if part is opened), "")
-        self.focus = f"rule-{place}-{button}"
         self.status = _("Moved to place %(place)s.") % {"place": place + 1}
+        return place
 
     def do_remove(self, key: str) -> None:
         draft, (kind, index) = self.draft, key.split("-")
@@ -151,11 +152,8 @@ class ButtonActions:
             }
 
     def do_earlier(self, key: str) -> None:
-        draft, opened = self.draft, self.draft.part(self.draft.open)
-        place = _swap(draft.standardise, int(key.removeprefix("standardise-")), -1)
-        draft.open = next((key for key, part in draft.items() if part is opened), "")
+        place = self._move(self.draft.standardise, int(key.removeprefix("standardise-")), -1)
         self.focus = f"standardise-{place}-toggle"
-        self.status = _("Moved to place %(place)s.") % {"place": place + 1}
 
     def do_add_derived(self, _argument: str) -> None:
         columns = self.draft.derived

@@ -131,7 +131,7 @@ class Cards:
     def field_page(self) -> Page[FieldRow]:
         field_choices, draft = self.field_choices, self.draft
         stepped = {name for entry in draft.standardise for name in draft.fields_of(entry)}
-        names = [n for n, c in field_choices.columns.items() if c.origin in ("field", "custom")]
+        names = [n for n, c in field_choices.columns.items() if c.is_stored]
         rows = [
             FieldRow(
                 name="" if field_choices.columns[name].read_only else name,

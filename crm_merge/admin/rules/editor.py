@@ -11,7 +11,6 @@ from django.core.exceptions import BadRequest
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
-from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 
 from crm_merge import access, links
@@ -85,7 +84,7 @@ class RuleEditor(base.AdminPage):
     def _first_draft(self) -> RuleDraft:
         query, stored, schema = self.request.GET, self.stored, self.model
         latest = stored.latest_version() if stored else None
-        name = _("%(model)s rules") % {"model": capfirst(schema.model._meta.verbose_name)}
+        name = base.usual_name(schema)
         if "version" in query:
             version = base.find(RuleVersion, query["version"], content_type=schema.content_type)
             document = version.document

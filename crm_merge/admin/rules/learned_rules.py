@@ -10,7 +10,6 @@ from django.core import signing
 from django.core.exceptions import BadRequest
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 
 from crm_merge.actions import rules as actions
@@ -91,7 +90,7 @@ def accept(page: base.AdminPage, schema: Schema) -> HttpResponse:
         sentence = _("The rules have changed since this was offered, so nothing was saved.")
         messages.warning(request, sentence)
         return back
-    name = _("%(model)s rules") % {"model": capfirst(schema.model._meta.verbose_name)}
+    name = base.usual_name(schema)
     rule_set = version.rule_set or RuleSet(content_type=schema.content_type)
     flag, held = CHANGE if rule_set.pk else ADDITION, base.held_count(schema, request.user)
     try:

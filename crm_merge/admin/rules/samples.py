@@ -25,7 +25,7 @@ class Samples:
         """Return the oldest and the newest records, with those of these fields that are stored."""
         keys = access.visible_records(self.schema, self.user).values_list("pk", flat=True)
         pks = {*keys.order_by("pk")[: most // 2], *keys.order_by("-pk")[: most // 2]}
-        columns = [c for c in self._columns(names) if c.origin in ("field", "custom")]
+        columns = [c for c in self._columns(names) if c.is_stored]
         query = self.schema.table.query().order_by("pk")
         rows = reads.where_in(query.values_list("pk", *map(self._read, columns)), "pk", sorted(pks))
         return [
@@ -39,7 +39,7 @@ class Samples:
 
     def with_computed(self, records: list[Record], names: Collection[str]) -> list[Record]:
         """Add those of these columns that are computed, or that count related rows."""
-        if all(column.origin in ("field", "custom") for column in self._columns(names)):
+        if all(column.is_stored for column in self._columns(names)):
             return records
         members = MemberRecords(self.schema, [r["id"] for r in records], user=self.user, lock=False)
         computed = members.derived(self.layout, names)

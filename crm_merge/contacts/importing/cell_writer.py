@@ -7,22 +7,20 @@ from functools import lru_cache
 from typing import Any
 
 from crm_merge.contacts.importing.headers import plain_words, product_of
-from crm_merge.contacts.importing.vocabulary import PARTS
+from crm_merge.contacts.importing.vocabulary import (
+    LABELLED_PHONE,
+    OVERFLOWS,
+    PARTS,
+    as_written_label,
+)
 from crm_merge.contacts.tags import PRODUCT_SEPARATORS, write_tags
 from crm_merge.imports.cell_writer import CellWriter
 from crm_merge.models import ImportedFile
 from crm_merge.schema.layout import Layout
 
-# The labels of the custom fields in which an import stores values that did not fit their field.
-_SEVERAL = {
-    "More emails": ("email", "other_email"),
-    "More phones": ("phone", "mobile", "other_phone"),
-}
-
 #: The fields that a labelled column of phones can fill, each with the label to give it.
 _PHONE_LABELS = {"mobile": "Mobile", "other_phone": "Other", "fax": "Fax"}
 _BIRTH_PARTS = {"birth_year": "year", "birth_month": "month", "birth_day": "day"}
-_LABELLED_PHONE = re.compile(r"(phone\d+)value")
 
 
 class CrmCellWriter(CellWriter):
@@ -36,7 +34,7 @@ class CrmCellWriter(CellWriter):
         return write_tags(stored, separator)
 
     def overflows(self, headers: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
-        parts = _SEVERAL | {f"{h[:200]} (as written)": (name,) for name, h in headers.items()}
+        parts = OVERFLOWS | {as_written_label(h): (name,) for name, h in headers.items()}
         return {name: parts[label] for name, label in self.layout.labels.items() if label in parts}
 
     def place(
@@ -72,7 +70,7 @@ def _special_columns(headers: tuple[tuple[str, str], ...]) -> tuple[dict[str, st
     phones = {
         name: label
         for word, name in names.items()
-        if (match := _LABELLED_PHONE.fullmatch(word))
+        if (match := LABELLED_PHONE.fullmatch(word))
         if (label := names.get(f"{match[1]}label") or names.get(f"{match[1]}type"))
     }
     parts = {

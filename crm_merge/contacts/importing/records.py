@@ -10,28 +10,29 @@ from crm_merge.contacts.importing.consent import OPT_OUTS
 from crm_merge.contacts.importing.header_checks import is_contact_detail
 from crm_merge.contacts.importing.mapping import CrmColumnMap
 from crm_merge.contacts.importing.split_columns import SEVERAL, SplitColumns
+from crm_merge.contacts.importing.vocabulary import (
+    ADDRESS_PARTS,
+    LABELLED_PHONE,
+    OVERFLOWS,
+    as_written_label,
+)
 from crm_merge.contacts.tags import read_tags, separator_in
 from crm_merge.imports.columns import ColumnUse, FileColumn, read_link
 from crm_merge.imports.readers.cells import NO_VALUE, NO_YEAR
 from crm_merge.imports.records import Cells, Reader, Record
 from crm_merge.imports.results import ImportSummary, Problems, on_lines
-from crm_merge.imports.vocabulary import FULL_NAME
+from crm_merge.imports.vocabulary import FULL_NAME, NAME_PARTS
 from crm_merge.models import ImportedFile
 from merge_rules.names import SALUTATION, split_field, split_name
 from merge_rules.placeholders import is_placeholder
 
-_NAME = ("first_name", "middle_name", "last_name", "suffix")
 _EMAILS, _PHONES = ("email", "other_email"), ("phone", "mobile")
-_MORE = dict.fromkeys(_EMAILS, "More emails") | dict.fromkeys(
-    (*_PHONES, "other_phone"), "More phones"
-)
-_WHO = frozenset({*_NAME, "name", "website", "company", *_MORE})
+_MORE = {name: label for label, names in OVERFLOWS.items() for name in names}
+_WHO = frozenset({*NAME_PARTS, "name", "website", "company", *_MORE})
 _BETWEEN_VALUES = {"Google": SEVERAL, "vCard": SEVERAL, "Pipedrive": ",", "HubSpot": ";"}
 _WHOLE_VALUE = re.compile(r".+@.+|(\D*\d){6}.*")
-_LABELLED_PHONE = re.compile(r"(phone\d+)value")
 _LABEL = re.compile(r"(phone\d+|email\d*)(label|type|displayname)")
 _MOBILE, _FAX = re.compile("mobil|cell|iphone", re.I), re.compile("fax|pager", re.I)
-_ADDRESS = ("street", "street2", "city", "state", "postal_code", "country")
 #: Any further addresses or employers in a cell stay together, in the last custom field.
 _MOST_IN_A_CELL = 4
 
@@ -54,8 +55,8 @@ class CrmReader(Reader):
         self._split = SplitColumns(layout)
         is_google = layout.product == "Google"
         #: The fields for which Google puts several values in a cell, in the same order in each.
-        self._listed = {*_ADDRESS, "company", "title"} if is_google else set()
-        self._needs_name = bool(self.names() & (_WHO if layout.product else {*_NAME, "name"}))
+        self._listed = {*ADDRESS_PARTS, "company", "title"} if is_google else set()
+        self._needs_name = bool(self.names() & (_WHO if layout.product else {*NAME_PARTS, "name"}))
 
     def names(self) -> set[str]:
         names = super().names() | self._split.names
@@ -75,7 +76,7 @@ class CrmReader(Reader):
             if column.backs in self.target.links:
                 names.add(column.backs)
             if column.backs == FULL_NAME:
-                names.update(_NAME)
+                names.update(NAME_PARTS)
         return names
 
     def stored_as(self, column: FileColumn) -> str | None:
@@ -115,7 +116,7 @@ class CrmReader(Reader):
         custom_fields.remove_unused(file.schema.model, file.new_fields)
 
     def _as_written(self, column: FileColumn) -> str:
-        return self.layout.custom.extra(f"{column.label[:200]} (as written)").name
+        return self.layout.custom.extra(as_written_label(column.label)).name
 
     def combine_columns(self, records: list[Record], filled: dict[int, Cells]) -> None:
         for column in self.columns:
@@ -245,7 +246,9 @@ class CrmReader(Reader):
             if column.backs != FULL_NAME:
                 for value in self._values(text) if column.backs in _MORE else [text]:
                     self._offer(record, free, value, (*_EMAILS, *_PHONES))
-            elif len(text) < 255 and (lacks_part or not record.fields.keys() & {*_NAME, "company"}):
+            elif len(text) < 255 and (
+                lacks_part or not record.fields.keys() & {*NAME_PARTS, "company"}
+            ):
                 self.put_name(record, split_name(text))
 
     def _offer(self, record: Record, free: Sequence[str], value: str, held: Sequence[str]) -> None:
@@ -264,7 +267,7 @@ class CrmReader(Reader):
             column.index: words.index(label)
             for column in self.columns
             if "phone" in (column.name, column.backs)
-            and (match := _LABELLED_PHONE.fullmatch(words[column.index]))
+            and (match := LABELLED_PHONE.fullmatch(words[column.index]))
             for label in (f"{match[1]}label", f"{match[1]}type")
             if label in words
         }
@@ -286,6 +289,6 @@ class CrmReader(Reader):
 
 def _further_labels(column: FileColumn) -> list[str]:
     """The custom fields for a cell's second and later values."""
-    whole = "address" if column.name in _ADDRESS else "job"
+    whole = "address" if column.name in ADDRESS_PARTS else "job"
     part = column.name.replace("_", " ")
     return [f"Further {whole} {number} - {part}" for number in range(2, _MOST_IN_A_CELL + 1)]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 from crm_merge.contacts.importing.mapping import CrmColumnMap
-from crm_merge.contacts.importing.vocabulary import BOOK_ADDRESSES
+from crm_merge.contacts.importing.vocabulary import ADDRESS_PARTS, BOOK_ADDRESSES
 from crm_merge.contacts.tags import read_tags
 from crm_merge.imports.columns import without_float
 from crm_merge.imports.readers.cells import read_date
@@ -120,7 +120,7 @@ class SplitColumns:
 
     def _address(self, addresses: list[dict[int, str]], record: Record) -> None:
         """Give a record with no address the first of its others, whole."""
-        if record.fields.keys() & {"street", "street2", "city", "state", "postal_code", "country"}:
+        if record.fields.keys() & ADDRESS_PARTS:
             return
         for address in addresses:
             if any(record.cells[at] for at in address):

@@ -4,6 +4,8 @@ Each field has its other headers in their plain form, the likeliest first. `tran
 other languages and word orders to these.
 """
 
+import re
+
 from crm_merge.imports.vocabulary import FULL_NAME
 
 _SHARED = {
@@ -89,6 +91,16 @@ SECOND_PHONES = [
 VAGUE = {"", "contact", "contactinfo", "contactdetails", "address", "number", "electronicaddress"}
 VAGUE |= {"business", "home", "other", "primary"}
 
+#: A column of phones that the column before it labels.
+LABELLED_PHONE = re.compile(r"(phone\d+)value")
+
+#: The labels of the custom fields for the values that did not fit, each with the fields concerned.
+OVERFLOWS = {
+    "More emails": ("email", "other_email"),
+    "More phones": ("phone", "mobile", "other_phone"),
+}
+
+ADDRESS_PARTS = ("street", "street2", "city", "state", "postal_code", "country")
 #: Whose address can be the record's own, the likeliest first.
 OWN_ADDRESSES = [
     *("", "mailing", "personmailing", "mailingaddress", "address1", "primary", "primaryaddress"),
@@ -132,3 +144,8 @@ PRODUCTS = {
     " billingzippostalcode, id billingpostalcode, id numberofemployees ownerid, id isconverted,"
     " accountid accountowner, companyaccount leadowner, accountowner billingstateprovince",
 }
+
+
+def as_written_label(label: str) -> str:
+    """Return the label of the custom field for a column's cells that could not be read."""
+    return f"{label[:200]} (as written)"

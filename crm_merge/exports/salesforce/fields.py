@@ -106,7 +106,8 @@ _NEVER_WRITTEN = re.compile(
 )
 
 
-def _plain(header: str) -> str:
+def plain_header(header: str) -> str:
+    """Normalise a header. Underscores stay, so a custom `Name__c` is not taken for `Name`."""
     return re.sub(r"\W", "", header.lower())
 
 
@@ -114,7 +115,7 @@ def _names_by_header(table: str) -> dict[str, str]:
     names: dict[str, str] = {}
     for line in filter(str.strip, table.splitlines()):
         name, _colon, labels = line.strip().partition(": ")
-        names |= {_plain(header): name for header in (name, *labels.split(", ")) if header}
+        names |= {plain_header(header): name for header in (name, *labels.split(", ")) if header}
     return names
 
 
@@ -128,12 +129,12 @@ def object_of(record_id: str) -> str:
 
 def field_name(kind: str, header: str) -> str:
     """Return the API name of a header, or else the header, which the script looks up in the org."""
-    return header if is_related(header) else _STANDARD[kind].get(_plain(header), header)
+    return header if is_related(header) else _STANDARD[kind].get(plain_header(header), header)
 
 
 def is_known(kind: str, name: str) -> bool:
     """Return whether this is the API name of a writable standard field, or of a custom one."""
-    return _STANDARD[kind].get(_plain(name)) == name or bool(_CUSTOM.fullmatch(name))
+    return _STANDARD[kind].get(plain_header(name)) == name or bool(_CUSTOM.fullmatch(name))
 
 
 def is_related(header: str) -> bool:
@@ -142,7 +143,9 @@ def is_related(header: str) -> bool:
 
 def is_compared(kind: str, name: str) -> bool:
     """Return whether the column can show that someone has edited the record."""
-    return is_known(kind, name) or not (is_related(name) or _NEVER_WRITTEN.fullmatch(_plain(name)))
+    return is_known(kind, name) or not (
+        is_related(name) or _NEVER_WRITTEN.fullmatch(plain_header(name))
+    )
 
 
 def text_of_code(name: str) -> str:

@@ -16,7 +16,6 @@ from crm_merge.schema.layout import Record
 from crm_merge.schema.roles.consent import Consent, consent_in, is_refusal
 from merge_rules import is_empty
 
-_NAME_PARTS = ("first_name", "middle_name", "last_name", "suffix")
 #: A column with two values in this many rows is taken to have no others.
 _ENOUGH_ROWS = 10
 _ROWS_COUNTED = 2_000
@@ -26,12 +25,7 @@ class DependentCells:
     def __init__(self, source: Source) -> None:
         self.source, target, headers = source, source.target, source.headers
         #: The fields that a person's name is split into.
-        self.name_parts = tuple(
-            name
-            for kind in _NAME_PARTS
-            for name in (target.named(kind) or [kind])[:1]
-            if name in target.stored
-        )
+        self.name_parts = tuple(target.name_parts.values())
         cells = {name: headers[name] for name in source.cell_names}
         found = find_companions(source.layout.columns, cells) | find_labels(headers)
         names = [name for name, column in source.columns.items() if column.is_full_name]

@@ -1,12 +1,14 @@
 """The cell formats that different systems expect in a file of changes."""
 
 import re
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
+from crm_merge.exports.salesforce.fields import is_related, plain_header
+from crm_merge.exports.salesforce.values import value_text
 from crm_merge.exports.sheet import ExportRefused
 from merge_rules import is_empty
 
@@ -53,7 +55,7 @@ class Salesforce(Loader):
     tag_separator = ";"
 
     CLEAR = "#N/A"
-    # Standard fields, by API name or report label, as `_plain` spells them.
+    # Standard fields, by API name or report label, as `plain_header` spells them.
     _READ_ONLY = re.compile(
         r"isdeleted|deleted|masterrecordid|systemmodstamp|photourl|isemailbounced|ispersonaccount"
         r"|(mailing|other|billing|shipping)?address|(created|lastmodified)(date|by|byid|alias)?"
@@ -64,14 +66,13 @@ class Salesforce(Loader):
     _NAMES = re.compile(
         r"reportsto|parent(account)?|(contact|lead|account)?(owner(name|alias)?|recordtype)"
     )
-    _RELATED = re.compile(r"\w+(\.\w+)+|[\w ]+: .+")
 
     def skip_reason(
         self, header: str, value: Any, *, is_person: bool, is_code_of_text: bool
     ) -> str:
-        word = _plain(header)
+        word = plain_header(header)
         is_employer = is_person and word in ("account", "accountname")
-        if is_employer or self._RELATED.fullmatch(header) or self._NAMES.fullmatch(word):
+        if is_employer or is_related(header) or self._NAMES.fullmatch(word):
             return _("it belongs to a related record")
         # It also fills in a state's code from the state's name.
         is_derived = (is_person and word in ("name", "fullname")) or (is_code_of_text and not value)
@@ -92,7 +93,7 @@ class Salesforce(Loader):
             # A checkbox is never empty.
             return False if kind == "boolean" else self.CLEAR
         if isinstance(value, datetime):
-            return value.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+            return value_text(value)
         return value
 
     def accepts_id(self, text: str) -> bool:
@@ -115,8 +116,3 @@ def loader_for(name: str) -> Loader:
         return loader
     sentence = _("There are no conventions for “%(name)s”. Choose salesforce, or no system.")
     raise ExportRefused(sentence % {"name": name}, code="target")
-
-
-def _plain(header: str) -> str:
-    """Normalise a header. Underscores stay, so a custom `Name__c` is not taken for `Name`."""
-    return re.sub(r"\W", "", header.lower())

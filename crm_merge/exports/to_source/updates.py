@@ -32,8 +32,6 @@ class SourceRecord:
     id: str
     #: When the source last changed it, in UTC, if its imported row says so.
     modified: datetime | None
-    #: "lead" for a lead, and "" for a record of the model's usual type.
-    record_type: str
     row: SourceRow = field(repr=False, compare=False)
     source: Source = field(repr=False, compare=False)
 
@@ -68,9 +66,6 @@ class FieldChange:
     #: Our field's name, and the source's header for it.
     name: str
     header: str
-    #: The type of its values: "text", "boolean", "date", "link" and so on.
-    kind: str
-    before: Any
     #: None clears the field. A link is the id of the linked record that the source keeps.
     after: Any
     #: The new value says "do not contact".
@@ -109,10 +104,6 @@ class SourceUpdates:
             for record, differences in batch:
                 yield from self._updates(record, differences, accounts)
 
-    def notes(self) -> list[str]:
-        """Return sentences on what was left out. They are complete after iterating."""
-        return [*self.comparison.notes(), *self.removal_notes()]
-
     def removal_notes(self) -> list[str]:
         sentence = _(
             "Duplicates left out, as no file shows that the record to keep is live beside them: "
@@ -141,7 +132,7 @@ class SourceUpdates:
         self._unsure_count += len(decision.unsure)
         self._unsure += [row.id for row in decision.unsure][: _MOST_IDS - len(self._unsure)]
         if record.kept.id and (removed or differences):
-            changes = [self.change(record, difference) for difference in differences]
+            changes = [self._change(record, difference) for difference in differences]
             yield RecordUpdate(
                 kept=self._record(record.kept),
                 removed=removed,
@@ -152,9 +143,7 @@ class SourceUpdates:
     def _record(self, row: SourceRow, source: Source | None = None) -> SourceRecord:
         source = source or self.source
         modified = as_moment(row.values.get(source.target.modified_name))
-        return SourceRecord(
-            id=row.id, modified=modified, record_type=row.record_type, row=row, source=source
-        )
+        return SourceRecord(id=row.id, modified=modified, row=row, source=source)
 
     def _records_of(self, schema: Schema, source_id: int) -> OutgoingRecords:
         if (schema, source_id) not in self._targets:
@@ -164,16 +153,13 @@ class SourceUpdates:
             )
         return self._targets[schema, source_id]
 
-    def change(self, record: Outgoing, difference: Difference) -> FieldChange:
+    def _change(self, record: Outgoing, difference: Difference) -> FieldChange:
         name = difference.name
-        kind, after = self.value(name, difference.after, record)
         return FieldChange(
             name=name,
             header=self.comparison.label(name),
+            after=self.value(name, difference.after, record)[1],
             is_refusal=self.comparison.records.dependent.refuses(name, difference.after),
-            kind=kind,
-            before=self.value(name, difference.before, record)[1],
-            after=after,
             skip_reason=difference.skip_reason,
         )
 

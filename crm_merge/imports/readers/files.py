@@ -2,13 +2,16 @@
 
 import gzip
 import hashlib
+import os
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, cast
 
+from crm_merge.errors import Refused
 from crm_merge.imports.readers.csv_sheet import CsvSheet
 from crm_merge.imports.readers.markup import MARKUP, MarkupSheet
 from crm_merge.imports.readers.sheets import InputSheet
@@ -131,3 +134,14 @@ class InputFile:
 
             return VcardSheet(text)
         return MarkupSheet(text) if MARKUP.match(text.start) else CsvSheet(text)
+
+
+@contextmanager
+def reading(
+    file: str | os.PathLike[str] | bytes | IO[bytes], options: Options
+) -> Iterator[InputFile]:
+    """Open a file that is not being imported. What cannot be read raises Refused."""
+    try:
+        yield InputFile(Path(file) if isinstance(file, str | os.PathLike) else file, options)
+    except ImportRefused as error:
+        raise Refused(str(error), code="bad_file") from error

@@ -17,9 +17,9 @@ from crm_merge.imports.records import reader_for
 from crm_merge.imports.results import ImportRefused, Options, Problems
 from crm_merge.imports.target import Target
 from crm_merge.registry import ModelNotChosen
+from crm_merge.schema.roles.nested_secrets import MASK
 from crm_merge.schema.schema import Schema
 
-_HIDDEN = "••••••"
 _VALUES = 3
 _LONGEST_VALUE = 60
 
@@ -89,9 +89,7 @@ def _describe(table: FileTable, layout: ColumnMap, sheets: list[str]) -> dict[st
             {
                 "label": column.label,
                 "target": column.target,
-                "values": [_HIDDEN]
-                if values and (is_hidden or is_secret(column.header))
-                else values,
+                "values": [MASK] if values and (is_hidden or is_secret(column.header)) else values,
                 "existing_field": column.custom.label if column.custom and column.custom.pk else "",
             }
         )

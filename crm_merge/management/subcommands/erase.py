@@ -17,6 +17,6 @@ class EraseCommand(Subcommand):
 
     def run(self) -> None:
         model, key = self.schema.model, self.options.key
-        if actions.resolve(model, key) is None:
+        if actions.resolve_record(model, key) is None:
             raise CommandError(f"No {model._meta.verbose_name} has or had the key {key}.")
         self.say(f"Erased the data of {counted(actions.erase(model, key), 'merge')}.")

@@ -7,6 +7,7 @@ from pathlib import Path
 from django.core.management.base import CommandError
 
 from crm_merge.exports.salesforce.script import INSTRUCTIONS, make_script
+from crm_merge.management.failures import writing
 from crm_merge.management.subcommands.base import counted
 
 
@@ -18,16 +19,14 @@ def export_script(options: Namespace) -> Iterator[str]:
     if str(path) == "-":
         raise CommandError("A script has several files. Give --out a folder or a .zip file.")
     script = make_script(None, options.source)
-    try:
+    with writing(path):
         if path.suffix.lower() == ".zip":
             with path.open("wb") as file:
                 script.write_zip(file)
+        elif path.exists() and not path.is_dir():
+            raise CommandError(f"{path} is a file. Give --out a folder or a .zip file.")
         else:
             script.save_in(path)
-    except FileExistsError as error:
-        raise CommandError(f"{path} is a file. Give --out a folder or a .zip file.") from error
-    except OSError as error:
-        raise CommandError(f"Cannot write {path}: {error.strerror}.") from error
     if script.file_count:
         yield f"Wrote {counted(script.file_count, 'Apex file')} and {INSTRUCTIONS} to {path}."
     else:

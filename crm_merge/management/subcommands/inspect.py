@@ -41,7 +41,7 @@ def _fields(schema: Schema) -> Iterator[Line]:
     layout = schema.layout()
     parents = {field.name for field, _columns in parent_links(schema.table)}
     for column in (*layout.columns.values(), *layout.withheld.values()):
-        if column.origin in ("field", "custom"):
+        if column.is_stored:
             yield _field(column, is_parent=column.name in parents)
     for name in sorted(schema.exclude):
         yield name, "excluded", GIVEN
@@ -56,10 +56,7 @@ def _field(column: Column, *, is_parent: bool) -> Line:
 
 
 def _relations(schema: Schema) -> Iterator[Line]:
-    for relation in schema.relations:
-        if not (relation.mirror or relation.subclass):
-            role = schema.role_of(relation)
-            effect = (
-                "Its rows stay." if schema.stays(relation) else "Its rows move to the survivor."
-            )
-            yield relation.name, role.name, f"{role.why} {effect}".strip()
+    for relation in schema.shown_relations:
+        role = schema.role_of(relation)
+        effect = "Its rows stay." if schema.stays(relation) else "Its rows move to the survivor."
+        yield relation.name, role.name, f"{role.why} {effect}".strip()

@@ -13,6 +13,7 @@ from crm_merge.exports.csv_file import sheet_lines
 from crm_merge.exports.files import save
 from crm_merge.exports.record_rows import BATCH
 from crm_merge.exports.sheet import ExportTable, Rows
+from crm_merge.management.failures import writing
 from crm_merge.management.subcommands.base import Subcommand, counted
 
 _OTHER_FORMATS = (".xls", ".xlsm", ".xlsb", ".ods", ".tsv", ".json", ".zip", ".xlsx.gz")
@@ -48,10 +49,8 @@ class TableCommand(Subcommand):
     def _save(self, sheet: ExportTable, path: Path) -> None:
         with self.progress("Exporting") as progress:
             tracked = replace(sheet, rows=_rows_with_progress(sheet, progress))
-            try:
+            with writing(path):
                 written = save(path, tracked, raw=self.options.raw)
-            except OSError as error:
-                raise CommandError(f"Cannot write {path}: {error.strerror}.") from error
         self.say(f"Wrote {counted(written, 'row')} to {path}.")
 
 

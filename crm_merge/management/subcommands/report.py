@@ -6,6 +6,7 @@ from pathlib import Path
 from django.core.management.base import CommandError
 
 from crm_merge.exports.report_file import report_html
+from crm_merge.management.failures import writing
 from crm_merge.management.subcommands.base import Subcommand, counted
 from crm_merge.queries.report import build_report
 
@@ -25,10 +26,8 @@ class ReportCommand(Subcommand):
         if str(path) == "-":
             self.stdout.write(report_html(report))
             return
-        try:
+        with writing(path):
             path.write_text(report_html(report), encoding="utf-8")
-        except OSError as error:
-            raise CommandError(f"Cannot write {path}: {error.strerror}.") from error
         self.say(
             f"Wrote {path}: {counted(report.now.records, 'record')}. The duplicate rate is "
             f"{report.now.rate:.1%}, and was {report.before.rate:.1%} before merging."

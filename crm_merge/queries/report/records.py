@@ -203,7 +203,7 @@ class _RecordCounter:
 
 def _is_reported(column: Column) -> bool:
     """Whether people fill the column in. A tick box and a time stamp always have a value."""
-    if column.origin not in ("field", "custom") or column.read_only or column.automatic:
+    if not column.is_stored or column.read_only or column.automatic:
         return False
     return not (column.kind == "boolean" and column.field and not column.field.null)
 

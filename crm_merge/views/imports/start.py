@@ -8,7 +8,6 @@ from django.core.exceptions import PermissionDenied
 from django.core.paginator import Paginator
 from django.db.models import Max
 from django.http import HttpRequest, HttpResponse
-from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods, require_POST
@@ -20,6 +19,7 @@ from crm_merge.imports.uploads import drafts
 from crm_merge.models import Upload
 from crm_merge.schema.schema import Schema
 from crm_merge.views.base import as_id, page, page_url, redirect_to
+from crm_merge.views.formatting import plural
 from crm_merge.views.imports import proposals
 from crm_merge.views.imports.base import import_view, show
 
@@ -35,7 +35,7 @@ _ENVELOPE_BYTES = 10_000
 
 def kinds(allowed: list[Schema]) -> list[tuple[str, str]]:
     """Return the options of a menu of models."""
-    return [(s.label.lower(), str(capfirst(s.model._meta.verbose_name_plural))) for s in allowed]
+    return [(s.label.lower(), plural(s)) for s in allowed]
 
 
 def posted_schema(request: HttpRequest) -> Schema | None:
