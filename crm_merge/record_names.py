@@ -129,8 +129,13 @@ def name_filter(model: type[Model], text: str) -> Q:
 
 def search(schema: Schema, text: str) -> Q:
     """Return a filter for the records that have this text in their name or as their key."""
-    condition = name_filter(schema.model, text)
+    condition, pk = name_filter(schema.model, text), as_pk(schema, text)
+    return condition if pk is None else condition | Q(pk=pk)
+
+
+def as_pk(schema: Schema, text: str) -> Any:
+    """Return the primary key that a search's text could be, or None."""
     if not schema.table.composite:
         with suppress(ValidationError, ValueError):
-            condition |= Q(pk=schema.table.pk(text.removeprefix("#")))
-    return condition
+            return schema.table.pk(text.removeprefix("#"))
+    return None

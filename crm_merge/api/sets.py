@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Exists, OuterRef, prefetch_related_objects
+from django.db.models import Exists, OuterRef, QuerySet, prefetch_related_objects
 from django.urls import path
 from rest_framework import serializers
 
@@ -18,7 +18,7 @@ from crm_merge.api.records import ComparisonSerializer
 from crm_merge.api.runs import RunDetailSerializer, with_worker
 from crm_merge.models import Confidence, DuplicateSet, Member
 from crm_merge.queries.causes import causes_of
-from crm_merge.queries.queue import Queue, users_named
+from crm_merge.queries.queue import TABS, Queue, users_named
 from crm_merge.sets import visits
 
 State = DuplicateSet.State
@@ -180,12 +180,15 @@ class Sets(SetEndpoint):
     @operation("list_sets", needs=SEE_SETS, query=SetFilter, returns=SetSerializer)
     def get(self) -> Any:
         """List duplicate sets, oldest first"""
+        if "q" not in self.params:
+            return self._page(lookups.listed(access.visible_sets(self.user), self.params))[0]
+        schema, state = lookups.schema_named(self.params.get("model")), self.params.get("state")
+        tab = state if state in TABS else "waiting" if state else "all"
+        return Queue(schema=schema, user=self.user, state=tab, q=self.params["q"]).read(self._page)
+
+    def _page(self, sets: QuerySet[DuplicateSet]) -> tuple[Any, list[int]]:
+        """Return a page of those sets that pass the other filters, and their ids."""
         params, label = self.params, self.params.get("model")
-        if "q" in params:
-            schema = lookups.schema_named(label)
-            sets = Queue(schema=schema, user=self.user, state="all", q=params["q"]).sets()
-        else:
-            sets = lookups.listed(access.visible_sets(self.user), self.params)
         if "state" not in params:
             sets = sets.exclude(state=State.CLOSED)
         if "record" in params:
@@ -200,8 +203,9 @@ class Sets(SetEndpoint):
             sets = sets.filter(causes__merge=cause) if cause else sets.none()
         exact = {name: name for name in ("state", "confidence", "origin", "run")}
         sets = self.filtered(sets, **exact, min_size="size__gte").select_related("merge")
-        light = sets.defer("outline", "choices", "merge__snapshot")
-        return self.page(light, lambda found: _with_names(found, self.user))
+        light = sets.defer("outline", "choices", "merge__snapshot", *DuplicateSet.SEARCH_COLUMNS)
+        page = self.page(light, lambda found: _with_names(found, self.user))
+        return page, [found.pk for found in page["results"]]
 
     @operation(
         "create_set",

@@ -17,6 +17,7 @@ from crm_merge.models import ImportChange
 from crm_merge.schema.columns import to_json
 from crm_merge.schema.constraints import check_constraints, unique_constraints
 from crm_merge.schema.tables import Row, Table, table_of
+from crm_merge.sets import search_text
 from crm_merge.storage import codec, encryption, model_code, sql, writes
 
 
@@ -70,6 +71,9 @@ def write(target: Target, edits: Sequence[tuple[Row, Values]]) -> list[Values]:
         times = [{column: changes[column]} if column in changes else {} for _row, changes in asked]
         writes.write_exactly(table, list(zip(saved, times, strict=True)))
         saved = [row | time for row, time in zip(saved, times, strict=True)]
+    copied = search_text.copied_columns(target.schema)
+    edited = (table.pk_of(row) for row, changes in asked if not copied.isdisjoint(changes))
+    search_text.note_edits(target.schema, table.keys(edited))
     if not model_code.has_save_hooks(table):
         note_bulk_write(target.schema.model)
     return list(map(target.values, saved))

@@ -19,7 +19,7 @@ from crm_merge.merge.planner import Planner
 from crm_merge.models import DuplicateSet, Merge, Run
 from crm_merge.rules import documents
 from crm_merge.schema.schema import Schema
-from crm_merge.sets import decisions, merge_request, record_filter, states
+from crm_merge.sets import decisions, merge_request, record_filter, search_text, states
 from crm_merge.sets.member_records import MemberRecords
 from crm_merge.sets.merge_request import MergeRequest
 from crm_merge.storage import codec, encryption, journal, snapshots
@@ -221,5 +221,7 @@ class MergeBatch:
             if not item.set_id
         }
         states.update_overlapping(self.schema, keys, decider)
-        merged = (pk for plan in plans.values() for pk in (plan.survivor, *plan.losers))
-        upkeep.after_merge(self.schema, self.schema.table.keys(merged))
+        pks = (pk for plan in plans.values() for pk in (plan.survivor, *plan.losers))
+        merged = self.schema.table.keys(pks)
+        search_text.forget_links_to(self.schema, merged)
+        upkeep.after_merge(self.schema, merged)

@@ -15,7 +15,7 @@ from crm_merge.models.journal import KeptFile, Merge, MergedRecord
 from crm_merge.models.matching import MatchEntry, MatchKey, MatchRuleVersion, MatchSetup, Scan
 from crm_merge.models.rules import RuleChange, RuleSet, RuleVersion
 from crm_merge.models.runs import Run, RunEntry, RunUndo, UndoEntry
-from crm_merge.models.sets import Confidence, DuplicateSet, Member, Separation
+from crm_merge.models.sets import Confidence, DuplicateSet, Member, SearchSetup, Separation, SetEdit
 from crm_merge.models.spot_checks import SpotCheck
 from crm_merge.models.team import Note, NotedRecord, Visit
 from crm_merge.models.uploads import ImportUndo, RowRemark, Upload, UploadPart
@@ -51,8 +51,10 @@ __all__ = [
     "RunEntry",
     "RunUndo",
     "Scan",
+    "SearchSetup",
     "Separation",
     "SetCause",
+    "SetEdit",
     "Source",
     "SourceMapping",
     "SpotCheck",

@@ -19,6 +19,10 @@ class Confidence(models.TextChoices):
         return cls.values[: cls.values.index(cls(lowest)) + 1]
 
 
+def _copied_text() -> Any:
+    return models.TextField(null=True, blank=True, editable=False)
+
+
 class DuplicateSet(AboutModel):
     class State(models.TextChoices):
         OPEN = "open", _("Open")
@@ -49,6 +53,15 @@ class DuplicateSet(AboutModel):
         "related companies": _("related companies"),
     }
     LONGEST_REASON = 200
+    #: The copy of its records' text that a large queue searches. See `sets/search_text.py`.
+    SEARCH_COLUMNS = (
+        "first_text",
+        "other_texts",
+        "owner_values",
+        "owner_order",
+        "source_values",
+        "source_order",
+    )
 
     scope = models.TextField(_("scope"), blank=True)
     state = models.CharField(_("state"), max_length=10, choices=State, default=State.OPEN)
@@ -87,6 +100,15 @@ class DuplicateSet(AboutModel):
         "crm_merge.Merge", models.SET_NULL, null=True, blank=True, related_name="sets"
     )
 
+    #: The searched text of one record, and a line for each of the others. Null if not copied.
+    first_text = _copied_text()
+    other_texts = _copied_text()
+    #: A line for each different value, and the text that the set is sorted by.
+    owner_values = _copied_text()
+    owner_order = _copied_text()
+    source_values = _copied_text()
+    source_order = _copied_text()
+
     class Meta:
         verbose_name = _("duplicate set")
         default_permissions = ()
@@ -112,6 +134,13 @@ class DuplicateSet(AboutModel):
                 fields=["assigned_to", "content_type", "state"],
                 condition=models.Q(assigned_to__isnull=False),
                 name="crm_merge_set_assigned",
+            ),
+            models.Index(
+                fields=["content_type", "id"],
+                condition=models.Q(
+                    first_text__isnull=True, state__in=("open", "queued", "merging", "held")
+                ),
+                name="crm_merge_set_not_copied",
             ),
         ]
 
@@ -154,6 +183,39 @@ class Member(AboutModel):
 
     def __str__(self) -> str:
         return self.key
+
+
+class SearchSetup(AboutModel):
+    """Exists while a model's queue is large enough for its sets to keep their records' text."""
+
+    #: Identifies the fields that are copied.
+    fields_digest = models.CharField(max_length=64)
+    #: The id of the last set that the sweep compared with its records.
+    checked_to = models.BigIntegerField(default=0)
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(fields=["content_type"], name="crm_merge_search_one_setup")
+        ]
+
+    def __str__(self) -> str:
+        return self.content_type.name
+
+
+class SetEdit(AboutModel):
+    """Says that a record of a set was edited, so the set's text must be copied again.
+
+    It has no foreign key and no unique column, so that a host's `save()` never waits for a lock.
+    """
+
+    set_id = models.BigIntegerField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return str(self.set_id)
 
 
 class Separation(AboutModel):

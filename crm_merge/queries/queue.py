@@ -1,20 +1,23 @@
 """The review queue: filtering and sorting duplicate sets, also by their records' values."""
 
 from collections import Counter
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeVar
 
 from django.contrib.auth import get_user_model
-from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, TextField, Value
-from django.db.models.functions import Cast, Lower, NullIf
+from django.core.paginator import Page, Paginator
+from django.db.models import Count, F, Q, QuerySet
 
 from crm_merge import access, record_names
-from crm_merge.libraries.choices import choices_of, holds_several
 from crm_merge.models import DuplicateSet, Member
-from crm_merge.schema.columns import Column
+from crm_merge.queries.set_search import SetSearch
 from crm_merge.schema.schema import Schema
-from crm_merge.storage import journal, model_code, reads, text_search
+from crm_merge.sets.facets import facets
+from crm_merge.storage import journal, model_code, reads
 
+T = TypeVar("T")
 State = DuplicateSet.State
 
 TABS: dict[str, list[str]] = {
@@ -40,13 +43,8 @@ _SORTS = {
     "state": ("state", False),
     "newest": ("created_at", True),
 }
-
-
-def facets(schema: Schema) -> dict[str, Column]:
-    """Return the model's `owner` and `source` columns, if it has them, to filter and sort by."""
-    columns = schema.fixed_layout.columns
-    found = (columns[name] for name in ("owner", "source") if name in columns)
-    return {c.name: c for c in found if c.field and c.kind in ("text", "choice", "link")}
+#: How many sets of a list are compared with their records before a reviewer is led to the first.
+_CHECKED_AHEAD = 50
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,111 +63,116 @@ class Queue:
     assigned: str = ""
     sort: str = "confidence"
 
-    def listing(self) -> tuple[dict[str, int], Any]:
-        """Return the number of sets in each tab, and the chosen tab's set ids in order.
+    @cached_property
+    def search(self) -> SetSearch:
+        values = {name: text for name in facets(self.schema) if (text := getattr(self, name))}
+        return SetSearch(self.schema, self.user, words=self.q, values=values, sort=self.sort)
 
-        A filter on record values has to read every record, so one query serves both results.
+    def page(self, number: Any, size: int) -> tuple[dict[str, int | None], "Page[int]"]:
+        """Return the number of sets in each tab, and a page of the chosen tab's set ids.
+
+        A tab has no number if counting it would mean reading the records of many decided sets.
         """
-        ids: Any = self.in_order().values_list("pk", flat=True)
-        sets, mine = self._filtered(), Q(assigned_to=self.user, state__in=TABS["mine"])
-        if self.q or self.owner or self.source:
-            found = list(
-                self._ordered(sets).annotate(is_mine=mine).values_list("pk", "state", "is_mine")
-            )
-            states = Counter(state for _pk, state, _is_mine in found)
+        states = self.search.states_to_count(TABS[self.state])
+        sets = self._filtered(states)
+
+        def read() -> tuple[tuple[dict[str, int | None], "Page[int]"], list[int]]:
+            by_state, own, ids = self._count(sets)
+            counts = {
+                tab: sum(by_state[state] for state in listed) if states.issuperset(listed) else None
+                for tab, listed in TABS.items()
+            } | {"mine": own}
+            paginator = Paginator(ids, size)
+            paginator.count = counts[self.state] or 0
+            page = paginator.get_page(number)
+            return (counts, page), list(page)
+
+        return self.search.checked(read, self._in_tab(sets))
+
+    def _count(self, sets: QuerySet[DuplicateSet]) -> tuple[Counter[str], int, Any]:
+        """Return the number of sets by state, the number of the user's own, and the tab's ids."""
+        mine = Q(assigned_to=self.user, state__in=TABS["mine"])
+        if self.search.reads_records or access.is_limited(self.schema, self.user):
+            # The records of every set must be read, so one query serves all three results.
+            ordered = self._ordered(sets).annotate(is_mine=mine)
+            found = list(ordered.values_list("pk", "state", "is_mine"))
             own = [pk for pk, _state, is_mine in found if is_mine]
             ids = [pk for pk, state, _is_mine in found if state in TABS[self.state]]
-            ids, own_count = own if self.state == "mine" else ids, len(own)
-        else:
-            states = Counter(dict(sets.values_list("state").annotate(n=Count("*"))))
-            own_count = sets.filter(mine).count()
-        counts = {tab: sum(states[state] for state in listed) for tab, listed in TABS.items()}
-        return counts | {"mine": own_count}, ids
+            by_state = Counter(state for _pk, state, _is_mine in found)
+            return by_state, len(own), own if self.state == "mine" else ids
+        by_state = Counter(dict(sets.values_list("state").annotate(n=Count("*"))))
+        in_order = self._ordered(self._in_tab(sets)).values_list("pk", flat=True)
+        return by_state, sets.filter(mine).count(), in_order
+
+    def read(self, reader: Callable[[QuerySet[DuplicateSet]], tuple[T, Iterable[int]]]) -> T:
+        """Give the chosen tab's sets to `reader`, which returns a result and the ids in it."""
+        sets = self._in_tab(self._filtered(TABS[self.state]))
+        return self.search.checked(lambda: reader(sets), sets)
 
     def sets(self) -> QuerySet[DuplicateSet]:
-        """Return the chosen tab's sets, unordered."""
-        sets = self._filtered().filter(state__in=TABS[self.state])
-        return sets.filter(assigned_to=self.user) if self.state == "mine" else sets
+        """Return the chosen tab's sets, unordered, to act on all of them."""
+        sets = self._in_tab(self._filtered(TABS[self.state]))
+        self.search.check_all(sets)
+        return sets
 
     def in_order(self) -> QuerySet[DuplicateSet]:
         return self._ordered(self.sets())
 
-    def _ordered(self, sets: QuerySet[DuplicateSet]) -> QuerySet[DuplicateSet]:
-        sort_key, descends = self._sort_key()
-        order = F("sort_key").desc() if descends else F("sort_key").asc(nulls_last=True)
-        return sets.alias(sort_key=sort_key).order_by(order, "pk")
-
     def waiting(self) -> QuerySet[DuplicateSet]:
-        """Return the chosen tab's open and held sets, in order."""
-        return self.in_order().filter(state__in=DuplicateSet.WAITING)
+        """Return the chosen tab's open and held sets, in order, to take the first that is free."""
+        return self._checked_ahead(self._waiting())
 
     def waiting_after(self, set_id: int) -> list[QuerySet[DuplicateSet]]:
         """Return those that follow this set as it is now: first its ties, and then the rest."""
-        sort_key, descends = self._sort_key()
-        own = DuplicateSet.objects.filter(pk=set_id).values_list(sort_key, flat=True).first()
-        waiting = self.waiting()
+        waiting, this = self._waiting(), DuplicateSet.objects.filter(pk=set_id)
+        sort_key, descends = self._sort_key(DuplicateSet.State.values)
+        own = this.values_list(sort_key, flat=True).first()
         tied = Q(sort_key__isnull=True) if own is None else Q(sort_key=own)
-        ties = waiting.filter(tied, pk__gt=set_id).order_by("pk")
-        if own is None:
-            return [ties]
-        later = Q(sort_key__lt=own) if descends else Q(sort_key__gt=own)
-        return [ties, waiting.filter(later | Q(sort_key__isnull=True))]
+        lists = [waiting.filter(tied, pk__gt=set_id).order_by("pk")]
+        if own is not None:
+            later = Q(sort_key__lt=own) if descends else Q(sort_key__gt=own)
+            lists.append(waiting.filter(later | Q(sort_key__isnull=True)))
+        return list(map(self._checked_ahead, lists))
 
-    def _filtered(self) -> QuerySet[DuplicateSet]:
-        sets = access.visible_sets(self.user, self.schema)
+    def _waiting(self) -> QuerySet[DuplicateSet]:
+        sets = self._in_tab(self._filtered(DuplicateSet.WAITING))
+        return self._ordered(sets.filter(state__in=DuplicateSet.WAITING), DuplicateSet.WAITING)
+
+    def _checked_ahead(self, sets: QuerySet[DuplicateSet]) -> QuerySet[DuplicateSet]:
+        first = sets.values_list("pk", flat=True)[:_CHECKED_AHEAD]
+        return self.search.checked(lambda: (sets, first.all()), sets)
+
+    def _in_tab(self, sets: QuerySet[DuplicateSet]) -> QuerySet[DuplicateSet]:
+        sets = sets.filter(state__in=TABS[self.state])
+        return sets.filter(assigned_to=self.user) if self.state == "mine" else sets
+
+    def _filtered(self, states: Collection[str]) -> QuerySet[DuplicateSet]:
+        """Return the visible sets that pass the filters, of at least these states."""
+        chosen = Q()
         if self.confidence:
-            sets = sets.filter(confidence=self.confidence)
+            chosen &= Q(confidence=self.confidence)
         if self.size:
-            sets = sets.filter(SIZES[self.size])
+            chosen &= SIZES[self.size]
         if self.assigned == UNASSIGNED:
-            sets = sets.filter(assigned_to=None)
+            chosen &= Q(assigned_to=None)
         elif self.assigned:
-            sets = sets.filter(assigned_to__in=users_named([self.assigned]))
-        if self.q:
-            sets = sets.filter(self._has_record(record_names.search(self.schema, self.q)))
-        for name, column in facets(self.schema).items():
-            if text := getattr(self, name):
-                sets = sets.filter(self._has_record(self._value_contains(column, text)))
-        return sets
+            chosen &= Q(assigned_to__in=users_named([self.assigned]))
+        sets = access.visible_sets(self.user, self.schema)
+        return sets.filter(self.search.condition(chosen, states))
 
-    def _has_record(self, condition: Q) -> Exists:
-        records = self.schema.table.query().filter(condition)
-        members = Member.objects.filter(duplicate_set=OuterRef("pk"))
-        return Exists(members.filter(access.key_among(self.schema, records, "key")))
+    def _ordered(
+        self, sets: QuerySet[DuplicateSet], states: Collection[str] = ()
+    ) -> QuerySet[DuplicateSet]:
+        sort_key, descends = self._sort_key(states or TABS[self.state])
+        order = F("sort_key").desc() if descends else F("sort_key").asc(nulls_last=True)
+        return sets.alias(sort_key=sort_key).order_by(order, "pk")
 
-    def _value_contains(self, column: Column, text: str) -> Q:
-        field: Any = column.field
-        if column.kind == "link":
-            model = field.related_model
-            linked = record_names.visible_rows(model, self.user).filter(
-                record_names.name_filter(model, text)
-            )
-            return Q(**{f"{field.name}__in": linked})
-        if column.kind == "choice":
-            codes = [
-                c
-                for c, label in choices_of(field)
-                if text_search.fold(text) in text_search.fold(str(label))
-            ]
-            if holds_several(field):
-                return text_search.lists_any(field.name, codes)
-            return Q(**{f"{field.name}__in": codes})
-        return text_search.contains(field.name, text)
-
-    def _sort_key(self) -> tuple[Any, bool]:
-        """Return the expression that the sets are sorted by, and whether it descends."""
-        column, key = facets(self.schema).get(self.sort), access.outer_pk(self.schema, "key")
-        if column is None or key is None:
-            name, descends = _SORTS.get(self.sort, _SORTS["confidence"])
-            return F(name), descends
-        field: Any = column.field
-        names = record_names.naming_fields(field.related_model) if column.kind == "link" else []
-        path = f"{field.name}__{names[0].name}" if names else field.name
-        text = NullIf(Lower(Cast(path, TextField())), Value(""), output_field=TextField())
-        record = self.schema.table.query().filter(pk=key).values_list(text)
-        members = Member.objects.filter(duplicate_set=OuterRef("pk"))
-        texts = members.annotate(text=Subquery(record)).order_by(F("text").asc(nulls_last=True))
-        return Subquery(texts.values("text")[:1]), False
+    def _sort_key(self, states: Collection[str]) -> tuple[Any, bool]:
+        """Return the expression that sets of these states are sorted by, and if it descends."""
+        if (by_records := self.search.sort_key(states)) is not None:
+            return by_records, False
+        name, descends = _SORTS.get(self.sort, _SORTS["confidence"])
+        return F(name), descends
 
 
 def members_of(

@@ -28,7 +28,7 @@ from crm_merge.models import (
 from crm_merge.registry import model_matches, schemas
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import Row
-from crm_merge.sets import notes, states
+from crm_merge.sets import notes, search_text, states
 from crm_merge.storage import admin_log, files, journal, match_keys, personal_keys, reads
 from crm_merge.storage.chunking import chunks
 from crm_merge.storage.snapshots import Snapshot
@@ -113,6 +113,7 @@ def _erase_chain(
         _erase_user_names(list(map(table.pk, keys)), rows)
     # That also drops their sets' approvals and holds, which have the merged values.
     states.recount(states.remove_members(schema, current_keys))
+    search_text.forget_links_to(schema, keys)
     signals.post_erase.send(schema.model, keys=keys, rows=rows)
     _replace_old_keys(schema, table.keys(former))
     if erased:

@@ -13,6 +13,7 @@ from crm_merge import access
 from crm_merge.errors import MergeRefused
 from crm_merge.models import DuplicateSet, Member
 from crm_merge.schema.schema import Schema
+from crm_merge.sets import search_text
 from crm_merge.sets.decisions import already_decided
 from crm_merge.sets.merge_request import MergeRequest, load_choices, make_request
 from crm_merge.storage import reads, sql
@@ -52,7 +53,7 @@ def change(set_ids: Iterable[int], state: str, **values: Any) -> None:
     The UPDATE itself skips a set that may not make the move, so the check costs no query.
     """
     now, live = timezone.now(), state in DuplicateSet.LIVE
-    cleared = NO_LEASE | NO_HOLD | ({} if live else NO_APPROVAL)
+    cleared = NO_LEASE | NO_HOLD | ({} if live else NO_APPROVAL | search_text.NO_COPY)
     values = cleared | {"state": state, "changed_at": now} | values
     forbidden = [old for old, allowed in ALLOWED_MOVES.items() if state not in allowed]
     for chunk in chunks(list(set_ids)):
@@ -116,7 +117,8 @@ def lock_live(
 
 
 def lock_many(set_ids: Iterable[int]) -> dict[int, DuplicateSet]:
-    query = DuplicateSet.objects.select_for_update().defer("outline").order_by("pk")
+    light = DuplicateSet.objects.defer("outline", *DuplicateSet.SEARCH_COLUMNS)
+    query = light.select_for_update().order_by("pk")
     return {found.pk: found for found in reads.where_in(query, "pk", sorted(set_ids))}
 
 
@@ -187,7 +189,8 @@ def recount(set_ids: Collection[int], *, keep_queued: bool = False) -> None:
     change(reopened, State.OPEN, run=None, **UNDECIDED)
     keys = member_keys(set_ids)
     sizes = [(len(keys[set_id]), set_id) for set_id in set_ids]
-    sql.update_rows(DuplicateSet, ["size"], sizes)
+    rows = [(size, *search_text.NO_COPY.values(), set_id) for size, set_id in sizes]
+    sql.update_rows(DuplicateSet, ["size", *search_text.NO_COPY], rows)
     change([set_id for size, set_id in sizes if size < 2], State.CLOSED)
 
 
@@ -208,6 +211,7 @@ def update_overlapping(
     # In a set that reaches beyond the merge, the survivor takes a loser's place if it is free.
     others = keys.keys() - done.keys()
     places = {key: pk for pk in sorted(others) for key in sorted(keys[pk]) if key in merge_of}
+    search_text.note_edits(schema, places)
     losers = [key for key in places if key != merges[merge_of[key]][0]]
     if losers:
         changed = remove_members(schema, losers)

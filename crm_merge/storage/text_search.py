@@ -2,6 +2,7 @@
 
 A search is a list of regular expressions that PostgreSQL and Python, and so SQLite, read alike.
 They spell out each letter's forms, so no extension, locale or collation affects the result.
+Text that we store in order to search it goes through `searchable()`, and needs only LIKE.
 """
 
 import json
@@ -32,6 +33,11 @@ _TERM = re.compile(
 )
 _BETWEEN_DIGITS = "[ ()./\u00a0\u2010-\u2015-]{0,3}"
 _NATIONAL_DIGITS = 10
+_FEWEST_DIGITS = 5
+_NUMBER = re.compile(f"[0-9](?:{_BETWEEN_DIGITS}[0-9]){{{_FEWEST_DIGITS - 1},}}")
+#: Writes digits as control characters, so that only a search for a phone number finds them.
+_CODED_DIGITS = bytes.maketrans(b"0123456789", bytes(range(0x10, 0x1A)))
+_NOT_DIGITS = bytes(set(range(128)) - set(b"0123456789\t"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +51,15 @@ class Term:
     @property
     def pattern(self) -> str:
         return self._pattern(_any_of, f"{_ACCENT}*")
+
+    @property
+    def substrings(self) -> list[str]:
+        """The texts of which `searchable()` has at least one, if it has this term."""
+        numbers = list(map(_coded, self.digits))
+        # Whatever has the number as it was typed then has its digits too.
+        if any(number in searchable(self.text) for number in numbers):
+            return numbers
+        return [one_line(self.text) or self.text, *numbers]
 
     @property
     def json_pattern(self) -> str:
@@ -83,7 +98,7 @@ def _digits(number: str) -> tuple[str, ...]:
     if number[0] != "0" and sum(map(str.isdigit, number)) > _NATIONAL_DIGITS:
         readings.append(read_phone(f"+{number.lstrip('+(')}"))
     nationals = {phone.national[-_NATIONAL_DIGITS:] for phone in readings if phone}
-    return tuple(sorted(digits for digits in nationals if len(digits) > 4))
+    return tuple(sorted(digits for digits in nationals if len(digits) >= _FEWEST_DIGITS))
 
 
 @cache
@@ -107,6 +122,40 @@ def fold(text: str) -> str:
     """Return the text in lower case and without accents."""
     plain = unicodedata.normalize("NFC", text).translate(_plain_letters())
     return re.sub(_ACCENT, "", plain).lower()
+
+
+def one_line(text: str) -> str:
+    """Like `fold()`, for stored text. It has tabs for line breaks, and none at its ends."""
+    if not text.isascii():
+        # Twice, because a letter such as "ə" has a plain form only as a capital.
+        text = fold(fold(text).upper())
+    return "\t".join(filter(None, text.lower().split("\n")))
+
+
+def searchable(text: str) -> str:
+    """Return `one_line()` of the text, followed by the digits of its numbers."""
+    line = one_line(text)
+    return line + "\t" + _coded("\t".join(_NUMBER.findall(line)))
+
+
+def _coded(numbers: str) -> str:
+    return numbers.encode("ascii", "ignore").translate(_CODED_DIGITS, _NOT_DIGITS).decode()
+
+
+def has_substrings(column: str, wanted: Iterable[Term]) -> Q:
+    """Whether a column of `searchable()` text has each term."""
+    return Q(*(has_any(column, term.substrings) for term in wanted))
+
+
+def has_any(column: str, substrings: Iterable[str]) -> Q:
+    each = (Q(**{f"{column}__contains": text}) for text in substrings)
+    return Q(Q(pk__in=[]), *each, _connector=Q.OR)
+
+
+def has_line_with(column: str, wanted: Iterable[Term]) -> Q:
+    """Whether one line has all the terms. It is slow, so test `has_substrings()` first."""
+    each = ("|".join(map(re.escape, term.substrings)) for term in wanted)
+    return Q(**{f"{column}__regex": "(?:^|\n)" + "".join(f"(?=[^\n]*(?:{e}))" for e in each)})
 
 
 def _any_of(characters: str) -> str:

@@ -26,7 +26,7 @@ from crm_merge.runs.clean_up_undo import CleanUpUndoRunner
 from crm_merge.runs.run_undo import UndoRunner
 from crm_merge.runs.worker import RunRunner
 from crm_merge.schema.schema import Schema
-from crm_merge.sets import assignments, notes, visits
+from crm_merge.sets import assignments, notes, search_text, visits
 from crm_merge.sets.states import State
 from crm_merge.storage.chunking import chunks
 from crm_merge.storage.transactions import bisect_failures, is_interruption
@@ -55,6 +55,7 @@ def sweep() -> None:
             late_rows.move_late_rows,
             follow_up.run_waiting,
             assignments.release_unreachable,
+            search_text.refresh_some,
         )
     ]
     steps += [notes.expire_choices, visits.forget_lapsed]

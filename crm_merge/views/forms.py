@@ -11,11 +11,12 @@ from django.utils.translation import gettext_lazy as _
 
 from crm_merge.libraries.choices import choices_of, chosen_in, holds_several
 from crm_merge.models import Confidence
-from crm_merge.queries.queue import TABS, UNASSIGNED, Queue, facets
+from crm_merge.queries.queue import TABS, UNASSIGNED, Queue
 from crm_merge.schema.cells import as_text
 from crm_merge.schema.columns import Column
 from crm_merge.schema.roles import without_secrets
 from crm_merge.schema.schema import Schema
+from crm_merge.sets.facets import facets
 from crm_merge.views.base import cleaned, page_url
 from merge_rules import is_empty
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from django.contrib import messages
 from django.core.exceptions import BadRequest
-from django.core.paginator import Paginator
 from django.db.models import Max, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -19,10 +18,11 @@ from crm_merge.access import SEE_SETS
 from crm_merge.actions import bulk
 from crm_merge.errors import Refused
 from crm_merge.models import Confidence, DuplicateSet
-from crm_merge.queries.queue import facets, members_of, workloads
+from crm_merge.queries.queue import members_of, workloads
 from crm_merge.record_names import names_of
 from crm_merge.schema.schema import Schema
 from crm_merge.sets import visits
+from crm_merge.sets.facets import facets
 from crm_merge.views.assign import assign_selection
 from crm_merge.views.base import as_id, chosen_schema, page, page_url, redirect_to
 from crm_merge.views.done_notice import done_notice
@@ -41,11 +41,8 @@ def sets(request: HttpRequest) -> HttpResponse:
     schema = chosen_schema(request)
     form = QueueForm(request, schema)
     queue = form.queue
-    counts, ids = queue.listing()
-    paginator = Paginator(ids, PAGE_SIZE)
-    paginator.count = counts[queue.state]
-    current = paginator.get_page(request.GET.get("page"))
-    light = DuplicateSet.objects.defer("outline", "choices")
+    counts, current = queue.page(request.GET.get("page"), PAGE_SIZE)
+    light = DuplicateSet.objects.defer("outline", "choices", *DuplicateSet.SEARCH_COLUMNS)
     found = light.select_related("assigned_to", "decided_by").in_bulk(list(current))
     rows = _rows(schema, [found[pk] for pk in current if pk in found], request.user, form.chosen)
     form.offer_assignees(str(who.get_username()) for who in workloads(schema, request.user))
@@ -84,7 +81,7 @@ def sets(request: HttpRequest) -> HttpResponse:
         "decide_url": page_url("decide", schema),
         "mixed": queue.state in ("all", "mine", "waiting"),
         "first": next((row for row in rows if row["waiting"]), None),
-        "may_dismiss_all": paginator.count <= bulk.MOST_DISMISSED,
+        "may_dismiss_all": current.paginator.count <= bulk.MOST_DISMISSED,
         "done": done_notice(request, form),
     }
     return render(request, "crm_merge/sets.html", context)

@@ -3,8 +3,9 @@
 uv run python -m tests.benchmarks.pages [--contacts N]
 
 Each request goes through Django's test client: middleware, view, queries and template, but no
-network. A tenth as many sets as contacts are open, each of two records. Beside the time on the
-clock is the processor time of Python and PostgreSQL together, which is read from Linux's /proc.
+network. A tenth as many sets as contacts are open, each of two records, and a hundredth as many
+leads match a contact. Beside the time on the clock is the processor time of Python and
+PostgreSQL together, which is read from Linux's /proc.
 """
 
 import argparse
@@ -18,6 +19,7 @@ import tempfile
 import time
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 from tests.services import Postgres
 
@@ -46,18 +48,21 @@ CONTACT_COLUMNS = {
     "do_not_call": "false",
     "is_active": "true",
 }
+ACCOUNTS = 200
 
 
 def fill(contacts):
     from django.db import connection
 
-    from crm_merge.contacts.models import Activity, Contact
-    from crm_merge.models import DuplicateSet, Member
+    from crm_merge.contacts.models import Account, Activity, Contact, Lead
+    from crm_merge.models import CrossMatch, DuplicateSet, Member
     from crm_merge.registry import get_schema
+    from crm_merge.sets import search_text
 
     def insert(model, source, /, **values):
-        blanks = {f.column: "''" for f in model._meta.fields if f.get_default() == ""}
-        values = blanks | values
+        defaults = {f.column: f.get_default() for f in model._meta.fields}
+        plain = {name: repr(v) for name, v in defaults.items() if type(v) in (str, bool, int)}
+        values = plain | values
         columns, expressions = ", ".join(values), ", ".join(values.values())
         run(f"INSERT INTO {model._meta.db_table} ({columns}) SELECT {expressions} FROM {source}")
 
@@ -65,7 +70,23 @@ def fill(contacts):
     sets, half, kind = contacts // 10, contacts // 2, str(get_schema(Contact).content_type.pk)
     person = f"CASE WHEN n > {half} AND n % 5 = 0 THEN n - {half} ELSE n END"
     people = f"(SELECT n, {person} AS person FROM generate_series(1, {contacts}) n) people"
-    insert(Contact, people, **CONTACT_COLUMNS)
+    Account.objects.bulk_create(Account(name=f"Account {n}") for n in range(ACCOUNTS))
+    insert(Contact, people, **CONTACT_COLUMNS, account_id=f"1 + person / 5 % {ACCOUNTS}")
+    leads = f"(SELECT n, 100 * n AS person FROM generate_series(1, {contacts // 100}) n) leads"
+    insert(Lead, leads, **CONTACT_COLUMNS)
+    insert(
+        CrossMatch,
+        leads,
+        content_type_id=str(get_schema(Lead).content_type.pk),
+        match_content_type_id=kind,
+        key="n",
+        match_key="person",
+        action="'convert'",
+        confidence="(ARRAY['certain', 'likely', 'possible'])[1 + n % 3]",
+        created_at="now()",
+        changed_at="now()",
+        problems="'[]'",
+    )
     insert(
         DuplicateSet,
         f"generate_series(1, {sets}) n",
@@ -77,12 +98,15 @@ def fill(contacts):
         created_at="now()",
         changed_at="now()",
         problems="'[]'",
-        expired_leases="0",
     )
     members = f"generate_series(1, {sets}) n, (VALUES (0), ({half})) sides (shift)"
     key = "5 * n + shift"
     insert(Member, members, content_type_id=kind, duplicate_set_id="n", key=key, live="true")
     insert(Activity, members, contact_id=key, kind="'call'", occurred_at="now()")
+    run("ANALYZE")
+    start = time.perf_counter()
+    search_text.refresh(get_schema(Contact))  # The last step of a scan.
+    print(f"The sets' text was copied in {time.perf_counter() - start:.1f} s")
     run("VACUUM ANALYZE")
 
 
@@ -120,28 +144,81 @@ def report(name, times, target=None):
     return bool(target) and p95 >= target
 
 
-def measure_lists(client, sets):
-    def measure(name, count, path, target=TARGET):
-        times = [timed(client.get, f"/dedupe/{path()}")[0] for _ in range(count + 1)]
-        return report(name, times[1:], target)
-
+def queue_requests(sets):
+    """For each kind of request, a function that gives a query string."""
     pick = random.Random(1).randint
-    filters = {
-        "searched": lambda: f"sets/?q=person{5 * pick(1, sets)}@",
-        "one owner of 199": lambda: f"sets/?owner=Owner+{pick(100, 198)}",
-        "one source of 7": lambda: f"sets/?source=source+{pick(0, 6)}",
+    searches = {
+        "a rare email": lambda: f"q=person{5 * pick(1, sets)}@",
+        "a phone number": lambda: f"q=(202)+{5 * pick(1, sets):07}",
+        "a key": lambda: f"q={5 * pick(1, sets)}",
+        "a rare name with accents": lambda: "q=%C3%89lma+R%C3%B8",
+        "a word in no set": lambda: "q=nobody",
+        "a word in some sets": lambda: f"q=person{pick(10, 49)}",
+        "a word in every set": lambda: "q=example",
+        "two words in every set": lambda: "q=company+example",
     }
-    missed = [
-        measure("Queue", 60, lambda: f"sets/?page={pick(1, 20)}"),
-        measure("Queue, any page", 40, lambda: f"sets/?page={pick(1, sets // 50)}"),
-        measure("Queue, by confidence", 40, lambda: "sets/?confidence=likely"),
-        measure("Queue, sorted by size", 40, lambda: "sets/?sort=size"),
-        measure("Queue, sorted by owner", 10, lambda: "sets/?sort=owner"),
-        measure("Preview", 100, lambda: f"sets/{pick(1, sets)}/"),
-        measure("Overview", 8, lambda: "", None),
-        *(measure(f"Queue, {name}", 10, path) for name, path in filters.items()),
+    others = {
+        "first 20 pages": lambda: f"page={pick(1, 20)}",
+        "any page": lambda: f"page={pick(1, sets // 50)}",
+        "one confidence": lambda: "confidence=likely",
+        "3 records or more": lambda: "size=3",
+        "assigned to nobody": lambda: "assigned=no+one",
+        "every state": lambda: "state=all",
+        "one owner of 199": lambda: f"owner=Owner+{pick(100, 198)}",
+        "a word in every owner": lambda: "owner=own",
+        "one source of 7": lambda: f"source=source+{pick(0, 6)}",
+        "searched, filtered and sorted": lambda: "q=example&source=source+3&sort=owner",
+    }
+    sorts = {
+        f"sorted by {name}": lambda name=name: f"sort={name}&page={pick(1, 20)}"
+        for name in ("doubt", "size", "newest", "state", "owner", "source")
+    }
+    return searches, others | sorts
+
+
+def lists(sets):
+    """For each kind of request, a function that gives an address."""
+    searches, others = queue_requests(sets)
+    api = {"all": str, "one confidence": others["one confidence"], **searches}
+    matches = {"all": str, **{n: searches[n] for n in ("a rare email", "a word in every set")}}
+    places = [
+        ("Queue", "/dedupe/sets/?", searches | others),
+        ("API", "/api/sets/?limit=50&", api),
+        ("Matches", "/dedupe/matches/?model=contacts.lead&", matches),
     ]
+    return {
+        f"{place}, {name}": lambda start=start, query=query: start + query()
+        for place, start, queries in places
+        for name, query in queries.items()
+    }
+
+
+def measure(client, name, path, count=20, target=TARGET):
+    times = [timed(client.get, path())[0] for _ in range(count + 1)]
+    return report(name, times[1:], target)
+
+
+def measure_lists(client, sets):
+    pick = random.Random(1).randint
+    missed = [measure(client, name, path) for name, path in lists(sets).items()]
+    missed += [measure(client, "Preview", lambda: f"/dedupe/sets/{pick(1, sets)}/", 100)]
+    measure(client, "Overview", lambda: "/dedupe/", 8, None)
     return any(missed)
+
+
+def measure_limited(client, sets, accounts):
+    """As a user whom `visible_to` limits to the contacts of some accounts."""
+    from crm_merge.contacts.models import Contact
+    from crm_merge.registry import get_schema
+
+    def visible_to(user):
+        return Contact.objects.filter(account__lte=accounts)
+
+    names = ["first 20 pages", "a rare email", "a word in every set", "sorted by owner"]
+    title, paths = f"{accounts} of {ACCOUNTS} accounts visible", lists(sets)
+    with mock.patch.dict(vars(get_schema(Contact)), visible_to=visible_to):
+        missed = [measure(client, f"{title}, {n}", paths[f"Queue, {n}"], 10) for n in names]
+        return measure(client, f"{title}, API", paths["API, all"], 10) or any(missed)
 
 
 def measure_wide(client, sets):
@@ -224,8 +301,10 @@ def main():
     with Postgres(durable=True) as server, tempfile.TemporaryDirectory() as folder:
         client = start_django(server.url, folder)
         fill(contacts)
-        print(f"{contacts:,} contacts, {contacts // 10:,} open sets", flush=True)
-        return measure_wide(client, contacts // 10) | measure_lists(client, contacts // 10)
+        print(f"{contacts:,} contacts, {(sets := contacts // 10):,} open sets", flush=True)
+        missed = [measure_lists(client, sets)]
+        missed += [measure_limited(client, sets, accounts) for accounts in (1, ACCOUNTS // 2)]
+        return measure_wide(client, sets) or any(missed)
 
 
 if __name__ == "__main__":
