@@ -15,7 +15,7 @@ from crm_merge.matching.index import note_bulk_write
 from crm_merge.merge.error_messages import as_refusal
 from crm_merge.models import CrossMatch, DuplicateSet, Merge, Separation
 from crm_merge.schema.schema import Schema
-from crm_merge.sets import dismissals, states
+from crm_merge.sets import dismissals, search_text, states
 from crm_merge.sets.states import State
 from crm_merge.storage import journal, reads
 from crm_merge.storage.transactions import RowClaims, atomically, bisect_failures
@@ -89,7 +89,7 @@ def undo_in_transaction(
             for hook in hooks.get("after_undo"):
                 hook(schema, [plan.merge for plan in ready])
             follow_up.start(schema, [plan.merge.pk for plan in ready])
-            _find_matches_again(schema, ready)
+            _follow_restored_records(schema, ready)
             note_bulk_write(schema.model)
             for plan in ready:
                 signals.post_undo.send(schema.model, merge=plan.merge, user=user)
@@ -115,9 +115,13 @@ def _mark_undone(schema: Schema, plans: Sequence[UndoPlan], user: access.User) -
     dismissals.record(schema, Separation.Kind.UNDONE, decisions)
 
 
-def _find_matches_again(schema: Schema, plans: Sequence[UndoPlan]) -> None:
+def _follow_restored_records(schema: Schema, plans: Sequence[UndoPlan]) -> None:
+    """Update what the queue searches for the restored records, and find their matches again."""
     restored = [(schema, row) for plan in plans for row in (plan.survivor, *plan.losers)]
     restored += [(plan.converted.schema, plan.converted.row) for plan in plans if plan.converted]
     for own in {own for own, _row in restored}:
         pks = (own.table.pk_of(row) for other, row in restored if other is own)
-        upkeep.after_merge(own, own.table.keys(pks))
+        keys = own.table.keys(pks)
+        search_text.note_edits(own, keys)
+        search_text.forget_links_to(own, keys)
+        upkeep.after_merge(own, keys)

@@ -82,6 +82,7 @@ def fill(contacts):
         key="n",
         match_key="person",
         action="'convert'",
+        state="'open'",
         confidence="(ARRAY['certain', 'likely', 'possible'])[1 + n % 3]",
         created_at="now()",
         changed_at="now()",
@@ -183,7 +184,7 @@ def lists(sets):
     matches = {"all": str, **{n: searches[n] for n in ("a rare email", "a word in every set")}}
     places = [
         ("Queue", "/dedupe/sets/?", searches | others),
-        ("API", "/api/sets/?limit=50&", api),
+        ("API", "/dedupe/api/sets/?limit=50&", api),
         ("Matches", "/dedupe/matches/?model=contacts.lead&", matches),
     ]
     return {

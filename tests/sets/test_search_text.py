@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 import pytest
+from django.core.management import call_command
 from django.db import OperationalError
 
 from crm_merge import actions
 from crm_merge.actions import edit_sets
-from crm_merge.contacts.models import Contact
+from crm_merge.contacts.models import Contact, Lead
 from crm_merge.models import DuplicateSet, SearchSetup, SetEdit
 from crm_merge.queries import set_search
 from crm_merge.queries.queue import Queue
@@ -15,8 +16,8 @@ from crm_merge.registry import get_schema
 from crm_merge.sets import search_text
 from tests.host import models as host
 from tests.host.tools import make
+from tests.views import tools
 from tests.views.test_search import CASES
-from tests.views.tools import set_of
 
 
 @pytest.fixture(autouse=True)
@@ -31,6 +32,10 @@ def listed(model=Contact, user=None, **filters):
 def stored():
     rows = DuplicateSet.objects.values_list(*DuplicateSet.SEARCH_COLUMNS)
     return " ".join(text for row in rows for text in row if text)
+
+
+def set_of(model, *values):
+    return tools.set_of(model, *values)[0]
 
 
 def named(*names, **values):
@@ -101,16 +106,28 @@ def test_a_saved_record_is_found_by_its_new_values():
 
 
 def test_a_merge_outside_the_set_and_its_undo_are_followed():
-    found, other = named("Ada", "Bea"), make(Contact, email="ada@north.example")
-    assert listed(q="north") == []
+    found, other = named("Ada", "Bea"), make(Contact)
+    assert listed(q="grace") == []
 
-    merge = actions.merge([record("Ada"), other], survivor=record("Ada"))
-    assert listed(q="north") == [found.pk]
-    Contact.objects.filter(first_name="Bea").update(last_name="Stone")
+    renamed = {"first_name": {"value": "Grace"}}
+    merge = actions.merge([record("Ada"), other], survivor=record("Ada"), overrides=renamed)
+    assert listed(q="grace") == [found.pk]
     actions.undo(merge)
+    assert listed(q="ada") == [found.pk]
 
-    assert listed(q="stone") == [found.pk]
-    assert listed(q="north") == []
+
+def test_a_converted_lead_and_an_import_are_followed(tmp_path):
+    file = tmp_path / "contacts.csv"
+    file.write_text("Id,First Name\n1,Ada\n2,Bea\n")
+    call_command("dedupe", "import", file)
+    found = actions.create_set(list(Contact.objects.all()))
+    assert listed(q="ada") == [found.pk]
+
+    actions.convert(make(Lead, email="ada@north.example"), record("Ada"))
+    assert listed(q="north") == [found.pk]
+    file.write_text("Id,First Name\n1,Ada\n2,Grace\n")
+    call_command("dedupe", "import", file)
+    assert listed(q="grace") == [found.pk]
 
 
 @pytest.mark.parametrize("few_hits", [0, 100])
@@ -153,7 +170,7 @@ def test_a_copy_goes_with_a_decision_an_erasure_or_a_record_that_leaves():
     actions.dismiss(dismissed)
     actions.erase(Contact, record("Cyril").pk)
     record("Dora").delete()
-    edit_sets.split(split, [record("Gus").pk])
+    edit_sets.split(split, [str(record("Gus").pk)])
 
     assert stored() == ""
     assert len(listed(q="edith") + listed(q="ivy")) == 2
