@@ -1,7 +1,7 @@
 """Compare many pairs of records at once, aspect by aspect."""
 
 from dataclasses import dataclass, field
-from itertools import compress, product
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,7 +9,16 @@ from rapidfuzz.distance import OSA, JaroWinkler
 from rapidfuzz.process import cpdist
 
 from merge_rules.matching import grade
-from merge_rules.matching.aspects import Grade
+from merge_rules.matching.aspects import (
+    DIFFERENT,
+    INITIAL,
+    MISSING,
+    SAME,
+    SHARED,
+    SIMILAR,
+    TYPO,
+    VARIANT,
+)
 from merge_rules.matching.columns import ValueColumn, Vocabulary
 from merge_rules.matching.emails import is_role_inbox
 from merge_rules.matching.hashing import Flags, Indexes
@@ -20,8 +29,6 @@ if TYPE_CHECKING:
     from merge_rules.matching.table import RecordTable
 
 _MANY = 100
-# NumPy takes longer to read an enum than to fill a short array, as in the check on save.
-_SAME, _DIFFERENT, _MISSING = Grade.SAME.value, Grade.DIFFERENT.value, Grade.MISSING.value
 
 
 @dataclass(slots=True)
@@ -31,10 +38,10 @@ class Compared:
     grades: Indexes
     left: Indexes
     right: Indexes
-    #: The grades of each field of the left record against each field of the right one.
+    #: The grades of each field of the left record against each of the right, unless all are blank.
     crosswise: list[tuple[ValueColumn, ValueColumn, Indexes]] = field(default_factory=list)
 
-    def take(self, where: Flags | Indexes, other: "Compared", chosen: Flags) -> None:
+    def take(self, where: Flags | Indexes, other: "Compared", chosen: Flags | Indexes) -> None:
         self.grades[where] = other.grades[chosen]
         self.left[where] = other.left[chosen]
         self.right[where] = other.right[chosen]
@@ -52,24 +59,50 @@ class PairComparison:
 def compare(
     table: "RecordTable", statistics: Statistics, left: Indexes, right: Indexes
 ) -> PairComparison:
-    aspects = {}
-    for name, aspect in table.aspects.items():
-        crosswise = []
-        columns = [column for column in table.columns[name] if column.field not in aspect.muted]
-        for one, two in product(columns, repeat=2):
-            result = table.profile.grade(table, statistics, aspect.kind, (one, two), left, right)
-            if aspect.kind == "phone":
-                _tell_countries_apart(result.grades, one, two, left, right)
-            crosswise.append((one, two, result))
-        aspects[name] = _best(aspect.kind, crosswise)
+    aspects = {
+        name: _compare_aspect(table, statistics, name, left, right) for name in table.aspects
+    }
     for name in aspects.keys() & table.profile.shareable:
         _mark_shared(table, statistics, name, aspects[name], left)
     if "email_domain" in aspects:
         # Like addresses have said all that their domain could.
-        aspects["email_domain"].grades[aspects["email"].grades <= Grade.SIMILAR] = Grade.MISSING
+        aspects["email_domain"].grades[aspects["email"].grades <= SIMILAR] = MISSING
     comparison = PairComparison(left, right, aspects, np.zeros(len(left), bool))
     table.profile.regrade(table, comparison)
     return comparison
+
+
+def _compare_aspect(
+    table: "RecordTable", statistics: Statistics, name: str, left: Indexes, right: Indexes
+) -> Compared:
+    """Any field of one record may match any field of the other: work email with other email."""
+    aspect = table.aspects[name]
+    columns = [column for column in table.columns[name] if column.field not in aspect.muted]
+    # Most fields are blank in most records, so a few pairs often have nothing to grade.
+    ones = [column for column in columns if np.count_nonzero(column.codes[left])]
+    twos = [column for column in columns if ones and np.count_nonzero(column.codes[right])]
+    best, crosswise = None, []
+    for one, two in product(ones, twos):
+        result = table.profile.grade(table, statistics, aspect.kind, (one, two), left, right)
+        if aspect.kind == "phone":
+            _tell_countries_apart(result.grades, one, two, left, right)
+            if "mobile" not in (one.kind, two.kind):
+                result.grades[result.grades == SAME] = SHARED
+        crosswise.append((one, two, result.grades.copy()))
+        if best is None:
+            best = result
+        elif len(better := (result.grades < best.grades).nonzero()[0]):
+            best.take(better, result, better)
+    if best is None:
+        return Compared(_all_missing(len(left)), columns[0].codes[left], columns[0].codes[right])
+    best.crosswise = crosswise
+    return best
+
+
+def _all_missing(size: int) -> Indexes:
+    grades = np.empty(size, np.int8)
+    grades.fill(MISSING)
+    return grades
 
 
 def is_shared(
@@ -84,13 +117,13 @@ def _mark_shared(
     table: "RecordTable", statistics: Statistics, name: str, compared: Compared, left: Indexes
 ) -> None:
     """A value that several people use is not personal, and nor is a slip for it."""
-    alike = np.flatnonzero(compared.grades <= Grade.SIMILAR)
+    (alike,) = (compared.grades <= SIMILAR).nonzero()
     if not len(alike):
         return
-    codes = np.stack([compared.left[alike], compared.right[alike]])
-    shared = alike[is_shared(table, statistics, name, left[alike], codes).any(axis=0)]
-    equal = compared.grades[shared] <= Grade.VARIANT
-    compared.grades[shared] = np.where(equal, Grade.SHARED, Grade.MISSING)
+    codes = np.array([compared.left[alike], compared.right[alike]])
+    ours, theirs = is_shared(table, statistics, name, left[alike], codes)
+    if len(shared := alike[ours | theirs]):
+        compared.grades[shared] = np.where(compared.grades[shared] <= VARIANT, SHARED, MISSING)
 
 
 def _tell_countries_apart(
@@ -99,50 +132,35 @@ def _tell_countries_apart(
     """The same digits after different country codes are different numbers."""
     if len(one.details) == 1 or len(two.details) == 1:
         return
-    alike = np.flatnonzero(grades <= Grade.TYPO)
+    (alike,) = (grades <= TYPO).nonzero()
+    if not len(alike):
+        return
     alike = alike[(one.detail_codes[left[alike]] != 0) & (two.detail_codes[right[alike]] != 0)]
     details = zip(one.details_of(left[alike]), two.details_of(right[alike]), strict=True)
     apart = np.array([bool(a[0] and b[0] and a[0] != b[0]) for a, b in details], bool)
-    grades[alike[apart]] = Grade.DIFFERENT
-
-
-def _best(kind: str, crosswise: list[tuple[ValueColumn, ValueColumn, Compared]]) -> Compared:
-    """Any field of one record may match any field of the other: work email with other email."""
-    for one, two, result in crosswise:
-        if kind == "phone" and "mobile" not in (one.kind, two.kind):
-            result.grades[result.grades == Grade.SAME] = Grade.SHARED
-    best, *others = (result for _, _, result in crosswise)
-    best.crosswise = [(one, two, result.grades.copy()) for one, two, result in crosswise]
-    for other in others:
-        better = other.grades < best.grades
-        best.take(better, other, better)
-    return best
+    grades[alike[apart]] = DIFFERENT
 
 
 def graded(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -> Compared:
     """Grade pairs of values of one kind, given by their codes."""
-    grades = np.full(len(left), _MISSING, np.int8)
-    present = (left != 0) & (right != 0)
-    if not present.any():
-        return Compared(grades, left, right)
-    (same,) = (present & (left == right)).nonzero()
-    (unequal,) = (present & (left != right)).nonzero()
-    grades[same] = _SAME
-    grades[unequal] = _DIFFERENT
-    if len(unequal) > _MANY and kind in ("email", "phone"):
-        unequal = unequal[_may_be_near(kind, vocabulary, left[unequal], right[unequal])]
-    if kind in grade.BY_KIND and len(unequal):
-        grades[unequal] = _unequal(kind, vocabulary, left[unequal], right[unequal])
+    grades, present = _all_missing(len(left)), np.logical_and(left, right)
+    equal = present & (left == right)
+    (same,), (unequal,) = equal.nonzero(), (present ^ equal).nonzero()
+    grades[same] = SAME
+    # Where email domains differ, the addresses differ too, and that is counted.
+    if len(unequal) and kind != "email_domain":
+        grades[unequal] = DIFFERENT
+        if len(unequal) > _MANY and kind in ("email", "phone"):
+            unequal = unequal[_may_be_near(kind, vocabulary, left[unequal], right[unequal])]
+        if kind in grade.BY_KIND and len(unequal):
+            grades[unequal] = _unequal(kind, vocabulary, left[unequal], right[unequal])
     if kind == "email":
-        alike = np.flatnonzero(grades <= Grade.SIMILAR)
-        for codes in (left, right):
-            roles = np.fromiter(map(is_role_inbox, vocabulary.texts[codes[alike]]), bool)
-            grades[alike[roles]] = Grade.SHARED
-        grades[unequal[grades[unequal] == Grade.SHARED]] = Grade.DIFFERENT
-    elif kind == "email_domain":
-        grades[unequal] = Grade.MISSING  # the addresses differ too, and that is counted
-    elif kind.endswith("_name"):
-        grades[same[vocabulary.lengths[left[same]] == 1]] = Grade.INITIAL
+        (alike,) = (grades <= SIMILAR).nonzero()
+        pairs = zip(vocabulary.texts[left[alike]], vocabulary.texts[right[alike]], strict=True)
+        if roles := [n for n, (a, b) in enumerate(pairs) if is_role_inbox(a) or is_role_inbox(b)]:
+            grades[alike[roles]] = np.where(equal[alike[roles]], SHARED, DIFFERENT)
+    elif kind.endswith("_name") and len(same):
+        grades[same[vocabulary.lengths[left[same]] == 1]] = INITIAL
     return Compared(grades, left, right)
 
 
@@ -164,15 +182,20 @@ def _unequal(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -
         distinct, back = np.unique(left.astype(np.int64) << 32 | right, return_inverse=True)
         left, right = distinct >> 32, distinct & 0xFFFFFFFF
     one, two = vocabulary.texts[left].tolist(), vocabulary.texts[right].tolist()
-    gap = np.abs(vocabulary.lengths[left] - vocabulary.lengths[right])
+    lengths = vocabulary.lengths[left], vocabulary.lengths[right]
+    gap = np.abs(lengths[0] - lengths[1])
     edits = cpdist(one, two, scorer=OSA.distance)
-    near = edits <= (reach if kind == "email" else gap + reach)
     if kind.endswith("_name"):
-        shorter = np.minimum(vocabulary.lengths[left], vocabulary.lengths[right])
+        shorter = np.minimum(*lengths)
         near = (edits <= 1 + shorter // 7) | (edits == gap) | (shorter == 1)
         near |= cpdist(one, two, scorer=JaroWinkler.similarity) >= grade.RESEMBLANCE - 0.01
-    if kind in ("first_name", "middle_name"):
-        near |= np.fromiter(map(related_pairs().__contains__, zip(one, two, strict=True)), bool)
-    grades = np.full(len(left), _DIFFERENT, np.int8)
-    grades[near] = np.fromiter(map(grader, compress(one, near), compress(two, near)), np.int8)
+        if kind != "last_name":
+            related = map(related_pairs().__contains__, zip(one, two, strict=True))
+            near |= np.fromiter(related, bool, len(one))
+    else:
+        near = edits <= (reach if kind == "email" else gap + reach)
+    grades = np.empty(len(left), np.int8)
+    grades.fill(DIFFERENT)
+    if len(at := near.nonzero()[0]):
+        grades[at] = [int(grader(one[n], two[n])) for n in at.tolist()]
     return grades[back]

@@ -3,7 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from merge_rules.matching.aspects import Aspect, Grade
+from merge_rules.matching.aspects import (
+    DIFFERENT,
+    MISSING,
+    SAME,
+    SHARED,
+    Aspect,
+    Grade,
+)
 from merge_rules.matching.judge import JudgedPairs
 from merge_rules.matching.rules import Confidence
 from merge_rules.matching.table import RecordTable
@@ -118,7 +125,7 @@ def explain(table: RecordTable, judged: JudgedPairs, pair: int) -> Explanation:
     evidence = [
         _evidence(table, aspect, judged, pair)
         for name, aspect in table.aspects.items()
-        if judged.comparison.aspects[name].grades[pair] != Grade.MISSING
+        if judged.comparison.aspects[name].grades[pair] != MISSING
     ]
     notes = [f"{label}." for label, met in judged.exact.items() if met[pair]]
     notes += [reason for reason, vetoed in judged.vetoes.items() if vetoed[pair]]
@@ -143,21 +150,21 @@ def summarise(
     worst: dict[str, int] = {}
     for name, aspect in table.aspects.items():
         grades = judged.comparison.aspects[name].grades
-        found = [grade for at in links if (grade := int(grades[at])) != Grade.MISSING]
+        found = [grade for at in links if (grade := int(grades[at])) != MISSING]
         if found and aspect.weight and aspect.kind in _NOUNS:
-            worst[aspect.kind] = max(*found, worst.get(aspect.kind, Grade.SAME))
-    if worst.get("first_name") == worst.get("last_name") == Grade.SAME:
+            worst[aspect.kind] = max(*found, worst.get(aspect.kind, SAME))
+    if worst.get("first_name") == worst.get("last_name") == SAME:
         del worst["first_name"], worst["last_name"]
-        worst["name"] = Grade.SAME
-    if worst.get("email") == Grade.SHARED:
+        worst["name"] = SAME
+    if worst.get("email") == SHARED:
         worst["shared_email"] = worst.pop("email")
-    if worst.get("phone") == Grade.SAME:
+    if worst.get("phone") == SAME:
         worst["mobile"] = worst.pop("phone")
     kinds = [kind for kind in _NOUNS if kind in worst]
     return MatchSummary(
-        same=tuple(kind for kind in kinds if worst[kind] <= Grade.SHARED),
-        alike=tuple(kind for kind in kinds if Grade.SHARED < worst[kind] < Grade.DIFFERENT),
-        different=tuple(kind for kind in kinds if worst[kind] == Grade.DIFFERENT),
+        same=tuple(kind for kind in kinds if worst[kind] <= SHARED),
+        alike=tuple(kind for kind in kinds if SHARED < worst[kind] < DIFFERENT),
+        different=tuple(kind for kind in kinds if worst[kind] == DIFFERENT),
         rules=tuple(rule for rule, met in judged.exact.items() if any(met[at] for at in links)),
         doubts=_doubts(judged, links, pairs),
     )
@@ -203,7 +210,7 @@ def _evidence(table: RecordTable, aspect: Aspect, judged: JudgedPairs, pair: int
             field_of(comparison.left[pair], compared.left[pair]),
             field_of(comparison.right[pair], compared.right[pair]),
         ),
-        grade="same" if grade is Grade.SHARED else grade.name.lower(),
+        grade="same" if grade == SHARED else grade.name.lower(),
         description=describe_grade(aspect.kind, grade),
         points=round(float(judged.points[aspect.name][pair]), 1),
     )

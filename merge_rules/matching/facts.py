@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from merge_rules.matching.aspects import Grade
+from merge_rules.matching.aspects import (
+    DIFFERENT,
+    SAME,
+    SHARED,
+    SIMILAR,
+    TYPO,
+    VARIANT,
+    Grade,
+)
 from merge_rules.matching.columns import Objects, ValueColumn
 from merge_rules.matching.compare import PairComparison
 from merge_rules.matching.hashing import Flags, Indexes
@@ -46,6 +54,10 @@ class Facts:
     ) -> None:
         self.table, self.comparison, self.statistics = table, comparison, statistics
         self.left, self.right = comparison.left, comparison.right
+        self.sides = np.array([self.left, self.right])
+        #: The pairs whose answers will be read. Slow questions are not asked of the others.
+        self.wanted: Flags = ~self.none()
+        self._holders: dict[tuple[str, ...], Indexes] = {}
         self._by_kind: dict[str, list[str]] = {}
         for name, aspect in table.aspects.items():
             if aspect.weight:
@@ -60,20 +72,20 @@ class Facts:
             found |= some
         return found
 
-    def are(self, kind: str, *grades: Grade) -> Flags:
-        wanted, found = _chosen(grades), self.none()
-        for name in self._names(kind):
-            found |= wanted.take(self.comparison.aspects[name].grades)
-        return found
+    def are(self, kind: str, *grades: int) -> Flags:
+        names, chosen, aspects = self._names(kind), _chosen(grades), self.comparison.aspects
+        if len(names) == 1:
+            return chosen.take(aspects[names[0]].grades)
+        return self.any_of(chosen.take(aspects[name].grades) for name in names)
 
     def same(self, kind: str) -> Flags:
-        return self.are(kind, Grade.SAME, Grade.SHARED)
+        return self.are(kind, SAME, SHARED)
 
     def agree(self, kind: str) -> Flags:
-        return self.are(kind, Grade.SAME, Grade.SHARED, Grade.VARIANT, Grade.TYPO)
+        return self.are(kind, SAME, SHARED, VARIANT, TYPO)
 
     def differ(self, kind: str) -> Flags:
-        return self.are(kind, Grade.SIMILAR, Grade.DIFFERENT)
+        return self.are(kind, SIMILAR, DIFFERENT)
 
     def columns(self, *kinds: str) -> list[ValueColumn]:
         return [
@@ -91,12 +103,20 @@ class Facts:
 
     def holders(self, *kinds: str) -> Indexes:
         """How many of the pair's two records have a value of any of these kinds."""
-        columns = self.table.columns_of(*kinds)
-        left, right = (
-            self.any_of(column.codes[records] != 0 for column in columns)
-            for records in (self.left, self.right)
-        )
-        return left.astype(np.int8) + right
+        if kinds not in self._holders:
+            filled = np.zeros(self.sides.shape, bool)
+            for column in self.table.columns_of(*kinds):
+                np.logical_or(filled, column.codes.take(self.sides), out=filled)
+            self._holders[kinds] = filled.view(np.int8)[0] + filled.view(np.int8)[1]
+        return self._holders[kinds]
+
+    def with_details(self, columns: Iterable[ValueColumn]) -> Flags:
+        """Two rows: whether the left and the right record has a detail in any of the columns."""
+        found = np.zeros(self.sides.shape, bool)
+        for column in columns:
+            if len(column.details) > 1:
+                np.logical_or(found, column.detail_codes.take(self.sides), out=found)
+        return found
 
     def where(
         self, pairs: Flags, test: Callable[..., Any], *columns: ValueColumn, details: bool = False
@@ -105,21 +125,18 @@ class Facts:
 
         The test is given the left and the right record's value of each column, or its detail.
         """
-        found = self.none()
-        if pairs.any():
+        found, (at,) = self.none(), (pairs & self.wanted).nonzero()
+        if len(at):
             read = ValueColumn.details_of if details else ValueColumn.texts_of
-            sides = (self.left[pairs], self.right[pairs])
+            sides = (self.left[at], self.right[at])
             values: list[Objects] = [read(column, side) for column in columns for side in sides]
-            found[pairs] = list(map(bool, map(test, *values)))
+            found[at] = list(map(bool, map(test, *values)))
         return found
 
     def units_differ(self) -> Flags:
         """One building, but two flats or suites."""
         columns = self.columns("street", "unit")
-        left, right = (
-            self.any_of(column.detail_codes[records] != 0 for column in columns)
-            for records in (self.left, self.right)
-        )
+        left, right = self.with_details(columns)
         both = left & right & self.agree("street")
         return self.where(both, _other_units, *columns, details=True)
 
@@ -127,10 +144,11 @@ class Facts:
         """One switchboard, but two extensions."""
         found = self.none()
         for one, two, grades in self.crosswise("phone"):
-            both = (one.detail_codes[self.left] != 0) & (two.detail_codes[self.right] != 0)
-            if not both.any():
+            if len(one.details) == 1 or len(two.details) == 1:
                 continue
-            (at,) = np.nonzero(both & (grades <= Grade.VARIANT))
+            both = np.logical_and(one.detail_codes[self.left], two.detail_codes[self.right])
+            if not len(at := (both & (grades <= VARIANT)).nonzero()[0]):
+                continue
             details = zip(
                 one.details_of(self.left[at]), two.details_of(self.right[at]), strict=True
             )
@@ -139,7 +157,7 @@ class Facts:
 
 
 @cache
-def _chosen(grades: tuple[Grade, ...]) -> Flags:
+def _chosen(grades: tuple[int, ...]) -> Flags:
     return np.array([grade in grades for grade in Grade])
 
 

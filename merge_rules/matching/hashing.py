@@ -44,3 +44,11 @@ def label(name: str) -> Hashes:
     hashes = of_texts([name])
     hashes.setflags(write=False)
     return hashes
+
+
+@lru_cache(maxsize=1024)
+def labels(names: tuple[str, ...]) -> Hashes:
+    """The `label()` of each name."""
+    hashes = of_texts(names)
+    hashes.setflags(write=False)
+    return hashes

@@ -4,7 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from merge_rules.matching.aspects import Grade
+from merge_rules.matching.aspects import (
+    INITIAL,
+    MISSING,
+    TYPO,
+    VARIANT,
+)
 from merge_rules.matching.compare import PairComparison, compare
 from merge_rules.matching.facts import Doubts, Facts, Reasons
 from merge_rules.matching.hashing import Flags, Floats, Indexes
@@ -18,6 +23,7 @@ from merge_rules.translation import gettext_noop as _
 MAX_EXACT_HOLDERS = 100
 _CLASH_POINTS = -5
 _LIKELY, _CERTAIN = Confidence.LIKELY.rank, Confidence.CERTAIN.rank
+_CERTAIN_SCORE = Thresholds().certain
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -53,32 +59,42 @@ def judge(
     right: Indexes,
     *,
     safeguards: bool = True,
+    matches_only: bool = False,
 ) -> JudgedPairs:
-    """Judge these pairs. Without `safeguards` it is quicker, but only tells which pairs match."""
+    """Judge these pairs. Without `safeguards` it is quicker, but only tells which pairs match.
+
+    With `matches_only`, the safeguards tell nothing about the pairs that are no match.
+    """
     comparison = compare(table, statistics, left, right)
     weighed = Scorer(table, comparison, statistics).weigh(statistics)
     scores, limits = 100 * weighed.same_person, table.rules.thresholds
     facts = Facts(table, comparison, statistics)
-    guards = table.profile.safeguards(facts) if safeguards else Doubts()
+    exact = _exact_matches(table, statistics, left, right)
+    overruled = facts.any_of(exact)
+    vetoes = {reason: pairs & ~overruled for reason, pairs in table.profile.vetoes(facts).items()}
+    floors = table.profile.floors(facts)
+    assured = facts.any_of(floors.values()) | overruled
+    if matches_only:
+        facts.wanted = assured | (scores >= limits.possible)
+    guarded = safeguards and (not matches_only or np.count_nonzero(facts.wanted))
+    guards = table.profile.safeguards(facts) if guarded else Doubts()
     conflicting = facts.any_of(guards.conflicts.values())
     doubted = conflicting | facts.any_of(guards.gaps.values())
     if guards.proven is not None:
         proven = guards.proven & ~doubted & (scores >= limits.likely)
-        scores[proven] = np.maximum(scores[proven], Thresholds().certain)
-    ranks = np.digitize(scores, [limits.possible, limits.likely, limits.certain])
+        np.maximum(scores, _CERTAIN_SCORE, out=scores, where=proven)
+    ranks = np.array([limits.possible, limits.likely, limits.certain]).searchsorted(scores, "right")
     ranks[doubted & (ranks == _CERTAIN)] = _LIKELY
 
     def raise_to(confidence: Confidence, pairs: Flags) -> None:
+        if not np.count_nonzero(pairs):
+            return
         least = 100 if confidence is Confidence.CERTAIN else getattr(limits, confidence)
         ranks[pairs] = np.maximum(ranks[pairs], confidence.rank)
         scores[pairs] = np.maximum(scores[pairs], least)
 
-    exact = _exact_matches(table, statistics, left, right)
-    overruled = facts.any_of(exact)
-    vetoes = {reason: pairs & ~overruled for reason, pairs in table.profile.vetoes(facts).items()}
     vetoed = facts.any_of(vetoes.values())
     ranks[vetoed], scores[vetoed] = 0, 0
-    floors = table.profile.floors(facts)
     for confidence, pairs in floors.items():
         raise_to(confidence, pairs if confidence is Confidence.POSSIBLE else pairs & ~vetoed)
     met: Reasons = {}
@@ -103,7 +119,7 @@ def judge(
         clashing=(against <= _CLASH_POINTS) & (ranks < _LIKELY),
         conflicting=conflicting & (ranks < _CERTAIN),
         separate=facts.none() if guards.separate is None else guards.separate & (ranks < _CERTAIN),
-        assured=(facts.any_of(floors.values()) | overruled) & ~barred,
+        assured=assured & ~barred,
         exact=met,
     )
 
@@ -126,17 +142,19 @@ def _forbidden(table: RecordTable, comparison: PairComparison) -> Reasons:
         _("They are in different scopes."): scopes[comparison.left] != scopes[comparison.right]
     }
     for name, aspect in table.aspects.items():
+        if not (musts := [rule for rule in aspect.rules if rule.must]):
+            continue
         grades = comparison.aspects[name].grades
         # A number that is one digit off is another number.
-        worst = Grade.INITIAL if aspect.kind.endswith("_name") else Grade.VARIANT
+        worst = INITIAL if aspect.kind.endswith("_name") else VARIANT
         if aspect.kind in ("company", "street", "city", "job_title", "text"):
-            worst = Grade.TYPO
-        for rule in aspect.rules:
-            if not rule.must or (rule.kind == "email" and name != "email"):
+            worst = TYPO
+        for rule in musts:
+            if rule.kind == "email" and name != "email":
                 continue
             optional = rule.kind == "full_name" and name in ("middle_name", "suffix")
             required = rule.must == "agree" and not optional
-            failed = (grades > worst) & ((grades != Grade.MISSING) | required)
+            failed = (grades > worst) & ((grades != MISSING) | required)
             reason = f"{rule.field} must {rule.must.replace('_', ' ')}."
             found[reason] = failed | found.get(reason, False)
     return found

@@ -6,6 +6,7 @@ key avoids it.
 """
 
 from collections.abc import Iterator
+from functools import reduce
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -76,5 +77,7 @@ def _last_digits(number: str) -> str:
 
 def key(table: "RecordTable", family: str, *parts: Hashes) -> Hashes:
     """One key of these parts for each record that has them all."""
-    complete = np.minimum.reduce(parts) != 0
+    complete = reduce(np.minimum, parts)
+    if not np.count_nonzero(complete):
+        return np.zeros(len(complete), np.uint64)
     return np.where(complete, hashing.mix(hashing.label(family), table.scopes, *parts), _NONE)

@@ -8,13 +8,25 @@ can prove together.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import compress, pairwise
 
 import numpy as np
 
-from merge_rules.matching.aspects import Aspect, Grade
-from merge_rules.matching.compare import Compared, PairComparison
-from merge_rules.matching.hashing import Floats, Indexes
-from merge_rules.matching.statistics import Statistics, total_hashes, value_hashes
+from merge_rules.matching import hashing
+from merge_rules.matching.aspects import (
+    DIFFERENT,
+    MISSING,
+    SAME,
+    SHARED,
+    TYPO,
+    VARIANT,
+    Aspect,
+    Grade,
+)
+from merge_rules.matching.compare import PairComparison
+from merge_rules.matching.hashing import Floats, Hashes, Indexes
+from merge_rules.matching.statistics import Statistics
 from merge_rules.matching.table import RecordTable
 
 #: A small table says little about how common a value is: it is padded with typical records.
@@ -47,100 +59,166 @@ def chances_of(aspect: Aspect, statistics: Statistics) -> Floats:
 
 
 class Scorer:
+    """Scores all aspects at once, case by case.
+
+    Alike values are a case of their own, since their points depend on how common they are. Values
+    that differ or are missing, as most do, share one case for each aspect, scope and grade.
+    """
+
     def __init__(self, table: RecordTable, comparison: PairComparison, counted: Statistics) -> None:
         """Look up how common the compared values are. `weigh` can then be called repeatedly."""
         self.table, self.comparison = table, comparison
-        distinct, scope = np.unique(table.scopes[comparison.left], return_inverse=True)
-        self.population = np.maximum(counted.count(total_hashes("", distinct)), _LEAST_POPULATION)[
-            scope
-        ]
-        #: Only for the aspects that some pair has.
-        self.frequency: dict[str, Floats] = {}
-        crowd = np.full(len(scope), np.inf)
-        for name, aspect in table.aspects.items():
-            compared = comparison.aspects[name]
-            if compared.grades.min(initial=Grade.MISSING) == Grade.MISSING:
-                continue
-            others = self._other_holders(aspect, compared, counted)
-            total = counted.count(total_hashes(name, distinct))[scope] + _PADDING
-            typical = aspect.chances[Grade.SAME][1] * _PADDING
-            self.frequency[name] = np.maximum((others + typical) / total, aspect.floor)
-            if aspect.kind in _WORKPLACE and aspect.workplace == 1:
-                crowd = np.where(compared.grades <= Grade.TYPO, np.minimum(crowd, others), crowd)
+        size = len(comparison.left)
+        grades = np.array([compared.grades for compared in comparison.aspects.values()], np.int8)
+        grades = grades.reshape(len(table.aspects), size)
+        present = grades.min(axis=1, initial=MISSING) != MISSING
+        #: Only the aspects that some pair has. Each has a row in the arrays below.
+        self._aspects = aspects = list(compress(table.aspects.values(), present.tolist()))
+        grades = grades[present]
+        scopes, scope = _distinct(table.scopes[comparison.left])
+        names = ("", *(aspect.name for aspect in aspects))
+        totals = counted.count(total_hashes(names, scopes))
+        self.population = np.maximum(totals[0], _LEAST_POPULATION)[scope]
+
+        # The cases: two for each aspect and scope, and then the alike values.
+        alike = (grades < DIFFERENT).ravel().nonzero()[0]
+        rows, pairs = np.divmod(alike, max(size, 1))
+        shared = np.arange(2 * len(aspects) * len(scopes))
+        firsts = shared[:: 2 * len(scopes) or 1, None]
+        #: Each pair's case, and the case of a missing value.
+        self._cases = firsts + (2 * scope - DIFFERENT) + grades
+        self._cases.put(alike, np.arange(len(shared), len(shared) + len(alike)))
+        self._missing = firsts + 1
+        #: For each case: its aspect's row, its place in a table by aspect and grade, and how often
+        #: strangers have its value.
+        places = np.concatenate([shared >> 1, rows * len(scopes) + scope[pairs]])
+        row, alike_grades = places // max(len(scopes), 1), grades.take(alike)
+        self._places = len(Grade) * row + np.concatenate([DIFFERENT + (shared & 1), alike_grades])
+        others = self._other_holders(rows, pairs, counted)
+        typical, floor, is_place = np.array(list(map(_constants, aspects))).reshape(-1, 3).T
+        holders = np.concatenate([np.zeros(len(shared)), others]) + typical[row]
+        self._frequency = np.maximum(holders / (totals[1:].take(places) + _PADDING), floor[row])
+
+        crowd, at_place = (
+            np.full(size, np.inf),
+            np.logical_and(is_place[rows], alike_grades <= TYPO),
+        )
+        np.minimum.at(crowd, pairs[at_place], others[at_place])
         #: How many other records are at the narrowest place that the pair shares.
         self.crowd = np.where(np.isinf(crowd), 0, crowd)
 
-    def _other_holders(self, aspect: Aspect, compared: Compared, counted: Statistics) -> Floats:
-        """How many records besides the pair hold the commoner of its two values."""
-        alike = np.flatnonzero(compared.grades < Grade.DIFFERENT)
-        others = np.zeros(len(compared.grades))
-        if len(alike):
-            hashes = self.table.columns[aspect.name][0].vocabulary.hashes
-            unequal = alike[compared.left[alike] != compared.right[alike]]
-            for pairs, codes in ((alike, compared.left), (unequal, compared.right)):
-                if not len(pairs):
-                    continue
-                scopes = self.table.scopes[self.comparison.left[pairs]]
-                counts = counted.count(value_hashes(aspect.pool, scopes, hashes[codes[pairs]]))
-                others[pairs] = np.maximum(others[pairs], counts - 2)
-        return others
+    def _other_holders(self, rows: Indexes, pairs: Indexes, counted: Statistics) -> Floats:
+        """For alike values, how many records besides the pair hold the commoner of the two."""
+        one, two = np.empty((2, len(pairs)), np.uint64)
+        ends = rows.searchsorted(np.arange(len(self._aspects) + 1)).tolist()
+        for aspect, (start, end) in zip(self._aspects, pairwise(ends), strict=True):
+            if start < end:
+                compared, own = self.comparison.aspects[aspect.name], pairs[start:end]
+                hashes = self.table.columns[aspect.name][0].vocabulary.hashes
+                one[start:end] = hashes.take(compared.left[own])
+                two[start:end] = hashes.take(compared.right[own])
+        pools = hashing.labels(tuple(aspect.pool for aspect in self._aspects))[rows]
+        scopes = self.table.scopes[self.comparison.left[pairs]]
+        counts = counted.count(hashing.mix(pools, scopes, one))
+        if len(at := (one != two).nonzero()[0]):
+            theirs = counted.count(hashing.mix(pools[at], scopes[at], two[at]))
+            counts[at] = np.maximum(counts[at], theirs)
+        return np.maximum(counts - 2.0, 0)
 
     def weigh(self, statistics: Statistics) -> Weighed:
-        points = {name: self._points(a, statistics) for name, a in self.table.aspects.items()}
-        _count_groups_once(self.table, points)
-        if "last_name" in points:
-            points["last_name"] += _SWAP_POINTS * self.comparison.swapped
+        by_grade = np.array([_by_grade(aspect, statistics) for aspect in self._aspects])
+        by_case = by_grade.reshape(-1, 7).T.take(self._places, axis=1)
+        person, strangers, fewest, most, weight = by_case[:5]
+        points = np.log2(person / np.maximum(strangers, self._frequency))
+        points = np.minimum(np.maximum(points, fewest), most) * weight
+        cases = self._count_groups_once(points)
+        names = [aspect.name for aspect in self._aspects]
+        if "last_name" in names:
+            points[cases[names.index("last_name")][self.comparison.swapped]] += _SWAP_POINTS
+        # The points for an explanation under which the value is common to both with this chance.
+        shares = by_case[5:]
+        terms = np.concatenate([points[None], np.log2(shares * np.exp2(points) + (1 - shares))])
         # Each explanation starts from its share of all pairs, relative to strangers.
-        person = np.log2(2 * statistics.duplicates / self.population)
-        household = np.log2(2 * statistics.relatives / self.population)
-        workplace = np.log2((self.crowd + 1) / self.population)
-        for name in self.frequency:
-            aspect = self.table.aspects[name]
-            grades = self.comparison.aspects[name].grades
-            ratio = np.exp2(points[name])
-            person += points[name]
-            household += _shared(
-                aspect, statistics.household.get(name, aspect.household), grades, ratio
-            )
-            workplace += _shared(aspect, aspect.workplace, grades, ratio)
+        sums = np.empty((len(self.crowd), 3))
+        sums[:, 0], sums[:, 1] = 2 * statistics.duplicates, 2 * statistics.relatives
+        sums[:, 2] = self.crowd + 1
+        sums, terms = np.log2(sums / self.population[:, None]), terms.T.copy()
+        for own in cases:
+            sums += terms.take(own, axis=0)
+        person, household, workplace = sums.T
         everything = np.logaddexp2(np.logaddexp2(person, 0), np.logaddexp2(household, workplace))
-        return Weighed(points, np.exp2(person - everything), np.exp2(household - everything))
+        by_name = dict.fromkeys(self.table.aspects, np.zeros(len(sums)))
+        by_name.update(zip(names, points.take(cases), strict=True))
+        return Weighed(by_name, np.exp2(person - everything), np.exp2(household - everything))
 
-    def _points(self, aspect: Aspect, statistics: Statistics) -> Floats:
-        grades = self.comparison.aspects[aspect.name].grades
-        if aspect.name not in self.frequency:
-            return np.zeros(len(grades))
-        person, strangers = chances_of(aspect, statistics)
-        frequency = self.frequency[aspect.name]
-        if Grade.SHARED in aspect.chances:
-            person[: Grade.VARIANT] = person[: Grade.VARIANT].sum()
-        # For equal values, only their frequency tells how often strangers share them.
-        strangers[: Grade.VARIANT] = 0
-        points = np.log2(person.take(grades) / np.maximum(strangers.take(grades), frequency))
-        np.clip(points, _FEWEST_POINTS.take(grades), _MOST_POINTS.take(grades), out=points)
-        return np.asarray(points * aspect.weight)
+    def _count_groups_once(self, points: Floats) -> Indexes:
+        """A street implies its town, and a move changes both: keep the best and the worst only.
+
+        Returns the cases, with the others of each group as missing.
+        """
+        cases = self._cases.copy()
+        groups: dict[str, list[int]] = {}
+        for row, aspect in enumerate(self._aspects):
+            groups.setdefault(aspect.group, []).append(row)
+        for rows in (np.array(rows) for group, rows in groups.items() if group and len(rows) > 1):
+            own = cases[rows]
+            stacked = points.take(own)
+            chosen = np.where(stacked > 0, stacked.argmax(axis=0), stacked.argmin(axis=0))
+            cases[rows] = np.where(
+                chosen == np.arange(len(rows))[:, None], own, self._missing[rows]
+            )
+        return cases
 
 
-def _shared(aspect: Aspect, share: float, grades: Indexes, ratio: Floats) -> Floats | float:
-    """Points for an explanation under which the value is common to both with chance `share`."""
-    if not share:
-        return 0
+def total_hashes(aspects: tuple[str, ...], scopes: Hashes) -> Hashes:
+    return hashing.mix(hashing.labels(tuple(f"total {name}" for name in aspects))[:, None], scopes)
+
+
+def _distinct(scopes: Hashes) -> tuple[Hashes, Indexes]:
+    """The distinct scopes, and each pair's position among them. Usually there is just one."""
+    if np.count_nonzero(scopes != scopes[:1]):
+        return np.unique(scopes, return_inverse=True)
+    return scopes[:1], np.zeros(len(scopes), np.intp)
+
+
+def _constants(aspect: Aspect) -> tuple[float, float, bool]:
+    """A value's holders among the padding, its least frequency, and whether it is a workplace."""
+    is_place = aspect.kind in _WORKPLACE and aspect.workplace == 1
+    return aspect.chances[Grade.SAME][1] * _PADDING, aspect.floor, is_place
+
+
+def _by_grade(aspect: Aspect, statistics: Statistics) -> Floats:
+    person, strangers = statistics.chances.get(aspect.name) or chances_of(aspect, statistics)
+    shares = statistics.household.get(aspect.name, aspect.household), aspect.workplace
+    pooled = SHARED in aspect.chances
+    return _weights(aspect.kind, tuple(person), tuple(strangers), pooled, aspect.weight, shares)
+
+
+@lru_cache(maxsize=1024)
+def _weights(
+    kind: str,
+    for_person: tuple[float, ...],
+    for_strangers: tuple[float, ...],
+    pooled: bool,
+    weight: float,
+    shares: tuple[float, float],
+) -> Floats:
+    """A row for each grade: its chance for one person and for strangers, its fewest and most
+    points, its weight, and the chance that a household and a workplace have the value in common."""
+    person, strangers = np.array([for_person, for_strangers])
+    if pooled:
+        person[:VARIANT] = person[:VARIANT].sum()
+    # For equal values, only their frequency tells how often strangers share them.
+    strangers[:VARIANT] = 0
+    columns = [person, strangers, _FEWEST_POINTS, _MOST_POINTS, np.full(len(Grade), weight)]
+    return np.column_stack([*columns, *(_shares(kind, share) for share in shares)])
+
+
+def _shares(kind: str, share: float) -> Floats:
     shares = np.full(len(Grade), share, dtype=float)
-    if aspect.kind == "email":
-        shares[Grade.SHARED] = 0.8
-        shares[Grade.TYPO : Grade.DIFFERENT] = max(share, 0.1)  # like names make like addresses
-    elif aspect.kind == "phone":
-        shares[Grade.SAME] *= _MOBILE_SHARE
-    shares = shares.take(grades)
-    return np.asarray(np.log2(shares * ratio + (1 - shares)))
-
-
-def _count_groups_once(table: RecordTable, points: dict[str, Floats]) -> None:
-    """A street implies its town, and a move changes both: keep the best and the worst only."""
-    for group in {aspect.group for aspect in table.aspects.values()} - {""}:
-        names = [name for name, aspect in table.aspects.items() if aspect.group == group]
-        stacked = np.stack([points[name] for name in names])
-        best, worst = stacked.argmax(axis=0), stacked.argmin(axis=0)
-        for number, name in enumerate(names):
-            kept = np.where(stacked[number] > 0, best, worst) == number
-            points[name] = np.where(kept, stacked[number], 0)
+    if share and kind == "email":
+        shares[SHARED] = 0.8
+        shares[TYPO:DIFFERENT] = max(share, 0.1)  # like names make like addresses
+    elif kind == "phone":
+        shares[SAME] *= _MOBILE_SHARE
+    return shares

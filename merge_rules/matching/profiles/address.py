@@ -2,7 +2,12 @@
 
 from dataclasses import replace
 
-from merge_rules.matching.aspects import Grade, define
+from merge_rules.matching.aspects import (
+    DIFFERENT,
+    SAME,
+    VARIANT,
+    define,
+)
 from merge_rules.matching.facts import Doubts, Facts, Reasons
 from merge_rules.matching.profiles.base import Profile
 from merge_rules.translation import gettext_noop as _
@@ -27,7 +32,7 @@ class AddressProfile(Profile):
 
     def vetoes(self, facts: Facts) -> Reasons:
         towns = facts.differ("city") & ~facts.agree("postal_code")
-        towns |= facts.are("postal_code", Grade.DIFFERENT)
+        towns |= facts.are("postal_code", DIFFERENT)
         return {
             _("They are in different flats or suites."): facts.units_differ(),
             _("The addresses differ."): facts.differ("street") | towns,
@@ -35,7 +40,7 @@ class AddressProfile(Profile):
 
     def safeguards(self, facts: Facts) -> Doubts:
         # Two customers' rows for one house are not duplicates.
-        identified = facts.same("identifier") & facts.are("street", Grade.SAME, Grade.VARIANT)
+        identified = facts.same("identifier") & facts.are("street", SAME, VARIANT)
         return Doubts(
             conflicts=self.common_conflicts(facts),
             gaps={_("Several people or organisations can have one address."): ~identified},

@@ -2,7 +2,11 @@
 
 import numpy as np
 
-from merge_rules.matching.aspects import Grade
+from merge_rules.matching.aspects import (
+    SHARED,
+    TYPO,
+    VARIANT,
+)
 from merge_rules.matching.columns import ValueColumn
 from merge_rules.matching.compare import is_shared
 from merge_rules.matching.facts import Facts
@@ -10,6 +14,7 @@ from merge_rules.matching.hashing import Flags, Indexes
 from merge_rules.phones import Phone, line_type
 
 _LEFT, _RIGHT = 0, 1
+_MAY_BE_MOBILE = ("mobile", "")
 
 
 class Mobiles:
@@ -18,58 +23,71 @@ class Mobiles:
         self.records = (facts.left, facts.right)
         self.crosswise = facts.crosswise("phone")
         self.countries = facts.table.columns.get("country", [])[:1]
-        alike = [(one, two, self._alike(one, two, grades)) for one, two, grades in self.crosswise]
-        #: For each side and column, the pairs in which the other record lacks that number.
-        self.unmatched = [
-            [
-                (
-                    column,
-                    (column.codes[records] != 0)
-                    & ~facts.any_of(each[2] for each in alike if each[side] is column),
-                )
-                for column in facts.columns("phone")
-            ]
-            for side, records in enumerate(self.records)
-        ]
+        self.columns = facts.columns("phone")
+        #: For each side, by field: the pairs in which the other record has that number too.
+        self._matched: tuple[dict[str, Flags], ...] = ({}, {})
+        for one, two, grades in self.crosswise:
+            alike = self._alike(one, two, grades)
+            for matched, column in zip(self._matched, (one, two), strict=True):
+                earlier = matched.get(column.field)
+                matched[column.field] = alike if earlier is None else alike | earlier
 
     def same(self, wanted: Flags) -> Flags:
         """Those of the wanted pairs that share a mobile number which nobody else uses."""
         facts, found = self.facts, self.facts.none()
+        wanted = wanted & facts.wanted
         for one, two, grades in self.crosswise:
-            equal = wanted & ~found & (grades <= Grade.SHARED)
+            if not len(at := (wanted & ~found & (grades <= SHARED)).nonzero()[0]):
+                continue
             # Someone with a mobile of their own may give a relative's as their home number.
             for side, column in ((_LEFT, one), (_RIGHT, two)):
                 if column.kind != "mobile":
-                    equal &= ~self._has_another(side, equal)
-            (at,) = np.nonzero(equal)
-            if not len(at):
-                continue
+                    at = at[~self._has_another(side, at)]
             left, right = facts.left[at], facts.right[at]
-            types = np.array([self._types(one, left), self._types(two, right)])
-            mobile = (types == "mobile").any(axis=0) | ("mobile" in (one.kind, two.kind))
-            mobile &= np.isin(types, ("mobile", "")).all(axis=0)
-            shared = is_shared(facts.table, facts.statistics, "phone", left, one.codes[left])
-            found[at] = mobile & ~shared
+            types = zip(self._types(one, left), self._types(two, right), strict=True)
+            by_field = "mobile" in (one.kind, two.kind)
+            mobile = [
+                a in _MAY_BE_MOBILE and b in _MAY_BE_MOBILE and (by_field or "mobile" in (a, b))
+                for a, b in types
+            ]
+            if any(mobile):
+                shared = is_shared(facts.table, facts.statistics, "phone", left, one.codes[left])
+                found[at] = np.array(mobile) & ~shared
         return found
 
     def differ(self) -> Flags:
         """Each record has a mobile number that the other lacks."""
-        possible = self.facts.any_of(pairs for _, pairs in self.unmatched[_RIGHT])
-        return self._has_another(_RIGHT, self._has_another(_LEFT, possible))
+        found, (at,) = self.facts.none(), self.facts.wanted.nonzero()
+        if self.crosswise:
+            possible = np.zeros(len(at), bool)
+            for column in self.columns:
+                possible |= self._unmatched(_RIGHT, column, at)
+            at = at[possible]
+            for side in (_LEFT, _RIGHT):
+                at = at[self._has_another(side, at)]
+            found[at] = True
+        return found
 
-    def _has_another(self, side: int, wanted: Flags) -> Flags:
-        """Those of the wanted pairs in which this side has a mobile that the other lacks."""
-        found = self.facts.none()
-        for column, pairs in self.unmatched[side]:
-            if len(at := np.flatnonzero(pairs & wanted)):
-                accepted = ("mobile", "") if column.kind == "mobile" else ("mobile",)
-                found[at] |= np.isin(self._types(column, self.records[side][at]), accepted)
+    def _unmatched(self, side: int, column: ValueColumn, at: Indexes) -> Flags:
+        """For these pairs, whether this side has a number in the column that the other lacks."""
+        filled: Flags = column.codes[self.records[side][at]].astype(bool)
+        matched = self._matched[side].get(column.field)
+        return filled if matched is None else filled & ~matched[at]
+
+    def _has_another(self, side: int, at: Indexes) -> Flags:
+        """For these pairs, whether this side has a mobile that the other lacks."""
+        found = np.zeros(len(at), bool)
+        for column in self.columns if len(at) else ():
+            if len(own := self._unmatched(side, column, at).nonzero()[0]):
+                accepted = _MAY_BE_MOBILE if column.kind == "mobile" else ("mobile",)
+                types = self._types(column, self.records[side][at[own]])
+                found[own] |= [kind in accepted for kind in types]
         return found
 
     def _alike(self, one: ValueColumn, two: ValueColumn, grades: Indexes) -> Flags:
         """A slip passes, but not at the end: a family's numbers often run in sequence."""
-        found = np.asarray(grades <= Grade.VARIANT)
-        if len(at := np.flatnonzero(grades == Grade.TYPO)):
+        found = np.asarray(grades <= VARIANT)
+        if len(at := (grades == TYPO).nonzero()[0]):
             left, right = one.texts_of(self.facts.left[at]), two.texts_of(self.facts.right[at])
             found[at] = [a[:-2] != b[:-2] for a, b in zip(left, right, strict=True)]
         return found

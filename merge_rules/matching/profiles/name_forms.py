@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from merge_rules.matching.aspects import Grade
+from merge_rules.matching.aspects import (
+    DIFFERENT,
+    MISSING,
+    SAME,
+    SIMILAR,
+    TYPO,
+    VARIANT,
+)
 from merge_rules.matching.columns import Objects
 from merge_rules.matching.compare import Compared, PairComparison, graded
 from merge_rules.matching.hashing import Indexes
@@ -29,28 +36,29 @@ def regrade(table: "RecordTable", comparison: PairComparison) -> None:
 def _other_given_names(table: "RecordTable", comparison: PairComparison) -> None:
     """Wei (David) may go by David, and María del Carmen by Carmen."""
     (given,) = table.columns["first_name"]
+    if len(given.details) == 1:
+        return
     first, last = comparison.aspects["first_name"], comparison.aspects["last_name"]
-    unlike = (first.grades == Grade.SIMILAR) | (first.grades == Grade.DIFFERENT)
-    (at,) = np.nonzero(unlike & (last.grades == Grade.SAME) & ~comparison.swapped)
-    for one, two in permutations((comparison.left, comparison.right)):
+    unlike = (first.grades == SIMILAR) | (first.grades == DIFFERENT)
+    (at,) = (unlike & (last.grades == SAME) & ~comparison.swapped).nonzero()
+    for one, two in permutations((comparison.left, comparison.right)) if len(at) else ():
         spelt = at[given.detail_codes[one[at]] != 0]
         pairs = zip(given.details_of(one[spelt]), given.texts_of(two[spelt]), strict=True)
         found = [other in spelling.words or other in spelling.former for spelling, other in pairs]
-        first.grades[spelt[np.array(found, bool)]] = Grade.VARIANT
+        first.grades[spelt[np.array(found, bool)]] = VARIANT
 
 
 def _other_surnames(table: "RecordTable", comparison: PairComparison) -> None:
     """A surname may be the other's former one, part of its double one, or its middle name."""
     (family,), (middle,) = table.columns["last_name"], table.columns["middle_name"]
     first, last = comparison.aspects["first_name"], comparison.aspects["last_name"]
-    unlike = (last.grades == Grade.SIMILAR) | (last.grades == Grade.DIFFERENT)
-    (at,) = np.nonzero(unlike & (first.grades <= Grade.TYPO))
-    more = [
-        (family.detail_codes[side[at]] != 0)
-        | (middle.vocabulary.lengths[middle.codes[side[at]]] > 2)
-        for side in (comparison.left, comparison.right)
-    ]
-    at = at[more[0] | more[1]]
+    unlike = (last.grades == SIMILAR) | (last.grades == DIFFERENT)
+    if not len(at := (unlike & (first.grades <= TYPO)).nonzero()[0]):
+        return
+    sides = np.array([comparison.left[at], comparison.right[at]])
+    more = (family.detail_codes[sides] != 0) | (middle.vocabulary.lengths[middle.codes[sides]] > 2)
+    if not len(at := at[more[0] | more[1]]):
+        return
     one, two = (
         zip(
             family.texts_of(records),
@@ -61,7 +69,7 @@ def _other_surnames(table: "RecordTable", comparison: PairComparison) -> None:
         for records in (comparison.left[at], comparison.right[at])
     )
     found = [_includes(*a, *b[:2]) or _includes(*b, *a[:2]) for a, b in zip(one, two, strict=True)]
-    last.grades[at[np.array(found, bool)]] = Grade.VARIANT
+    last.grades[at[np.array(found, bool)]] = VARIANT
 
 
 def _includes(
@@ -85,7 +93,8 @@ def scripts_of(table: "RecordTable", records: Indexes) -> Objects:
     found = np.full(len(records), "", object)
     for part in ("last_name", "first_name"):
         (column,) = table.columns[part]
-        (at,) = np.nonzero(column.detail_codes[records])
+        if not len(at := column.detail_codes[records].nonzero()[0]):
+            continue
         used, positions = np.unique(column.detail_codes[records[at]], return_inverse=True)
         scripts = np.array([spelling.script for spelling in column.details[used]], object)[
             positions
@@ -98,7 +107,7 @@ def _other_scripts(table: "RecordTable", comparison: PairComparison) -> None:
     """Compare names in two scripts by their sound, and names in Chinese characters by those."""
     (given,), (family,) = table.columns["first_name"], table.columns["last_name"]
     first, last = comparison.aspects["first_name"], comparison.aspects["last_name"]
-    if not any(each and each.written for column in (given, family) for each in column.details):
+    if not any(each and each.script for column in (given, family) for each in column.details):
         return
     sides = (comparison.left, comparison.right)
     one, two = (scripts_of(table, side) for side in sides)
@@ -110,24 +119,24 @@ def _other_scripts(table: "RecordTable", comparison: PairComparison) -> None:
         if family_a + given_a == family_b + given_b:
             # One of them may have been split in the wrong place.
             if family_a != family_b:
-                first.grades[pair] = last.grades[pair] = Grade.SAME
-        elif first.grades[pair] < Grade.SIMILAR and given_a != given_b:
-            first.grades[pair] = Grade.SIMILAR
+                first.grades[pair] = last.grades[pair] = SAME
+        elif first.grades[pair] < SIMILAR and given_a != given_b:
+            first.grades[pair] = SIMILAR
 
     (at,) = np.nonzero(one != two)
     personal = np.zeros(len(one), bool)
     for name in comparison.aspects.keys() & {"email", "phone"}:
-        personal |= comparison.aspects[name].grades == Grade.SAME
+        personal |= comparison.aspects[name].grades == SAME
     texts = (column.texts_of(side[at]) for side in sides for column in (given, family))
     for pair, given_a, family_a, given_b, family_b in zip(at.tolist(), *texts, strict=True):
         swapped = _sound_alike(given_a, family_b) and _sound_alike(family_a, given_b)
         for compared, a, b in ((first, given_a, given_b), (last, family_a, family_b)):
-            if not Grade.SIMILAR <= compared.grades[pair] <= Grade.DIFFERENT:
+            if not SIMILAR <= compared.grades[pair] <= DIFFERENT:
                 continue
             if swapped or _sound_alike(a, b):
-                compared.grades[pair] = Grade.VARIANT
+                compared.grades[pair] = VARIANT
             elif personal[pair] and {one[pair], two[pair]} & _UNPREDICTABLE:
-                compared.grades[pair] = Grade.MISSING
+                compared.grades[pair] = MISSING
 
 
 def _written(spelling: Spelling | None) -> str:
@@ -150,19 +159,21 @@ def _sound_alike(a: str, b: str) -> bool:
 
 def _unswap(table: "RecordTable", first: Compared, last: Compared) -> Indexes:
     """Where neither name agrees but they do crosswise, keep the crosswise grades."""
-    doubtful = np.flatnonzero((first.grades >= Grade.SIMILAR) & (last.grades >= Grade.SIMILAR))
+    doubtful = (np.minimum(first.grades, last.grades) >= SIMILAR).nonzero()[0]
     if not len(doubtful):
         return doubtful
     vocabulary = table.columns["last_name"][0].vocabulary
     one = graded("first_name", vocabulary, first.left[doubtful], last.right[doubtful])
     two = graded("first_name", vocabulary, last.left[doubtful], first.right[doubtful])
+    if not np.count_nonzero(np.minimum(one.grades, two.grades) <= TYPO):
+        return doubtful[:0]
     # Which half is the family name is unknown, so the better half stands for it.
     flip = one.grades < two.grades
     held = Compared(one.grades.copy(), one.left.copy(), one.right.copy())
     one.take(flip, two, flip)
     two.take(flip, held, flip)
-    better = two.grades <= Grade.TYPO
-    two.grades[two.grades == Grade.VARIANT] = Grade.TYPO
+    better = two.grades <= TYPO
+    two.grades[two.grades == VARIANT] = TYPO
     first.take(doubtful[better], one, better)
     last.take(doubtful[better], two, better)
     return doubtful[better]

@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from jellyfish import metaphone
 
-from merge_rules.matching.aspects import DEFAULTS, NAME_PARTS, Aspect, Grade
+from merge_rules.matching.aspects import (
+    DEFAULTS,
+    NAME_PARTS,
+    SAME,
+    VARIANT,
+    Aspect,
+)
 from merge_rules.matching.compare import PairComparison
 from merge_rules.matching.facts import Doubts, Facts, Reasons
 from merge_rules.matching.hashing import Flags, Hashes
@@ -75,7 +81,7 @@ class PersonProfile(Profile):
         office = facts.any_of(map(facts.same, ("email", "phone", "street", "website")))
         other = facts.any_of(map(facts.differ, ("email", "street", "job_title", "birthdate")))
         return {
-            Confidence.POSSIBLE: facts.are("email", Grade.SAME, Grade.VARIANT),
+            Confidence.POSSIBLE: facts.are("email", SAME, VARIANT),
             Confidence.LIKELY: nameless & facts.same("company") & office & ~other,
         }
 

@@ -5,13 +5,21 @@ a household or an office shares is never enough.
 """
 
 import re
-from enum import IntEnum
 from functools import lru_cache
 
 import numpy as np
 from rapidfuzz.distance import OSA
 
-from merge_rules.matching.aspects import Grade
+from merge_rules.matching.aspects import (
+    DIFFERENT,
+    INITIAL,
+    MISSING,
+    SAME,
+    SHARED,
+    SIMILAR,
+    TYPO,
+    VARIANT,
+)
 from merge_rules.matching.compare import is_shared
 from merge_rules.matching.emails import Owner, is_misspelt, owner_of, work_domain
 from merge_rules.matching.facts import Doubts, Facts, Reasons
@@ -41,26 +49,23 @@ _GENDERED = re.compile(
 )
 _VIETNAMESE = re.compile("[đơư\u1ea0-\u1ef9]")
 _UMLAUTS = re.compile(r"(?<=[aou])e")
+_ALPHABETS = ("", "CYRILLIC", "GREEK")
 
-
-class _Likeness(IntEnum):
-    """How two unequal given names are related."""
-
-    TWO_NAMES = 0
-    UNSURE = 1
-    #: A slip between unlisted names, or a nickname that is a name too, as Jack is for John.
-    PLAUSIBLE = 2
-    #: A nickname, or a real name and a misspelling of it that is nobody's name.
-    ONE_NAME = 3
+#: How two unequal given names are related. Plausible is a slip between unlisted names, or a
+#: nickname that is a name too, as Jack is for John. One name is a nickname, or a real name and a
+#: misspelling of it that is nobody's name.
+_TWO_NAMES, _UNSURE, _PLAUSIBLE, _ONE_NAME = range(4)
+# As plain numbers, which NumPy compares much faster.
+_OTHERS, _UNSTATED, _FIRST_NAME, _INITIAL_AND_SURNAME, _WHOLE_NAME = map(int, Owner)
 
 
 def safeguards(facts: Facts) -> Doubts:
     owner = _email_owners(facts)
-    email, identified = (owner > Owner.OTHERS) | _misspelt_email(facts), facts.same("identifier")
+    email, identified = (owner > _OTHERS) | _misspelt_email(facts), facts.same("identifier")
     # An address that names nobody, given with two jobs, may be a department's.
-    email &= ~((owner == Owner.UNSTATED) & facts.differ("job_title"))
+    email &= ~((owner == _UNSTATED) & facts.differ("job_title"))
     mobiles = Mobiles(facts)
-    same_first = facts.are("first_name", Grade.SAME)
+    same_first = facts.are("first_name", SAME)
     # Looking up a numbering plan is slow, and an own email with the same name needs no more.
     mobile = mobiles.same(~(email & same_first & facts.same("last_name")))
     mobile &= ~_may_be_relatives(facts, mobile & ~email)
@@ -72,26 +77,26 @@ def safeguards(facts: Facts) -> Doubts:
     # names agree, the more the rest must belong to this one person.
     likeness = _first_name_likeness(facts)
     theirs = mobile | identified
-    spelt_out = (owner == Owner.FIRST_NAME) | (owner == Owner.WHOLE_NAME)
-    near = (likeness == _Likeness.ONE_NAME) | facts.are("first_name", Grade.INITIAL)
-    first = same_first | (near & (theirs | (owner > Owner.UNSTATED)))
-    first |= (likeness == _Likeness.PLAUSIBLE) & spelt_out & ~born
+    spelt_out = (owner == _FIRST_NAME) | (owner == _WHOLE_NAME)
+    near = (likeness == _ONE_NAME) | facts.are("first_name", INITIAL)
+    first = same_first | (near & (theirs | (owner > _UNSTATED)))
+    first |= (likeness == _PLAUSIBLE) & spelt_out & ~born
     proofs = email.astype(np.int8) + mobile + born + identified
-    same_last = facts.are("last_name", Grade.SAME)
+    same_last = facts.are("last_name", SAME)
     last = same_last | (facts.agree("last_name") & (email | theirs | placed))
     # Last names change, while an address goes on spelling the old one.
-    renamed = (first & (proofs > 1) & (born | identified | (owner > Owner.UNSTATED))) | (
-        same_first & (owner >= Owner.INITIAL_AND_SURNAME)
+    renamed = (first & (proofs > 1) & (born | identified | (owner > _UNSTATED))) | (
+        same_first & (owner >= _INITIAL_AND_SURNAME)
     )
     named = (first & last) | _may_be_renamed(facts, renamed & ~last)
     # Some records lack part of the name, or all of it.
-    no_first = facts.are("first_name", Grade.MISSING)
+    no_first = facts.are("first_name", MISSING)
     named |= no_first & (
-        (proofs > 1) & ~facts.differ("last_name") | (same_last & (owner > Owner.UNSTATED))
+        (proofs > 1) & ~facts.differ("last_name") | (same_last & (owner > _UNSTATED))
     )
     named |= nameless & (email | identified)
 
-    relatives = facts.are("first_name", Grade.DIFFERENT) & (likeness == _Likeness.TWO_NAMES)
+    relatives = facts.are("first_name", DIFFERENT) & (likeness == _TWO_NAMES)
     # Strangers share a name and a date of birth now and then.
     elsewhere = facts.any_of(map(facts.differ, ("email", "phone", "city", "region", "country")))
     personal = email | theirs | (born & (placed | ~elsewhere))
@@ -99,7 +104,7 @@ def safeguards(facts: Facts) -> Doubts:
     unnamed = ~named & (personal | ~(same_first & facts.agree("last_name")))
     unnamed &= ~facts.any_of(name_conflicts.values())
     lacking = (facts.holders("first_name") < 2) | (facts.holders("last_name") < 2)
-    shared = facts.are("email", Grade.SAME, Grade.SHARED) & ~personal & ~born
+    shared = facts.are("email", SAME, SHARED) & ~personal & ~born
     return Doubts(
         conflicts=name_conflicts
         | {
@@ -134,23 +139,19 @@ def _name_conflicts(facts: Facts, likeness: Indexes) -> Reasons:
     (given,), (middle,), (family,) = (
         facts.table.columns[part] for part in ("first_name", "middle_name", "last_name")
     )
-    inexact = facts.are("last_name", Grade.VARIANT, Grade.TYPO, Grade.SIMILAR, Grade.DIFFERENT)
-    spelt = facts.any_of(
-        column.detail_codes[side] != 0
-        for column in (given, family)
-        for side in (facts.left, facts.right)
-    )
+    inexact = facts.are("last_name", VARIANT, TYPO, SIMILAR, DIFFERENT)
+    spelt = np.logical_or(*facts.with_details((given, family)))
     middles = facts.where(
-        facts.are("middle_name", Grade.TYPO),
-        lambda a, b: _likeness(a, b) is _Likeness.TWO_NAMES,
+        facts.are("middle_name", TYPO),
+        lambda a, b: _likeness(a, b) == _TWO_NAMES,
         middle,
     )
     alike = spelt & ~facts.comparison.swapped & facts.agree("first_name")
     return {
-        _("The first names are two different names."): (likeness == _Likeness.TWO_NAMES),
+        _("The first names are two different names."): (likeness == _TWO_NAMES),
         _("The middle names differ."): facts.differ("middle_name") | middles,
         _("The names are written with different letters or marks."): facts.where(
-            alike & facts.are("first_name", Grade.SAME), _written_apart, given, family, details=True
+            alike & facts.are("first_name", SAME), _written_apart, given, family, details=True
         ),
         _("The double surnames differ."): facts.where(
             inexact & spelt, _double_names_differ, family, details=True
@@ -176,57 +177,58 @@ def _may_be_renamed(facts: Facts, pairs: Flags) -> Flags:
 
 
 def _first_name_likeness(facts: Facts) -> Indexes:
-    found = np.full(len(facts.left), _Likeness.UNSURE, np.int8)
+    found = np.full(len(facts.left), _UNSURE, np.int8)
     compared = facts.comparison.aspects["first_name"]
     vocabulary = facts.table.columns["first_name"][0].vocabulary
-    (at,) = np.nonzero(
-        facts.are("first_name", Grade.VARIANT, Grade.TYPO) | facts.differ("first_name")
-    )
+    (at,) = (facts.are("first_name", VARIANT, TYPO, SIMILAR, DIFFERENT) & facts.wanted).nonzero()
     if not len(at):
         return found
     one, two = compared.left[at], compared.right[at]
     found[at] = list(map(_likeness, vocabulary.texts[one], vocabulary.texts[two]))
     # A spelling that several people in the table bear is a name, though no list has it.
-    slips = (found[at] > _Likeness.UNSURE) & (compared.grades[at] == Grade.TYPO)
-    hashes = vocabulary.hashes[np.stack([one[slips], two[slips]])]
-    scopes = facts.table.scopes[facts.left[at[slips]]]
-    borne = facts.statistics.count(value_hashes("name", scopes, hashes)).all(axis=0)
-    found[at[slips][borne]] = _Likeness.UNSURE
-    # Without vowels or tones, one letter is often all that tells two names apart.
-    for side in (facts.left, facts.right) if slips.any() else ():
-        foreign = ~np.isin(scripts_of(facts.table, side[at[slips]]), ("", "CYRILLIC", "GREEK"))
-        found[at[slips][foreign]] = _Likeness.UNSURE
+    slips = (found[at] > _UNSURE) & (compared.grades[at] == TYPO)
+    if len(slipped := at[slips]):
+        hashes = vocabulary.hashes[np.array([one[slips], two[slips]])]
+        scopes = facts.table.scopes[facts.left[slipped]]
+        borne = np.logical_and(*facts.statistics.count(value_hashes("name", scopes, hashes)))
+        found[slipped[borne]] = _UNSURE
+        # Without vowels or tones, one letter is often all that tells two names apart.
+        for side in (facts.left, facts.right):
+            foreign = [
+                script not in _ALPHABETS for script in scripts_of(facts.table, side[slipped])
+            ]
+            found[slipped[foreign]] = _UNSURE
     # A slip in the ending could also make a sister's name.
     doubtful = facts.differ("first_name")
-    found[doubtful & (found == _Likeness.PLAUSIBLE)] = _Likeness.UNSURE
-    found[doubtful & (found == _Likeness.ONE_NAME)] = _Likeness.PLAUSIBLE
+    found[doubtful & (found == _PLAUSIBLE)] = _UNSURE
+    found[doubtful & (found == _ONE_NAME)] = _PLAUSIBLE
     return found
 
 
 @lru_cache(maxsize=2**14)
-def _likeness(a: str, b: str) -> _Likeness:
+def _likeness(a: str, b: str) -> int:
     known, related = given_names(), related_names()
     if {known.get(a), known.get(b)} == {"f", "m"}:
-        return _Likeness.TWO_NAMES
+        return _TWO_NAMES
     close = OSA.distance(a, b) <= (1 if min(len(a), len(b)) < 6 else 2)
     if (a, b) in nickname_pairs() and (not close or min(len(a), len(b)) <= 3 or a in b or b in a):
         shortened = abs(len(a) - len(b)) > 1 or min(len(a), len(b)) < 4 or a in b or b in a
-        return _Likeness.ONE_NAME if shortened else _Likeness.PLAUSIBLE
+        return _ONE_NAME if shortened else _PLAUSIBLE
     if len(a) != len(b) and _UMLAUTS.sub("", a) == _UMLAUTS.sub("", b) and a[-1] == b[-1]:
-        return _Likeness.ONE_NAME
+        return _ONE_NAME
     if a in known and b in known:
         # No parents call their twins Philip and Phillip.
         if known[a] and known[a] == known[b] and differ_by_doubling(a, b):
-            return _Likeness.ONE_NAME
+            return _ONE_NAME
         # Bob and Rob may both be Robert.
         cousins = not related.get(a, frozenset()).isdisjoint(related.get(b, ())) and not close
-        return _Likeness.UNSURE if cousins or a in b or b in a else _Likeness.TWO_NAMES
+        return _UNSURE if cousins or a in b or b in a else _TWO_NAMES
     # A letter before a name, or a vowel after it, often marks a woman: Ni Made, Pani.
     short, long = sorted((a, b), key=len)
     marked = long[1:] == short or (long[:-1] == short and long[-1] in "aeiy")
     if is_typo(a, b) and OSA.distance(a, b) == 1 and not marked:
-        return _Likeness.ONE_NAME if a in known or b in known else _Likeness.PLAUSIBLE
-    return _Likeness.UNSURE
+        return _ONE_NAME if a in known or b in known else _PLAUSIBLE
+    return _UNSURE
 
 
 def _written_apart(*spellings: Spelling | None) -> bool:
@@ -290,11 +292,11 @@ def _one_is_a_couple(facts: Facts) -> Flags:
 
 def _email_owners(facts: Facts) -> Indexes:
     """For each pair, the most personal `Owner` among the addresses that its records share."""
-    found = np.full(len(facts.left), Owner.OTHERS, np.int8)
+    found = np.full(len(facts.left), _OTHERS, np.int8)
     (given,), (family,) = facts.table.columns["first_name"], facts.table.columns["last_name"]
     for column, _other, grades in facts.crosswise("email"):
-        equal = (grades == Grade.SAME) | (grades == Grade.VARIANT)
-        (at,) = np.nonzero(equal & (found < Owner.WHOLE_NAME))
+        equal = (grades == SAME) | (grades == VARIANT)
+        (at,) = (equal & facts.wanted & (found < _WHOLE_NAME)).nonzero()
         if not len(at):
             continue
         left = facts.left[at]
@@ -323,8 +325,8 @@ def _owner(
 
 
 def _misspelt_email(facts: Facts) -> Flags:
-    found = facts.are("email", Grade.TYPO) & facts.same("first_name") & facts.same("last_name")
-    if found.any():
+    found = facts.are("email", TYPO) & facts.same("first_name") & facts.same("last_name")
+    if np.count_nonzero(found):
         compared, columns = facts.comparison.aspects["email"], facts.table.columns
         addresses = columns["email"][0].vocabulary.texts
         names = (
@@ -347,9 +349,7 @@ def _may_be_relatives(facts: Facts, pairs: Flags) -> Flags:
     def are_given_names(*names: str) -> bool:
         return common_given_names().issuperset(names)
 
-    own = facts.where(
-        pairs & facts.are("email", Grade.DIFFERENT), both_private, *facts.columns("email")
-    )
+    own = facts.where(pairs & facts.are("email", DIFFERENT), both_private, *facts.columns("email"))
     swapped = pairs & facts.comparison.swapped
     return own | facts.where(swapped, are_given_names, *facts.table.columns["first_name"])
 
