@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 LineType = Literal["mobile", "fixed", "toll_free", ""]
 
-_USUAL = re.compile(r"(?:\+?(1)[ .-]?)?\(?([2-9]\d\d)\)?[ .-]?(\d{3})[ .-]?(\d{4})")
+#: A number as North Americans write it. The groups are its ten national digits.
+USUAL = re.compile(r"(?:\+?1[ .-]?)?\(?([2-9]\d\d)\)?[ .-]?(\d{3})[ .-]?(\d{4})", re.ASCII)
 _ROUNDED = re.compile(r"\d(?:[.,](\d+))?e\+?(\d{1,2})", re.IGNORECASE)
 _EXTENSION = re.compile(
     r"(?<=[\d)])[\s,;(/-]*"
@@ -61,15 +62,15 @@ class Phone(NamedTuple):
 def read_phone(text: str) -> Phone | None:
     """The first number in the text. None if there is none, or if a spreadsheet has rounded it."""
     text = (text if text.isascii() else anyascii(text)).strip()
-    if usual := _USUAL.fullmatch(text):
-        return Phone("1" if text[0] == "+" else "", usual[2] + usual[3] + usual[4])
+    if usual := USUAL.fullmatch(text):
+        return Phone("1" if text[0] == "+" else "", "".join(usual.groups()))
     if rounded := _ROUNDED.fullmatch(text):
         if len(rounded[1] or "") < int(rounded[2]):
             return None
         text = text[0] + (rounded[1] or "")[: int(rounded[2])]
     if lettered := _LETTERED.fullmatch(text):
         text = lettered[0].translate(_KEYPAD)
-    extension = _EXTENSION.search(text)
+    extension = _EXTENSION.search(text) if text.strip("0123456789+ ().-") else None
     number = _NUMBER.search(text[: extension.start()] if extension else text.removesuffix(".0"))
     if not number:
         return None
@@ -221,8 +222,12 @@ def _split_country(digits: str, plus: bool) -> tuple[str, str]:
 
 
 def _at_country_code(digits: str) -> tuple[str, str] | None:
-    codes = _country_codes()
-    return next(((digits[:n], digits[n:]) for n in (1, 2, 3) if digits[:n] in codes), None)
+    if digits.startswith("1"):  # A table of such numbers need not load `phonenumbers`.
+        return "1", digits[1:]
+    for size in (1, 2, 3):
+        if digits[:size] in _country_codes():
+            return digits[:size], digits[size:]
+    return None
 
 
 @cache

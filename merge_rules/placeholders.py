@@ -107,6 +107,8 @@ def placeholder_test(kind: str) -> Test:
 
 
 def _bare(text: str) -> str:
+    if text.isalnum():
+        return text.lower()
     if text.isascii():  # A bulk merge tests every value, and bytes are much quicker to strip.
         return text.encode().translate(_LOWER, _SILENT_BYTES).decode()
     return text.lower().translate(_SILENT)
@@ -116,7 +118,12 @@ def _is_filler_email(text: str) -> bool:
     mailbox, at, domain = text.lower().rpartition("@")
     if not at:
         return _bare(text) in _NO_MAILBOX
-    mailbox, domain = _bare(mailbox.partition("+")[0]), domain.partition(".")[0]
+    return is_filler_address(mailbox.partition("+")[0], domain)
+
+
+def is_filler_address(mailbox: str, domain: str) -> bool:
+    """`is_placeholder` for the two parts of an email address, in lower case and without a +tag."""
+    mailbox, domain = _bare(mailbox.replace(".", "")), domain.partition(".")[0]
     return (
         mailbox.rstrip(string.digits) in _NO_MAILBOX
         or domain in _NO_DOMAIN
@@ -126,7 +133,11 @@ def _is_filler_email(text: str) -> bool:
 
 def _is_filler_phone(text: str) -> bool:
     """No digits, one digit over and over, or the keypad in order."""
-    digits = _NOT_DIGITS.sub("", text)
+    return are_filler_digits(_NOT_DIGITS.sub("", text))
+
+
+def are_filler_digits(digits: str) -> bool:
+    """`is_placeholder` for the digits of a phone number."""
     if len(digits) < 7:
         return not digits.strip("0")
     in_order = digits.removeprefix("1") in "01234567890" or digits in "09876543210"

@@ -55,6 +55,7 @@ _NUMBERS = word_map("""
 _LAST_NUMBERS = {"i": "1", "v": "5", "x": "10"}
 _SPELLINGS = _ABBREVIATIONS | _NUMBERS
 _FILLERS = word_set("the and of und et")
+_REWRITTEN = _FILLERS.union(_SPELLINGS, _LAST_NUMBERS)
 #: Words that say what kind of organisation it is, and little about which.
 GENERIC_WORDS = frozenset(_ABBREVIATIONS.values()) | word_set("""
     academy agency bakery bank bar books business cafe capital care church clinic club college
@@ -114,15 +115,23 @@ def is_foreign_to(registration: Registration, country: str) -> bool:
     return any(form in known and country not in known[form] for form in registration.forms)
 
 
+@lru_cache(maxsize=2**8)
+def _registration(forms: frozenset[str], remark: str, undotted: bool) -> Registration | None:
+    # Acme CA and Acme Spa may be other businesses than Acme, which Acme S.p.A. is not.
+    if not remark and undotted:
+        remark = " ".join(sorted(f for f in forms if len(f) < 4 and f not in _PLAIN_FORMS))
+    # "Company" goes with any legal form.
+    forms -= {"co"}
+    return Registration(forms, remark) if forms or remark else None
+
+
 def read_company(value: str) -> tuple[str, Registration | None]:
     """The words of the name in a standard spelling, and its legal form if it has one."""
     parts, forms, remark = _split(value)
-    # Acme CA and Acme Spa may be other businesses than Acme, which Acme S.p.A. is not.
-    if not remark and "." not in value[-4:] and not value.endswith("SpA"):
-        remark = " ".join(sorted(f for f in forms if len(f) < 4 and f not in _PLAIN_FORMS))
-    # "Company" goes with any legal form.
-    forms.discard("co")
-    return " ".join(parts), Registration(frozenset(forms), remark) if forms or remark else None
+    if not forms:
+        return " ".join(parts), None
+    undotted = "." not in value[-4:] and not value.endswith("SpA")
+    return " ".join(parts), _registration(frozenset(forms), remark, undotted)
 
 
 @lru_cache(maxsize=2**16)
@@ -139,28 +148,32 @@ def _split(value: str) -> tuple[list[str], set[str], str]:
         found = _UNSPACED_FORMS.findall(value)
         forms.update("kk" if {"株", "㈱"} & set(form) else "ltd" for form in found)
         value = _UNSPACED_FORMS.sub(" ", value)
-    parts, remark = _before_the_remark(value[4:] if value[:4].lower() == "m/s " else value)
-    while size := _form_at_the_end(parts):
+    if value.startswith(("m/s ", "M/s ", "M/S ", "m/S ")):
+        value = value[4:]
+    parts, remark, endings = words(value), "", _endings()
+    if ("," in value or "(" in value or " - " in value) and not _form_at_the_end(parts):
+        parts, remark = _before_the_remark(value) or (parts, "")
+    while parts and parts[-1] in endings and (size := _form_at_the_end(parts)):
         forms.add(_forms()["".join(parts[-size:])])
         del parts[-size:]
     if len(parts) > 1 and parts[0] in _LEADING_FORMS and not forms:
         forms.add(_FORMS.get(parts[0], parts[0]))
         del parts[0]
+    if _REWRITTEN.isdisjoint(parts):
+        return parts, forms, remark
     kept = [_SPELLINGS.get(part, part) for part in parts if part not in _FILLERS] or parts
     if len(kept) > 1:
         kept[-1] = _LAST_NUMBERS.get(kept[-1], kept[-1])
     return kept, forms, remark
 
 
-def _before_the_remark(value: str) -> tuple[list[str], str]:
+def _before_the_remark(value: str) -> tuple[list[str], str] | None:
     """Split `Acme B.V., Delft` after its legal form."""
-    parts = words(value)
-    if _AFTER_A_FORM.search(value) and not _form_at_the_end(parts):
-        for mark in _AFTER_A_FORM.finditer(value):
-            before = words(value[: mark.start()])
-            if _form_at_the_end(before) and (after := words(value[mark.end() :])):
-                return before, " ".join(after)
-    return parts, ""
+    for mark in _AFTER_A_FORM.finditer(value):
+        before = words(value[: mark.start()])
+        if _form_at_the_end(before) and (after := words(value[mark.end() :])):
+            return before, " ".join(after)
+    return None
 
 
 def _form_at_the_end(parts: list[str]) -> int:

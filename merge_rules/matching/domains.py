@@ -49,6 +49,7 @@ def _free_mail() -> frozenset[str]:
     return frozenset(whitelist)
 
 
+@lru_cache(maxsize=2**15)
 def registered_domain(host: str) -> str:
     """`acme.co.uk` for `shop.acme.co.uk`; "" for a public suffix or a bare word."""
     if "xn--" in host:
@@ -57,7 +58,6 @@ def registered_domain(host: str) -> str:
     return _registered()(host.strip(".")) or ""
 
 
-@lru_cache(maxsize=2**14)
 def is_free_mail(domain: str) -> bool:
     """Whether anyone can have an address at this domain."""
     brand, _, ending = domain.partition(".")

@@ -6,7 +6,7 @@ from enum import IntEnum
 from itertools import permutations
 
 from merge_rules.matching.domains import is_free_mail
-from merge_rules.placeholders import placeholder_test
+from merge_rules.placeholders import is_filler_address
 from merge_rules.text import word_set
 from merge_rules.word_lists import common_given_names, given_names, related_names
 
@@ -31,7 +31,6 @@ _BRACKETED = re.compile(r"<([^<>]*@[^<>]*)>")
 _BETWEEN_ADDRESSES = re.compile(r"[\s,;/|]")
 _LETTERS = re.compile(r"[a-z]+")
 _UMLAUTS = re.compile(r"(?<=[aou])e")
-_is_placeholder = placeholder_test("email")
 
 
 class Owner(IntEnum):
@@ -59,8 +58,9 @@ def email(value: str) -> str:
         # A slip that lost the @ still resembles the real address; a remark does not.
         return address if "." in address and len(address) > 8 and " " not in value else ""
     mailbox = mailbox.partition("+")[0]
-    address = f"{mailbox}@{'gmail.com' if domain == 'googlemail.com' else domain}"
-    return "" if not mailbox or not domain or _is_placeholder(address) else address
+    if not mailbox or not domain or is_filler_address(mailbox, domain):
+        return ""
+    return f"{mailbox}@{'gmail.com' if domain == 'googlemail.com' else domain}"
 
 
 def work_domain(address: str) -> str:

@@ -6,8 +6,8 @@ from datetime import date
 from zlib import crc32
 
 from merge_rules.matching import company_names, domains, emails, streets
-from merge_rules.phones import read_phone
-from merge_rules.placeholders import is_placeholder, placeholder_test
+from merge_rules.phones import USUAL, read_phone
+from merge_rules.placeholders import are_filler_digits, is_placeholder
 from merge_rules.text import joined
 from merge_rules.word_lists import country_code
 
@@ -17,7 +17,6 @@ Reader = Callable[[str], str | tuple[str, Hashable]]
 # Longer values are cut, so that a pasted document costs no more to compare than an address.
 MAX_LENGTH = 256
 
-_is_no_phone = placeholder_test("phone")
 _NOT_DIGIT = re.compile(r"[^0-9]")
 _SPACING = re.compile(r"\s|(?<=\w)-")
 _ISO_DATE = re.compile(r"(\d{4})[-/.]?(\d\d)[-/.]?(\d\d)(?!\d)")
@@ -60,8 +59,12 @@ def postal_code(value: str) -> str:
 
 def phone(value: str) -> tuple[str, Hashable]:
     """The national digits, and as the detail the country code, extension and trunk prefix."""
+    if (usual := USUAL.fullmatch(value)) and "0000" not in value:
+        national = "".join(usual.groups())
+        detail = ("1", "", "") if value[0] == "+" else None
+        return ("", None) if are_filler_digits(national) else (national, detail)
     number = read_phone(value)
-    if number is None or len(number.national) < 6 or _is_no_phone(number.national):
+    if number is None or len(number.national) < 6 or are_filler_digits(number.national):
         return "", None
     # A spreadsheet that shows 4.47712E+11 saves 447712000000.
     if len(value) > 10 and _ROUNDED_IN_FULL.fullmatch(value):

@@ -89,6 +89,8 @@ class _Field(NamedTuple):
     spelling: Spelling | None = None
     generation: str = ""
     gender: str = ""
+    #: Whether it is one word of ASCII letters, and so says nothing about the other fields.
+    is_plain: bool = False
 
 
 _EMPTY = _Field()
@@ -98,6 +100,8 @@ def read_name(
     first: str, middle: str, last: str, full: str, suffix: str, former: str, gender: str
 ) -> Name:
     given, family = _field(first), _field(last, True)
+    if given.is_plain and family.is_plain and not (middle or suffix or former):
+        return given.value, "", family.value, "", gender, None, None
     inner, whole = _field(middle), ""
     if not given.value or not family.value:
         if not given.value and not family.value:
@@ -137,10 +141,12 @@ def _field(text: str, surname: bool = False) -> _Field:
     if not text or "@" in text or text == "NULL" or is_placeholder(text, "last_name"):
         return _EMPTY
     if text.isascii() and text.isalpha() and (surname or text.lower() not in _ONLY_TITLES):
-        return _Field(text.lower(), (text,))
+        return _Field(text.lower(), (text,), None, "", "", True)
     if (spelt := _SPELT_OUT.search(text)) and (surname or spelt[0][-1] not in "Vv"):
         generation = _SPELT_GENERATIONS[(spelt.lastindex or 1) - 1]
-        return _field(text[: spelt.start()], surname)._replace(generation=generation)
+        return _field(text[: spelt.start()], surname)._replace(
+            generation=generation, is_plain=False
+        )
     titles, typed, suffixes = names.split_field(text, keep=surname)
     plain = [bare(word) for word in typed]
     several = len(typed) > 1 and not _FAMILY.isdisjoint(plain)

@@ -1,26 +1,32 @@
 """Records in normalised, columnar form: a few bytes for each value, so that millions fit."""
 
-from array import array
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy
-from itertools import islice, repeat
+from datetime import date
+from functools import lru_cache, partial
+from itertools import count, islice, repeat
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from merge_rules.matching import hashing, normalise, person_names
-from merge_rules.matching.aspects import NAME_PARTS, Aspect
+from merge_rules.matching.aspects import NAME_PARTS
 from merge_rules.matching.columns import ValueColumn, Vocabulary
 from merge_rules.matching.hashing import Hashes, Indexes
 from merge_rules.matching.normalise import Reader
-from merge_rules.matching.profiles import Profile, aspects_of, profile_of
+from merge_rules.matching.profiles import aspects_of, profile_of
 from merge_rules.matching.rules import NAME_KINDS, FieldRule, MatchRules
 from merge_rules.placeholders import placeholder_test
 from merge_rules.text import joined
 
 #: A record's scope, then its values in the order of `MatchRules.field_names`.
 Row = Sequence[object]
-_CHUNK = 20_000
+_CHUNK = 30_000
+_SCOPE = FieldRule(field="scope", kind="value")
+_BLANKS = (None, "")
+_BLANK_NUMBERS = dict.fromkeys(_BLANKS, 0)
+_NO_CODES, _NO_DETAILS, _BYTE = np.zeros(0, np.int32), np.array([None]), np.dtype(np.uint8)
 #: Where a gender is looked for, best first.
 _GENDER_READERS: dict[str, Reader] = {
     "gender": person_names.read_gender,
@@ -33,10 +39,9 @@ class RecordTable:
     """Rows, read once and normalised. Records are known by their position."""
 
     def __init__(self, rules: MatchRules, rows: Iterable[Row]) -> None:
-        self.rules = rules
-        self.profile = profile_of(rules)
-        self.aspects = aspects_of(rules)
-        reader = _RowReader(rules, self.profile, self.aspects)
+        layout = _layout_of(rules)
+        self.rules, self.profile, self.aspects = rules, layout.profile, layout.aspects
+        reader = _RowReader(layout)
         remaining = iter(rows)
         while chunk := list(islice(remaining, _CHUNK)):
             reader.read(chunk)
@@ -83,11 +88,114 @@ def _exact_detail(detail: str | tuple[str, str, str] | None) -> str:
     return detail[1] if isinstance(detail, tuple) else detail or ""
 
 
-class _NormalForms(NamedTuple):
-    """The normal form of each distinct typed value, and the details of those that have one."""
+class _Typed(NamedTuple):
+    """One field of some rows: its distinct texts, the empty one first, and which each row has."""
 
-    values: dict[str, str]
-    details: dict[str, Hashable]
+    texts: list[str]
+    places: Indexes
+
+    @classmethod
+    def of(cls, values: Sequence[Any]) -> Self:
+        if values[0] in _BLANKS and values.count(values[0]) == len(values):
+            return cls([""], np.zeros(len(values), np.int32))
+        numbers: dict[Any, int] = defaultdict(count(1).__next__, _BLANK_NUMBERS)
+        try:
+            places = _numbered(values, numbers)
+            del numbers[None]
+            types = set(map(type, numbers))
+        except TypeError:  # A list or a dict, from a JSON field.
+            types = {object}
+        # Values of other types can be equal and yet be written differently, as 1 and 1.0 are.
+        if not types <= {str, date}:
+            return cls.of([v if type(v) is str else normalise.as_text(v) for v in values])
+        is_short = date not in types and max(map(len, numbers)) <= normalise.MAX_LENGTH
+        return cls(list(map(str.strip if is_short else normalise.as_text, numbers)), places)
+
+    def spread(self, values: Sequence[str]) -> list[str]:
+        """Given a value for each distinct text, return the value for each row."""
+        return list(map(values.__getitem__, self.places.tolist()))
+
+
+def _numbered(values: Sequence[Any], numbers: Mapping[Any, int]) -> Indexes:
+    return np.fromiter(map(numbers.__getitem__, values), np.int32, len(values))
+
+
+def _numbering(first: Hashable) -> dict[Any, int]:
+    """A dict that gives `first` the number 0, and every new key the next number."""
+    return defaultdict(count(1).__next__, {first: 0})
+
+
+class _FieldReader:
+    """Gives the normal forms of one field's texts."""
+
+    def __init__(self, read: Reader, rule: FieldRule, *, checked: bool) -> None:
+        self.read = read
+        self.is_placeholder = placeholder_test(rule.kind) if checked else None
+        found = map(read, rule.ignore)
+        self.ignored = {each[0] if isinstance(each, tuple) else each for each in found}
+        # An entry that starts with "@" stands for every address at that domain.
+        self.domains = tuple(entry.lower() for entry in rule.ignore if entry.startswith("@"))
+
+    def __call__(self, texts: list[str]) -> tuple[Sequence[str], Sequence[Hashable]]:
+        """Return each text's normal form, and each one's detail if the field has details."""
+        if len(texts) == 1:
+            return texts, ()
+        read, is_placeholder = self.read, self.is_placeholder
+        values: list[Any]
+        if is_placeholder:
+            values = [read(text) if text and not is_placeholder(text) else "" for text in texts]
+        else:
+            values = [read(text) if text else "" for text in texts]
+        details = []
+        if tuple in map(type, values):
+            details = [each[1] if each else None for each in values]
+            values = [each and each[0] for each in values]
+        if self.ignored:
+            values = ["" if v in self.ignored or v.endswith(self.domains) else v for v in values]
+        if any(details):
+            return values, [(v and d) or None for v, d in zip(values, details, strict=True)]
+        return values, ()
+
+
+class _Layout:
+    """How rows with some rules are read. It is worked out once, because tables are often tiny."""
+
+    def __init__(self, rules: MatchRules) -> None:
+        self.profile, self.aspects = profile_of(rules), aspects_of(rules)
+        self.field_names = rules.field_names
+        named = {rule.kind: rule for rule in rules.fields if rule.kind in NAME_KINDS}
+        self.name_rules = [named.get(kind) for kind in NAME_KINDS]
+        self.gender_readers = [
+            (rule.field, _FieldReader(read, rule, checked=False))
+            for kind, read in _GENDER_READERS.items()
+            for rule in rules.fields
+            if rule.kind == kind and rule.weight
+        ]
+        #: Each column's aspect or exact rule, and its field.
+        self.columns = [
+            (aspect.name, rule)
+            for aspect in self.aspects.values()
+            if aspect.name not in NAME_PARTS
+            for rule in aspect.rules
+        ]
+        described = {rule.field: rule for rule in rules.fields}
+        self.columns += [
+            (f"exact:{number}", described.get(field) or FieldRule(field=field, kind="value"))
+            for number, exact in enumerate(rules.exact)
+            for field in exact.fields
+        ]
+        self.readers: dict[str, _FieldReader] = {}
+        for _owner, rule in self.columns:
+            read = self.profile.readers.get(rule.kind, joined)
+            reader = _FieldReader(
+                read if rule.field in described else normalise.undescribed,
+                rule,
+                checked=rule.kind not in normalise.UNCHECKED,
+            )
+            self.readers.setdefault(rule.field, reader)
+
+
+_layout_of = lru_cache(maxsize=64)(_Layout)
 
 
 class _Slot:
@@ -95,119 +203,81 @@ class _Slot:
 
     def __init__(self, owner: str, rule: FieldRule, pool: dict[str, int]) -> None:
         self.owner, self.rule, self.pool = owner, rule, pool
-        self.codes, self.detail_codes = array("i"), array("i")
-        self.details: dict[Hashable, int] = {None: 0}
+        self.details: dict[Hashable, int] = {}
+        self.size = 0
+        self.codes: list[Indexes] = []
+        #: By the position of the first row, for the chunks that have details.
+        self.detail_codes: dict[int, Indexes] = {}
 
-    def extend(self, texts: Iterable[str], details: Iterable[Hashable] = ()) -> None:
-        pool, known = self.pool, self.details
-        self.codes.fromlist([pool.setdefault(text, len(pool)) if text else 0 for text in texts])
-        self.detail_codes.fromlist([known.setdefault(d, len(known)) if d else 0 for d in details])
-
-    def read(self, typed: Sequence[str], readings: _NormalForms) -> None:
-        """Add typed values, given the reading of each distinct one."""
-        pool, known = self.pool, self.details
-        values = map(readings.values.__getitem__, typed)
-        self.codes.fromlist([pool.setdefault(value, len(pool)) for value in values])
-        if readings.details:
-            details = {t: known.setdefault(d, len(known)) for t, d in readings.details.items()}
-            self._pad(len(self.codes) - len(typed))
-            self.detail_codes.fromlist([details.get(text, 0) for text in typed])
-
-    def _pad(self, size: int) -> None:
-        self.detail_codes.extend(repeat(0, size - len(self.detail_codes)))
+    def add(
+        self, values: Sequence[str], details: Sequence[Hashable] = (), places: Indexes | None = None
+    ) -> None:
+        """Add rows. With `places`, the values and details are the distinct ones."""
+        if places is None:
+            codes = _numbered(values, self.pool)
+        else:
+            codes = _numbered(values, self.pool)[places] if len(values) > 1 else places
+        if any(details):
+            self.details = self.details or _numbering(None)
+            found = _numbered(details, self.details)
+            self.detail_codes[self.size] = found if places is None else found[places]
+        self.codes.append(codes)
+        self.size += len(codes)
 
     def column(self, vocabulary: Vocabulary) -> ValueColumn:
-        codes = np.array(self.codes, dtype=np.int32)
-        detail_codes: Indexes = np.zeros(len(codes), np.uint8)
-        if len(self.details) > 1:
-            self._pad(len(codes))
-            detail_codes = np.array(self.detail_codes, np.min_scalar_type(len(self.details)))
-        details = np.fromiter(self.details, object, len(self.details))
+        codes = self.codes[0] if len(self.codes) == 1 else np.concatenate([_NO_CODES, *self.codes])
+        details, dtype = _NO_DETAILS, _BYTE
+        if self.details:
+            details = np.fromiter(self.details, object, len(self.details))
+            dtype = np.min_scalar_type(len(details))
+        detail_codes = np.zeros(self.size, dtype)
+        for start, found in self.detail_codes.items():
+            detail_codes[start : start + len(found)] = found
         return ValueColumn(
             self.rule.field, self.rule.kind, codes, vocabulary, detail_codes, details
         )
 
 
 class _RowReader:
-    def __init__(self, rules: MatchRules, profile: Profile, aspects: Mapping[str, Aspect]) -> None:
-        self.rules, self.profile = rules, profile
-        self.pools: dict[str, dict[str, int]] = {}
-        self.name_rules = {rule.kind: rule for rule in rules.fields if rule.kind in NAME_KINDS}
-        self.scope = self._slot("scope", FieldRule(field="scope", kind="value"))
+    def __init__(self, layout: _Layout) -> None:
+        self.layout, aspects = layout, layout.aspects
+        self.pools: dict[str, dict[str, int]] = defaultdict(partial(_numbering, ""))
+        self.scope = _Slot("scope", _SCOPE, self.pools["scope"])
         self.name_slots = {
-            part: self._slot(part, aspects[part].rules[0], aspects[part].pool)
+            part: _Slot(part, aspects[part].rules[0], self.pools[aspects[part].pool])
             for part in NAME_PARTS
             if part in aspects
         }
-        self.slots = [
-            self._slot(aspect.name, rule)
-            for aspect in aspects.values()
-            if aspect.name not in NAME_PARTS
-            for rule in aspect.rules
-        ]
-        self.described = {rule.field: rule for rule in rules.fields}
-        for number, exact in enumerate(rules.exact):
-            for field in exact.fields:
-                rule = self.described.get(field) or FieldRule(field=field, kind="value")
-                self.slots.append(self._slot(f"exact:{number}", rule))
-
-    def _slot(self, owner: str, rule: FieldRule, pool: str = "") -> _Slot:
-        return _Slot(owner, rule, self.pools.setdefault(pool or owner, {"": 0}))
+        self.slots = [_Slot(owner, rule, self.pools[owner]) for owner, rule in layout.columns]
 
     def read(self, rows: list[Row]) -> None:
-        scopes, *values = zip(*rows, strict=True)
-        typed = {
-            field: _texts(column)
-            for field, column in zip(self.rules.field_names, values, strict=True)
-        }
-        self.scope.extend("" if scope is None else str(scope) for scope in scopes)
-        done: dict[str, _NormalForms] = {}
+        scopes, *columns = zip(*rows, strict=True)
+        typed = dict(zip(self.layout.field_names, map(_Typed.of, columns), strict=True))
+        self.scope.add(["" if scope is None else str(scope) for scope in scopes])
+        forms = {field: read(typed[field].texts) for field, read in self.layout.readers.items()}
         for slot in self.slots:
-            field = slot.rule.field
-            if field not in done:
-                done[field] = _readings(typed[field], self._reader(slot.rule), slot.rule)
-            readings = done[field]
+            values, details = forms[slot.rule.field]
             if slot.rule.kind == "email" and slot.owner in ("email_domain", "website"):
-                domain = self.profile.email_domain
-                readings = _NormalForms(
-                    {t: domain(value) for t, value in readings.values.items()}, {}
-                )
-            slot.read(typed[field], readings)
+                values = list(map(self.layout.profile.email_domain, values))
+            slot.add(values, details, typed[slot.rule.field].places)
         if self.name_slots:
             self._read_names(typed, len(rows))
 
-    def _reader(self, rule: FieldRule) -> Reader:
-        if rule.field not in self.described:
-            return normalise.undescribed
-        return self.profile.readers.get(rule.kind, joined)
-
-    def _read_names(self, typed: Mapping[str, Sequence[str]], size: int) -> None:
-        fields = [self._name_field(self.name_rules.get(kind), typed, size) for kind in NAME_KINDS]
+    def _read_names(self, typed: Mapping[str, _Typed], size: int) -> None:
+        fields = [
+            _name_field(rule, typed[rule.field]) if rule else repeat("", size)
+            for rule in self.layout.name_rules
+        ]
         genders = [""] * size
-        for kind, read in _GENDER_READERS.items():
-            for rule in self.rules.fields:
-                if rule.kind == kind and rule.weight:
-                    found = _readings(typed[rule.field], read, rule, placeholders=False).values
-                    if any(found.values()):
-                        pairs = zip(genders, typed[rule.field], strict=True)
-                        genders = [gender or found[text] for gender, text in pairs]
+        for field, read in self.layout.gender_readers:
+            if any(found := read(typed[field].texts)[0]):
+                pairs = zip(genders, typed[field].spread(found), strict=True)
+                genders = [gender or other for gender, other in pairs]
         *parts, given, family = zip(*map(person_names.read_name, *fields, genders), strict=True)
         spellings = {"first_name": given, "last_name": family}
         for part, texts in zip(NAME_PARTS, parts, strict=True):
             if part in self.name_slots:
-                self.name_slots[part].extend(texts, spellings.get(part, ()))
-
-    @staticmethod
-    def _name_field(
-        rule: FieldRule | None, typed: Mapping[str, Sequence[str]], size: int
-    ) -> Iterable[str]:
-        """A name field as it was typed, without the values to ignore."""
-        if rule is None:
-            return repeat("", size)
-        texts = map(normalise.as_text, typed[rule.field])
-        if ignored := set(map(joined, rule.ignore)):
-            return ("" if joined(text) in ignored else text for text in texts)
-        return texts
+                self.name_slots[part].add(texts, spellings.get(part, ()))
 
     def finish(self) -> dict[str, list[ValueColumn]]:
         vocabularies = {}
@@ -221,29 +291,8 @@ class _RowReader:
         return columns
 
 
-def _texts(values: Sequence[Any]) -> Sequence[str]:
-    return [value if type(value) is str else normalise.as_text(value) for value in values]
-
-
-def _readings(
-    typed: Sequence[str], read: Reader, rule: FieldRule, placeholders: bool = True
-) -> _NormalForms:
-    checked = placeholders and rule.kind not in normalise.UNCHECKED
-    is_placeholder = placeholder_test(rule.kind)
-    ignored = {each[0] if isinstance(each, tuple) else each for each in map(read, rule.ignore)}
-    # An entry that starts with "@" stands for every address at that domain.
-    domains = tuple(entry.lower() for entry in rule.ignore if entry.startswith("@"))
-    values, details = dict.fromkeys(typed, ""), {}
-    for text in values:
-        value = text.strip() if len(text) <= normalise.MAX_LENGTH else normalise.as_text(text)
-        if not value or (checked and is_placeholder(value)):
-            continue
-        found, detail = read(value), None
-        if isinstance(found, tuple):
-            found, detail = found
-        if not found or (rule.ignore and (found in ignored or found.endswith(domains))):
-            continue
-        values[text] = found
-        if detail:
-            details[text] = detail
-    return _NormalForms(values, details)
+def _name_field(rule: FieldRule, typed: _Typed) -> list[str]:
+    """A name field of each row as it was typed, without the values to ignore."""
+    if ignored := set(map(joined, rule.ignore)):
+        return typed.spread(["" if joined(text) in ignored else text for text in typed.texts])
+    return typed.spread(typed.texts)
