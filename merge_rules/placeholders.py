@@ -73,6 +73,7 @@ _LONGEST = 40
 _PUNCTUATION = string.whitespace + "\"'#(),-.:;<=>?[]_{}~"
 _SILENT, _SILENT_BYTES = str.maketrans("", "", _PUNCTUATION + "–—"), _PUNCTUATION.encode()
 _LOWER = bytes(range(256)).lower()
+_ALL_BUT_DIGITS = bytes(range(128)).translate(None, string.digits.encode())
 _NOT_DIGITS = re.compile(r"\D+")
 _ISO_DATE = re.compile(r"(\d{4})[-/.]?(\d\d)[-/.]?(\d\d)(?!\d)")
 
@@ -91,12 +92,16 @@ def placeholder_test(kind: str) -> Test:
     if kind in ("date", "birthdate"):
         return _date_test(_NO_BIRTHDATE if kind == "birthdate" else _NO_DATE)
     words = _BY_KIND.get(kind, _NOT_A_DETAIL) | {""}
+    ascii_words = {word.encode() for word in words | _WORDS}
     is_filler = _FILLERS.get(kind)
 
     def test(value: Any) -> bool:
         if not isinstance(value, str):
             return False
-        if len(value) <= _LONGEST:
+        # A bulk merge tests every value, and most are ruled out at once as bytes.
+        if len(value) <= _LONGEST and (
+            not value.isascii() or value.encode().translate(_LOWER, _SILENT_BYTES) in ascii_words
+        ):
             bare = _bare(value)
             # "(blank)" and "<null>" are nobody's name.
             if bare in words or (bare in _WORDS and value[0] in "([<"):
@@ -109,7 +114,7 @@ def placeholder_test(kind: str) -> Test:
 def _bare(text: str) -> str:
     if text.isalnum():
         return text.lower()
-    if text.isascii():  # A bulk merge tests every value, and bytes are much quicker to strip.
+    if text.isascii():  # Bytes are much quicker to strip.
         return text.encode().translate(_LOWER, _SILENT_BYTES).decode()
     return text.lower().translate(_SILENT)
 
@@ -133,6 +138,8 @@ def is_filler_address(mailbox: str, domain: str) -> bool:
 
 def _is_filler_phone(text: str) -> bool:
     """No digits, one digit over and over, or the keypad in order."""
+    if text.isascii():
+        return are_filler_digits(text.encode().translate(None, _ALL_BUT_DIGITS).decode())
     return are_filler_digits(_NOT_DIGITS.sub("", text))
 
 

@@ -116,21 +116,21 @@ class Plan:
     @cached_property
     def dropped(self) -> dict[str, list[Any]]:
         """The values that are lost, by field."""
-        columns, lost = self.layout.columns, self.result.discarded
+        automatic, lost = self.layout.automatic, self.result.discarded
         if self.amended:
             lost = lost | {name: decision.discarded for name, decision in self.amended.items()}
-        return {
-            name: values for name, values in lost.items() if values and not columns[name].automatic
-        }
+        elif automatic.isdisjoint(lost):
+            return lost
+        return {name: values for name, values in lost.items() if values and name not in automatic}
 
     @cached_property
     def outline(self) -> str:
         """Everything that a person approves, as JSON: no automatic timestamps or child counts."""
-        table, columns = self.schema.table, self.layout.columns
+        table, automatic = self.schema.table, self.layout.automatic
         values = {
             name: value
             for name, value in self.values.items()
-            if value is not None and value != "" and not columns[name].automatic
+            if value is not None and value != "" and name not in automatic
         }
         dropped = self.dropped
         if codec.converted_columns(table) or encryption.has_hidden_columns(table):

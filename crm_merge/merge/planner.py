@@ -244,7 +244,9 @@ def _latest_first(layout: Layout, records: dict[Any, Row], pks: list[Any]) -> li
 
 
 def _build(draft: PlanDraft, user: access.User) -> Plan:
-    plan = Plan(**vars(draft))
+    # A frozen dataclass's `__init__` takes ten times as long.
+    plan = object.__new__(Plan)
+    vars(plan).update(vars(draft))
     if user is not None and (denied := list(permissions.permission_problems(plan, user))):
         return replace(plan, problems=[*plan.problems, *denied])
     return plan

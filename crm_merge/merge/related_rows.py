@@ -72,8 +72,9 @@ class RelatedRowPlanner:
 
     def follow(self, relations: Sequence[Relation], groups: Sequence[RowGroup]) -> None:
         """Plan the rows of just these relations."""
+        shared: dict[str, Pointers] = {}
         for table, own in self.plan_unmoving(relations, groups).items():
-            pointers = {relation: _pointers(relation, groups) for relation in own}
+            pointers = {relation: _shared_pointers(relation, groups, shared) for relation in own}
             uniques = collisions.uniques_on(table, {relation.column for relation in own})
             if uniques or self._needs_whole_rows(table, own):
                 self._plan_by_rows(table, pointers, uniques)
@@ -240,6 +241,22 @@ class RelatedRowPlanner:
         return list(children.values())
 
 
+def _shared_pointers(
+    relation: Relation, groups: Sequence[RowGroup], by_target: dict[str, Pointers]
+) -> Pointers:
+    """`_pointers()`, worked out once for all the plain foreign keys to one column."""
+    if relation.type_column or _compares_loosely(relation):
+        return _pointers(relation, groups)
+    if relation.target not in by_target:
+        by_target[relation.target] = _pointers(relation, groups)
+    return by_target[relation.target]
+
+
+def _compares_loosely(relation: Relation) -> bool:
+    field = relation.field
+    return field.is_relation and catalog.current().compares_loosely(stored_as(field))
+
+
 def _pointers(relation: Relation, groups: Sequence[RowGroup]) -> Pointers:
     pointers: Pointers = {}
     value_for = relation.value_for
@@ -248,7 +265,7 @@ def _pointers(relation: Relation, groups: Sequence[RowGroup]) -> Pointers:
         for place, row in enumerate(group.rows):
             pointers[value_for(row)] = (group, place, new)
     pointers.pop(None, None)
-    if relation.field.is_relation and catalog.current().compares_loosely(stored_as(relation.field)):
+    if _compares_loosely(relation):
         # A child may spell its parent's key differently.
         links = relation.query().values_list(relation.column, flat=True)
         for value, pointer in list(pointers.items()):

@@ -86,9 +86,13 @@ def check_child(table: Table, row: Row, relation: Relation) -> list[Problem]:
     ]
 
 
+def has_clean(table: Table) -> bool:
+    return table.model.clean is not models.Model.clean
+
+
 def check_clean(table: Table, row: Row, members: Iterable[Row]) -> list[Problem]:
     """Return the errors that `clean()` raises for the merged row but for none of the members."""
-    if table.model.clean is models.Model.clean or not (errors := _clean_errors(table, row)):
+    if not has_clean(table) or not (errors := _clean_errors(table, row)):
         return []
     known = {error for member in members for error in _clean_errors(table, member)}
     return [

@@ -28,27 +28,27 @@ def prepare_changes(
     if draft.survivor in cuts:
         stored = draft.layout.record(row)
         cleared = _links_to_clear(draft, cuts[draft.survivor], chains)
-    changed = {}
+    changed, columns = {}, draft.layout.columns
     for name, value in values.items():
         before = stored.get(name)
-        if value is before or _unchanged(value, before):
+        if value is before or (type(value) is type(before) and _unchanged(value, before)):
             continue
-        column = draft.layout.columns[name]
-        if type(value) is str and value.strip() and validation.takes_any_text(column.field):
-            changed[name] = value
-            continue
+        column = columns[name]
         if is_empty(value):
             if is_empty(before):
                 values[name] = before
                 continue
             value = column.blank()
-        elif _is_in_a_member(draft, name, value):
-            changed[name] = value  # The database has already accepted it in this column.
+        elif _is_in_a_member(draft, name, value) or (
+            type(value) is str and validation.takes_any_text(column.field)
+        ):
+            changed[name] = value  # The database is known to accept it in this column.
             continue
         values[name] = changed[name] = value = column.rounded(value)
         _check_new(draft, column, value, chains, user)
-    draft.changes = draft.layout.changes(row, changed) | cleared
+    draft.changes = draft.layout.changes(row, changed)
     if cuts:
+        draft.changes |= cleared
         _explain_cuts(draft, cuts)
 
 
@@ -74,10 +74,10 @@ def _unchanged(value: Any, before: Any) -> bool:
 
 def _is_in_a_member(draft: PlanDraft, name: str, value: Any) -> bool:
     for record in draft.records.values():
-        held = record.get(name)
-        if held is value or (_unchanged(value, held) and not isinstance(value, Decimal)):
+        if record.get(name) is value:
             return True
-    return False
+    held = (record.get(name) for record in draft.records.values())
+    return not isinstance(value, Decimal) and any(_unchanged(value, other) for other in held)
 
 
 def _check_new(
@@ -142,7 +142,7 @@ def check_merged_row(draft: PlanDraft, *, thorough: bool) -> None:
     if custom and not all(_is_object(member[custom]) for member in draft.rows.values()):
         sentence = _("A record's “%s” holds something other than custom fields. Mend it first.")
         draft.problems.append(Problem(code="wrong_type", field=custom, message=sentence % custom))
-    if draft.changes and not draft.problems:
+    if draft.changes and not draft.problems and (thorough or validation.has_clean(table)):
         merged, members = row | draft.changes, list(draft.rows.values())
         draft.problems += validation.check_clean(table, merged, members)
         if thorough:

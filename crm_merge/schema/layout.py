@@ -58,6 +58,10 @@ class Layout:
         return frozenset(name for name, column in self.columns.items() if column.read_only)
 
     @cached_property
+    def automatic(self) -> frozenset[str]:
+        return frozenset(name for name, column in self.columns.items() if column.automatic)
+
+    @cached_property
     def privileges(self) -> list[Column]:
         return [column for column in self.columns.values() if column.role.privilege]
 

@@ -52,7 +52,7 @@ def make_request(
         raise MergeRefused(_("A record cannot be merged with itself."), code="same_record")
     if len(pks) < 2:
         raise _too_few()
-    if len(pks) > setting("MAX_SET_SIZE"):
+    if len(pks) > 2 and len(pks) > setting("MAX_SET_SIZE"):
         sentence = _("A set can have at most %d records.") % setting("MAX_SET_SIZE")
         raise MergeRefused(sentence, code="too_many")
     if survivor is not None and (survivor := _pk(schema, survivor)) not in pks:

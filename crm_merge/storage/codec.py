@@ -7,7 +7,7 @@ from contextlib import suppress
 from copy import copy
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from hashlib import sha256
 from types import SimpleNamespace
 from typing import Any
@@ -50,7 +50,15 @@ _PLAIN_VALUES = {str, int, float, bool, bytes, datetime, date, time, timedelta, 
 _TAG_BY_TYPE = {kind: (tag, write) for tag, (kind, write, _) in _TAGS.items()}
 
 
+@lru_cache(maxsize=64)
+def _tagged_day_or_time(value: date) -> Any:
+    """A merge writes each several times over, and formatting one is slow."""
+    return {"$": ("date" if type(value) is date else "datetime", value.isoformat())}
+
+
 def _tagged(value: Any) -> Any:
+    if type(value) is date or (type(value) is datetime and value.tzinfo is UTC):
+        return _tagged_day_or_time(value)
     if exact := _TAG_BY_TYPE.get(type(value)):
         return {"$": [exact[0], exact[1](value)]}
     for tag, (kind, write, _) in _TAGS.items():

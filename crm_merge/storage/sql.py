@@ -6,7 +6,9 @@ and both need a model instance per row.
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from datetime import date, datetime
 from operator import is_, itemgetter
+from types import NoneType
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
@@ -17,6 +19,10 @@ from crm_merge.storage import catalog
 from crm_merge.storage.chunking import chunks
 
 _ROWS_PER_STATEMENT = 10_000
+#: The code of a control character that hardly any text holds.
+_SEPARATOR = 31
+#: SQLite reads a longer list more quickly from JSON than from a parameter for each value.
+_FEW_VALUES = 50
 
 _TEXT = (models.CharField, models.TextField, models.EmailField, models.SlugField, models.URLField)
 _WHOLE = (models.IntegerField, models.BigIntegerField, models.AutoField, models.BigAutoField)
@@ -141,16 +147,29 @@ def _run(
 
 
 def _as_array(kind: str | None, values: Sequence[Any]) -> tuple[str, Any]:
-    # psycopg escapes an array's text in Python, many times slower than the JSON encoder does.
-    if kind in ("text[]", "varchar[]") and set(map(type, values)) <= {str, type(None)}:
+    """Return the SQL for a column's values, and its parameter.
+
+    psycopg writes an array item by item in Python, so the usual types are written here in one call.
+    """
+    types = set(map(type, values))
+    if kind in ("text[]", "varchar[]") and types <= {str, NoneType}:
+        joined = "" if NoneType in types else chr(_SEPARATOR).join(values)
+        if joined and joined.count(chr(_SEPARATOR)) == len(values) - 1:
+            return f"unnest(string_to_array(%s, chr({_SEPARATOR})))", joined
         return "json_array_elements_text(%s::json)", json.dumps(values, ensure_ascii=False)
+    if kind in ("date[]", "timestamp with time zone[]") and types <= {date, datetime, NoneType}:
+        texts = [value.isoformat() if value else "NULL" for value in values]
+        return f"unnest(%s::{kind})", f"{{{','.join(texts)}}}"
     return f"unnest(%s::{kind})", _array(values)
 
 
 def _array(values: Sequence[Any]) -> Any:
-    """Whole numbers need no escaping, so their array can be written in one call."""
-    if set(map(type, values)) <= {int, bool, type(None)}:
-        return f"{{{json.dumps(values)[1:-1]}}}"
+    """Whole numbers and most texts are written in an array just as they are in JSON."""
+    types = set(map(type, values))
+    if types <= {int, bool, NoneType} or types == {str}:
+        text = json.dumps(values, ensure_ascii=False)
+        if "\\" not in text:
+            return f"{{{text[1:-1]}}}"
     return list(values)
 
 
@@ -181,23 +200,34 @@ class InList(Lookup):  # type: ignore[type-arg]
     def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[Any]]:
         column, parameters = compiler.compile(self.lhs)
         if connection.vendor != "postgresql":
+            source, values = _sqlite_list(self.rhs)
             # Unless told that few rows match, SQLite scans a table whose column is mostly NULL.
-            marks = ", ".join(["%s"] * len(self.rhs))
-            return f"likelihood({column} IN ({marks}), 0.0001)", [*parameters, *self.rhs]
+            return f"likelihood({column} IN ({source}), 0.0001)", [*parameters, *values]
         kind = _array_type(self.lhs.output_field)
         if kind is None or isinstance(self.rhs[0], str):
             # Without a cast, the texts take the column's own type, which may be an enum.
-            return f"{column} = ANY(%s)", [*parameters, list(self.rhs)]
+            return f"{column} = ANY(%s)", [*parameters, _array(self.rhs) if kind else self.rhs]
         if kind == "integer[]" and max(map(abs, self.rhs)) >= 2**31:
             kind = "bigint[]"  # So that a number too large for the column just matches nothing.
         return f"{column} = ANY(%s::{kind})", [*parameters, _array(self.rhs)]
 
 
+def _sqlite_list(values: Sequence[Any]) -> tuple[str, Sequence[Any]]:
+    if len(values) > _FEW_VALUES:
+        text = json.dumps(values, ensure_ascii=False)
+        if "\\u0000" not in text:  # SQLite would end the value there.
+            # With the plus, a value is converted to the column's type as a parameter would be.
+            return "SELECT +value FROM json_each(%s)", [text]
+    return ", ".join(["%s"] * len(values)), values
+
+
 def _prepared_column(field: Field, values: Sequence[Any]) -> Sequence[Any]:
     plain = plain_type(field)
-    if plain and set(map(type, values)) <= {plain, type(None)}:
+    if plain and set(map(type, values)) <= {plain, NoneType}:
         return values
     connection = connections[DEFAULT_DB_ALIAS]
+    if type(field) is models.DateField and set(map(type, values)) <= {date, NoneType}:
+        return list(map(connection.ops.adapt_datefield_value, values))
 
     def prepared(value: Any) -> Any:
         if value is JSON_NULL or (value is None and is_json and not field.null):

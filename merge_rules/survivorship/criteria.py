@@ -80,8 +80,13 @@ class Ranker:
         skipped: Callable[[str], None],
         survivor: int | None = None,
     ) -> None:
-        self._rows = [records.rows[at] for at in tie_order]
         self.taking_part = tie_order
+        #: The ranking, if it is the same for every field.
+        self.fixed: Ranking | None
+        if not criteria:
+            self.fixed = Ranking(tie_order, (), ())
+            return
+        self._rows = [records.rows[at] for at in tie_order]
         self._key = key
         self._columns: dict[Criterion, Scores | None] = {}
         for criterion in criteria:
@@ -102,7 +107,6 @@ class Ranker:
                 except Unusable:
                     skipped(criterion.field)
         self._criteria = tuple(self._columns)
-        #: The ranking, if it is the same for every field.
         self.fixed = None if None in self._columns.values() else self._rank(())
 
     def rank(self, fields: Collection[str]) -> Ranking:

@@ -60,7 +60,7 @@ class MergeState:
             value = self.records[self.survivor].get(field)
             if field in self.own or self._was_emptied(field):
                 value = empty_like(value)
-            elif basis[0] != "chosen":
+            elif basis[1] and basis[0] != "chosen":
                 basis = (basis[0], (), basis[2])
         self.values[field] = value
         self.bases[field] = basis
@@ -84,16 +84,16 @@ class MergeState:
 
     def ranker(self, rule: Rule) -> Ranker:
         """Filter the records for a rule, and get ready to rank those that pass."""
-        if rule not in self._rankers:
+        shared = self.document.ranks_like[rule]
+        if (ranker := self._rankers.get(shared)) is None:
             order = self._taking_part(rule)
-            if rule.strategy in PICKS and self.survivor in order:
+            if self.survivor and rule.strategy in PICKS and self.survivor in order:
                 order.remove(self.survivor)
                 order.insert(0, self.survivor)
             skipped = partial(self._skipped, rule)
-            self._rankers[rule] = Ranker(
-                rule.priority, self, order, rule.key, skipped, self.survivor
-            )
-        return self._rankers[rule]
+            ranker = Ranker(rule.priority, self, order, rule.key, skipped, self.survivor)
+            self._rankers[shared] = ranker
+        return ranker
 
     def _transform(self, read_only: Collection[str]) -> None:
         document = self.document
@@ -106,11 +106,7 @@ class MergeState:
                 self.report("invalid_rule", name, problems.name_taken(name, document.phrases))
 
     def _taking_part(self, rule: Rule) -> list[int]:
-        consent = self.document.safeguards.consent
-        exempt = rule.strategy in ("do_not_merge", "any_true") or (
-            rule.decides and all(field in consent for field in rule.decides)
-        )
-        records = self.everyone if exempt else self._active
+        records = self.everyone if rule in self.document.unfiltered else self._active
         if not rule.where:
             return list(records)
         passed = passing(rule.where, self.stored, partial(self._skipped, rule))

@@ -65,15 +65,15 @@ def discarded(draft: MergeState) -> dict[str, list[Any]]:
                     differing[field].append(value)
                 else:
                     differing[field] = [value]
-    deciders, default, lost = draft.document.deciders, draft.document.default, {}
-    for field, others in differing.items():
-        rule, result = deciders.get(field, default), values[field]
+    deciders, default = draft.document.deciders, draft.document.default
+    for field in list(differing):
+        rule, others = deciders.get(field, default), differing[field]
         plain = rule.key is alike_key and rule.strategy in PICKS and field not in draft.kept
-        if plain and _all_unlike(result, others):
-            lost[field] = others
-        elif distinct := _lost(draft, rule, field, others):
-            lost[field] = distinct
-    return lost
+        if not (plain and _all_unlike(values[field], others)):
+            differing[field] = _lost(draft, rule, field, others)
+            if not differing[field]:
+                del differing[field]
+    return differing
 
 
 def restore_spellings(draft: MergeState, lost: dict[str, list[Any]]) -> None:
@@ -92,6 +92,8 @@ def restore_spellings(draft: MergeState, lost: dict[str, list[Any]]) -> None:
 def _all_unlike(result: Any, others: list[Any]) -> bool:
     """A quick test for the usual case: text, whole numbers or dates of which no two are alike."""
     kind = type(result)
+    if len(others) == 1 and type(others[0]) is kind is str:
+        return bool(result.strip().casefold() != others[0].strip().casefold())
     if kind not in (str, int, date):
         return False
     seen = [result.strip().casefold() if kind is str else result]

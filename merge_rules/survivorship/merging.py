@@ -1,6 +1,7 @@
 """The steps of a merge, in order."""
 
 from collections.abc import Sequence
+from itertools import filterfalse
 
 from . import built_in, losses
 from .combining import combine_each
@@ -11,7 +12,7 @@ from .result import Decisions, Result
 from .rule import Rule
 from .safeguards import CurrentJob
 from .transform_notes import TransformNotes
-from .values import MUTABLE, detached
+from .values import SCALARS, detached
 from .vocabulary import PICKS
 from .wording import problems
 
@@ -19,8 +20,8 @@ from .wording import problems
 def merge(draft: MergeState, overrides: object, current_job: CurrentJob | None) -> Result:
     document, values = draft.document, draft.values
     for rule in document.rules:
-        _decide(draft, rule, [field for field in rule.decides if field in values])
-    _decide(draft, document.default, [field for field in values if field not in document.deciders])
+        _decide(draft, rule, list(filter(values.__contains__, rule.decides)))
+    _decide(draft, document.default, list(filterfalse(document.deciders.__contains__, values)))
     if current_job:
         built_in.take_current_job(draft, current_job)
     built_in.keep_refusals(draft)
@@ -32,16 +33,17 @@ def merge(draft: MergeState, overrides: object, current_job: CurrentJob | None) 
     discarded = losses.discarded(draft)
     if document.standardise and document.safeguards.discard_as_stored:
         losses.restore_spellings(draft, discarded)
-    for field, value in values.items():
-        if type(value) is not str and isinstance(value, MUTABLE):
-            values[field] = detached(value)
+    if not SCALARS.issuperset(map(type, values.values())):
+        for field, value in values.items():
+            if type(value) not in SCALARS:
+                values[field] = detached(value)
     before = draft.stored[draft.survivor]
     placeholders = before.keys() - draft.own.keys() if len(before) > len(draft.own) else ()
     notes = TransformNotes(draft) if draft.stored is not draft.originals else None
     return Result(
         survivor=draft.ids[draft.survivor],
         survivor_reason=draft.survivor_reason,
-        values=dict(values),
+        values=values.copy(),
         decisions=Decisions(
             document,
             draft.ids,
@@ -52,7 +54,7 @@ def merge(draft: MergeState, overrides: object, current_job: CurrentJob | None) 
             placeholders,
             notes,
         ),
-        discarded=dict(discarded),
+        discarded=discarded.copy(),
         problems=list(draft.problems.values()),
         records=dict(zip(draft.ids, draft.stored, strict=True)),
         derived={
@@ -85,7 +87,8 @@ def _hold_if_different(draft: MergeState, rule: Rule, fields: Sequence[str]) -> 
 
 
 def _check_lengths(draft: MergeState) -> None:
+    values = draft.values
     for field, limit in draft.max_lengths.items():
-        value = draft.values.get(field)
+        value = values.get(field)
         if isinstance(value, str) and limit is not None and len(value) > limit:
             draft.report("too_long", field, problems.too_long(draft.rule_for(field), field, limit))

@@ -1,6 +1,7 @@
 """The strategies that take a value whole from one record."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from .criteria import Ranking
 from .draft import MergeState
@@ -19,16 +20,17 @@ def keep_own(draft: MergeState, rule: Rule, fields: Sequence[str]) -> None:
 def pick_each(draft: MergeState, rule: Rule, fields: Sequence[str]) -> None:
     """`fill_if_empty` or `always_replace`, one field at a time."""
     ranker, rows, values, bases = draft.ranker(rule), draft.rows, draft.values, draft.bases
-    stays = draft.own if _survivor_comes_first(draft, rule) else {}
-    own: Basis = ("own", (draft.survivor,), None)
+    stays = draft.own if _survivor_comes_first(draft, rule) else ()
+    own = _unranked("own", draft.survivor, None)
     for field in fields:
         if field in stays:
-            values[field], bases[field] = stays[field], own
+            values[field] = draft.own[field]
+            bases[field] = own
             continue
         ranking = ranker.fixed or ranker.rank((field,))
         rivals = []
         for at in ranking.order:
-            if rule.allow_empty or field in rows[at]:
+            if field in rows[at] or rule.allow_empty:
                 rivals.append(at)
         if not rivals:
             draft.none_passed(rule, field)
@@ -79,10 +81,18 @@ def _best(
     why: Why = "best"
     if rule.strategy == "fill_if_empty":
         why = "filled_over" if had_value else "filled"
+    best = rivals[0]
     if len(rivals) == 1:
-        return why, (rivals[0],), "only"
-    tie = "survivor" if rivals[0] == draft.survivor else "first"
-    return why, (rivals[0],), ranking.decider(rivals[0], rivals[1]) or tie
+        return _unranked(why, best, "only")
+    if criterion := ranking.decider(best, rivals[1]):
+        return why, (best,), criterion
+    return _unranked(why, best, "survivor" if best == draft.survivor else "first")
+
+
+@lru_cache(maxsize=256)
+def _unranked(why: Why, at: int, detail: str | None) -> Basis:
+    """A basis without a criterion. A bulk merge would otherwise hold thousands of equal ones."""
+    return why, (at,), detail
 
 
 def _complete_group(

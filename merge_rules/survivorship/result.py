@@ -1,5 +1,6 @@
 """What a merge gives back."""
 
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -109,7 +110,7 @@ class Decisions(Mapping[str, Decision]):
 
     def grouped(self, fields: Iterable[str]) -> list[list[str]]:
         """Return the fields in groups that each share one outcome, sources and reason."""
-        groups: dict[tuple[Any, ...], list[str]] = {}
+        groups: dict[tuple[Any, ...], list[str]] = defaultdict(list)
         bases, deciders, values = self._bases, self._document.deciders, self._values
         for field in fields:
             value, before = values[field], self._before.get(field)
@@ -124,7 +125,7 @@ class Decisions(Mapping[str, Decision]):
             if notes := self._notes:
                 standardised = notes.standardised(field)
                 change = (standardised == "only" or change, standardised, notes.deciding(field))
-            groups.setdefault((bases[field], deciders.get(field), change), []).append(field)
+            groups[bases[field], deciders.get(field), change].append(field)
         return list(groups.values())
 
     def __contains__(self, field: object) -> bool:

@@ -9,6 +9,7 @@ from .filters import Filter
 from .safeguards import Safeguards
 from .transforming import Derived, Standardise
 from .values import Key
+from .vocabulary import PICKS
 from .wording import reading_back
 from .wording.phrases import Phrases
 
@@ -74,6 +75,30 @@ class Document:
     def grouped(self) -> frozenset[str]:
         """The fields that are decided together with others."""
         return frozenset(name for name, rule in self.deciders.items() if rule.is_group)
+
+    @cached_property
+    def unfiltered(self) -> frozenset[Rule]:
+        """The rules in which every record takes part, whatever the document's `where` says."""
+        consent = self.safeguards.consent.keys()
+        return frozenset(
+            rule
+            for rule in (self.default, *self.rules)
+            if rule.strategy in ("do_not_merge", "any_true")
+            or (rule.decides and consent >= set(rule.decides))
+        )
+
+    @cached_property
+    def ranks_like(self) -> dict[Rule, Rule]:
+        """For each rule, the first one that filters and ranks the records in the same way."""
+        first: dict[Hashable, Rule] = {}
+        alike = {}
+        for rule in (self.default, *self.rules):
+            criteria = tuple((c.by, c.field, c.listed) for c in rule.priority)
+            key = rule.key if any(c.by == "most_common" for c in rule.priority) else None
+            unfiltered = bool(self.where) and rule in self.unfiltered
+            way = rule if rule.where else (criteria, key, unfiltered, rule.strategy in PICKS)
+            alike[rule] = first.setdefault(way, rule)
+        return alike
 
     @cached_property
     def standardised(self) -> list[tuple[Standardise, str]]:

@@ -18,6 +18,8 @@ Key = Callable[[Any], Hashable]
 """A way to compare: two values are the same when their keys are equal."""
 
 MUTABLE = (list, dict, set, bytearray)
+#: The usual types that are not mutable.
+SCALARS = frozenset({str, int, bool, float, Decimal, date, datetime, type(None)})
 #: Types that have no empty value.
 _FULL = frozenset({int, bool, date, datetime})
 
@@ -141,6 +143,8 @@ def sortable(values: Sequence[Any]) -> Sequence[Any]:
     """Like `magnitudes`, for anything that has an order."""
     kinds = set(map(type, values))
     if len(kinds) == 1 and kinds <= {int, bool, date, timedelta, UUID}:
+        return values
+    if kinds == {datetime} and all(value.tzinfo is UTC for value in values):
         return values
     if kinds == {time} and len({value.utcoffset() is None for value in values}) == 1:
         return values
