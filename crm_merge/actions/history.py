@@ -15,6 +15,7 @@ from crm_merge.errors import Refused, UndoRefused
 from crm_merge.jobs import dispatch
 from crm_merge.jobs.runner import Progress
 from crm_merge.logs import log_done, who
+from crm_merge.matching import scan_job
 from crm_merge.merge.error_messages import EXPECTED_ERRORS, as_refusal
 from crm_merge.models import CleanUp, Merge, Run, RunUndo
 from crm_merge.registry import get_schema
@@ -119,4 +120,5 @@ def erase(model: type[Model], pk: Any, *, user: access.User = None) -> int:
         access.require_visible(schema, user, [pk])
         schema, current = journal.current_records(schema, [pk]).get(pk, (schema, pk))
         rows = reads.rows_by_pk(schema.table, [current], lock=True)
+        scan_job.forget_records_read()
         return erase_records(schema, [schema.table.key(current)], rows.values())

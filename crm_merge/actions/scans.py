@@ -19,15 +19,22 @@ def scan(
     where: Any = None,
     user: access.User = None,
     progress: Progress | None = None,
+    processes: int = 1,
 ) -> Scan:
     """Scan now, in this process. `progress` is called with the percentage done and 100.
 
     It takes the place of a scan that no worker has started, and is a full scan if either is.
     With a filter in `where`, it finds and closes sets only among the records that pass.
+    A large table is shared among up to this many `processes`, unless a transaction is open.
     """
     access.require(user, "configure")
     return scan_job.scan_now(
-        get_schema(model), incremental=incremental, where=where, user=user, progress=progress
+        get_schema(model),
+        incremental=incremental,
+        where=where,
+        user=user,
+        progress=progress,
+        most_processes=max(processes, 1),
     )
 
 

@@ -56,7 +56,7 @@ class JobRunner(ABC, Generic[J]):
     #: The name of the Celery task that calls `handle_message()`.
     task: ClassVar[str]
     #: Whether each step stores its result, so that another worker can take the next one.
-    resumable: ClassVar[bool] = True
+    resumable = True
 
     def __init__(self, job: J, progress: Progress | None = None) -> None:
         self.job, self.progress, self.lease = job, progress, leases.Lease(job)

@@ -215,13 +215,15 @@ class MatchConfig:
             self._rows.update(sampled=self.sampled)
         self._rows.filter(written_in_bulk=True).update(written_in_bulk=False, indexed_digest="")
 
-    def mark_indexed(self, until: str) -> None:
+    def mark_indexed(self, keys_digest: str, until: str) -> None:
         """Record that the index has every row up to this high-water mark, under these rules."""
-        self._rows.update(filing=False, indexed_digest=self.keys_digest, indexed_until=until)
+        self._rows.update(filing=False, indexed_digest=keys_digest, indexed_until=until)
 
     def mark_indexing(self) -> None:
-        """Record that the index is being written, and is not to be trusted until that ends."""
-        self._rows.update(filing=True, indexed_digest="")
+        """Record that some entries may lack their keys, until `mark_indexed()`."""
+        self._rows.filter(filing=False).update(filing=True)
+        # The entries of the earlier rules are about to go, even if those rules come back.
+        self._rows.exclude(indexed_digest__in=["", self.keys_digest]).update(indexed_digest="")
 
     def store_statistics(self, statistics: Statistics) -> None:
         stored = encrypted_fields.for_storage(statistics) if self.reads_encrypted else statistics

@@ -10,7 +10,7 @@ from crm_merge.matching import rescore
 from crm_merge.matching.config import MatchConfig
 from crm_merge.matching.records import MatchRecords
 from crm_merge.matching.rescore import ScoredSet
-from crm_merge.matching.search import Search, StoredSets
+from crm_merge.matching.search import StoredSets, sets_in_table
 from crm_merge.models import Confidence
 from crm_merge.sets import dismissals
 
@@ -61,7 +61,7 @@ def impact_of(config: MatchConfig, stored_sets: StoredSets, user: access.User) -
         current = {pk: found for pk, found in current.items() if pk in visible}
     total, complete = len(current), not MatchRecords(config).query()[SCANNED_WHOLE:].exists()
     if complete:
-        sets = Search(config, stored_sets, lambda stage, share: None).full().sets
+        sets = sets_in_table(config, stored_sets)
     else:
         step = sum(len(found.keys) for found in current.values()) // _MOST_RESCORED + 1
         current = dict(list(current.items())[::step])

@@ -1,46 +1,42 @@
-"""Scanning a model's table for duplicates, in this process or in a worker."""
+"""Starting a scan, and taking it to its end: in this process, or in any number of workers."""
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import asdict
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
 from django.db import IntegrityError, transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from crm_merge import access
 from crm_merge.conf import setting
 from crm_merge.errors import Refused
-from crm_merge.jobs import dispatch, leases
+from crm_merge.jobs import dispatch, leases, processes
 from crm_merge.jobs.runner import JobRunner, Progress
-from crm_merge.matching import store_sets, unindexed
-from crm_merge.matching.across_models.scan import scan_across
+from crm_merge.matching import scan_parts
 from crm_merge.matching.config import MatchConfig
-from crm_merge.matching.search import Search, SearchResult, StoredSets
-from crm_merge.models import DuplicateSet, Scan
-from crm_merge.registry import matched_models, model_matches
+from crm_merge.matching.records import MatchRecords
+from crm_merge.matching.scan_parts import MemoryPart, PartRunner
+from crm_merge.matching.scan_phases import order, planning
+from crm_merge.matching.scan_phases.part import ScanPlan, StartAgain
+from crm_merge.models import Scan, ScanPart
+from crm_merge.registry import matched_models
 from crm_merge.schema.schema import Schema
 from crm_merge.sets import record_filter
-from crm_merge.storage import match_keys
-from crm_merge.storage.chunking import chunks
 from crm_merge.storage.transactions import atomically
 
 logger = logging.getLogger(__name__)
 
-_SETS_PER_TRANSACTION = 1000
-_RECORDS_PER_TRANSACTION = 25_000
-#: The stretch of the progress bar that each stage covers.
-_PERCENTS: dict[str, tuple[int, int]] = {
-    Scan.Stage.READ: (0, 30),
-    Scan.Stage.COMPARE: (30, 60),
-    Scan.Stage.SETS: (60, 70),
-    Scan.Stage.ACROSS: (70, 80),
-    Scan.Stage.KEYS: (80, 100),
-}
+#: A scan that nobody has worked on for this long loses its pieces, which hold records' values.
+_PIECES_KEPT = timedelta(days=1)
+#: Processes that look for a part at the same moment see the same ones.
+_CLAIMS_TRIED = 50
 
 
 def scans_of(schema: Schema) -> QuerySet[Scan]:
@@ -56,12 +52,26 @@ def queue_scan(
     return scan
 
 
-def scan_now(schema: Schema, *, progress: Progress | None = None, **options: Any) -> Scan:
+def scan_now(
+    schema: Schema, *, progress: Progress | None = None, most_processes: int = 1, **options: Any
+) -> Scan:
     """Do here the scan that `waiting_scan()` gives, or raise Refused."""
-    waiting = waiting_scan(schema, **options)
-    if not (waiting and ScanRunner(waiting, progress).run_in_process()):
+    if not (scan := waiting_scan(schema, **options)):
         raise scan_running(schema)
-    return waiting
+    extra = most_processes - 1
+    if extra:
+        records = MatchRecords(MatchConfig(schema)).query().count()
+        extra = min(extra, planning.parts_for(records) - 1)
+    with processes.extra_processes(extra, f"{__name__}.help_with", scan.pk):
+        if not ScanRunner(scan, progress).run_in_process():
+            raise scan_running(schema)
+    return scan
+
+
+def help_with(scan_id: int) -> bool:
+    """Do one part of a scan for the process that runs it. Return whether one could start."""
+    scan = ScanRunner.unfinished().filter(pk=scan_id, plan__isnull=False).first()
+    return bool(scan and ScanRunner(scan).do_a_part(scan_parts.parts_left(scan)))
 
 
 def scan_running(schema: Schema) -> Refused:
@@ -83,7 +93,7 @@ def waiting_scan(
         sentence = _("No field of %s is known to identify a record. Set up its match rules first.")
         raise Refused(sentence % schema.label, code="no_match_rules")
     scans = scans_of(schema)
-    _requeue_unclaimed(scans)
+    _requeue_abandoned(scans, leases.length())
     waiting = scans.filter(state=Scan.State.QUEUED)
     if any(other != where for other in waiting.values_list("where", flat=True)):
         return None
@@ -96,128 +106,170 @@ def waiting_scan(
     return None
 
 
-def _requeue_unclaimed(scans: QuerySet[Scan]) -> None:
-    scans.filter(leases.free(), state=Scan.State.RUNNING).update(state=Scan.State.QUEUED)
+def _requeue_abandoned(scans: QuerySet[Scan], idle: timedelta) -> None:
+    """Take back to its start each scan that no process has, and whose parts are idle this long."""
+    now = timezone.now()
+    busy = ScanPart.objects.filter(scan=OuterRef("pk")).filter(
+        Q(lease_until__gte=now) | Q(finished_at__gte=now - idle)
+    )
+    abandoned = scans.filter(leases.free(), ~Exists(busy), state=Scan.State.RUNNING)
+    if abandoned.exists():
+        scan_parts.reset(abandoned, state=Scan.State.QUEUED)
+
+
+def forget_records_read() -> None:
+    """Delete what the scans that are under way have stored of any record. They start again."""
+    for scan in ScanRunner.unfinished().filter(plan__isnull=False):
+        scan_parts.reset(Scan.objects.filter(pk=scan.pk))
+        ScanRunner(scan).send()
 
 
 class ScanRunner(JobRunner[Scan]):
-    """What a scan has found is in memory until it is stored, so one process takes every step."""
+    """One process plans a scan. It does a small one too; the parts of a large one are anyone's."""
 
     task = dispatch.SCAN
-    resumable = False
 
-    _saved_at = 0.0
+    _in_process = _has_lease = False
+    _reported_at, _shown = 0.0, 0
 
     @classmethod
     def unfinished(cls) -> QuerySet[Scan]:
         return Scan.objects.filter(state__in=Scan.ACTIVE)
 
+    def is_shared(self) -> bool:
+        self._has_lease = self.job.plan is None
+        return not self._has_lease
+
+    def workers_wanted(self) -> int:
+        parts = ScanPlan(**self.job.plan).parts if self.job.plan else 1
+        return min(parts, setting("WORKERS_PER_RUN"))
+
+    def run_in_process(self) -> bool:
+        self._in_process = self._has_lease = True
+        claimed = super().run_in_process()
+        if claimed and self.job.state == Scan.State.FAILED:
+            raise Refused(self.job.error, code="scan_failed")
+        if claimed and self.progress:
+            self.progress(100, 100)
+        return claimed
+
     def steps(self) -> Iterator[None]:
-        scan, schema = self.job, self.job.schema
-        self.unfinished().filter(pk=scan.pk).update(state=Scan.State.RUNNING)
-        # Someone may just have asked for a full scan.
-        scan.refresh_from_db(fields=["state", "incremental", "stage"])
-        if not scan.is_active:
+        scan = self.job
+        if scan.state == Scan.State.QUEUED:
+            self.unfinished().filter(pk=scan.pk).update(state=Scan.State.RUNNING)
+        while True:
+            scan.refresh_from_db()
+            if not scan.is_active:
+                return
+            if scan.plan is None and self._has_lease:
+                yield from self._begin()
+            elif scan.plan is None:  # It was started again, and planning takes the scan's lease.
+                self.send()
+                return
+            elif self._go_on():
+                yield
+            elif self._in_process:
+                time.sleep(processes.POLL_SECONDS)
+            else:
+                return
+
+    def _begin(self) -> Iterator[None]:
+        """Plan the scan. Store its parts or, if the table needs no dividing, do it all now."""
+        scan, config = self.job, MatchConfig(self.job.schema)
+        plan = planning.plan_scan(scan, config)
+        self.store(incremental=plan.incremental, stage=Scan.Stage.READ)
+        self.resumable = plan.parts > 1
+        if self.resumable:
+            scan.plan = asdict(plan)
+            atomically(partial(scan_parts.create_parts, scan, plan))
+            self._wake_workers()
             return
-        # An attempt that was cut short may have stored part of its result.
-        incremental = scan.incremental and not scan.stage
-        config = MatchConfig(schema)
-        self._report(Scan.Stage.READ, 0)
-        config.sample_again()
-        atomically(config.begin_scan)
-        stored = store_sets.stored_sets(schema)
-        if scan.where:
-            stored = store_sets.within_filter(config, stored, scan.where)
-        search = Search(config, stored, self._report)
-        indexed_until = unindexed.high_water_mark(schema, search.expected)
-        found = (self._incremental(config, search) if incremental else None) or search.full()
-        yield
-        if found.statistics:
-            atomically(partial(config.store_statistics, found.statistics))
-        self._save(
-            incremental=found.statistics is None, records=found.records, changed=len(found.keys)
+        part, phases = MemoryPart(scan, plan, config), order.phases_of(plan)
+        left = {name: phase.parts(plan) for name, phase in phases.items()}
+        with suppress(StartAgain):
+            for name, phase in phases.items():
+                self._report(plan, left)
+                for part.number in range(left.pop(name)):
+                    part.returned[name].append(phase.run(part) or 0)
+                part.number = 0
+                yield
+            atomically(partial(self._finish, plan, part.results))
+
+    def _go_on(self) -> bool:
+        """Do a part, or end the scan if none is left. Return False if there is nothing to do."""
+        scan, plan = self.job, ScanPlan(**self.job.plan)
+        if not (left := scan_parts.parts_left(scan)):
+            atomically(partial(self._finish_divided, plan))
+            return True
+        self._report(plan, left)
+        if not (done := self.do_a_part(left)):
+            return False
+        if not (self._in_process or done.phase in scan_parts.parts_left(scan)):
+            self._wake_workers()
+        return True
+
+    def do_a_part(self, left: Mapping[str, int]) -> ScanPart | None:
+        """Claim and do the first part that can start, given how many of each phase are `left`."""
+        ready = order.ready_phases(ScanPlan(**self.job.plan), left)
+        free = PartRunner.unfinished().filter(leases.free(), scan=self.job, phase__in=ready)
+        # The scan may have been started again since its plan was read.
+        for part in free.filter(scan__plan=self.job.plan).order_by("pk")[:_CLAIMS_TRIED]:
+            part.scan = self.job
+            runner = PartRunner(part)
+            if not self._in_process:
+                runner.work()
+            else:
+                try:
+                    runner.run_in_process()
+                except Refused as refusal:
+                    if refusal.code != "taken_over":
+                        raise
+            if runner.started:
+                return part if runner.ended else None
+        return None
+
+    def _wake_workers(self) -> None:
+        """Those that found no part to start have stopped, and now there may be some."""
+        if not self._in_process:
+            self.send()
+
+    def _finish_divided(self, plan: ScanPlan) -> None:
+        locked = self.row.select_for_update(no_key=True).filter(plan=self.job.plan)
+        if locked.exists() and not scan_parts.parts_left(self.job):
+            self._finish(plan, partial(scan_parts.results_of, self.job))
+
+    def _finish(self, plan: ScanPlan, results: Callable[[str], list[int]]) -> None:
+        MatchConfig(self.job.schema).mark_indexed(plan.keys_digest, plan.indexed_until)
+        scan_parts.reset(
+            self.row,
+            state=Scan.State.DONE,
+            stage="",
+            percent=100,
+            records=sum(results("read")),
+            changed=sum(results("store entries")),
+            rules_digest=plan.rules_digest,
+            finished_at=timezone.now(),
         )
-        yield from self._store_sets(config, found, stored)
-        yield from self._match_other_models(config, found)
-        yield from self._store_keys(config, found)
-        atomically(partial(config.mark_indexed, indexed_until))
-        done = {"state": Scan.State.DONE, "stage": "", "percent": 100}
-        self._save(**done, rules_digest=config.digest, finished_at=timezone.now())
+        scan = self.row.get()
         logger.info(
             "Scan %d of %s is done: %d records read; %d sets made, %d changed, %d closed.",
-            *(scan.pk, schema.table.label, scan.records),
+            *(scan.pk, scan.schema.table.label, scan.records),
             *(scan.sets_created, scan.sets_updated, scan.sets_closed),
         )
 
+    def _report(self, plan: ScanPlan, left: Mapping[str, int]) -> None:
+        scan, (stage, percent) = self.job, order.progress_of(plan, left)
+        percent = max(scan.percent, percent)
+        is_due = percent > scan.percent and time.monotonic() - self._reported_at > 0.5
+        if is_due or stage != scan.stage:
+            self.unfinished().filter(pk=scan.pk).update(stage=stage, percent=percent)
+            scan.stage, self._reported_at = stage, time.monotonic()
+        if self.progress:
+            self._shown = max(self._shown, percent)
+            self.progress(self._shown, 100)
+
     def fail(self, reason: str) -> None:
-        active = self.row.filter(state__in=Scan.ACTIVE)
-        active.update(state=Scan.State.FAILED, error=reason, finished_at=timezone.now())
+        scan_parts.fail(self.row, reason)
 
     def clean_up(self, error: BaseException | None = None) -> None:
-        _requeue_unclaimed(self.row)
-
-    def _incremental(self, config: MatchConfig, search: Search) -> SearchResult | None:
-        """Search only the changes, if the last scan ended well and its statistics still fit."""
-        earlier = scans_of(self.job.schema).filter(pk__lt=self.job.pk).order_by("-pk")
-        last, full = earlier.first(), earlier.filter(incremental=False).first()
-        if not (last and full) or last.rules_digest != config.digest:
-            return None
-        if last.where:  # It indexed the records outside its filter, but did not compare them.
-            return None
-        if abs(search.expected - full.records) > full.records / 5:
-            return None
-        return search.incremental(store_sets.released_since(last))
-
-    def _store_sets(
-        self, config: MatchConfig, found: SearchResult, stored: StoredSets
-    ) -> Iterator[None]:
-        writer = store_sets.SetWriter(config, DuplicateSet.Origin.SCAN)
-        unchanged = {f: pk for pk, f in stored.replaceable.items() if pk not in stored.outdated}
-        writer.claimed.update(unchanged[one] for one in found.sets if one in unchanged)
-        sets = [one for one in found.sets if one not in unchanged]
-        for number, batch in enumerate(chunks(sets, _SETS_PER_TRANSACTION)):
-            self._report(Scan.Stage.SETS, number * _SETS_PER_TRANSACTION / len(sets))
-            writer.store(batch)
-            yield
-        closed = writer.close(found.examined)
-        self._save(sets_created=writer.created, sets_updated=writer.updated, sets_closed=closed)
-
-    def _match_other_models(self, config: MatchConfig, found: SearchResult) -> Iterator[None]:
-        """This comes before the keys are stored, while they still tell what has changed."""
-        if not (others := model_matches(config.schema)):
-            return
-        changed = None
-        if found.statistics is None:
-            changed = {*found.keys, *match_keys.record_keys(config.schema, found.stale.tolist())}
-        opened = closed = 0
-        for done, model_match in enumerate(others):
-
-            def progress(share: float, done: int = done) -> None:
-                self._report(Scan.Stage.ACROSS, (done + share) / len(others))
-
-            counts = scan_across(model_match, config, changed, progress, self.job.where)
-            opened, closed = opened + counts.opened, closed + counts.closed
-            yield
-        self._save(matches_opened=opened, matches_closed=closed)
-
-    def _store_keys(self, config: MatchConfig, found: SearchResult) -> Iterator[None]:
-        self._report(Scan.Stage.KEYS, 0)
-        atomically(config.mark_indexing)
-        for stale in chunks(found.stale.tolist(), _RECORDS_PER_TRANSACTION):
-            self._report(Scan.Stage.KEYS, 0)
-            atomically(partial(match_keys.remove, self.job.schema, "digest", stale))
-            yield
-        progress = partial(self._report, Scan.Stage.KEYS)
-        match_keys.add(self.job.schema, found.keys, found.digests, found.values, progress)
-
-    def _report(self, stage: str, share: float) -> None:
-        low, high = _PERCENTS[stage]
-        percent = max(self.job.percent, int(low + share * (high - low)))
-        if stage != self.job.stage or time.monotonic() - self._saved_at > 0.5:
-            self._save(stage=stage, percent=percent)
-
-    def _save(self, **values: Any) -> None:
-        self.store(**values)
-        self._saved_at = time.monotonic()
-        if self.progress:
-            self.progress(self.job.percent, 100)
+        _requeue_abandoned(self.row, _PIECES_KEPT)

@@ -1,7 +1,8 @@
 """Storing the sets that matching found, without changing those that people have worked on."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from django.db import IntegrityError
@@ -43,22 +44,24 @@ def stored_sets(schema: Schema) -> StoredSets:
     members = Member.objects.filter(content_type=schema.content_type, live=True)
     for set_id, key in members.values_list("duplicate_set_id", "key"):
         keys[set_id if set_id in rated else 0].append(key)
-    outdated = sets.filter(state=State.HELD, problems__0__code=_TOO_WEAK)
     return StoredSets(
         reserved=set(keys.pop(0, ())),
         replaceable={
             pk: ScoredSet(keys=frozenset(own), score=rated[pk][0], confidence=rated[pk][1])
             for pk, own in keys.items()
         },
-        outdated=set(outdated.values_list("pk", flat=True)),
+        outdated=(),
     )
 
 
-def within_filter(config: MatchConfig, stored: StoredSets, where: Where) -> StoredSets:
-    """Reserve the records that fail a scan's filter, and each stored set that has one of them."""
-    table, record_filter = config.schema.table, RecordFilter(config.schema, where)
-    pks = MatchRecords(config).query().values_list("pk", flat=True)
-    outside = set(table.keys(record_filter.outside(pks)))
+def within_filter(
+    config: MatchConfig, stored: StoredSets, where: Where, keys: Collection[str]
+) -> StoredSets:
+    """Reserve those of these records that fail a scan's filter, and each set that has one."""
+    table = config.schema.table
+    pks = map(table.pk, set(keys).union(*(found.keys for found in stored.replaceable.values())))
+    present = reads.present(MatchRecords(config).query(), sorted(pks))
+    outside = set(table.keys(RecordFilter(config.schema, where).outside(present)))
     mixed = {pk: s for pk, s in stored.replaceable.items() if not outside.isdisjoint(s.keys)}
     return StoredSets(
         reserved=outside.union(stored.reserved, *(found.keys for found in mixed.values())),
@@ -71,18 +74,18 @@ def stored_sets_of(schema: Schema, keys: Iterable[str], also: Collection[int] = 
     """Like `stored_sets()`, for the sets of these records. Those in `also` count as replaceable."""
     live = states.live_sets(schema, keys)
     query = replaceable(schema) | DuplicateSet.objects.filter(pk__in=also)
-    rated = list(
-        reads.where_in(query.values_list("pk", "score", "confidence"), "pk", {*live.values()})
-    )
-    members = states.member_keys(pk for pk, _score, _confidence in rated)
+    values = query.values_list("pk", "score", "confidence", "state")
+    rated = list(reads.where_in(values, "pk", {*live.values()}))
+    members = states.member_keys(row[0] for row in rated)
+    too_weak = DuplicateSet.objects.filter(problems__0__code=_TOO_WEAK).values_list("pk", flat=True)
     return StoredSets(
         reserved={key for key, pk in live.items() if pk not in members},
         replaceable={
             pk: ScoredSet(keys=frozenset(members[pk]), score=score or 0, confidence=confidence)
-            for pk, score, confidence in rated
+            for pk, score, confidence, _state in rated
             if pk in members
         },
-        outdated=(),
+        outdated=set(reads.where_in(too_weak, "pk", [r[0] for r in rated if r[3] == State.HELD])),
     )
 
 
@@ -105,37 +108,39 @@ def released_since(scan: Scan) -> set[str]:
 class SetWriter:
     """Stores found sets, a batch to a transaction. A set that overlaps an old one keeps its id."""
 
-    def __init__(self, setup: MatchConfig, origin: str) -> None:
+    def __init__(
+        self, setup: MatchConfig, origin: str, count: Callable[..., None] = lambda **amounts: None
+    ) -> None:
+        """Each transaction tells `count` what it has done, by the names of a scan's totals."""
         self.schema, self.thresholds, self.origin = setup.schema, setup.rules.thresholds, origin
+        self.count = count
         #: The ids of the sets that this scan has found or created.
         self.claimed: set[int] = set()
-        self.created = self.updated = 0
         #: Who each record's set was assigned to. Its new set may come in a later batch.
         self._assignees: dict[str, Any] = {}
 
     def store(self, batch: Sequence[ScoredSet]) -> None:
         try:
-            kept, updated, created = atomically(lambda: self._store(batch))
+            self.claimed.update(atomically(lambda: self._store(batch)))
         except IntegrityError:
             # Someone has just put one of the records in a set, which a second try will see.
-            kept, updated, created = atomically(lambda: self._store(batch))
-        self.claimed.update(kept, updated, created)
-        self.created += len(created)
-        self.updated += len(updated)
+            self.claimed.update(atomically(lambda: self._store(batch)))
 
-    def close(self, set_ids: Iterable[int]) -> int:
-        """Close those of these sets that were not found again. Returns how many are closed."""
-        closed = 0
+    def close(self, set_ids: Iterable[int]) -> None:
+        """Close those of these sets that were not found again."""
         for chunk in chunks(sorted(set(set_ids) - self.claimed)):
-            atomically(lambda: states.change(self._lock(chunk), State.CLOSED))  # noqa: B023
-            closed += DuplicateSet.objects.filter(pk__in=chunk, state=State.CLOSED).count()
-        return closed
+            atomically(partial(self._close, chunk))
+
+    def _close(self, set_ids: Sequence[int]) -> None:
+        states.change(locked := self._lock(set_ids), State.CLOSED)
+        self.count(sets_closed=len(locked))
 
     def _lock(self, set_ids: Collection[int]) -> dict[int, DuplicateSet]:
         query = replaceable(self.schema).select_for_update().order_by("pk")
         return {found.pk: found for found in reads.where_in(query, "pk", sorted(set_ids))}
 
-    def _store(self, batch: Sequence[ScoredSet]) -> tuple[list[int], list[int], list[int]]:
+    def _store(self, batch: Sequence[ScoredSet]) -> list[int]:
+        """Return the ids of the stored sets."""
         batch = self._still_valid(batch)
         live = states.live_sets(self.schema, [key for found in batch for key in found.keys])
         free = self._lock(set(live.values()))
@@ -173,7 +178,12 @@ class SetWriter:
         }
         assignments.inherit(unassigned, self._assignees)
         states.recount(left)
-        return kept, list(reused), list(created)
+        closed = 0
+        if left - reused.keys():
+            emptied = DuplicateSet.objects.filter(state=State.CLOSED).values_list("pk", flat=True)
+            closed = len(list(reads.where_in(emptied, "pk", left)))
+        self.count(sets_created=len(created), sets_updated=len(reused), sets_closed=closed)
+        return [*kept, *reused, *created]
 
     def _taken(self, pk: int, reused: Collection[int]) -> bool:
         return pk in reused or pk in self.claimed

@@ -12,7 +12,15 @@ from crm_merge.models.imports import (
     SourceMapping,
 )
 from crm_merge.models.journal import KeptFile, Merge, MergedRecord
-from crm_merge.models.matching import MatchEntry, MatchKey, MatchRuleVersion, MatchSetup, Scan
+from crm_merge.models.matching import (
+    MatchEntry,
+    MatchKey,
+    MatchRuleVersion,
+    MatchSetup,
+    Scan,
+    ScanPart,
+    ScanPiece,
+)
 from crm_merge.models.rules import RuleChange, RuleSet, RuleVersion
 from crm_merge.models.runs import Run, RunEntry, RunUndo, UndoEntry
 from crm_merge.models.sets import Confidence, DuplicateSet, Member, SearchSetup, Separation, SetEdit
@@ -51,6 +59,8 @@ __all__ = [
     "RunEntry",
     "RunUndo",
     "Scan",
+    "ScanPart",
+    "ScanPiece",
     "SearchSetup",
     "Separation",
     "SetCause",

@@ -30,7 +30,7 @@ class MatchSetup(AboutModel):
     #: What the last full scan concluded from sample values, on which the proposed rules depend.
     sampled = models.JSONField(null=True, blank=True)
 
-    #: Set while a scan writes match keys. If it stops there, the next one writes them all again.
+    #: Set while a scan writes match keys. If it stops there, the next one fills the gaps.
     filing = models.BooleanField(default=False)
     #: Identifies the rules under which the last scan indexed every record. Empty if none did.
     indexed_digest = models.CharField(max_length=64, blank=True)
@@ -141,6 +141,10 @@ class Scan(AboutModel, Job):
     matches_closed = models.PositiveIntegerField(_("closed matches"), default=0, db_default=0)
     error = models.TextField(_("error"), blank=True)
     rules_digest = models.CharField(max_length=64, blank=True)
+    #: While it is divided into parts, its `ScanPlan`.
+    plan = models.JSONField(null=True, blank=True)
+    #: How often a part has made it start again.
+    restarts = models.PositiveSmallIntegerField(default=0, db_default=0)
     created_at = models.DateTimeField(_("started"), default=timezone.now)
     finished_at = models.DateTimeField(_("finished"), null=True, blank=True)
 
@@ -161,3 +165,46 @@ class Scan(AboutModel, Job):
     @property
     def is_active(self) -> bool:
         return self.state in self.ACTIVE
+
+
+class ScanPart(Job):
+    """One part of one phase of a large scan. It is deleted when the scan ends."""
+
+    scan = models.ForeignKey(Scan, models.CASCADE, related_name="parts", db_index=False)
+    phase = models.CharField(max_length=20)
+    number = models.PositiveIntegerField()
+    #: A number for later phases, such as how many records it read.
+    result = models.PositiveBigIntegerField(default=0)
+    finished_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(fields=["scan", "phase", "number"], name="crm_merge_scan_part")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.phase} {self.number}"
+
+
+class ScanPiece(models.Model):
+    """Data that one part of a scan has left for another. It is deleted once it has been used."""
+
+    scan = models.ForeignKey(Scan, models.CASCADE, related_name="pieces", db_index=False)
+    name = models.CharField(max_length=20)
+    #: The numbers of the two parts.
+    receiver = models.PositiveIntegerField()
+    sender = models.PositiveIntegerField()
+    #: In the format of `storage/scan_pieces.py`.
+    data = models.BinaryField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(
+                fields=["scan", "name", "receiver", "sender"], name="crm_merge_scan_piece"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name

@@ -22,6 +22,7 @@ from crm_merge.models import (
     RunEntry,
     RunUndo,
     Scan,
+    ScanPart,
     UndoEntry,
 )
 from crm_merge.runs import run_undo, select_sets
@@ -57,6 +58,7 @@ def no_worker() -> bool:
         Run.objects.filter(finished_at__gte=cutoff, state=Run.State.DONE, in_process=False),
         undos.filter(Q(recent, reached__isnull=False) | leased),
         Scan.objects.filter(leased, state=Scan.State.RUNNING),
+        ScanPart.objects.filter(leased | Q(finished_at__gte=cutoff)),
     ]
     return not any(sign.exists() for sign in signs_of_life)
 

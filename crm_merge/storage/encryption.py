@@ -64,7 +64,7 @@ def encrypt(field: Field | None, value: Any) -> Any:
     if field and value is not JSON_NULL and (stored := _encrypted_by(field, value)):
         return {_TAG: ["field", stored]}
     text = codec.dumps(codec.encode(field, value) if field else value)
-    return {_TAG: ["secret_key", _cipher().encrypt(text.encode()).decode()]}
+    return {_TAG: ["secret_key", cipher().encrypt(text.encode()).decode()]}
 
 
 def decrypt(field: Field | None, stored: Any) -> Any:
@@ -75,7 +75,7 @@ def decrypt(field: Field | None, stored: Any) -> Any:
         kind, data = stored[_TAG]
         if kind == "field":
             return _decrypted_by(field, codec.untagged(data))
-        plain = json.loads(_cipher().decrypt(data))
+        plain = json.loads(cipher().decrypt(data))
         return codec.decode(field, plain) if field else codec.untagged(plain)
     except Exception as error:  # Each library has errors of its own.
         raise Unreadable from error
@@ -113,7 +113,8 @@ def _decrypted_by(field: Any, stored: Any) -> Any:
     return value
 
 
-def _cipher() -> Any:
+def cipher() -> Any:
+    """A Fernet whose key is derived from SECRET_KEY."""
     # Imported here because few projects ever get this far, and it is slow to load.
     from cryptography.fernet import Fernet, MultiFernet
 

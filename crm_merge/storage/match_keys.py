@@ -1,7 +1,7 @@
 """The key table. It is large, so it is written as integers in bulk and read through one index."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -20,8 +20,6 @@ Integers = NDArray[np.int64]
 
 _KEYS, _ENTRIES = MatchKey._meta.db_table, MatchEntry._meta.db_table
 _PAGE = 100_000
-_ENTRIES_PER_STATEMENT = 25_000
-_VALUES_IN_MEMORY = 2_000_000
 _ADD_ENTRY = f"""
     INSERT INTO {_ENTRIES} (digest, content_type_id, key, packed) VALUES (%s, %s, %s, %s)
     ON CONFLICT DO NOTHING"""
@@ -42,13 +40,26 @@ def entries(schema: Schema) -> QuerySet[MatchEntry]:
     return MatchEntry.objects.using(connection.alias).filter(content_type=schema.content_type)
 
 
-def digests(schema: Schema) -> Integers:
+def digests(schema: Schema, between: tuple[int, int] = (-(2**63), 2**63 - 1)) -> Integers:
     """Return the digests of the model's entries, in ascending order."""
     query = entries(schema).order_by("digest").values_list("digest", flat=True)
-    pages = [np.fromiter(query[:_PAGE], np.int64)]
+    pages = [np.fromiter(query.filter(digest__range=between)[:_PAGE], np.int64)]
     while len(pages[-1]) == _PAGE:
-        pages.append(np.fromiter(query.filter(digest__gt=int(pages[-1][-1]))[:_PAGE], np.int64))
+        rest = query.filter(digest__gt=int(pages[-1][-1]), digest__lte=between[1])
+        pages.append(np.fromiter(rest[:_PAGE], np.int64))
     return np.concatenate(pages)
+
+
+def digests_among(wanted: Integers) -> Integers:
+    """Return those of these digests that have an entry. No two models have the same one."""
+    listed = json.dumps(np.sort(wanted).tolist())
+    select = f"SELECT digest FROM json_each(%s) CROSS JOIN {_ENTRIES} WHERE digest = value"
+    if connection.vendor == "postgresql":
+        listed = "{" + listed[1:-1] + "}"
+        select = f"SELECT digest FROM {_ENTRIES} WHERE digest = ANY(%s::bigint[])"
+    with connection.cursor() as cursor:
+        cursor.execute(select, [listed])
+        return np.array(cursor.fetchall(), np.int64).ravel()
 
 
 def holders(schema: Schema, values: Collection[int], limit: int) -> list[tuple[int, str]]:
@@ -59,39 +70,19 @@ def holders(schema: Schema, values: Collection[int], limit: int) -> list[tuple[i
         return list(cursor.fetchall())
 
 
-def add(
-    schema: Schema,
-    keys: Sequence[str],
-    digests: Integers,
-    values: Integers,
-    progress: Callable[[float], object] = lambda share: None,
+def add(schema: Schema, keys: Sequence[str], digests: Integers, values: Integers) -> None:
+    """Index records. `values` has a row of match keys for each, with 0 in the gaps."""
+    flat, sizes = values[values != 0], np.count_nonzero(values, axis=1)
+    insert_entries(schema, keys, digests, sizes, flat)
+    for batch in in_batches(flat, np.repeat(digests, sizes)):
+        insert_keys(batch)
+
+
+def insert_entries(
+    schema: Schema, keys: Sequence[str], digests: Integers, sizes: Integers, values: Integers
 ) -> None:
-    """Index records. `values` has a row of match keys for each, with 0 in the gaps.
-
-    Both tables are written in the order of their index, so that each page of it is written once.
-    That takes many statements: a caller that is not in a transaction must allow for a crash.
-    """
-    order = np.argsort(digests)
-    for start in range(0, len(order), _ENTRIES_PER_STATEMENT):
-        progress(0.3 * start / len(order))
-        at = order[start : start + _ENTRIES_PER_STATEMENT]
-        _insert_entries(schema, [keys[i] for i in at.tolist()], digests[at], values[at])
-    bits = (values.size // _VALUES_IN_MEMORY).bit_length()
-    for number in range(2**bits):
-        low = number * 2 ** (64 - bits) - 2**63
-        wanted = (values >= low) & (values <= low + 2 ** (64 - bits) - 1) & (values != 0)
-        flat = values[wanted]
-        pairs = np.column_stack([flat, digests[wanted.nonzero()[0]]])[np.argsort(flat)]
-        for start in range(0, len(pairs), _PAGE):
-            progress(0.3 + 0.7 * (number + start / len(pairs)) / 2**bits)
-            _insert_keys(pairs[start : start + _PAGE])
-
-
-def _insert_entries(
-    schema: Schema, keys: Sequence[str], digests: Integers, values: Integers
-) -> None:
-    filled = values != 0
-    data, ends = values[filled].astype("<i8").tobytes(), (8 * filled.sum(axis=1).cumsum()).tolist()
+    """`values` has the match keys of these records end to end, and `sizes` how many each has."""
+    data, ends = values.astype("<i8").tobytes(), (8 * sizes.cumsum(dtype=np.int64)).tolist()
     packed = [data[start:end] for start, end in pairwise([0, *ends])]
     type_ids = [schema.content_type.pk] * len(keys)
     rows = list(zip(digests.tolist(), type_ids, keys, packed, strict=True))
@@ -105,7 +96,13 @@ def _insert_entries(
             cursor.executemany(f"INSERT INTO {table} VALUES (%s, %s, %s, %s)", rows)
 
 
-def _insert_keys(pairs: Integers) -> None:
+def in_batches(values: Integers, digests: Integers) -> Iterator[Integers]:
+    """Return (value, digest) pairs for `insert_keys()`, in the order of the table's index."""
+    pairs = np.column_stack([values, digests])[np.argsort(values)]
+    return (pairs[start : start + _PAGE] for start in range(0, len(pairs), _PAGE))
+
+
+def insert_keys(pairs: Integers) -> None:
     source, parameters = _pairs_as_rows(pairs)
     # SQLite needs the WHERE to tell this ON from that of a join.
     insert = f"INSERT INTO {_KEYS} (value, digest) {source} WHERE true ON CONFLICT DO NOTHING"

@@ -1,9 +1,15 @@
-"""Choose the pairs worth comparing, in time that grows in step with the table."""
+"""Choose the pairs worth comparing, in time that grows in step with the table.
+
+A pair is packed into one number: the lower position in its high half, the other in its low half.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, repeat
 
 import numpy as np
 
 from merge_rules.matching import hashing
-from merge_rules.matching.hashing import Hashes, Indexes
+from merge_rules.matching.hashing import Arrays, Flags, Hashes, Indexes
 from merge_rules.matching.keys import exact_keys_of, keys_of
 from merge_rules.matching.table import RecordTable
 
@@ -15,65 +21,77 @@ _FEW_LETTERS = 5
 def candidate_pairs(table: RecordTable) -> tuple[Indexes, Indexes]:
     """Each pair of positions that shares a key, once, the lower position first."""
     pairs: Indexes = np.zeros(0, np.int64)
-    likeness, initials = _likeness(table), table.profile.initials(table)
-    for family in keys_of(table):
-        pairs = _union(pairs, _pairs_in(family, *likeness, initials))
-    alike = np.zeros(len(table), np.uint64)
-    for family in exact_keys_of(table):
-        pairs = _union(pairs, _pairs_in(family, alike, alike, alike))
-    halves = pairs.astype("<i8", copy=False).view("<i4")
-    return halves[1::2], halves[::2]
+    for holders in key_holders(table):
+        pairs = distinct_pairs([pairs, pairs_in(holders)])
+    return unpacked(pairs)
 
 
-def _likeness(table: RecordTable) -> tuple[Hashes, Hashes]:
-    """Hashes of each record's name, and of the whole record."""
+def key_holders(table: RecordTable) -> Iterator[Arrays]:
+    """For each family of keys: every `key`, its `record`, and what `pairs_in()` needs of that."""
     whole = table.scopes
     for columns in table.columns.values():
         whole = hashing.mix(whole, *(column.hashes for column in columns))
     name = table.profile.name_hashes(table)
-    return np.where(name != 0, name, whole), whole
+    about = {
+        "name": (np.where(name != 0, name, whole) >> 32).astype(np.uint32),
+        "whole": (whole >> 32).astype(np.uint32),
+        "initials": table.profile.initials(table),
+    }
+    # An exact rule pairs its records whatever else they have.
+    alike = {kind: np.zeros_like(values) for kind, values in about.items()}
+    families = [(family, alike) for family in exact_keys_of(table)]
+    for number, (family, known) in enumerate(chain(families, zip(keys_of(table), repeat(about)))):
+        records = np.concatenate([np.flatnonzero(keys) for keys in family]).astype(np.uint32)
+        keys = np.concatenate([keys[keys != 0] for keys in family]) + np.uint64(number)
+        yield {"key": keys, "record": records} | {k: v[records] for k, v in known.items()}
 
 
-def _pairs_in(family: list[Hashes], name: Hashes, whole: Hashes, initials: Hashes) -> list[Indexes]:
-    records = np.concatenate([np.flatnonzero(keys) for keys in family])
-    keys = np.concatenate([keys[keys != 0] for keys in family])
-    order = np.argsort(keys)
-    records, keys = records[order], keys[order]
-    _, starts, sizes = np.unique(keys, return_index=True, return_counts=True)
-    letters = np.bitwise_count(np.bitwise_or.reduceat(initials[records], starts))
+def pairs_in(holders: Arrays) -> Indexes:
+    """The pairs among the holders of some keys, packed. Every holder of those must be given."""
+    order = np.argsort(holders["key"])
+    keys, records, initials = (holders[name][order] for name in ("key", "record", "initials"))
+    starts = np.flatnonzero(_is_first(keys))
+    sizes = np.diff(starts, append=len(keys))
+    letters = np.bitwise_count(np.bitwise_or.reduceat(initials, starts))
     crowded = np.repeat(sizes > MAX_BLOCK, sizes)
-    small = np.repeat((letters <= _FEW_LETTERS) | (sizes <= _FEW_LETTERS), sizes) & ~crowded
-    found = _all_pairs(records[small], keys[small])
     # In a block of many people, such as an office, records with other initials are passed over.
-    for pairs in _all_pairs(records[~small & ~crowded], keys[~small & ~crowded]):
-        one, two = initials[pairs >> 32], initials[pairs & 0xFFFFFFFF]
-        found.append(pairs[(one == two) | (one == 0) | (two == 0)])
+    initials[np.repeat((letters <= _FEW_LETTERS) | (sizes <= _FEW_LETTERS), sizes)] = 0
+    found, left = [], np.flatnonzero(~crowded)
+    for gap in range(1, MAX_BLOCK):
+        left = left[left + gap < len(keys)]
+        if not len(left := left[keys[left] == keys[left + gap]]):
+            break
+        one, two = initials[left], initials[left + gap]
+        fitting = left[(one == two) | (one == 0) | (two == 0)]
+        found.append(packed(records[fitting], records[fitting + gap]))
     # In a crowded block, namesakes are chained: fifty copies of one person are still found.
-    records, keys = records[crowded], hashing.mix(keys[crowded], name[records[crowded]])
-    order = np.lexsort((records, whole[records], keys))
+    name, whole = (holders[kind][order[crowded]] for kind in ("name", "whole"))
+    records, keys = records[crowded], hashing.mix(keys[crowded], name)
+    order = np.lexsort((records, whole, keys))
     records, keys = records[order], keys[order]
     chained = np.flatnonzero(keys[1:] == keys[:-1])
-    return [*found, _packed(records[chained], records[chained + 1])]
+    return np.concatenate([*found, packed(records[chained], records[chained + 1])])
 
 
-def _all_pairs(records: Indexes, keys: Hashes) -> list[Indexes]:
-    found = []
-    starts = np.arange(len(keys))
-    for gap in range(1, MAX_BLOCK):
-        starts = starts[starts + gap < len(keys)]
-        starts = starts[keys[starts] == keys[starts + gap]]
-        found.append(_packed(records[starts], records[starts + gap]))
-    return found
+def packed(one: Indexes, two: Indexes) -> Indexes:
+    """Pack pairs, leaving out those of a record with itself."""
+    pairs: Indexes = np.minimum(one, two).astype(np.int64) << 32 | np.maximum(one, two)
+    return np.compress(one != two, pairs)
 
 
-def _packed(one: Indexes, two: Indexes) -> Indexes:
-    packed: Indexes = np.minimum(one, two).astype(np.int64) << 32 | np.maximum(one, two)
-    return np.compress(one != two, packed)
+def unpacked(pairs: Indexes) -> tuple[Indexes, Indexes]:
+    halves = np.ascontiguousarray(pairs, "<i8").view("<i4")
+    return halves[1::2], halves[::2]
 
 
-def _union(pairs: Indexes, more: list[Indexes]) -> Indexes:
-    joined = np.concatenate([pairs, *more])
+def distinct_pairs(pairs: Iterable[Indexes]) -> Indexes:
+    """Each of these packed pairs once, in order."""
+    joined = np.concatenate(list(pairs))
     joined.sort()
-    fresh = np.ones(len(joined), bool)
-    fresh[1:] = joined[1:] != joined[:-1]
-    return joined[fresh]
+    return joined[_is_first(joined)]
+
+
+def _is_first(ordered: Hashes | Indexes) -> Flags:
+    first = np.ones(len(ordered), bool)
+    first[1:] = ordered[1:] != ordered[:-1]
+    return first

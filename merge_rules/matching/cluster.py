@@ -29,6 +29,20 @@ class Cluster:
     links: tuple[tuple[int, int], ...]
 
 
+def connected(left: Indexes, right: Indexes) -> tuple[Indexes, Indexes]:
+    """The records of these pairs, in order, and for each the lowest one that a chain leads to."""
+    records, places = np.unique(np.concatenate([left, right]), return_inverse=True)
+    one, two = np.split(places.astype(np.int32), 2)
+    lowest = np.arange(len(records), dtype=np.int32)
+    while (apart := one != two).any():
+        one, two = one[apart], two[apart]
+        np.minimum.at(lowest, np.maximum(one, two), np.minimum(one, two))
+        while not np.array_equal(further := lowest[lowest], lowest):
+            lowest = further
+        one, two = lowest[one], lowest[two]
+    return records, records[lowest]
+
+
 def neighbourhoods(left: Indexes, right: Indexes, scores: Floats) -> list[list[int]]:
     """Records connected by matches. Where there are too many, the weakest links are cut."""
     groups: dict[int, list[int]] = {}

@@ -17,9 +17,9 @@ Objects = NDArray[Any]
 class Vocabulary:
     """The distinct values of one pool. Code 0 is the empty value."""
 
-    def __init__(self, texts: list[str]) -> None:
+    def __init__(self, texts: list[str] | Objects, hashes: Hashes | None = None) -> None:
         self.texts = np.array(texts, dtype=object)
-        self.hashes = hashing.of_texts(texts)
+        self.hashes = hashing.of_texts(texts) if hashes is None else hashes
         self._reductions: dict[Callable[[str], str], Hashes] = {}
 
     def reduced(self, reduce: Callable[[str], str]) -> Hashes:

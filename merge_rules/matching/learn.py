@@ -11,13 +11,15 @@ import numpy as np
 
 from merge_rules.matching.aspects import Aspect, Grade
 from merge_rules.matching.compare import compare
+from merge_rules.matching.counting import count_values
 from merge_rules.matching.hashing import Floats, Indexes
 from merge_rules.matching.score import Scorer, chances_of
-from merge_rules.matching.statistics import Statistics, count_values
+from merge_rules.matching.statistics import Statistics
 from merge_rules.matching.table import RecordTable
 
 _ROUNDS = 8
-_CANDIDATES = 60_000
+#: The fewest and the most candidate pairs to learn from, if there are that many.
+_CANDIDATES = 60_000, 100_000
 _STRANGERS = 20_000
 #: What the starting values count as: pairs of one person, pairs of strangers, and records.
 _PRIOR_PAIRS, _PRIOR_STRANGERS, _PRIOR_RECORDS = 50, 2000, 200
@@ -28,13 +30,40 @@ _FIXED = ("suffix", "gender", "country", "email_domain")
 
 def learn(table: RecordTable, left: Indexes, right: Indexes) -> Statistics:
     """Learn from a table and its candidate pairs. The same table gives the same result."""
-    start = count_values(table)
-    if not len(left):
+    step = sample_step(len(table), len(left))
+    sample, strangers = (left[::step], right[::step]), random_pairs(len(table))
+    return learn_from_sample(table, count_values(table), sample, strangers, len(table), step)
+
+
+def sample_step(records: int, pairs: int) -> int:
+    """Of a table's candidate pairs, in order, one in this many is learnt from."""
+    fewest, most = _CANDIDATES
+    return max(1, -(-pairs // min(max(fewest, records // 4), most)))
+
+
+def random_pairs(records: int) -> tuple[Indexes, Indexes]:
+    """Pairs of positions that stand for strangers. They are the same at every call."""
+    size = (2, min(_STRANGERS, 20 * records))
+    left, right = np.random.default_rng(0).integers(max(records, 1), size=size)
+    return left[left != right], right[left != right]
+
+
+def learn_from_sample(
+    table: RecordTable,
+    start: Statistics,
+    sample: tuple[Indexes, Indexes],
+    unrelated: tuple[Indexes, Indexes],
+    records: int,
+    step: int,
+) -> Statistics:
+    """Learn from one in `step` of the candidate pairs of so many `records`, and `random_pairs()`.
+
+    `start` has the counts of all the records. `table` needs only those that are in these pairs.
+    """
+    if not len(sample[0]):
         return start
-    random = np.random.default_rng(0)
-    step = -(-len(left) // max(_CANDIDATES, len(table) // 4))
-    scorer = Scorer(table, compare(table, start, left[::step], right[::step]), start)
-    strangers = _stranger_chances(table, start, random)
+    scorer = Scorer(table, compare(table, start, *sample), start)
+    strangers = _stranger_chances(table, start, *unrelated)
     learnt = start
     for _ in range(_ROUNDS):
         weighed = scorer.weigh(learnt)
@@ -47,8 +76,8 @@ def learn(table: RecordTable, left: Indexes, right: Indexes) -> Statistics:
             person = _blend(aspect, prior, _PRIOR_PAIRS, grades, weighed.same_person)
             person[Grade.DIFFERENT] = min(person[Grade.DIFFERENT], aspect.most_different)
             chances[name] = [person.tolist(), strangers[name].tolist()]
-        duplicates = _rate(start.duplicates, weighed.same_person.sum() * step, len(table))
-        relatives = _rate(start.relatives, weighed.same_household.sum() * step, len(table))
+        duplicates = _rate(start.duplicates, weighed.same_person.sum() * step, records)
+        relatives = _rate(start.relatives, weighed.same_household.sum() * step, records)
         learnt = replace(
             start,
             chances=chances,
@@ -71,10 +100,8 @@ def _household_shares(scorer: Scorer, weights: Floats) -> dict[str, float]:
 
 
 def _stranger_chances(
-    table: RecordTable, start: Statistics, random: np.random.Generator
+    table: RecordTable, start: Statistics, left: Indexes, right: Indexes
 ) -> dict[str, Floats]:
-    left, right = random.integers(len(table), size=(2, min(_STRANGERS, 20 * len(table))))
-    left, right = left[left != right], right[left != right]
     comparison = compare(table, start, left, right)
     apart = 1 - Scorer(table, comparison, start).weigh(start).same_person
     return {

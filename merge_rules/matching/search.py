@@ -16,7 +16,7 @@ from merge_rules.matching.cluster import (
     pairs_of,
 )
 from merge_rules.matching.explain import Explanation, explain, summarise
-from merge_rules.matching.hashing import Indexes
+from merge_rules.matching.hashing import Floats, Indexes
 from merge_rules.matching.judge import JudgedPairs, judge
 from merge_rules.matching.learn import learn
 from merge_rules.matching.rules import MatchRules
@@ -75,22 +75,24 @@ def find_clusters(
     right: Indexes,
     *,
     apart: KeepApart | None = None,
-    progress: Callable[[float], object] = lambda share: None,
 ) -> list[Cluster]:
-    """The sets among these candidate pairs. `progress` is told the share that is done."""
+    """The sets among these candidate pairs."""
+    groups = neighbourhoods(*matching_pairs(table, statistics, left, right))
+    return [found for within in divide(table, statistics, groups, apart) for found in within]
+
+
+def matching_pairs(
+    table: RecordTable, statistics: Statistics, left: Indexes, right: Indexes
+) -> tuple[Indexes, Indexes, Floats]:
+    """Those of these pairs that match, in order, with their scores."""
     matches = [(left[:0], right[:0], np.zeros(0))]
     for start in range(0, len(left), _CHUNK):
         one, two = left[start : start + _CHUNK], right[start : start + _CHUNK]
         judged = judge(table, statistics, one, two, safeguards=False)
         found = judged.ranks > 0
         matches.append((one[found], two[found], judged.scores[found]))
-        progress(0.8 * (start + len(one)) / len(left))
-    groups = neighbourhoods(*(np.concatenate(part) for part in zip(*matches, strict=True)))
-    clusters = []
-    for done, within in enumerate(divide(table, statistics, groups, apart)):
-        clusters += within
-        progress(0.8 + 0.2 * done / len(groups))
-    return clusters
+    left, right, scores = (np.concatenate(part) for part in zip(*matches, strict=True))
+    return left, right, scores
 
 
 def divide(

@@ -3,18 +3,13 @@
 import io
 import json
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from merge_rules.matching import hashing
 from merge_rules.matching.hashing import Hashes, Indexes
 
-if TYPE_CHECKING:
-    from merge_rules.matching.table import RecordTable
-
-#: Two holders of a value are the pair itself, so only commoner values need to be remembered.
-LEAST_COUNT = 3
 _LEARNT = ("chances", "duplicates", "relatives", "household")
 
 
@@ -60,67 +55,3 @@ def value_hashes(pool: str, scopes: Hashes, values: Hashes) -> Hashes:
 def total_hashes(aspect: str, scopes: Hashes) -> Hashes:
     """Under these are counted the records that have the aspect at all; under "", all records."""
     return hashing.mix(hashing.label(f"total {aspect}"), scopes)
-
-
-def count_values(table: "RecordTable") -> Statistics:
-    once = _without_copies(table)
-    scopes = table.scopes[once]
-    tallies = [_tally([total_hashes("", scopes)])]
-    tallies += [_tally([hashes[hashes != 0]]) for hashes in table.exact]
-    for pool in {aspect.pool for aspect in table.aspects.values()}:
-        values = []
-        for name in (name for name, aspect in table.aspects.items() if aspect.pool == pool):
-            held = [column.hashes[once] for column in table.columns[name]]
-            values += [value_hashes(pool, scopes, hashes)[hashes != 0] for hashes in held]
-            tallies.append(_tally([total_hashes(name, scopes[np.any(held, axis=0)])]))
-        tallies.append(_tally(values))
-    if shareable := [name for name in table.profile.shareable if name in table.columns]:
-        holders = table.profile.holders(table)
-        tallies += [_tally([_per_holder(table, name, holders)]) for name in shareable]
-    tallies += [_tally([hashes]) for hashes in table.profile.other_counts(table)]
-    hashes, counts = (np.concatenate(part) for part in zip(*tallies, strict=True))
-    order = np.argsort(hashes)
-    return Statistics(hashes=hashes[order], counts=counts[order].astype(np.uint32))
-
-
-def _per_holder(table: "RecordTable", aspect: str, holders: Hashes) -> Hashes:
-    """Each value once for every different holder that goes with it.
-
-    Three holders make it a shared one, such as an agent's address or a front desk's number.
-    """
-    values, pairs = [], []
-    for column in table.columns[aspect]:
-        held = column.filled & (holders != 0)
-        values.append(value_hashes(f"shared {aspect}", table.scopes[held], column.hashes[held]))
-        pairs.append(hashing.mix(values[-1], holders[held]))
-    return np.concatenate(values)[np.unique(np.concatenate(pairs), return_index=True)[1]]
-
-
-def _tally(hashes: list[Hashes]) -> tuple[Hashes, Indexes]:
-    distinct, counts = np.unique(np.concatenate(hashes), return_counts=True)
-    return distinct[counts >= LEAST_COUNT], counts[counts >= LEAST_COUNT]
-
-
-def _without_copies(table: "RecordTable") -> Indexes:
-    """The records that are not plain copies: twenty copies do not make a name common.
-
-    A copy has the name of an earlier record and one of its details, or a name and no details.
-    """
-    names = table.profile.name_hashes(table)
-    named = np.flatnonzero(names)
-    _, group, sizes = np.unique(names[named], return_inverse=True, return_counts=True)
-    namesakes = named[sizes[group] > 1]
-    copy = np.zeros(len(table), bool)
-    detailed = np.zeros(len(table), bool)
-    for kind in table.profile.details:
-        if columns := table.columns_of(kind):
-            values = np.stack([column.hashes[namesakes] for column in columns], axis=1)
-            records = namesakes[np.nonzero(values)[0]]
-            signatures = hashing.mix(names[records], values[values != 0])
-            _, first, inverse = np.unique(signatures, return_index=True, return_inverse=True)
-            copy[records[records != records[first][inverse]]] = True
-            detailed[records] = True
-    bare = namesakes[~detailed[namesakes]]
-    copy[bare] = True
-    copy[bare[np.unique(names[bare], return_index=True)[1]]] = False
-    return np.flatnonzero(~copy)

@@ -12,7 +12,7 @@ from django.utils import timezone
 from crm_merge import MergeRefused, Refused, actions
 from crm_merge.actions import edit_sets
 from crm_merge.contacts.models import Contact
-from crm_merge.matching import scan_job
+from crm_merge.matching.scan_phases import clustering
 from crm_merge.models import DuplicateSet, Note, Visit
 from crm_merge.retention import erasure
 from crm_merge.sweep.periodic import sweep
@@ -96,7 +96,7 @@ class TestAssigning:
             actions.assign_to_owners(set_of(host.Customer, {}, {})[0])
 
     def test_a_scan_keeps_assignments_and_comments_when_sets_grow_and_split(self, ana, monkeypatch):
-        monkeypatch.setattr(scan_job, "_SETS_PER_TRANSACTION", 1)
+        monkeypatch.setattr(clustering, "SETS_PER_TRANSACTION", 1)
         pks = [make(Contact, **TWIN).pk for _ in range(3)]
         actions.scan(Contact)
         found = DuplicateSet.objects.get()

@@ -469,7 +469,7 @@ def test_a_workers_scan_is_tried_again_after_a_temporary_error(monkeypatch):
     add(MIRA, MIRA)
     queued = actions.start_scan(Contact)
     with monkeypatch.context() as patch:
-        patch.setattr(match_keys, "_insert_keys", locked)
+        patch.setattr(match_keys, "insert_keys", locked)
         scan_job.ScanRunner.handle_message(queued.pk)
     assert Scan.objects.get().state == "queued"
 
@@ -483,7 +483,7 @@ def test_a_failed_scan_says_so_and_the_next_one_misses_nothing(monkeypatch):
     actions.scan(Contact)
     pair = add(MIRA, MIRA)
     with monkeypatch.context() as patch:
-        patch.setattr(match_keys, "_insert_keys", lambda pairs: 1 / 0)
+        patch.setattr(match_keys, "insert_keys", lambda pairs: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             actions.scan(Contact, incremental=True)
     assert "ZeroDivisionError" in Scan.objects.get(state="failed").error

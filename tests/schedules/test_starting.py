@@ -9,7 +9,7 @@ from crm_merge import actions, signals, tasks
 from crm_merge.actions.rules import delete_rules
 from crm_merge.contacts.models import Contact
 from crm_merge.errors import Refused
-from crm_merge.matching.search import Search
+from crm_merge.matching.scan_phases import reading
 from crm_merge.models import Run, Scan
 from crm_merge.registry import get_schema
 from crm_merge.schedules import beat
@@ -213,13 +213,13 @@ def test_a_set_queued_during_a_scan_is_merged_between_its_steps(broker, monkeypa
     start_schedules()
     found, seen = make_sets(1), []
 
-    def search(self, full=Search.full):
+    def read(*arguments, real=reading.own_rows):
         actions.queue(found[0])
-        result = full(self)
+        result = real(*arguments)
         seen.extend(states(found))
         return result
 
-    monkeypatch.setattr(Search, "full", search)
+    monkeypatch.setattr(reading, "own_rows", read)
     with receiving(signals.post_merge, lambda **_: seen.append(Scan.objects.get().state), Customer):
         broker.deliver_all()
 
@@ -230,7 +230,7 @@ def test_a_run_whose_scan_fails_stops_and_says_why(broker, monkeypatch):
     twins()
     due(Contact, scan_first=True)
     start_schedules()
-    monkeypatch.setattr(Search, "full", lambda _: 1 / 0)
+    monkeypatch.setattr(reading, "own_rows", lambda *_: 1 / 0)
 
     broker.deliver_all()
 

@@ -61,8 +61,11 @@ class Subcommand:
             self.stdout.write(_CONTROL.sub("?", text))
 
     @contextmanager
-    def progress(self, label: str) -> Iterator[Callable[[int, int], None]]:
-        """Show a bar on a terminal. Yields a function to call with (done, total)."""
+    def progress(self, label: str, threaded: bool = True) -> Iterator[Callable[[int, int], None]]:
+        """Show a bar on a terminal. Yields a function to call with (done, total).
+
+        Without a thread it moves only when that is called, but the process can still fork.
+        """
         if not (self.options.verbosity and sys.stderr.isatty()):
             yield lambda done, total: None
             return
@@ -74,10 +77,13 @@ class Subcommand:
             MofNCompleteColumn(),
             console=Console(stderr=True),
             transient=True,
+            auto_refresh=threaded,
             redirect_stdout=False,
         ) as bar:
             task = bar.add_task(label, total=None)
-            yield lambda done, total: bar.update(task, completed=done, total=total)
+            yield lambda done, total: bar.update(
+                task, completed=done, total=total, refresh=not threaded
+            )
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,3 +1,4 @@
+import os
 from argparse import ArgumentParser
 from typing import Any
 
@@ -11,6 +12,9 @@ from crm_merge.queries.cross_matches import current_matches
 from crm_merge.registry import matched_models, model_matches
 from crm_merge.sets import record_filter
 
+#: Each takes a few hundred megabytes, and they all wait for one database.
+_MOST_PROCESSES = 8
+
 
 class ScanCommand(Subcommand):
     help = "Find a model's duplicates, and its matches with other models."
@@ -23,6 +27,13 @@ class ScanCommand(Subcommand):
             help="compare only the records that have changed since the last scan",
         )
         where.add_option(parser)
+        parser.add_argument(
+            "--processes",
+            type=int,
+            default=min(_usable_cores(), _MOST_PROCESSES),
+            metavar="N",
+            help=f"use at most N processes (default: one for each core, up to {_MOST_PROCESSES})",
+        )
         parser.add_argument("--background", action="store_true", help="leave it to a worker")
 
     def run(self) -> None:
@@ -33,8 +44,14 @@ class ScanCommand(Subcommand):
             self.say(f"{queued} is queued.")
             self.warn_if_no_broker("To scan now, leave out --background.")
             return
-        with self.progress("Scanning") as show:
-            scan = actions.scan(model, incremental=incremental, where=tests, progress=show)
+        with self.progress("Scanning", threaded=False) as show:
+            scan = actions.scan(
+                model,
+                incremental=incremental,
+                where=tests,
+                progress=show,
+                processes=self.options.processes,
+            )
         for line in record_filter.describe(scan.where):
             self.say(f"Only: {line}.")
         changed = f", {scan.changed:,} of them new or changed" if scan.incremental else ""
@@ -62,6 +79,10 @@ class ScanCommand(Subcommand):
             others[other.label] = other.model._meta.verbose_name_plural
         for label, plural in others.items() if not self.options.model else ():
             self.say(f"To find the duplicates among {plural}, run: dedupe scan --model {label}")
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _by_confidence(rows: QuerySet[Any]) -> str:

@@ -80,8 +80,8 @@ class Profile:
         """A hash that is equal for most copies of a record, and differs for most others."""
         return self.name_hashes(table)
 
-    def other_counts(self, table: "RecordTable") -> Iterator[Hashes]:
-        """More hashes for a scan to count."""
+    def other_counts(self, table: "RecordTable") -> Iterator[tuple[Hashes, Hashes]]:
+        """More hashes for a scan to count, each once for every different holder beside it."""
         return iter(())
 
     def initials(self, table: "RecordTable") -> Hashes:

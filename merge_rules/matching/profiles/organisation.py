@@ -91,15 +91,18 @@ class OrganisationProfile(Profile):
         """Names with one first letter count as one holder, so that acronyms and typos do."""
         return table.columns["company"][0].reduced(first_letter)
 
-    def other_counts(self, table: "RecordTable") -> Iterator[Hashes]:
+    def other_counts(self, table: "RecordTable") -> Iterator[tuple[Hashes, Hashes]]:
         """Each word once for every different name that has it."""
         columns = table.columns["company"]
         scopes = np.tile(table.scopes, len(columns))
         codes, vocabulary = np.concatenate([c.codes for c in columns]), columns[0].vocabulary
-        once = np.unique(hashing.mix(scopes, vocabulary.hashes[codes]), return_index=True)[1]
+        names, once = np.unique(hashing.mix(scopes, vocabulary.hashes[codes]), return_index=True)
         lists = [word_list(name) for name in vocabulary.texts[codes[once]]]
-        scopes = np.repeat(scopes[once], [len(words) for words in lists])
-        yield value_hashes("company word", scopes, hashing.of_texts(chain.from_iterable(lists)))
+        sizes = [len(words) for words in lists]
+        words = hashing.of_texts(chain.from_iterable(lists))
+        places = np.fromiter(chain.from_iterable(map(range, sizes)), np.uint64)
+        holders = hashing.mix(np.repeat(names, sizes), places)
+        yield value_hashes("company word", np.repeat(scopes[once], sizes), words), holders
 
     def keys(self, table: "RecordTable") -> Iterator[list[Hashes]]:
         yield from super().keys(table)
