@@ -17,7 +17,7 @@ class CrmMergeConfig(AppConfig):
         from crm_merge import checks, groups, guards
         from crm_merge.imports import replay, retention
         from crm_merge.jobs import dispatch
-        from crm_merge.matching import index
+        from crm_merge.matching import saved_records
         from crm_merge.matching.across_models import upkeep
         from crm_merge.storage import routing, sqlite
         from crm_merge.sweep.timer import SweepTimer
@@ -37,7 +37,7 @@ class CrmMergeConfig(AppConfig):
         signals.post_expire.connect(retention.expire_rows)
         post_migrate.connect(groups.create_groups, sender=self)
         # A host's app may be ready before this one or after it.
-        for install in (guards.install, index.install, upkeep.install):
+        for install in (guards.install, saved_records.install, upkeep.install):
             registry.registered.connect(install)
             for schema in registry.schemas():
                 install(schema)

@@ -1,7 +1,7 @@
 """The values in the `custom` column of contacts, accounts and leads."""
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from django.db import transaction
@@ -14,6 +14,7 @@ from crm_merge.registry import get_schema
 from crm_merge.schema.roles.consent import consent_in
 from crm_merge.storage.chunking import chunks
 from crm_merge.storage.reads import stream
+from crm_merge.storage.reused_query import ReusedQuery
 
 
 def fields_of(model: type[Model]) -> QuerySet[CustomField]:
@@ -21,8 +22,12 @@ def fields_of(model: type[Model]) -> QuerySet[CustomField]:
 
 
 def described_fields(model: type[Model]) -> list[crm_merge.CustomField]:
-    stored = fields_of(model).values_list("name", "label", "type", "consent")
-    return [_described(*values) for values in stored]
+    return [_described(*values) for values in _descriptions().rows([model._meta.label])]
+
+
+@cache
+def _descriptions() -> ReusedQuery:
+    return ReusedQuery(CustomField.objects.values_list("name", "label", "type", "consent"), "model")
 
 
 @lru_cache(maxsize=10_000)

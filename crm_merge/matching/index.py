@@ -1,4 +1,4 @@
-"""The match index: updating it when a record is saved, and looking up candidates in it."""
+"""The match index: adding records to it, and looking up candidates in it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -6,27 +6,19 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from django.apps import apps
-from django.db import DEFAULT_DB_ALIAS, IntegrityError, transaction
+from django.db import IntegrityError, transaction
 from django.db.models import Model
-from django.db.models.signals import post_save
 
-from crm_merge import signals
-from crm_merge.errors import Refused
 from crm_merge.matching import encrypted_fields
-from crm_merge.matching.columns import LinkedColumn
-from crm_merge.matching.config import MatchConfig, Sources
+from crm_merge.matching.config import MatchConfig
 from crm_merge.matching.records import MatchRecords
 from crm_merge.models import MatchSetup
-from crm_merge.registry import get_schema, registrations_of
+from crm_merge.registry import get_schema
 from crm_merge.schema.schema import Schema
-from crm_merge.storage import match_keys, model_code, reads
+from crm_merge.storage import match_keys, reads
 from crm_merge.storage.chunking import chunks
 from crm_merge.storage.match_keys import Integers
 from merge_rules.matching import MAX_BLOCK, RecordTable, stored_keys
-
-#: The config that this process last used for each model. Every save checks that it still holds.
-_kept: dict[Schema, MatchConfig] = {}
 
 
 def key_values(config: MatchConfig, table: RecordTable) -> Integers:
@@ -66,67 +58,10 @@ def index_records(config: MatchConfig, keys: Iterable[str]) -> None:
             match_keys.add(schema, list(changed), reader.digests(changed, scanned=False), values)
 
 
-@model_code.skipped_in_bulk
-def _index_saved_record(
-    sender: type[Model], instance: Model, raw: bool, using: str, **kwargs: Any
-) -> None:
-    if raw or using != DEFAULT_DB_ALIAS or signals.merge_in_progress():
-        return
-    for schema in registrations_of(sender):
-        key, saved = key_of(schema, instance), kwargs["update_fields"]
-        # Rules that name a missing field stop scans and checks, with a message, but never a save.
-        with suppress(Refused):
-            if not ((kept := _kept.get(schema)) and _index_if_changed(kept, key, saved)):
-                keep_for_saves(config := MatchConfig(schema))
-                _index_if_changed(config, key, saved, just_read=True)
-
-
-def keep_for_saves(config: MatchConfig) -> None:
-    """Have saves use this freshly read config for as long as the stored rules agree with it."""
-    config.keys_digest  # noqa: B018 - Compiles the rules, or raises Refused.
-    _kept[config.schema] = config
-
-
-def _index_if_changed(
-    config: MatchConfig, key: str, saved: Iterable[str] | None, *, just_read: bool = False
-) -> bool:
-    """Index a saved record, unless its entry is current. Return False if the config is outdated.
-
-    One query reads the record, its entries and what the config was made from.
-    """
-    schema, reader = config.schema, MatchRecords(config)
-    found = reader.read_one(key, match_keys.entries_as_text(schema, key), config.sources_as_text())
-    if found is None:
-        return True
-    rows, (entries, sources_text) = found
-    sources = Sources.parse(sources_text)
-    if not (just_read or config.agrees_with(sources)):
-        return False
-    if sources.on_save == MatchSetup.OnSave.OFF or not _affects_keys(config, saved):
-        return True
-    old, digest = match_keys.parse_entries(entries), reader.digests(rows, scanned=False).item()
-    if digest not in old and reader.digests(rows).item() not in old:
-        (values,) = key_values(config, RecordTable(config.rules, rows.values()))
-        match_keys.replace(schema, next(iter(rows)), old, digest, values)
-    return True
-
-
 def key_of(schema: Schema, record: Model) -> str:
     """Return a record's text key. An instance of a child model may have another key of its own."""
     table = schema.table
     return table.key(table.pk_of({name: getattr(record, name) for name in table.pk_names}))
-
-
-def _affects_keys(config: MatchConfig, saved: Iterable[str] | None) -> bool:
-    """Whether a save of these `update_fields` can change the record's match keys."""
-    columns = [config.columns[name] for name in config.rules.field_names]
-    columns += [source for column in config.derived_in_use for source in column.inputs]
-    names = {name for column in columns for name in (column.name, column.source)}
-    links = [column.link for column in columns if isinstance(column, LinkedColumn)]
-    names |= {name for link in links for name in (link.name, link.attname)}
-    scope = (config.schema.scope or "").partition("__")[0]
-    names |= {scope, f"{scope}_id", config.schema.json_name or ""}
-    return bool(columns) and (saved is None or not names.isdisjoint(saved))
 
 
 def note_bulk_write(sender: type[Model], **kwargs: Any) -> None:
@@ -138,14 +73,3 @@ def note_bulk_write(sender: type[Model], **kwargs: Any) -> None:
 
     # After the commit, so that no long transaction holds the row, and no scan misses the write.
     transaction.on_commit(note, robust=True)
-
-
-def _remove_erased(sender: type[Model], keys: list[str], **kwargs: Any) -> None:
-    match_keys.remove(get_schema(sender), "key", keys)
-
-
-def install(schema: Schema, **kwargs: Any) -> None:
-    for model in {schema.model, *apps.get_models()}:
-        if issubclass(model, schema.table.concrete):
-            post_save.connect(_index_saved_record, sender=model)
-    signals.post_erase.connect(_remove_erased, sender=schema.model)

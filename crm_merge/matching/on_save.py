@@ -10,7 +10,7 @@ from django.db.models import Model
 from django.utils.translation import gettext
 
 from crm_merge import access
-from crm_merge.matching import index, rescore, store_sets, unindexed
+from crm_merge.matching import index, rescore, saved_records, store_sets, unindexed
 from crm_merge.matching.config import MatchConfig
 from crm_merge.matching.explanations import FieldReason, notes_of, reasons_of
 from crm_merge.matching.hide_linked_values import as_seen_by
@@ -58,7 +58,7 @@ def find_matches(
         return []
     own = None if record._state.adding else index.key_of(schema, record)
     row = MatchRecords(config).of_instance(record)
-    index.keep_for_saves(config)
+    saved_records.keep(config)
     rows = candidates(config, row)
     explained = {
         schema.table.pk(key): explanation

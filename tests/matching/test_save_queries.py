@@ -13,16 +13,17 @@ from crm_merge import actions
 from crm_merge.actions.match_rules import save_match_rules
 from crm_merge.actions.rules import save_rules
 from crm_merge.contacts.models import Account, Contact, CustomField, Lead
-from crm_merge.matching import index
+from crm_merge.matching import index, saved_records
 from crm_merge.matching.config import MatchConfig
 from crm_merge.matching.records import MatchRecords
-from crm_merge.models import MatchEntry, MatchKey
+from crm_merge.models import MatchEntry, MatchKey, SetEdit
 from crm_merge.registry import get_schema
+from crm_merge.sets import search_text
 from crm_merge.storage import match_keys
 from merge_rules.matching import RecordTable
 from tests.host import models as host
 from tests.host.topics.linked import Buyer, Firm
-from tests.matching.tools import MIRA
+from tests.matching.tools import MIRA, TOM
 
 pytestmark = pytest.mark.django_db
 
@@ -115,6 +116,19 @@ def test_a_scanned_record_that_is_saved_unchanged_keeps_its_entry():
     assert MatchEntry.objects.get() == entry
 
 
+def test_noting_an_edit_for_a_large_queue_costs_a_query_only_on_sqlite(monkeypatch):
+    monkeypatch.setattr(search_text, "SMALL_QUEUE", 0)
+    mira, copy, tom = (Contact.objects.create(**values) for values in (MIRA, MIRA, TOM))
+    actions.create_set([mira, copy])
+    search_text.prepare(get_schema(Contact))
+
+    assert edit(tom, {"source": "Fair"}, named=False) == 1
+    assert edit(mira, {"behavior_score": 3}, named=True) == 1
+    assert not SetEdit.objects.exists()
+    assert edit(mira, {"source": "Fair"}, named=False) == 1 + (connection.vendor == "sqlite")
+    assert SetEdit.objects.count() == 1
+
+
 def test_a_save_follows_rules_that_were_stored_since_the_last_one(monkeypatch):
     mira = Contact.objects.create(**MIRA, other_email="m@b.example", external_id="A-7")
     derive_domain("email")
@@ -127,7 +141,7 @@ def test_a_save_follows_rules_that_were_stored_since_the_last_one(monkeypatch):
     ]
     for number, change in enumerate(changes):
         with monkeypatch.context() as other_process:
-            other_process.setattr(index, "_kept", {})
+            other_process.setattr(saved_records, "_kept", {})
             change()
         mira.last_name = f"Voss{'e' * number}"
         mira.save()
