@@ -44,10 +44,8 @@ def _is_yes(value: object) -> bool:
 def _already_exists(match: Match) -> str:
     """Say that the record exists in another model, as in "This person is already a contact"."""
     schema = nearest_schema(type(match.record))
-    kinds = {column.role.match_kind for column in schema.fixed_layout.columns.values()}
-    is_person = not kinds.isdisjoint(("first_name", "last_name", "full_name"))
     certain = match.confidence == Confidence.CERTAIN
-    if is_person:
+    if schema.is_about_people:
         sentence = (
             _("This person is already %s") if certain else _("This person is probably already %s")
         )

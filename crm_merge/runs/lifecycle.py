@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from django.contrib.contenttypes.models import ContentType
-from django.db import connection
+from django.db import connection, transaction
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
@@ -20,6 +20,7 @@ from crm_merge.models.runs import RunJob
 from crm_merge.runs import summary_email
 from crm_merge.sets import states
 from crm_merge.sets.states import State
+from crm_merge.storage import sql
 from crm_merge.storage.transactions import atomically
 
 logger = logging.getLogger(__name__)
@@ -46,6 +47,19 @@ def refresh(run: Run) -> None:
     """Read what other processes change, and keep the user and rules that are already loaded."""
     counts = ["total", "merged", "held", "failed", "filtered_out", "batch_size", "nudges"]
     run.refresh_from_db(fields=["state", "enrolled", "problem", "finished_at", *counts])
+
+
+def add_pending(run: Run, column: str, ids: Iterable[int]) -> None:
+    """Give the run a pending entry for each set or match. `column` is the entry's key to it."""
+    names = ("run_id", column, "outcome", "code", "field", "message", "keys")
+    pending = RunEntry.Outcome.PENDING.value
+    sql.insert_rows(RunEntry, names, [(run.pk, pk, pending, "", "", "", []) for pk in ids])
+
+
+def count_selected(run: Run, count: int) -> None:
+    """Add to the run's total. If the run has ended, this rolls the caller's transaction back."""
+    if not run_row(run).filter(state__in=Run.LIVE).update(total=F("total") + count):
+        transaction.set_rollback(True)
 
 
 def held_entry(run: Run, keys: list[str], set_id: int | None, refusal: MergeRefused) -> RunEntry:

@@ -9,8 +9,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from django.db import transaction
-from django.db.models import F, Q, QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from crm_merge import access
@@ -77,12 +76,8 @@ def _outside_filter(run: Run, match_ids: list[int]) -> set[int]:
 
 
 def _select_some(run: Run, match_ids: Sequence[int]) -> None:
-    names = ("run_id", "match_id", "outcome", "code", "field", "message", "keys")
-    pending = RunEntry.Outcome.PENDING.value
-    sql.insert_rows(RunEntry, names, [(run.pk, pk, pending, "", "", "", []) for pk in match_ids])
-    live = lifecycle.run_row(run).filter(state__in=Run.LIVE)
-    if not live.update(total=F("total") + len(match_ids)):
-        transaction.set_rollback(True)
+    lifecycle.add_pending(run, "match_id", match_ids)
+    lifecycle.count_selected(run, len(match_ids))
 
 
 def next_batch(run: Run) -> bool:

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from django.db import transaction
-from django.db.models import F, Q, QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from crm_merge import access
@@ -14,7 +13,7 @@ from crm_merge.runs import lifecycle
 from crm_merge.sets import states
 from crm_merge.sets.record_filter import RecordFilter
 from crm_merge.sets.states import State
-from crm_merge.storage import analyze, sql
+from crm_merge.storage import analyze
 from crm_merge.storage.chunking import chunks
 from crm_merge.storage.transactions import atomically
 
@@ -81,14 +80,10 @@ def _outside_filter(run: Run, set_ids: list[int]) -> set[int]:
 def _select_some(run: Run, seen: Sequence[tuple[Any, ...]]) -> None:
     set_ids = [values[0] for values in seen]
     if run.dry_run:
-        names = ("run_id", "duplicate_set_id", "outcome", "code", "field", "message", "keys")
-        pending = RunEntry.Outcome.PENDING.value
-        sql.insert_rows(RunEntry, names, [(run.pk, pk, pending, "", "", "", []) for pk in set_ids])
+        lifecycle.add_pending(run, "duplicate_set_id", set_ids)
     else:
         locked = DuplicateSet.objects.filter(pk__in=set_ids).select_for_update(skip_locked=True)
         unchanged = set(seen).intersection(locked.values_list("pk", *_WATCHED))
         set_ids = [values[0] for values in unchanged]
         states.change(set_ids, State.QUEUED, run=run, expired_leases=0)
-    live = lifecycle.run_row(run).filter(state__in=Run.LIVE)
-    if not live.update(total=F("total") + len(set_ids)):
-        transaction.set_rollback(True)
+    lifecycle.count_selected(run, len(set_ids))

@@ -131,6 +131,7 @@ def test_dates_in_both_orders_are_refused(refusal):
         (["10.100.200"], "text", ["10.100.200"]),
         (["01020304"], "text", ["01020304"]),
         (["3", "n/a"], "text", ["3", "n/a"]),
+        (["2023-02-28", "2023-02-29"], "text", ["2023-02-28", "2023-02-29"]),
     ],
 )
 def test_an_unknown_column_gets_the_type_that_all_its_cells_have(load, cells, type_, values):
