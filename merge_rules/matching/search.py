@@ -55,7 +55,8 @@ def explain_pairs(
     matches_only: bool = False,
 ) -> dict[int, Explanation]:
     """Explanations, by the pair's position in `pairs`."""
-    judged = judge(table, statistics, *np.array(pairs, np.int32).reshape(-1, 2).T)
+    left, right = np.array(pairs, np.int32).reshape(-1, 2).T
+    judged = judge(table, statistics, left, right, matches_only=matches_only)
     wanted = np.flatnonzero(judged.ranks >= matches_only).tolist()
     return {pair: explain(table, judged, pair) for pair in wanted}
 

@@ -14,12 +14,13 @@ from crm_merge import actions, signals
 from crm_merge.actions import history
 from crm_merge.contacts.models import Contact
 from crm_merge.jobs import dispatch
-from crm_merge.models import CleanUp, DuplicateSet, Merge, MergedRecord, Run, RunUndo
+from crm_merge.models import CleanUp, DuplicateSet, Merge, MergedRecord, Run, RunUndo, Scan
 from crm_merge.registry import get_schema
 from crm_merge.schedules import beat, starting
 from crm_merge.schedules.models import Schedule
 from tests.host.models import Customer, Note
 from tests.host.tools import dump, make_user, receiving
+from tests.matching.tools import add, found_sets, people_with_copies, sets_in_one_process
 from tests.plugin import POSTGRES
 from tests.runs.tools import ago, make_sets, tally
 from tests.services import Worker, wait_until
@@ -318,3 +319,28 @@ def test_beat_starts_a_schedule_once_although_its_worker_dies_in_the_scan(site):
 
     assert tally(Run.objects.get()) == ("done", 1, 0, 0)
     assert Contact.objects.count() == 1
+
+
+@on_postgres
+def test_a_divided_scan_outlives_its_worker_its_broker_and_its_database(site, pytestconfig):
+    with connection.cursor() as cursor:
+        cursor.execute("CHECKPOINT")
+    add(*people_with_copies(200))
+    wanted = sets_in_one_process(Contact)
+    server, workers = pytestconfig.stash[POSTGRES], [site.start(), site.start()]
+    scan = actions.start_scan(Contact)
+    site.wait_at_the_gate()
+    wait_until(lambda: scan.parts.filter(phase="read", finished_at=None).count() == 1)
+
+    (waiting,) = site.folder.glob("*.waiting")
+    next(w for w in workers if w.process.pid == int(waiting.stem)).kill()
+    site.redis.restart()
+    connection.close()
+    server.kill()
+    server.start()
+    site.open_the_gate()
+    site.sweep_until(Scan.objects.filter(pk=scan.pk, state="done").exists)
+
+    assert found_sets() == wanted
+    assert Scan.objects.get().sets_created == len(wanted)
+    assert sorted((site.folder / "parts read").read_text().split()) == ["0", "1", "2", "2"]

@@ -12,7 +12,7 @@ from django.dispatch import receiver
 
 from crm_merge import signals
 from crm_merge.jobs import dispatch
-from crm_merge.matching import store_sets
+from crm_merge.matching.scan_phases import planning, reading
 from tests.host.models import Customer
 from tests.services import wait_until
 
@@ -41,15 +41,19 @@ def when_a_merge_is_undone_and_nothing_committed(merge, **_):
         gate()
 
 
-def stored_sets_after_a_gate(schema, stored_sets=store_sets.stored_sets):
-    gate()
-    return stored_sets(schema)
+def the_last_part_reads_after_a_gate(part, reader, own_rows=reading.own_rows):
+    with (FOLDER / "parts read").open("a") as log:
+        print(part.number, file=log)
+    if part.number == part.plan.parts - 1:
+        gate()
+    return own_rows(part, reader)
 
 
 def publish_twice(task_name, args, copies, publish=dispatch._publish):
     publish(task_name, args, 2 * copies)
 
 
-store_sets.stored_sets = stored_sets_after_a_gate
+reading.own_rows = the_last_part_reads_after_a_gate
+planning.RECORDS_PER_PART = 100
 if os.environ.get("TWICE"):
     dispatch._publish = publish_twice
