@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Exists, OuterRef, QuerySet, prefetch_related_objects
+from django.db.models import Exists, OuterRef, Q, QuerySet, prefetch_related_objects
 from django.urls import path
 from rest_framework import serializers
 
@@ -19,6 +19,8 @@ from crm_merge.api.runs import RunDetailSerializer, with_worker
 from crm_merge.models import Confidence, DuplicateSet, Member
 from crm_merge.queries.causes import causes_of
 from crm_merge.queries.queue import TABS, Queue, users_named
+from crm_merge.queries.set_search import near_visible_records
+from crm_merge.registry import schemas
 from crm_merge.sets import visits
 
 State = DuplicateSet.State
@@ -181,10 +183,18 @@ class Sets(SetEndpoint):
     def get(self) -> Any:
         """List duplicate sets, oldest first"""
         if "q" not in self.params:
-            return self._page(lookups.listed(access.visible_sets(self.user), self.params))[0]
+            return self._page(self._visible())[0]
         schema, state = lookups.schema_named(self.params.get("model")), self.params.get("state")
         tab = state if state in TABS else "waiting" if state else "all"
         return Queue(schema=schema, user=self.user, state=tab, q=self.params["q"]).read(self._page)
+
+    def _visible(self) -> QuerySet[DuplicateSet]:
+        sets, label = access.visible_sets(self.user), self.params.get("model")
+        for schema in [lookups.schema_named(label)] if label else schemas():
+            if near := near_visible_records(schema, self.user):
+                others = [other.content_type.pk for other in schemas() if other is not schema]
+                sets = sets.filter(near | Q(content_type__in=others))
+        return lookups.listed(sets, self.params)
 
     def _page(self, sets: QuerySet[DuplicateSet]) -> tuple[Any, list[int]]:
         """Return a page of those sets that pass the other filters, and their ids."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Case, Count, Q, QuerySet, When
+from django.db.models import Case, Q, QuerySet, When
 
 from crm_merge import access, matching, record_names
 from crm_merge.matching.across_models.explanations import MatchExplanation
@@ -57,9 +57,17 @@ def best_first(matches: QuerySet[CrossMatch]) -> QuerySet[CrossMatch]:
     return matches.order_by(Case(*ranks), "pk")
 
 
-def count_by_state(matches: QuerySet[CrossMatch]) -> dict[str, int]:
-    counts = dict(matches.order_by().values_list("state").annotate(Count("pk")))
-    return {state: counts.get(state, 0) for state in State.values}
+def ids_by_state(matches: QuerySet[CrossMatch]) -> dict[str, dict[str, list[int]]]:
+    """Return the ids by state and confidence, in the order of `best_first()`.
+
+    Each query for current matches reads both records of every one, so this serves a whole page.
+    """
+    found: dict[str, dict[str, list[int]]]
+    found = {state: {name: [] for name in Confidence.values} for state in State.values}
+    shown = matches.exclude(state=State.CLOSED).order_by()
+    for pk, state, confidence in sorted(shown.values_list("pk", "state", "confidence")):
+        found[state][confidence].append(pk)
+    return found
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

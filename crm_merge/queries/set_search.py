@@ -12,11 +12,11 @@ from django.db import OperationalError, connection
 from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, Subquery, When
 
 from crm_merge import access, record_names
-from crm_merge.models import DuplicateSet, Member
+from crm_merge.models import DuplicateSet, Member, Merge
 from crm_merge.schema.schema import Schema
 from crm_merge.sets import facets, search_text
 from crm_merge.sets.states import live_sets
-from crm_merge.storage import sql
+from crm_merge.storage import reads, sql
 from crm_merge.storage.transactions import is_contention
 
 T = TypeVar("T")
@@ -28,7 +28,8 @@ _DECIDED = frozenset({State.MERGED, State.DISMISSED, State.UNDONE})
 _FEW_DECIDED = 500
 #: Up to this many hits are all compared with their records. Of more, those that are shown are.
 _FEW_HITS = 100
-_MOST_LINKED = 2000
+_MOST_LINKED = 10_000
+_MOST_VISIBLE = 20_000
 
 
 class SetSearch:
@@ -45,10 +46,10 @@ class SetSearch:
 
     @cached_property
     def _uses_copies(self) -> bool:
+        if not (self._filters or self._sort in self._copied):
+            return False
         try:
-            return (self._filters or self._sort in self._copied) and search_text.prepare(
-                self.schema
-            )
+            return search_text.prepare(self.schema)
         except OperationalError as error:
             if is_contention(error):
                 return False
@@ -69,7 +70,7 @@ class SetSearch:
     def condition(self, chosen: Q, states: Collection[str]) -> Q:
         """Return a filter for the `chosen` sets that are found. It may miss other `states`."""
         if not self._filters:
-            return chosen
+            return chosen & near_visible_records(self.schema, self.user)
         in_records = Q(*(self._in_records(name) for name in self.values))
         if self.words:
             in_records &= self._has_record(record_names.search(self.schema, self.words))
@@ -82,7 +83,7 @@ class SetSearch:
             found |= Q(pk__in=others) if ids is None else _among(ids)
         # A search that finds little reads every copy. With the ids, later queries need not.
         if (ids := _ids_if_few(self._sets.filter(chosen, found))) is None:
-            return chosen & found
+            return chosen & found & near_visible_records(self.schema, self.user)
         if len(ids) <= _FEW_HITS:
             self._correct(ids)
         return _among(ids) & chosen & found
@@ -160,11 +161,34 @@ class SetSearch:
         return Q(Exists(members.filter(access.key_among(self.schema, records, "key"))))
 
 
+def near_visible_records(schema: Schema, user: access.User) -> Q:
+    """Return a filter that keeps at least the sets that the user may see, if those are few.
+
+    It does not replace `access.visible_sets()`, but spares it from reading every set's records.
+    """
+    if not access.is_limited(schema, user) or search_text.is_small(schema):
+        return Q()
+    pks = access.visible_records(schema, user).order_by().values_list("pk", flat=True)
+    if len(keys := schema.table.keys(pks[: _MOST_VISIBLE + 1])) > _MOST_VISIBLE:
+        return Q()
+    about = {"content_type": schema.content_type}
+    members = Member.objects.filter(**about).values_list("duplicate_set_id", flat=True)
+    ids = set(reads.where_in(members, "key", keys))
+    merges = Merge.objects.filter(**about)
+    if merges.exists():
+        ids.update(reads.where_in(merges.values_list("sets", flat=True), "living_key", keys))
+        ids.discard(None)
+    return _among(sorted(ids)) if len(ids) <= _most_ids() else Q()
+
+
+def _most_ids() -> int:
+    return (connection.features.max_query_params or 15_000) // 3
+
+
 def _ids_if_few(sets: QuerySet[DuplicateSet]) -> list[int] | None:
     """Return the sets' ids, or None if they are too many to put in a query."""
-    most = (connection.features.max_query_params or 10_000) // 3
-    ids = list(sets.values_list("pk", flat=True)[: most + 1])
-    return ids if len(ids) <= most else None
+    ids = list(sets.values_list("pk", flat=True)[: _most_ids() + 1])
+    return ids if len(ids) <= _most_ids() else None
 
 
 def _among(set_ids: list[int]) -> Q:

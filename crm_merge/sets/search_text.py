@@ -5,7 +5,6 @@ empties it. An edit of a record adds a `SetEdit`, and `prepare()` copies such se
 each search. Writes that send no signal are found by a scan, by the sweep, or by `correct()`.
 """
 
-import re
 from collections.abc import Collection, Iterable
 from functools import partial
 from hashlib import sha256
@@ -30,8 +29,6 @@ from crm_merge.storage.transactions import atomically
 #: A queue with no more live sets than this keeps no copies. Its records are quick to read.
 SMALL_QUEUE = 1000
 _SETS_PER_SWEEP = 5000
-#: For more values than this, one regular expression is quicker than a LIKE for each.
-_MOST_LIKES = 8
 _COLUMNS = DuplicateSet.SEARCH_COLUMNS
 NO_COPY: dict[str, Any] = dict.fromkeys(_COLUMNS)
 
@@ -62,9 +59,7 @@ def has_text(facet: str, text: str) -> Q:
 
 def has_value(facet: str, values: Collection[str]) -> Q:
     """Like `has_text()`, for the codes of choices or the keys of linked records."""
-    if len(values) <= _MOST_LIKES:
-        return text_search.has_any(f"{facet}_values", (f"\n{value}\n" for value in values))
-    return Q(**{f"{facet}_values__regex": f"\n(?:{'|'.join(map(re.escape, values))})\n"})
+    return text_search.has_any_line(f"{facet}_values", values)
 
 
 def linked_values(column: Column, rows: QuerySet[Any]) -> QuerySet[Any, str]:
@@ -121,7 +116,7 @@ def _share_rows(model: Any, schema: Schema) -> bool:
 def prepare(schema: Schema) -> bool:
     """Copy the sets that are new or were edited. Returns whether the queue keeps copies at all."""
     digest, stored = _digest(schema), _setup(schema).values_list("fields_digest", flat=True).first()
-    if stored is None and _is_small(schema):
+    if stored is None and is_small(schema):
         return False
     if stored != digest:
         atomically(partial(_start, schema, digest))
@@ -164,7 +159,7 @@ def refresh_some(schema: Schema) -> None:
 
 
 def _prepare_or_stop(schema: Schema) -> bool:
-    if not _is_small(schema):
+    if not is_small(schema):
         return prepare(schema)
     if _setup(schema).exists():
         atomically(partial(_stop, schema))
@@ -200,7 +195,7 @@ def _copied(schema: Schema) -> QuerySet[DuplicateSet]:
     return _live(schema).filter(first_text__isnull=False)
 
 
-def _is_small(schema: Schema) -> bool:
+def is_small(schema: Schema) -> bool:
     return not _live(schema)[SMALL_QUEUE:].exists()
 
 

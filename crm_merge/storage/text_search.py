@@ -2,23 +2,23 @@
 
 A search is a list of regular expressions that PostgreSQL and Python, and so SQLite, read alike.
 They spell out each letter's forms, so no extension, locale or collation affects the result.
-Text that we store in order to search it goes through `searchable()`, and needs only LIKE.
+Text that we store to search it goes through `searchable()`, and needs no regular expression.
 """
 
 import json
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from anyascii import anyascii
 from django.db import connection
-from django.db.models import Func, Q, TextField, Value
-from django.db.models.functions import Cast, Coalesce, Collate, Concat
-from django.db.models.lookups import IContains, Regex
+from django.db.models import BooleanField, F, Func, JSONField, Q, TextField, Value
+from django.db.models.functions import Cast, Coalesce, Collate, Concat, StrIndex
+from django.db.models.lookups import GreaterThan, IContains, Regex
 
 from merge_rules.phones import read_phone
 
@@ -34,10 +34,8 @@ _TERM = re.compile(
 _BETWEEN_DIGITS = "[ ()./\u00a0\u2010-\u2015-]{0,3}"
 _NATIONAL_DIGITS = 10
 _FEWEST_DIGITS = 5
+_FEW_LINES = 3
 _NUMBER = re.compile(f"[0-9](?:{_BETWEEN_DIGITS}[0-9]){{{_FEWEST_DIGITS - 1},}}")
-#: Writes digits as control characters, so that only a search for a phone number finds them.
-_CODED_DIGITS = bytes.maketrans(b"0123456789", bytes(range(0x10, 0x1A)))
-_NOT_DIGITS = bytes(set(range(128)) - set(b"0123456789\t"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,11 +53,10 @@ class Term:
     @property
     def substrings(self) -> list[str]:
         """The texts of which `searchable()` has at least one, if it has this term."""
-        numbers = list(map(_coded, self.digits))
-        # Whatever has the number as it was typed then has its digits too.
-        if any(number in searchable(self.text) for number in numbers):
-            return numbers
-        return [one_line(self.text) or self.text, *numbers]
+        # Whatever has a number as it was typed has its digits too.
+        if any(digits in searchable(self.text) for digits in self.digits):
+            return list(self.digits)
+        return [one_line(self.text) or self.text, *self.digits]
 
     @property
     def json_pattern(self) -> str:
@@ -133,13 +130,10 @@ def one_line(text: str) -> str:
 
 
 def searchable(text: str) -> str:
-    """Return `one_line()` of the text, followed by the digits of its numbers."""
+    """Return `one_line()` of the text, followed by its long numbers without their punctuation."""
     line = one_line(text)
-    return line + "\t" + _coded("\t".join(_NUMBER.findall(line)))
-
-
-def _coded(numbers: str) -> str:
-    return numbers.encode("ascii", "ignore").translate(_CODED_DIGITS, _NOT_DIGITS).decode()
+    numbers = [re.sub("[^0-9]", "", n) for n in _NUMBER.findall(line) if not n.isdigit()]
+    return "\t".join([line, *numbers])
 
 
 def has_substrings(column: str, wanted: Iterable[Term]) -> Q:
@@ -148,7 +142,8 @@ def has_substrings(column: str, wanted: Iterable[Term]) -> Q:
 
 
 def has_any(column: str, substrings: Iterable[str]) -> Q:
-    each = (Q(**{f"{column}__contains": text}) for text in substrings)
+    """Whether the column has one of these. PostgreSQL finds them sooner so than with LIKE."""
+    each = (GreaterThan(StrIndex(column, Value(text)), 0) for text in substrings)
     return Q(Q(pk__in=[]), *each, _connector=Q.OR)
 
 
@@ -156,6 +151,18 @@ def has_line_with(column: str, wanted: Iterable[Term]) -> Q:
     """Whether one line has all the terms. It is slow, so test `has_substrings()` first."""
     each = ("|".join(map(re.escape, term.substrings)) for term in wanted)
     return Q(**{f"{column}__regex": "(?:^|\n)" + "".join(f"(?=[^\n]*(?:{e}))" for e in each)})
+
+
+def has_any_line(column: str, lines: Collection[str]) -> Q:
+    """Whether a column that starts and ends with a line break has one of these lines."""
+    if len(lines) <= _FEW_LINES:
+        return has_any(column, (f"\n{line}\n" for line in lines))
+    if connection.vendor != "postgresql":
+        return Q(**{f"{column}__regex": f"\n(?:{'|'.join(map(re.escape, lines))})\n"})
+    # Its regular expressions are slow with many alternatives. A JSON object's keys are sorted.
+    wanted = Cast(Value(json.dumps(dict.fromkeys(filter(None, lines)))), JSONField())
+    own = Func(F(column), Value("\n"), function="string_to_array", output_field=TextField())
+    return Q(Func(wanted, own, function="jsonb_exists_any", output_field=BooleanField()))
 
 
 def _any_of(characters: str) -> str:

@@ -18,6 +18,7 @@ from crm_merge.queries.runs import why_cannot_queue
 from crm_merge.registry import model_matches, schemas
 from crm_merge.views import admin_links
 from crm_merge.views.base import page_url
+from crm_merge.views.comparison import alike_rows
 from crm_merge.views.formatting import plural
 from crm_merge.views.wording import words_for
 
@@ -77,6 +78,7 @@ def page_frame(context: template.RequestContext) -> dict[str, Any]:
 
 
 register.filter("words", words_for)
+register.filter("alike_rows", alike_rows)
 
 
 @register.filter

@@ -112,3 +112,19 @@ class ComparisonTable:
             else:
                 cells.append(f'<td><span class="value {mark}">{inner}</span></td>')
         return SafeString("".join(cells))
+
+
+def alike_rows(lines: Sequence[FieldLine]) -> SafeString:
+    """Render the rows of the fields that are the same. A template is slow for a thousand."""
+    rows, empty, edit = [], f"<i>{escape(_('empty'))}</i>", escape(_("Edit"))
+    for line in lines:
+        label, pencil = escape(str(line.label)), ""
+        if line.typable:
+            start = f'<button class="pencil" name="edit" value="{escape(line.name)}"'
+            pencil = f'{start} title="{edit}" aria-label="{edit} {label}"></button>'
+        rows.append(
+            f'<tr id="{line.anchor}" data-field><th scope="row">{label}</th><td>'
+            f'<div class="outcome"><span class="final">{escape(line.result) or empty}</span>'
+            f"{pencil}</div></td></tr>"
+        )
+    return SafeString("\n".join(rows))

@@ -115,17 +115,20 @@ def _chosen_model_match(request: HttpRequest) -> ModelMatch:
 @require_safe
 def matches(request: HttpRequest) -> HttpResponse:
     listed, user = MatchList(request), request.user
-    counts = cross_matches.count_by_state(listed.in_any_state())
-    state = listed.state_of(listed.tab)
-    paginator = Paginator(cross_matches.best_first(listed.matches()), PAGE_SIZE)
-    paginator.count = counts[state]
-    current = paginator.get_page(request.GET.get("page"))
+    ids = cross_matches.ids_by_state(listed.in_any_state())
+    counts = {state: sum(map(len, own.values())) for state, own in ids.items()}
+    state, filtered = listed.state_of(listed.tab), bool(listed.filters.keys() - {"state"})
+    in_order = [pk for own in ids[state].values() for pk in own]
+    current = Paginator(in_order, PAGE_SIZE).get_page(request.GET.get("page"))
+    shown = cross_matches.best_first(CrossMatch.objects.filter(pk__in=list(current)))
     waiting = state in CrossMatch.LIVE
     kinds = [
         {
             "title": _title(other),
             "url": matches_url(other),
-            "count": cross_matches.current_matches(other, user).filter(state=State.OPEN).count(),
+            "count": counts[State.OPEN]
+            if other == listed.model_match and not filtered
+            else cross_matches.current_matches(other, user).filter(state=State.OPEN).count(),
             "current": other == listed.model_match,
         }
         for other in sorted(model_matches(), key=lambda match: match.action != CONVERT)
@@ -137,14 +140,14 @@ def matches(request: HttpRequest) -> HttpResponse:
         "form": listed.form,
         "tab": listed.tab,
         "tabs": [(tab, s.label, counts[s], listed.url(state=tab)) for tab, s in states.items()],
-        "rows": _rows(list(current), user),
+        "rows": _rows(list(shown), user),
         "waiting": waiting,
         "reopenable": state in REOPENABLE,
-        "certain": waiting and listed.matches().filter(confidence=Confidence.CERTAIN).count(),
+        "certain": waiting and len(ids[state][Confidence.CERTAIN]),
         "page": current,
         "previous_url": current.has_previous() and listed.url(page=current.number - 1),
         "next_url": current.has_next() and listed.url(page=current.number + 1),
-        "filtered": bool(listed.filters.keys() - {"state"}),
+        "filtered": filtered,
         "clear_url": listed.url(q="", confidence=""),
         "bulk_url": listed.url("bulk_matches"),
     }

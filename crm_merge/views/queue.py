@@ -106,7 +106,7 @@ def _rows(
     doubtful = [each for each in found if each.is_live and each.confidence != Confidence.CERTAIN]
     reasons = matching.describe(schema, doubtful, user)
     visitors = visits.visitors([each.pk for each in found if each.is_live], user)
-    rows = []
+    rows, confidences = [], {c.value: str(c.label) for c in Confidence}
     for each in found:
         own = members[each.pk]
         name, *others = dict.fromkeys(names[id(record)] for record in own) or [str(each)]
@@ -122,6 +122,10 @@ def _rows(
                 "facets": [sorted(values - {""}, key=str.lower) for values in texts],
                 "waiting": each.state in DuplicateSet.WAITING,
                 "visitors": visitors[each.pk],
+                "confidence": confidences[each.confidence],
+                "has_people": bool(
+                    visitors[each.pk] or each.assigned_to_id or each.is_approved or not each.is_live
+                ),
             }
         )
     return rows

@@ -14,6 +14,7 @@ from crm_merge.queries import set_search
 from crm_merge.queries.queue import Queue
 from crm_merge.registry import get_schema
 from crm_merge.sets import search_text
+from crm_merge.storage import text_search
 from tests.host import models as host
 from tests.host.tools import make
 from tests.views import tools
@@ -204,9 +205,9 @@ def test_a_search_reads_the_records_if_the_database_is_too_busy_to_copy_them(mon
     assert listed(q="ada") == [found.pk]
 
 
-@pytest.mark.parametrize("most_likes", [0, 8])
-def test_a_linked_owner_goes_by_its_name_today(monkeypatch, most_likes):
-    monkeypatch.setattr(search_text, "_MOST_LIKES", most_likes)
+@pytest.mark.parametrize("few_lines", [0, 3])
+def test_a_linked_owner_goes_by_its_name_today(monkeypatch, few_lines):
+    monkeypatch.setattr(text_search, "_FEW_LINES", few_lines)
     columns = get_schema(host.Customer).fixed_layout.columns
     for name, stand_in in [("owner", "label"), ("source", "status")]:
         monkeypatch.setitem(columns, name, replace(columns[stand_in], name=name))
@@ -241,3 +242,22 @@ def test_no_hit_count_or_order_tells_of_a_hidden_record(monkeypatch, admin_user,
     assert listed(user=admin_user, sort="owner") == [second.pk, first.pk]
     actions.merge([other, shown], survivor=other)
     assert listed(user=admin_user, owner="yan") == [second.pk]
+
+
+@pytest.mark.parametrize("most_visible", [0, 100])
+def test_a_limited_user_sees_the_same_sets_of_a_large_queue(
+    monkeypatch, admin_user, admin_client, most_visible
+):
+    monkeypatch.setattr(set_search, "_MOST_VISIBLE", most_visible)
+    merged, seen = named("Ada", "Ada", title="hidden"), named("Bea", "Bea")
+    set_of(Contact, {}, {"title": "hidden"})
+    actions.merge_set(merged)
+    # The merged set is visible by a record that was never in it.
+    actions.merge([later := make(Contact, title="boss"), record("Ada")], survivor=later)
+    Contact.objects.filter(pk=later.pk).update(title="")
+    schema = get_schema(Contact)
+    monkeypatch.setitem(vars(schema), "visible_to", lambda _: Contact.objects.filter(title=""))
+
+    assert sorted(listed(user=admin_user, state="all")) == [merged.pk, seen.pk]
+    results = admin_client.get("/dedupe/api/sets/").json()["results"]
+    assert [found["id"] for found in results] == [merged.pk, seen.pk]

@@ -1,6 +1,7 @@
 """Splitting a field's name, or a file's header, into words."""
 
 import re
+from functools import lru_cache
 
 from anyascii import anyascii
 
@@ -12,7 +13,12 @@ _ENDING = re.compile(r"__p?c$", re.IGNORECASE)
 
 def words_of(name: str) -> str:
     """`HasOptedOut__c`, `has_opted_out` and `Has opted-out?` all give "has opted out"."""
-    spaced = _CAMEL_CASE.sub(" ", anyascii(_ENDING.sub("", name[:200])))
+    return _words_of(name[:200])
+
+
+@lru_cache(maxsize=10_000)
+def _words_of(name: str) -> str:
+    spaced = _CAMEL_CASE.sub(" ", anyascii(_ENDING.sub("", name)))
     return " ".join(_WORD.findall(spaced.lower()))
 
 
