@@ -20,6 +20,7 @@ class Measured:
     seconds: float
     processor_seconds: float
     megabytes: float
+    failed: bool
 
     def __str__(self):
         return (
@@ -28,7 +29,7 @@ class Measured:
         )
 
 
-def python(*arguments, env=None, quiet=True):
+def python(*arguments, env=None, quiet=True, check=True):
     start = time.perf_counter()
     process = subprocess.Popen(
         [sys.executable, *map(str, arguments)],
@@ -37,10 +38,11 @@ def python(*arguments, env=None, quiet=True):
         stdout=subprocess.DEVNULL if quiet else None,
     )
     _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    if status and check:
         sys.exit(f"Failed: python {' '.join(map(str, arguments))}")
     megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return Measured(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, megabytes)
+    seconds = time.perf_counter() - start
+    return Measured(seconds, usage.ru_utime + usage.ru_stime, megabytes, bool(status))
 
 
 class Project:
