@@ -215,13 +215,10 @@ class MergeBatch:
         """Mark each merge's own set as merged. A merge without one may still overlap live sets."""
         decider = None if self.run else next(iter(plans)).user
         states.mark_merged({i.set_id: pk for i, pk in merge_ids.items() if i.set_id}, decider)
-        keys = {
-            merge_ids[item]: self.schema.table.keys([plan.survivor, *plan.losers])
-            for item, plan in plans.items()
-            if not item.set_id
-        }
-        states.update_overlapping(self.schema, keys, decider)
-        pks = (pk for plan in plans.values() for pk in (plan.survivor, *plan.losers))
-        merged = self.schema.table.keys(pks)
+        table = self.schema.table
+        keys = {item: table.keys([plan.survivor, *plan.losers]) for item, plan in plans.items()}
+        without_set = {merge_ids[item]: own for item, own in keys.items() if not item.set_id}
+        states.update_overlapping(self.schema, without_set, decider)
+        merged = [key for own in keys.values() for key in own]
         search_text.forget_links_to(self.schema, merged)
         upkeep.after_merge(self.schema, merged)

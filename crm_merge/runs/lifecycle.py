@@ -46,7 +46,8 @@ def run_row(run: Run) -> QuerySet[Run]:
 def refresh(run: Run) -> None:
     """Read what other processes change, and keep the user and rules that are already loaded."""
     counts = ["total", "merged", "held", "failed", "filtered_out", "batch_size", "nudges"]
-    run.refresh_from_db(fields=["state", "enrolled", "problem", "finished_at", *counts])
+    stored = run_row(run).values("state", "enrolled", "problem", "finished_at", *counts).get()
+    vars(run).update(stored)
 
 
 def add_pending(run: Run, column: str, ids: Iterable[int]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import F, Q
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -57,12 +57,12 @@ def change(set_ids: Iterable[int], state: str, **values: Any) -> None:
     values = cleared | {"state": state, "changed_at": now} | values
     forbidden = [old for old, allowed in ALLOWED_MOVES.items() if state not in allowed]
     for chunk in chunks(list(set_ids)):
-        sets = DuplicateSet.objects.filter(pk__in=chunk)
+        sets = DuplicateSet.objects.filter(sql.InList(F("pk"), chunk))
         moved = sets.exclude(state__in=forbidden).update(**values)
         if moved < len(chunk) and (stuck := sets.exclude(state=state, changed_at=now).first()):
             raise InvalidStateChange(f"Set {stuck.pk} cannot go from {stuck.state} to {state}.")
         if not live:
-            Member.objects.filter(duplicate_set__in=chunk).update(live=False)
+            Member.objects.filter(sql.InList(F("duplicate_set"), chunk)).update(live=False)
 
 
 def decision_of(user: access.User) -> dict[str, Any]:

@@ -41,7 +41,10 @@ def _spilling_record(draft: MergeState, rule: Rule, field: str, target: str) -> 
         return None
     if draft.rule_for(target).strategy == "do_not_merge" or draft.bases[target][0] == "refusal":
         return None
-    winner, occupant = rule.key(draft.values[field]), draft.values[target]
+    value = draft.values[field]
+    if type(value) is str and all(row.get(field, value) == value for row in draft.rows):
+        return None
+    winner, occupant = rule.key(value), draft.values[target]
     is_placeholder = draft.document.safeguards.placeholders.get(target)
     if not (is_empty(occupant) or (is_placeholder and is_placeholder(occupant))):
         is_own = target in draft.own and rule.key(draft.own[target]) == rule.key(occupant)
