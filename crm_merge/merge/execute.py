@@ -13,6 +13,7 @@ from crm_merge.logs import log_done, who
 from crm_merge.matching import follow_up
 from crm_merge.matching.across_models import upkeep
 from crm_merge.merge import apply, would_merge
+from crm_merge.merge.batch_order import BatchOrder
 from crm_merge.merge.error_messages import EXPECTED_ERRORS, as_refusal
 from crm_merge.merge.plan import Plan
 from crm_merge.merge.planner import Planner
@@ -129,8 +130,11 @@ class MergeBatch:
         members = MemberRecords(self.schema, pks, user=self.planner.user, lock=True)
         sets = states.lock_many(item.set_id for item in items if item.set_id)
         with signals._merging():
-            plans = self._plan(self._still_wanted(items, sets), members)
+            order = BatchOrder(self.planner)
+            plans = self._plan(self._still_wanted(items, sets), members, order)
             self._check(plans, sets)
+            for item in [i for i in self.outcomes if plans.get(i) in order.overtaking]:
+                del plans[item], self.outcomes[item]  # It may pass when its turn comes.
             if self.run and self.run.where:
                 for item in self._outside_filter(self.run, list(plans)):
                     self.outcomes[item] = record_filter.outside_refusal()
@@ -158,13 +162,15 @@ class MergeBatch:
                 self.outcomes[item] = decisions.already_decided(current)
         return [item for item in items if item not in self.outcomes]
 
-    def _plan(self, items: Sequence[MergeItem], members: MemberRecords) -> dict[MergeItem, Plan]:
-        claims, plans, requests = RowClaims(), {}, [item.request for item in items]
+    def _plan(
+        self, items: Sequence[MergeItem], members: MemberRecords, order: BatchOrder
+    ) -> dict[MergeItem, Plan]:
+        plans, requests = {}, [item.request for item in items]
         planned = self.planner.plan(requests, members, [item.user for item in items])
         for item, plan in zip(items, planned, strict=True):
             if isinstance(plan, MergeRefused):
                 self.outcomes[item] = plan
-            elif claims.free(plan.related.members | plan.related.touched, plan.consulted):
+            elif order.admits(plan):
                 plans[item] = plan
         return plans
 

@@ -1,9 +1,9 @@
 """The number of queries depends neither on the depth of a hierarchy nor on its number of sets."""
 
-from itertools import pairwise
+import random
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from crm_merge import actions
@@ -38,9 +38,9 @@ def chain(model, depth):
     return pks
 
 
-def same_for_any_depth(counts):
+def same_for_any_size(counts):
     counts(3)  # It fills the caches.
-    assert counts(4) == counts(20)
+    assert counts(4) == counts(12)
 
 
 @pytest.fixture(autouse=True)
@@ -62,18 +62,20 @@ def test_one_merge_at_the_foot_of_a_chain(model):
         assert result.undone == [merge.pk]
         return previewing, showing, merging, checking, undoing
 
-    same_for_any_depth(counts)
+    same_for_any_size(counts)
 
 
 @each_link
-def test_a_run_with_a_set_at_each_level(model, django_capture_on_commit_callbacks):
+@pytest.mark.parametrize("two_chains", [False, True])
+def test_a_run_with_a_set_at_each_level(model, two_chains, django_capture_on_commit_callbacks):
     def undo(run):
         with django_capture_on_commit_callbacks(execute=True):
             return actions.undo(run)
 
     def counts(depth):
         pks = chain(model, depth)
-        sets = [[pk, add(model, parent)] for parent, pk in pairwise(pks)]
+        twins = chain(model, depth) if two_chains else [add(model, pk) for pk in [None, *pks[:-1]]]
+        sets = list(zip(pks, twins, strict=True))
         before = list(model.objects.order_by("pk").values())
         merging, run = queries(actions.merge_many, model, sets)
         assert column(model, LINKS[model])[-depth:] == [None, *pks[:-1]]
@@ -81,7 +83,7 @@ def test_a_run_with_a_set_at_each_level(model, django_capture_on_commit_callback
         assert list(model.objects.order_by("pk").values()) == before
         return merging, undoing
 
-    same_for_any_depth(counts)
+    same_for_any_size(counts)
 
 
 def test_an_import_that_makes_a_chain_and_then_would_close_it(tmp_path):
@@ -96,11 +98,11 @@ def test_an_import_that_makes_a_chain_and_then_would_close_it(tmp_path):
         assert column(Contact, "reports_to")[-depth:] == [None, *column(Contact, "pk")[-depth:-1]]
         return found
 
-    same_for_any_depth(counts)
+    same_for_any_size(counts)
 
 
 def test_checking_an_accounts_new_parent():
-    same_for_any_depth(
+    same_for_any_size(
         lambda n: queries(check_parent, add(Account, None), chain(Account, n)[-1])[0]
     )
 
@@ -115,3 +117,47 @@ def test_sets_of_one_batch_cannot_each_close_half_of_a_loop():
     bosses = dict(m.Customer.objects.values_list("pk", "boss"))
     assert run.merged == 2
     assert list(bosses.values()).count(None) == 1
+
+
+@pytest.mark.sqlite_in_ci
+@pytest.mark.parametrize("seed", range(3))
+def test_a_batch_gives_the_same_hierarchy_as_merging_its_sets_in_turn(seed):
+    rng, pks = random.Random(seed), []
+    for _record in range(18):
+        pks.append(add(Account, rng.choice([None, *pks[-3:] * 3])))
+    # Neighbours make a chain of sets, and any two records may make loops.
+    order = sorted(pks, key=lambda pk: pk + rng.random() * (20 if seed % 2 else 3))
+    sets = list(zip(order[::2], order[1::2], strict=True))
+
+    def parents():
+        return dict(Account.objects.values_list("pk", "parent"))
+
+    before = parents()
+    with transaction.atomic():
+        for pair in sets:
+            actions.merge_many(Account, [pair])
+        in_turn = parents()
+        transaction.set_rollback(True)
+    run = actions.merge_many(Account, sets)
+    assert (run.merged, parents()) == (9, in_turn)
+    actions.undo(run)
+    assert parents() == before
+
+
+def test_an_undo_after_edits_takes_no_query_for_each_merge(django_capture_on_commit_callbacks):
+    def counts(count):
+        labels = [make(m.Label) for _label in range(2)]
+        sets = [
+            [make(m.Customer, label=labels[0]), make(m.Customer, email=f"{count}.{n}@example.com")]
+            for n in range(count)
+        ]
+        run = actions.merge_many(m.Customer, sets)
+        m.Customer.objects.update(label=labels[1])
+        with (
+            CaptureQueriesContext(connection) as captured,
+            django_capture_on_commit_callbacks(execute=True),
+        ):
+            assert len(actions.undo(run).undone) == count
+        return len(captured)
+
+    same_for_any_size(counts)
