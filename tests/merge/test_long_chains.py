@@ -11,7 +11,8 @@ from crm_merge.contacts.hierarchy import check_parent
 from crm_merge.contacts.models import Account, Contact
 from crm_merge.imports.results import Options
 from crm_merge.queries.hierarchy import hierarchies
-from crm_merge.storage import catalog
+from crm_merge.schema.tables import table_of
+from crm_merge.storage import catalog, link_chains
 from tests.host import models as m
 from tests.host.tools import column, make
 
@@ -102,9 +103,7 @@ def test_an_import_that_makes_a_chain_and_then_would_close_it(tmp_path):
 
 
 def test_checking_an_accounts_new_parent():
-    same_for_any_size(
-        lambda n: queries(check_parent, add(Account, None), chain(Account, n)[-1])[0]
-    )
+    same_for_any_size(lambda n: queries(check_parent, add(Account, None), chain(Account, n)[-1])[0])
 
 
 def test_sets_of_one_batch_cannot_each_close_half_of_a_loop():
@@ -161,3 +160,13 @@ def test_an_undo_after_edits_takes_no_query_for_each_merge(django_capture_on_com
         return len(captured)
 
     same_for_any_size(counts)
+
+
+def test_a_chain_may_run_through_inherited_tables_and_end_in_a_loop():
+    first, second, third, _other = (make(m.Restaurant) for _record in range(4))
+    links = {first.pk: second.pk, second.pk: third.pk, third.pk: second.pk}
+    for pk, twin in links.items():
+        m.Restaurant.objects.filter(pk=pk).update(twin=twin)
+    for target in ("id", "place_ptr_id"):
+        found = link_chains.read(table_of(m.Restaurant), "twin_id", target, [first.pk], lock=True)
+        assert found == {pk: (pk, twin) for pk, twin in links.items()}
