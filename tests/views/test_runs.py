@@ -5,7 +5,7 @@ from django.urls import reverse
 
 from crm_merge import actions
 from crm_merge.actions import runs
-from crm_merge.models import Merge, Run
+from crm_merge.models import CleanUp, Merge, Run
 from crm_merge.registry import get_schema
 from crm_merge.runs import set_batches
 from crm_merge.views.runs import urlpatterns
@@ -231,3 +231,16 @@ def test_undoing_a_bulk_run_needs_the_permission_to_merge_in_bulk(client):
     assert client.post(url("undo_run", run)).status_code == 403
     client.force_login(make_user("cy", "undo", "merge_in_bulk"))
     assert url("undo_run", run) in client.get(url("run", run)).text
+
+
+@pytest.mark.parametrize(("ticked", "is_real"), [({}, False), ({"merge": 1, "email": 1}, True)])
+def test_a_clean_up_is_a_dry_run_and_emails_nobody_unless_asked(client, ana, ticked, is_real):
+    ana.email = "ana@example.com"
+    ana.save()
+    form = {"models": ["host.customer"], "confidence": "certain", **ticked}
+
+    client.post(reverse("crm_merge:start_clean_up"), form)
+
+    started = CleanUp.objects.get()
+    assert (started.user, started.dry_run) == (ana, not is_real)
+    assert (started.notify, started.site_url) == ([ana.email] * is_real, "http://testserver")
