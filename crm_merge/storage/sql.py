@@ -58,21 +58,39 @@ def insert_variants(
     template: models.Model, names: Sequence[str], rows: Sequence[Sequence[Any]]
 ) -> list[int]:
     """`insert_numbered` for copies of an unsaved instance that differ in the named fields."""
+    return insert_numbered(*_variants(template, names, rows))
+
+
+def insert_missing_variants(
+    template: models.Model, names: Sequence[str], rows: Sequence[Sequence[Any]]
+) -> None:
+    """Like `insert_variants`, but skip each row that a unique constraint would refuse."""
+    _insert(*_variants(template, names, rows), "", " ON CONFLICT DO NOTHING")
+
+
+def _variants(
+    template: models.Model, names: Sequence[str], rows: Sequence[Sequence[Any]]
+) -> tuple[Table, list[Field], list[Sequence[Any]]]:
     table = table_of(type(template))
     fixed = [f for f in table.own_fields if not f.primary_key and f.attname not in names]
     shared = [getattr(template, field.attname) for field in fixed]
     fields = [*fixed, *(table.fields[name] for name in names)]
-    return insert_numbered(table, fields, [(*shared, *row) for row in rows])
+    return table, fields, [(*shared, *row) for row in rows]
 
 
 def _insert(
-    table: Table, fields: Sequence[Field], rows: Sequence[Sequence[Any]], returning: str
+    table: Table,
+    fields: Sequence[Field],
+    rows: Sequence[Sequence[Any]],
+    returning: str,
+    on_conflict: str = "",
 ) -> list[Any]:
     start = f"INSERT INTO {_name(table)} ({', '.join(_columns(fields))})"
     if any(catalog.place_of(field) in catalog.current().fixed for field in fields):
         start += " OVERRIDING SYSTEM VALUE"
-    one_row = f"{start} VALUES ({', '.join(['%s'] * len(fields))})"
-    return _run(one_row, lambda given: f"{start} SELECT * FROM {given} {returning}", fields, rows)
+    one_row = f"{start} VALUES ({', '.join(['%s'] * len(fields))}){on_conflict}"
+    end = f"{on_conflict} {returning}"
+    return _run(one_row, lambda given: f"{start} SELECT * FROM {given}{end}", fields, rows)
 
 
 def update(

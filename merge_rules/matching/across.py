@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from merge_rules.matching.cluster import MAX_CLUSTER, neighbourhoods
-from merge_rules.matching.hashing import Floats, Indexes
+from merge_rules.matching.hashing import Indexes
 from merge_rules.matching.judge import judge
 from merge_rules.matching.rules import Confidence
+from merge_rules.matching.search import matching_pairs
 from merge_rules.matching.statistics import Statistics
 from merge_rules.matching.table import RecordTable
 from merge_rules.translation import gettext_noop as _
@@ -52,7 +53,6 @@ def find_across(
     right: Indexes,
     *,
     dismissed: Callable[[int, int], bool] = lambda record, match: False,
-    progress: Callable[[float], object] = lambda share: None,
 ) -> list[CrossPair]:
     """Match the records from position `size` on against those before it.
 
@@ -60,13 +60,13 @@ def find_across(
     match, and so does not compete with the record's other matches.
     """
     ours = right >= size
-    found = _matching(table, statistics, left[ours], right[ours], progress)
+    found = matching_pairs(table, statistics, left[ours], right[ours])
     one, two = (side[found[0] < size].tolist() for side in found[:2])
     crossing = set(zip(one, two, strict=True))
     # In a crowded block, a record is compared only with its neighbours. So a match may come through
     # a copy of the record, and a rival through a copy of the match.
     near = ~ours & (np.isin(left, one) | np.isin(right, one))
-    copies = _matching(table, statistics, left[near], right[near], lambda share: None)
+    copies = matching_pairs(table, statistics, left[near], right[near])
     matching: list[Any] = [np.concatenate(part) for part in zip(found, copies, strict=True)]
     for group in neighbourhoods(*matching):
         crossing.update((a, b) for a in group if a < size for b in group if b >= size)
@@ -77,25 +77,6 @@ def find_across(
     best = [pair for own in by_record.values() for pair in best_matches(own)]
     contested = _contested(table, statistics, best)
     return [pair.doubted(RECORDS_DIFFER) if pair.match in contested else pair for pair in best]
-
-
-def _matching(
-    table: RecordTable,
-    statistics: Statistics,
-    left: Indexes,
-    right: Indexes,
-    progress: Callable[[float], object],
-) -> tuple[Indexes, Indexes, Floats]:
-    """Return those of these pairs that match at all, and their scores."""
-    found = [(left[:0], right[:0], np.zeros(0))]
-    for start in range(0, len(left), _CHUNK):
-        one, two = left[start : start + _CHUNK], right[start : start + _CHUNK]
-        judged = judge(table, statistics, one, two, safeguards=False)
-        matching = judged.ranks > 0
-        found.append((one[matching], two[matching], judged.scores[matching]))
-        progress((start + len(one)) / len(left))
-    left, right, scores = (np.concatenate(part) for part in zip(*found, strict=True))
-    return left, right, scores
 
 
 def best_matches(pairs: Iterable[CrossPair]) -> list[CrossPair]:

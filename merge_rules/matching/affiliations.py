@@ -45,7 +45,7 @@ class Affiliation:
     """One record's company names and domains, and where it is."""
 
     def __init__(self, reader: AffiliationReader, row: Row) -> None:
-        self._reader, self._row = reader, row
+        self.reader, self.row = reader, row
         self.scope = "" if row[0] is None else str(row[0])
         #: Each name in its standard spelling.
         self.names: dict[str, Name] = {}
@@ -76,7 +76,7 @@ class Affiliation:
         return {
             kind: {
                 value: rule.field
-                for text, rule in self._reader.texts(self._row, kind)
+                for text, rule in self.reader.texts(self.row, kind)
                 if (value := _place(kind, text))
                 and all(value != _place(kind, ignored) for ignored in rule.ignore)
             }

@@ -3,19 +3,24 @@
 A free-mail domain says nothing. A phone or an address only backs up a name or tells branches apart.
 """
 
+from array import array
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from merge_rules.matching import company_names
 from merge_rules.matching.across import CrossPair, best_matches
-from merge_rules.matching.affiliations import PLACE_KINDS, Affiliation
+from merge_rules.matching.affiliations import PLACE_KINDS, Affiliation, AffiliationReader
 from merge_rules.matching.aspects import Grade
 from merge_rules.matching.block import MAX_BLOCK
 from merge_rules.matching.employers import grade_employers
 from merge_rules.matching.explain import Evidence, Explanation, MatchSummary, describe_grade
 from merge_rules.matching.profiles.base import NAMES_DIFFER
 from merge_rules.matching.rules import Confidence
+from merge_rules.matching.table import Row
 from merge_rules.translation import gettext_noop as _
 
 _SHARED_DOMAIN = _("Several organisations have this domain, as branches do.")
@@ -32,6 +37,8 @@ _NAME_POINTS = {Grade.SAME: 12, Grade.TYPO: 8, Grade.VARIANT: 6, Grade.SIMILAR: 
 _DOMAIN_POINTS, _PLACE_POINTS = 8, 3
 #: Of many branches that nothing tells apart, only the first few are offered.
 _FIRST_BRANCHES = 3
+#: How many organisations that have been read, and names that have been looked up, are remembered.
+_MOST_RECENT, _MOST_NAMES = 10_000, 50_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -171,71 +178,96 @@ def explain_affiliation(record: Affiliation, organisation: Affiliation) -> Expla
 
 
 class Directory:
-    """Organisations, by domain and by name. One look-up takes a bounded number of comparisons."""
+    """Organisations, by domain and by name. One look-up takes a bounded number of comparisons.
+
+    To save memory, it keeps only each one's row and names, and reads the row again when needed.
+    """
 
     def __init__(self, organisations: Iterable[Affiliation]) -> None:
-        self.organisations = list(organisations)
-        self._holders: dict[Hashable, list[int]] = defaultdict(list)
+        self._rows: list[tuple[AffiliationReader, Row]] = []
+        self._names: list[tuple[str, ...]] = []
+        self._recent: dict[int, Affiliation] = {}
         self._branches: dict[Hashable, Mapping[Hashable, list[int]]] = {}
-        self._alike: dict[Hashable, list[int]] = {}
-        for at, organisation in enumerate(self.organisations):
+        self._alike: dict[Hashable, tuple[int, ...]] = {}
+        hashes, holders = array("q"), array("i")
+        for at, organisation in enumerate(organisations):
+            self._rows.append((organisation.reader, organisation.row))
+            self._names.append(tuple(organisation.names))
+            if at < _MOST_RECENT:
+                self._recent[at] = organisation
             loose = (k for n in organisation.names for k in organisation.loose_keys(n))
-            for key in {*organisation.domain_keys(), *organisation.name_keys(), *loose}:
-                self._holders[key].append(at)
+            keys = {*organisation.domain_keys(), *organisation.name_keys(), *loose}
+            hashes.extend(map(hash, keys))
+            holders.extend([at] * len(keys))
+        order = np.argsort(hashes, kind="stable")
+        self._hashes, self._holders = (np.asarray(each)[order].data for each in (hashes, holders))
+
+    def _organisation(self, at: int) -> Affiliation:
+        if at not in self._recent:
+            if len(self._recent) >= _MOST_RECENT:
+                self._recent.clear()
+            read, row = self._rows[at]
+            self._recent[at] = read(row)
+        return self._recent[at]
+
+    def _holders_of(self, key: Hashable) -> Sequence[int]:
+        start = bisect_left(self._hashes, wanted := hash(key))
+        return self._holders[start : bisect_right(self._hashes, wanted, start)]
 
     def matches(self, record: Affiliation, position: int = 0) -> list[CrossPair]:
         """Return the organisations that the record may belong to, best first."""
         keys = [*record.domain_keys(), *record.name_keys()]
         candidates = {at for key in keys for at in self._closest(key, record)}
         candidates.update(at for name in record.names for at in self._named_like(record, name))
-        compared = {at: _Comparison.of(record, self.organisations[at]) for at in candidates}
+        compared = {at: _Comparison.of(record, self._organisation(at)) for at in candidates}
         pairs = []
         for at, comparison in compared.items():
             if confidence := comparison.verdict()[0]:
                 score = comparison.score(confidence)
                 pair = CrossPair(record=position, match=at, score=score, confidence=confidence)
-                doubt = confidence is Confidence.CERTAIN and self._shared(comparison)
+                doubt = confidence is Confidence.CERTAIN and self._shared(at, comparison)
                 pairs.append(pair.doubted(doubt) if doubt else pair)
         return best_matches(_without_other_branches(pairs, compared))
 
-    def _shared(self, comparison: _Comparison) -> str:
+    def _shared(self, own: int, comparison: _Comparison) -> str:
         """Say why the domain or the name does not single this organisation out, if it does not."""
         record = comparison.record
-        if any(len(self._holders[key]) > 1 for key in record.domain_keys(comparison.domains)):
+        if any(len(self._holders_of(key)) > 1 for key in record.domain_keys(comparison.domains)):
             return _SHARED_DOMAIN
         organisation = comparison.organisation
         names = organisation.name_keys() if record.names else ()
-        if any(len(self._holders[key]) > 1 for key in names):
+        if any(len(self._holders_of(key)) > 1 for key in names):
             return _SHARED_NAME
         # A branch's record often has no website, although it uses its head office's domain.
         alike = (at for name in organisation.names for at in self._named_like(organisation, name))
-        others = (self.organisations[at] for at in alike)
-        siteless = any(other is not organisation and not other.own_domains for other in others)
+        siteless = any(at != own and not self._organisation(at).own_domains for at in alike)
         return _MAYBE_BRANCH if siteless else ""
 
-    def _closest(self, key: Hashable, record: Affiliation) -> list[int]:
+    def _closest(self, key: Hashable, record: Affiliation) -> Sequence[int]:
         """Return the key's holders. Of a chain's many branches, those with the record's details."""
-        holders = self._holders.get(key, [])
+        holders = self._holders_of(key)
         if len(holders) <= MAX_BLOCK:
             return holders
         if key not in self._branches:
             by_detail = self._branches[key] = defaultdict(list)
             for at in holders:
-                for detail in self.organisations[at].details():
+                for detail in self._organisation(at).details():
                     by_detail[detail].append(at)
         groups = (self._branches[key].get(detail, []) for detail in record.details())
         near = [at for group in groups if len(group) <= MAX_BLOCK for at in group]
         return [*holders[:_FIRST_BRANCHES], *near]
 
-    def _named_like(self, record: Affiliation, name: str) -> list[int]:
+    def _named_like(self, record: Affiliation, name: str) -> Sequence[int]:
         """Return the organisations whose name is a slip away from this one, or a form of it."""
         if (record.scope, name) not in self._alike:
-            groups = (self._holders.get(key, []) for key in record.loose_keys(name))
-            self._alike[record.scope, name] = [
+            if len(self._alike) >= _MOST_NAMES:
+                self._alike.clear()
+            groups = map(self._holders_of, record.loose_keys(name))
+            self._alike[record.scope, name] = tuple(
                 at
                 for at in {at for group in groups if len(group) <= MAX_BLOCK for at in group}
-                if any(grade_employers(name, n) <= Grade.TYPO for n in self.organisations[at].names)
-            ]
+                if any(grade_employers(name, n) <= Grade.TYPO for n in self._names[at])
+            )
         return self._alike[record.scope, name]
 
 

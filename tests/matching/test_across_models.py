@@ -8,10 +8,15 @@ from rest_framework import serializers
 from crm_merge import MergeRefused, actions, matching
 from crm_merge.contacts.models import Account, Contact, Lead
 from crm_merge.matching.across_models import rescore
+from crm_merge.matching.across_models.convert_matcher import ConvertMatcher
+from crm_merge.matching.across_models.scan import scan_across
+from crm_merge.matching.config import MatchConfig
+from crm_merge.matching.scan_phases import planning
 from crm_merge.mixins import DuplicateCheckFormMixin, DuplicateCheckSerializerMixin
 from crm_merge.models import CrossMatch
 from crm_merge.queries.cross_matches import all_current_matches
-from crm_merge.registry import get_schema
+from crm_merge.registry import get_schema, model_matches
+from merge_rules.matching import directory
 from tests.host.tools import fresh, make, make_user
 from tests.host.topics.prospects import Business, Enquirer, Patron, Region
 from tests.matching.tools import crowd
@@ -150,7 +155,7 @@ def test_an_incremental_scan_sees_changes_on_both_sides(scanned, monkeypatch):
         actions.scan(model)
     (new,) = Contact.objects.bulk_create([Contact(**OTTO)])
     Lead.objects.filter(pk=edited.pk).update(first_name="Bo", last_name="Ek", email="")
-    monkeypatch.delattr("crm_merge.matching.across_models.convert_matcher.learn")
+    monkeypatch.delattr("crm_merge.matching.across_models.convert_matcher.in_parts")
 
     assert actions.scan(scanned, incremental=True).incremental
 
@@ -282,3 +287,45 @@ def test_a_hosts_models_match_by_role_and_within_their_scope():
     assert list(all_current_matches(user)) == [match_of(enquirer, business)]
     with pytest.raises(PermissionDenied):
         actions.dismiss_match(match_of(enquirer, patron), user=user)
+
+
+@pytest.mark.sqlite_in_ci
+def test_a_scan_in_many_parts_finds_the_same_matches(monkeypatch):
+    contacts = crowd(24)
+    for contact in contacts[::2]:
+        make(Lead, first_name=contact.first_name, last_name=contact.last_name, email=contact.email)
+    make(Account, name="Norvik", website="norvik.example")
+    for model in (Lead, Contact, Contact):
+        make(model, **INES)
+    actions.scan(Lead)
+    whole = set(CrossMatch.objects.values_list("action", "key", "match_key", "confidence", "score"))
+    CrossMatch.objects.all().delete()
+    monkeypatch.setattr(planning, "RECORDS_PER_PART", 15)
+    monkeypatch.setattr(directory, "_MOST_RECENT", 0)
+
+    for match in model_matches(get_schema(Lead)):
+        scan_across(match, MatchConfig(match.source), None, [])
+
+    parts = set(CrossMatch.objects.values_list("action", "key", "match_key", "confidence", "score"))
+    assert len(whole) >= 15
+    assert parts == whole
+
+
+def test_a_scan_closes_the_match_of_a_lead_that_sql_has_changed(ines):
+    Lead.objects.update(**OTTO)
+
+    assert actions.scan(Contact).matches_closed == 1
+    assert waiting() == {}
+
+
+def test_a_scan_keeps_a_match_that_was_stored_after_it_read_the_records(ines, monkeypatch):
+    CrossMatch.objects.all().delete()
+
+    def save_meanwhile(matcher):
+        rescore.refresh(matcher, [str(ines[0].pk)])
+        return []
+
+    monkeypatch.setattr(ConvertMatcher, "scan", save_meanwhile)
+    actions.scan(Lead)
+
+    assert waiting() == {ines: "certain"}

@@ -8,17 +8,18 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from django.db.models import QuerySet
 from django.utils.translation import gettext_noop
 
 from crm_merge.matching import encrypted_fields
+from crm_merge.matching.across_models import in_parts
 from crm_merge.matching.across_models.matcher import (
+    Batch,
     Matcher,
     Pair,
-    Progress,
     Rows,
     Scored,
     SideRecords,
@@ -40,7 +41,6 @@ from merge_rules.matching import (
     candidate_pairs,
     explain_pairs,
     find_across,
-    learn,
     profile_of,
 )
 from merge_rules.matching.hashing import Indexes
@@ -154,24 +154,25 @@ class ConvertMatcher(Matcher):
         ).to_bytes()
         return {"statistics": data, "statistics_digest": hashlib.sha256(data).hexdigest()}
 
-    def scan(self, dismissed: Collection[Pair], progress: Progress) -> dict[Pair, Scored]:
-        targets: list[str] = []
-        sources: list[str] = []
+    def scan(self) -> Iterator[Batch]:
+        targets = 0
 
-        def rows(side: SideRecords, keys: list[str], places: list[int | None]) -> Iterator[Row]:
-            for page in side.pages():
-                keys.extend(page)
-                progress(0)
-                yield from _picked(page.values(), places)
+        def rows() -> Iterator[tuple[str, Row]]:
+            nonlocal targets
+            for page in self.target.pages():
+                targets += len(page)
+                yield from zip(page, _picked(page.values(), self._target_places), strict=True)
+            for page in self.source.pages():
+                yield from zip(page, _picked(page.values(), self._source_places), strict=True)
 
-        def both() -> Iterator[Row]:
-            yield from rows(self.target, targets, self._target_places)
-            yield from rows(self.source, sources, self._source_places)
-
-        table = RecordTable(self.rules, both())
-        candidates = candidate_pairs(table)
-        self.statistics = learn(table, *candidates)
-        return self._find(table, sources, targets, candidates, dismissed, progress)
+        config = in_parts.SharedConfig(self.target.config, self.rules)
+        expected = self.target.query().count() + self.source.query().count()
+        encrypt = self._reads_encrypted
+        for found in in_parts.matching_records(config, rows(), expected, encrypt=encrypt):
+            self.statistics, size = config.statistics, int(found.positions.searchsorted(targets))
+            ours, theirs = found.keys[size:], found.keys[:size]
+            yield ours, partial(self._find, found.table, ours, theirs, found.pairs)
+        self.statistics = config.statistics
 
     def score(
         self, sources: Rows, targets: Rows, dismissed: Collection[Pair]
@@ -180,7 +181,7 @@ class ConvertMatcher(Matcher):
             return {}
         table = self.table(sources.values(), targets.values())
         candidates = candidate_pairs(table)
-        return self._find(table, [*sources], [*targets], candidates, dismissed, lambda share: None)
+        return self._find(table, [*sources], [*targets], candidates, dismissed)
 
     def table(self, sources: Iterable[Row], targets: Iterable[Row]) -> RecordTable:
         """Put both models' rows in one table, the targets first."""
@@ -194,7 +195,6 @@ class ConvertMatcher(Matcher):
         targets: Sequence[str],
         candidates: tuple[Indexes, Indexes],
         dismissed: Collection[Pair],
-        progress: Progress,
     ) -> dict[Pair, Scored]:
         size = len(targets)
 
@@ -207,7 +207,6 @@ class ConvertMatcher(Matcher):
             size,
             *candidates,
             dismissed=lambda record, match: keys(record, match) in dismissed,
-            progress=progress,
         )
         found = {keys(p.record, p.match): Scored.of(p, self.thresholds) for p in pairs}
         for pair in self._marked_as_two_people(found):

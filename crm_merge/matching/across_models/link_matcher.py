@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from crm_merge.matching.across_models.matcher import (
+    Batch,
     Matcher,
     Pair,
-    Progress,
     Rows,
     Scored,
     SideRecords,
@@ -68,31 +69,32 @@ class LinkMatcher(Matcher):
         own = self.source.config.columns
         return {_SOURCE + name: column for name, column in own.items()} | self.target.config.columns
 
-    def scan(self, dismissed: Collection[Pair], progress: Progress) -> dict[Pair, Scored]:
-        total = max(self.source.query().count(), 1)
+    def scan(self) -> Iterator[Batch]:
+        if not self.source.query().exists():
+            return
+        keys: list[str] = []
 
-        def sources() -> Iterator[tuple[str, Row]]:
-            done = 0
-            for page in self.source.pages():
-                progress(min(done / total, 1))
-                done += len(page)
-                yield from page.items()
+        def targets() -> Iterator[Row]:
+            for page in self.target.pages():
+                keys.extend(page)
+                yield from page.values()
 
-        targets = {key: row for page in self.target.pages() for key, row in page.items()}
-        return self._find(sources(), targets, dismissed)
+        directory = Directory(map(self._read_target, targets()))
+        for page in self.source.pages():
+            yield page, partial(self._find, page, directory, keys)
 
     def score(
         self, sources: Rows, targets: Rows, dismissed: Collection[Pair]
     ) -> dict[Pair, Scored]:
-        return self._find(sources.items(), targets, dismissed)
+        directory = Directory(map(self._read_target, targets.values()))
+        return self._find(sources, directory, list(targets), dismissed)
 
     def _find(
-        self, sources: Iterable[tuple[str, Row]], targets: Rows, dismissed: Collection[Pair]
+        self, sources: Rows, directory: Directory, keys: list[str], dismissed: Collection[Pair]
     ) -> dict[Pair, Scored]:
-        directory, keys = Directory(map(self._read_target, targets.values())), list(targets)
         return {
             (key, keys[pair.match]): Scored.of(pair, self.thresholds)
-            for key, row in sources
+            for key, row in sources.items()
             for pair in directory.matches(self._read_source(row))
             if (key, keys[pair.match]) not in dismissed
         }

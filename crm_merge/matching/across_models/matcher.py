@@ -1,6 +1,6 @@
 """What the two ways of matching across models share: their records, and their results."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -18,8 +18,6 @@ from merge_rules.matching import CrossPair, Explanation, MatchRules, Row, Thresh
 #: The text keys of a source record and of a target record.
 Pair: TypeAlias = tuple[str, str]
 Rows: TypeAlias = dict[str, Row]
-#: A callback that gets how much of the work is done, from 0 to 1.
-Progress: TypeAlias = Callable[[float], object]
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +40,10 @@ class Scored:
             return self
         likely = Confidence.LIKELY.value
         return Scored(likely, shown_score(self.score, likely, thresholds), doubt)
+
+
+#: The keys of some source records, and a function from their dismissed pairs to their matches.
+Batch: TypeAlias = tuple[Collection[str], Callable[[Collection[Pair]], dict[Pair, Scored]]]
 
 
 class SideRecords(MatchRecords):
@@ -81,8 +83,8 @@ class Matcher:
     def __init__(self, model_match: ModelMatch, source: MatchConfig, target: MatchConfig) -> None:
         self.model_match = model_match
 
-    def scan(self, dismissed: Collection[Pair], progress: Progress) -> dict[Pair, Scored]:
-        """Return the matches among all the records."""
+    def scan(self) -> Iterator[Batch]:
+        """Match all the records. A source record is in one batch or, if it has no match, none."""
         raise NotImplementedError
 
     def score(

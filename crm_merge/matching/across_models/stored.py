@@ -63,17 +63,15 @@ def current_keys(schema: Schema, keys: Iterable[str]) -> dict[str, str]:
 
 
 class StoredMatches:
-    """The stored matches of some source records, or of all, as they were when this was made."""
+    """The stored matches of some source records, as they were when this was made."""
 
-    def __init__(self, model_match: ModelMatch, keys: Collection[str] | None = None) -> None:
-        self.model_match, self.keys = model_match, keys
+    def __init__(self, model_match: ModelMatch, keys: Collection[str]) -> None:
+        self.model_match = model_match
         query = rows_of(model_match).values_list(*StoredMatch._fields)
-        found: Iterable[Any] = query
-        if keys is not None:
-            # A decision about a record that was merged away counts for its survivor.
-            merged = journal.merged_away(model_match.source).values_list("key", flat=True)
-            absorbed = reads.where_in(merged, "merge__living_key", keys)
-            found = reads.where_in(query, "key", {*keys, *absorbed})
+        # A decision about a record that was merged away counts for its survivor.
+        merged = journal.merged_away(model_match.source).values_list("key", flat=True)
+        absorbed = reads.where_in(merged, "merge__living_key", keys)
+        found = reads.where_in(query, "key", {*keys, *absorbed})
         self.rows = {(row.key, row.match_key): row for row in map(StoredMatch._make, found)}
 
     @cached_property
@@ -125,14 +123,15 @@ class StoredMatches:
         match = self.model_match
         ours = _present(match.source, {key for key, _ in found})
         theirs = _present(match.target, {key for _, key in found})
-        shared = {"action": match.action, **match.content_types}
         rows = [
-            CrossMatch(key=key, match_key=other, confidence=s.confidence, score=s.score, **shared)
-            for (key, other), s in found.items()
+            (key, other, scored.confidence, scored.score)
+            for (key, other), scored in found.items()
             if key in ours and other in theirs
         ]
+        template = CrossMatch(action=match.action, **match.content_types)
         # A scan of the other model may be storing the same pairs.
-        return len(CrossMatch.objects.bulk_create(rows, ignore_conflicts=True))
+        sql.insert_missing_variants(template, ("key", "match_key", "confidence", "score"), rows)
+        return len(rows)
 
 
 def _next_state(row: StoredMatch, scored: Scored | None) -> str:

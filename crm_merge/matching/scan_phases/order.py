@@ -42,7 +42,7 @@ def _match_other_model(part: Part) -> None:
         changed = set(piece["key"])
     for match in model_matches(part.schema):
         if [match.source.label, match.target.label] == part.plan.model_matches[part.number]:
-            counts = scan_across(match, part.config, changed, lambda share: None, part.scan.where)
+            counts = scan_across(match, part.config, changed, part.scan.where)
             part.write(
                 partial(part.count, matches_opened=counts.opened, matches_closed=counts.closed)
             )

@@ -16,17 +16,20 @@ def read(part: Part) -> int:
     keys, digests = objects(list(rows)), reader.digests(rows)
     table = RecordTable(part.config.rules, rows.values())
     del rows
-    everything = table_arrays.to_arrays(table, np.arange(len(table)))
-    part.send("table", part.number, everything)
     part.send("record keys", part.number, {"key": keys})
-    part.send_by_hash("key holders", "key", joined(list(block.key_holders(table))))
-    part.send_by_hash("signatures", "hash", counting.signatures(table))
+    send_for_comparing(part, table)
     indexing.send_for_storing(part, table, keys, digests, indexing.unindexed(part, digests))
     if live := states.live_sets(part.schema, keys) if part.plan.last_set_id else {}:
         set_ids = np.array([live.get(key, 0) for key in keys], np.int64)
         (members,) = set_ids.nonzero()
         part.send("members", 0, {"record": members, "set": set_ids[members]})
     return len(table)
+
+
+def send_for_comparing(part: Part, table: RecordTable) -> None:
+    part.send("table", part.number, table_arrays.to_arrays(table, np.arange(len(table))))
+    part.send_by_hash("key holders", "key", joined(list(block.key_holders(table))))
+    part.send_by_hash("signatures", "hash", counting.signatures(table))
 
 
 def own_rows(part: Part, reader: MatchRecords) -> dict[str, Row]:
