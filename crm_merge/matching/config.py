@@ -3,7 +3,7 @@
 import hashlib
 import json
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
 
 from django.db import DEFAULT_DB_ALIAS, connection
@@ -29,6 +29,8 @@ KEY_FORMAT = 2
 
 #: The latest statistics of each model, with their digest. They can run to megabytes.
 _statistics: dict[str, tuple[str, Statistics]] = {}
+#: The latest rules of each model, with the document, sample and columns that they were made from.
+_rules: dict[str, tuple[tuple[Any, ...], MatchRules]] = {}
 
 _ACTIVE_MERGE_RULES = f"""
     SELECT saved.digest FROM {RuleVersion._meta.db_table} saved
@@ -50,6 +52,15 @@ def checked_rules(schema: Schema, document: object, columns: dict[str, Column]) 
         names = {"field": unknown[0], "model": schema.label}
         raise Refused(sentence % names, code="invalid_match_rules")
     return rules
+
+
+@lru_cache(maxsize=64)
+def _keys_digest(
+    key_format: int, type_id: int, rules: MatchRules, secret: str, derived: tuple[str, ...]
+) -> str:
+    fields = [(rule.field, rule.kind, rule.ignore) for rule in rules.fields]
+    exact = [rule.fields for rule in rules.exact]
+    return codec.digest([key_format, type_id, fields, exact, secret, *derived])
 
 
 class Sources(NamedTuple):
@@ -102,7 +113,7 @@ class MatchConfig:
 
     @property
     def derived_in_use(self) -> list[DerivedColumn]:
-        columns = (self.columns[name] for name in self.rules.field_names)
+        columns = map(self.columns.__getitem__, self.rules.field_names)
         return [column for column in columns if isinstance(column, DerivedColumn)]
 
     @cached_property
@@ -121,9 +132,12 @@ class MatchConfig:
     @cached_property
     def rules(self) -> MatchRules:
         """The rules to match with. Raises Refused if a stored rule names a removed field."""
-        document = self.stored.document
-        stored = None if document is None else checked_rules(self.schema, document, self.columns)
-        return self._with_safeguards(stored)
+        document, label = self.stored.document, self.schema.label
+        inputs = (document, self.sampled["kinds"] if document is None else None, dict(self.columns))
+        if (latest := _rules.get(label)) is None or latest[0] != inputs:
+            stored = None if document is None else checked_rules(self.schema, document, inputs[2])
+            latest = _rules[label] = inputs, self._with_safeguards(stored)
+        return latest[1]
 
     @property
     def has_usable_rules(self) -> bool:
@@ -157,11 +171,9 @@ class MatchConfig:
     @cached_property
     def keys_digest(self) -> str:
         """A hash of what match keys depend on. A changed weight does not rebuild the index."""
-        fields = [(rule.field, rule.kind, rule.ignore) for rule in self.rules.fields]
-        exact = [rule.fields for rule in self.rules.exact]
         secret = codec.digest(encrypted_fields.hashing_key().hex()) if self.reads_encrypted else ""
-        parts = [KEY_FORMAT, self.schema.content_type.pk, fields, exact, secret]
-        return codec.digest([*parts, *(column.digest for column in self.derived_in_use)])
+        derived = tuple(column.digest for column in self.derived_in_use)
+        return _keys_digest(KEY_FORMAT, self.schema.content_type.pk, self.rules, secret, derived)
 
     def sources_as_text(self) -> RawSQL:
         """A subquery for today's `Sources`, to add to a query that is made anyway."""

@@ -1,11 +1,12 @@
 """Explaining why records match, field by field. Explanations are not stored."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
-from django.utils.translation import gettext
+from django.conf import settings
+from django.utils.translation import trans_real
 
 from crm_merge import access
 from crm_merge.matching.config import MatchConfig
@@ -91,9 +92,10 @@ def explain(
 
 
 def reasons_of(explanation: Explanation, columns: Mapping[str, Column]) -> tuple[FieldReason, ...]:
+    gettext = translator()
     return tuple(
         FieldReason(
-            label=_label(item, columns),
+            label=_label(item, columns, gettext),
             description=gettext(item.description),
             points=item.points,
             agrees=item.agrees,
@@ -104,10 +106,15 @@ def reasons_of(explanation: Explanation, columns: Mapping[str, Column]) -> tuple
 
 
 def notes_of(explanation: Explanation) -> tuple[str, ...]:
-    return tuple(map(gettext, explanation.notes))
+    return tuple(map(translator(), explanation.notes)) if explanation.notes else ()
 
 
-def _label(item: Evidence, columns: Mapping[str, Column]) -> str:
+def translator() -> Callable[[str], str]:
+    """Return `gettext` for the active language. Finding that language is most of each call."""
+    return trans_real.catalog().gettext if settings.USE_I18N else str
+
+
+def _label(item: Evidence, columns: Mapping[str, Column], gettext: Callable[[str], str]) -> str:
     if item.kind in _NAME_PARTS:
         return gettext(KINDS[item.kind])
     return " / ".join(columns[name].label for name in dict.fromkeys(item.fields))

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 from django.db.models import Model
-from django.utils.translation import gettext
 
 from crm_merge import access
 from crm_merge.matching import index, rescore, saved_records, store_sets, unindexed
 from crm_merge.matching.config import MatchConfig
-from crm_merge.matching.explanations import FieldReason, notes_of, reasons_of
+from crm_merge.matching.explanations import FieldReason, notes_of, reasons_of, translator
 from crm_merge.matching.hide_linked_values import as_seen_by
 from crm_merge.matching.records import MatchRecords
 from crm_merge.models import Confidence, DuplicateSet, Separation
@@ -98,7 +97,7 @@ def _match(
         action=MERGE,
         score=rescore.shown_score(full.score, full.confidence, config.rules.thresholds),
         confidence=str(full.confidence),
-        reason=visible_only.sentence(gettext),
+        reason=visible_only.sentence(translator()),
         reasons=reasons_of(visible_only, config.columns),
         notes=notes_of(visible_only),
     )

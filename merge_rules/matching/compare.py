@@ -1,7 +1,7 @@
 """Compare many pairs of records at once, aspect by aspect."""
 
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import product, repeat
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +20,6 @@ from merge_rules.matching.aspects import (
     VARIANT,
 )
 from merge_rules.matching.columns import ValueColumn, Vocabulary
-from merge_rules.matching.emails import is_role_inbox
 from merge_rules.matching.hashing import Flags, Indexes
 from merge_rules.matching.statistics import Statistics, value_hashes
 from merge_rules.word_lists import related_pairs
@@ -28,7 +27,7 @@ from merge_rules.word_lists import related_pairs
 if TYPE_CHECKING:
     from merge_rules.matching.table import RecordTable
 
-_MANY = 100
+_FEW, _MANY = 32, 100
 
 
 @dataclass(slots=True)
@@ -59,6 +58,8 @@ class PairComparison:
 def compare(
     table: "RecordTable", statistics: Statistics, left: Indexes, right: Indexes
 ) -> PairComparison:
+    # NumPy would convert any other type each time that it is used as an index.
+    left, right = np.ascontiguousarray(left, np.intp), np.ascontiguousarray(right, np.intp)
     aspects = {
         name: _compare_aspect(table, statistics, name, left, right) for name in table.aspects
     }
@@ -79,8 +80,8 @@ def _compare_aspect(
     aspect = table.aspects[name]
     columns = [column for column in table.columns[name] if column.field not in aspect.muted]
     # Most fields are blank in most records, so a few pairs often have nothing to grade.
-    ones = [column for column in columns if np.count_nonzero(column.codes[left])]
-    twos = [column for column in columns if ones and np.count_nonzero(column.codes[right])]
+    ones = [c for c in columns if len(c.vocabulary.texts) > 1 and len(c.codes[left].nonzero()[0])]
+    twos = [c for c in columns if ones and len(c.codes[right].nonzero()[0])]
     best, crosswise = None, []
     for one, two in product(ones, twos):
         result = table.profile.grade(table, statistics, aspect.kind, (one, two), left, right)
@@ -121,8 +122,8 @@ def _mark_shared(
     if not len(alike):
         return
     codes = np.array([compared.left[alike], compared.right[alike]])
-    ours, theirs = is_shared(table, statistics, name, left[alike], codes)
-    if len(shared := alike[ours | theirs]):
+    either = is_shared(table, statistics, name, left[alike], codes)
+    if len(shared := alike[either[0] | either[1]]):
         compared.grades[shared] = np.where(compared.grades[shared] <= VARIANT, SHARED, MISSING)
 
 
@@ -142,26 +143,32 @@ def _tell_countries_apart(
 
 
 def graded(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -> Compared:
-    """Grade pairs of values of one kind, given by their codes."""
+    """Grade pairs of values of one kind, given by their codes.
+
+    Among many pairs, those whose grade is plain from their codes or distance are settled in C.
+    """
+    if len(left) <= _FEW:
+        return Compared(_one_by_one(kind, vocabulary, left, right), left, right)
     grades, present = _all_missing(len(left)), np.logical_and(left, right)
     equal = present & (left == right)
     (same,), (unequal,) = equal.nonzero(), (present ^ equal).nonzero()
     grades[same] = SAME
-    # Where email domains differ, the addresses differ too, and that is counted.
-    if len(unequal) and kind != "email_domain":
-        grades[unequal] = DIFFERENT
-        if len(unequal) > _MANY and kind in ("email", "phone"):
-            unequal = unequal[_may_be_near(kind, vocabulary, left[unequal], right[unequal])]
-        if kind in grade.BY_KIND and len(unequal):
-            grades[unequal] = _unequal(kind, vocabulary, left[unequal], right[unequal])
-    if kind == "email":
-        (alike,) = (grades <= SIMILAR).nonzero()
-        pairs = zip(vocabulary.texts[left[alike]], vocabulary.texts[right[alike]], strict=True)
-        if roles := [n for n, (a, b) in enumerate(pairs) if is_role_inbox(a) or is_role_inbox(b)]:
-            grades[alike[roles]] = np.where(equal[alike[roles]], SHARED, DIFFERENT)
-    elif kind.endswith("_name") and len(same):
+    if kind.endswith("_name"):
         grades[same[vocabulary.lengths[left[same]] == 1]] = INITIAL
+    elif kind == "email":
+        grades[same] = _one_by_one(kind, vocabulary, left[same], right[same])
+    if kind != "email_domain":
+        grades[unequal] = DIFFERENT
+    if kind in ("email", "phone") and len(unequal) > _MANY:
+        unequal = unequal[_may_be_near(kind, vocabulary, left[unequal], right[unequal])]
+    if kind in grade.BY_KIND and len(unequal):
+        grades[unequal] = _unequal(kind, vocabulary, left[unequal], right[unequal])
     return Compared(grades, left, right)
+
+
+def _one_by_one(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -> Indexes:
+    one, two = vocabulary.texts.take(left).tolist(), vocabulary.texts.take(right).tolist()
+    return np.fromiter(map(grade.of_values, repeat(kind), one, two), np.int8, len(one))
 
 
 def _may_be_near(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -> Flags:
@@ -175,7 +182,6 @@ def _may_be_near(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexe
 
 def _unequal(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -> Indexes:
     """Most pairs are far apart: one pass in C sets them aside, and Python grades the rest."""
-    grader, reach = grade.BY_KIND[kind]
     back: Indexes | slice = slice(None)
     # Where values repeat, as towns and first names do, each pair of them is graded once.
     if len(left) > _MANY and kind not in ("email", "phone"):
@@ -193,9 +199,7 @@ def _unequal(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -
             related = map(related_pairs().__contains__, zip(one, two, strict=True))
             near |= np.fromiter(related, bool, len(one))
     else:
-        near = edits <= (reach if kind == "email" else gap + reach)
-    grades = np.empty(len(left), np.int8)
-    grades.fill(DIFFERENT)
-    if len(at := near.nonzero()[0]):
-        grades[at] = [int(grader(one[n], two[n])) for n in at.tolist()]
+        near = grade.is_within_reach(kind, edits, gap)
+    grades = np.full(len(left), DIFFERENT, np.int8)
+    grades[near] = _one_by_one(kind, vocabulary, left[near], right[near])
     return grades[back]

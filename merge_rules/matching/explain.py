@@ -11,6 +11,7 @@ from merge_rules.matching.aspects import (
     Aspect,
     Grade,
 )
+from merge_rules.matching.hashing import Indexes
 from merge_rules.matching.judge import JudgedPairs
 from merge_rules.matching.rules import Confidence
 from merge_rules.matching.table import RecordTable
@@ -25,6 +26,9 @@ _WORDS = {
     Grade.SIMILAR: _("similar"),
     Grade.DIFFERENT: _("different"),
 }
+_GRADES = tuple(Grade)
+#: A shared value is shown as the same one.
+_GRADE_NAMES = {grade: grade.name.lower() for grade in Grade} | {Grade.SHARED: "same"}
 _SPECIAL_WORDS = {
     ("first_name", Grade.VARIANT): _("a nickname or short form"),
     ("last_name", Grade.VARIANT): _("part of a double name, or another form of it"),
@@ -123,9 +127,9 @@ class Explanation:
 
 def explain(table: RecordTable, judged: JudgedPairs, pair: int) -> Explanation:
     evidence = [
-        _evidence(table, aspect, judged, pair)
-        for name, aspect in table.aspects.items()
-        if judged.comparison.aspects[name].grades[pair] != MISSING
+        _evidence(table, table.aspects[name], judged, pair)
+        for name, compared in judged.comparison.aspects.items()
+        if compared.grades.item(pair) != MISSING
     ]
     notes = [f"{label}." for label, met in judged.exact.items() if met[pair]]
     notes += [reason for reason, vetoed in judged.vetoes.items() if vetoed[pair]]
@@ -150,7 +154,7 @@ def summarise(
     worst: dict[str, int] = {}
     for name, aspect in table.aspects.items():
         grades = judged.comparison.aspects[name].grades
-        found = [grade for at in links if (grade := int(grades[at])) != MISSING]
+        found = [grade for at in links if (grade := grades.item(at)) != MISSING]
         if found and aspect.weight and aspect.kind in _NOUNS:
             worst[aspect.kind] = max(*found, worst.get(aspect.kind, SAME))
     if worst.get("first_name") == worst.get("last_name") == SAME:
@@ -185,8 +189,9 @@ def _doubts(judged: JudgedPairs, links: Sequence[int], pairs: Sequence[int]) -> 
     found = (
         reason
         for reasons, wanted in sources
+        if wanted
         for reason, flags in reasons.items()
-        if any(flags[at] for at in wanted)
+        if any(map(flags.item, wanted))
     )
     return tuple(dict.fromkeys(found)) or (_TOO_WEAK,)
 
@@ -198,19 +203,22 @@ def describe_grade(kind: str, grade: Grade) -> str:
 def _evidence(table: RecordTable, aspect: Aspect, judged: JudgedPairs, pair: int) -> Evidence:
     comparison = judged.comparison
     compared = comparison.aspects[aspect.name]
-    grade = Grade(compared.grades[pair])
-    columns = table.columns[aspect.name]
+    grade, columns = _GRADES[compared.grades.item(pair)], table.columns[aspect.name]
 
-    def field_of(record: int, code: int) -> str:
-        return next((c.field for c in columns if c.codes[record] == code), columns[0].field)
+    def field_of(records: Indexes, codes: Indexes) -> str:
+        record, code = records.item(pair), codes.item(pair)
+        return next((c.field for c in columns if c.codes.item(record) == code), columns[0].field)
 
+    fields = (columns[0].field, columns[0].field)
+    if len(columns) > 1:
+        fields = (
+            field_of(comparison.left, compared.left),
+            field_of(comparison.right, compared.right),
+        )
     return Evidence(
         kind=aspect.kind,
-        fields=(
-            field_of(comparison.left[pair], compared.left[pair]),
-            field_of(comparison.right[pair], compared.right[pair]),
-        ),
-        grade="same" if grade == SHARED else grade.name.lower(),
+        fields=fields,
+        grade=_GRADE_NAMES[grade],
         description=describe_grade(aspect.kind, grade),
-        points=round(float(judged.points[aspect.name][pair]), 1),
+        points=round(judged.points[aspect.name].item(pair), 1),
     )

@@ -29,6 +29,15 @@ if TYPE_CHECKING:
 Reasons = dict[str, Flags]
 
 
+@cache
+def _chosen(grades: tuple[int, ...]) -> Flags:
+    return np.array([grade in grades for grade in Grade])
+
+
+_SAME, _DIFFER = _chosen((SAME, SHARED)), _chosen((SIMILAR, DIFFERENT))
+_AGREE = _chosen((SAME, SHARED, VARIANT, TYPO))
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Doubts:
     """What keeps pairs from being certain. Nothing learnt from a table loosens these.
@@ -54,38 +63,44 @@ class Facts:
     ) -> None:
         self.table, self.comparison, self.statistics = table, comparison, statistics
         self.left, self.right = comparison.left, comparison.right
-        self.sides = np.array([self.left, self.right])
+        self.sides, self._size = np.array([self.left, self.right]), len(self.left)
         #: The pairs whose answers will be read. Slow questions are not asked of the others.
         self.wanted: Flags = ~self.none()
         self._holders: dict[tuple[str, ...], Indexes] = {}
         self._by_kind: dict[str, list[str]] = {}
+        self._grades: dict[str, list[Indexes]] = {}
         for name, aspect in table.aspects.items():
             if aspect.weight:
                 self._by_kind.setdefault(aspect.kind, []).append(name)
+                grades = comparison.aspects[name].grades.astype(np.intp)
+                self._grades.setdefault(aspect.kind, []).append(grades)
 
     def none(self) -> Flags:
-        return np.zeros(len(self.left), bool)
+        return np.zeros(self._size, bool)
 
     def any_of(self, flags: Iterable[Flags]) -> Flags:
-        found = self.none()
+        found = np.zeros(self._size, bool)
         for some in flags:
             found |= some
         return found
 
     def are(self, kind: str, *grades: int) -> Flags:
-        names, chosen, aspects = self._names(kind), _chosen(grades), self.comparison.aspects
-        if len(names) == 1:
-            return chosen.take(aspects[names[0]].grades)
-        return self.any_of(chosen.take(aspects[name].grades) for name in names)
+        return self._has(kind, _chosen(grades))
 
     def same(self, kind: str) -> Flags:
-        return self.are(kind, SAME, SHARED)
+        return self._has(kind, _SAME)
 
     def agree(self, kind: str) -> Flags:
-        return self.are(kind, SAME, SHARED, VARIANT, TYPO)
+        return self._has(kind, _AGREE)
 
     def differ(self, kind: str) -> Flags:
-        return self.are(kind, SIMILAR, DIFFERENT)
+        return self._has(kind, _DIFFER)
+
+    def _has(self, kind: str, chosen: Flags) -> Flags:
+        """The pairs that have a chosen grade in any aspect of this kind."""
+        if not (grades := self._grades.get(kind)):
+            return np.zeros(self._size, bool)
+        return chosen[grades[0]] if len(grades) == 1 else self.any_of(map(chosen.take, grades))
 
     def columns(self, *kinds: str) -> list[ValueColumn]:
         return [
@@ -106,8 +121,9 @@ class Facts:
         if kinds not in self._holders:
             filled = np.zeros(self.sides.shape, bool)
             for column in self.table.columns_of(*kinds):
-                np.logical_or(filled, column.codes.take(self.sides), out=filled)
-            self._holders[kinds] = filled.view(np.int8)[0] + filled.view(np.int8)[1]
+                filled |= column.codes[self.sides].astype(bool)
+            counts = filled.view(np.int8)
+            self._holders[kinds] = counts[0] + counts[1]
         return self._holders[kinds]
 
     def with_details(self, columns: Iterable[ValueColumn]) -> Flags:
@@ -115,7 +131,7 @@ class Facts:
         found = np.zeros(self.sides.shape, bool)
         for column in columns:
             if len(column.details) > 1:
-                np.logical_or(found, column.detail_codes.take(self.sides), out=found)
+                found |= column.detail_codes[self.sides].astype(bool)
         return found
 
     def where(
@@ -136,8 +152,10 @@ class Facts:
     def units_differ(self) -> Flags:
         """One building, but two flats or suites."""
         columns = self.columns("street", "unit")
-        left, right = self.with_details(columns)
-        both = left & right & self.agree("street")
+        if all(len(column.details) == 1 for column in columns):
+            return self.none()
+        detailed = self.with_details(columns)
+        both = detailed[0] & detailed[1] & self.agree("street")
         return self.where(both, _other_units, *columns, details=True)
 
     def extensions_differ(self) -> Flags:
@@ -154,11 +172,6 @@ class Facts:
             )
             found[at] |= np.array([bool(a[1] and b[1] and a[1] != b[1]) for a, b in details], bool)
         return found
-
-
-@cache
-def _chosen(grades: tuple[int, ...]) -> Flags:
-    return np.array([grade in grades for grade in Grade])
 
 
 def _other_units(*units: str | None) -> bool:

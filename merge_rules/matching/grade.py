@@ -1,12 +1,14 @@
-"""Grade two normalised values of one kind that are not equal."""
+"""Grade two normalised values of one kind. Each kind's own function is given unequal ones."""
 
 import re
 from collections.abc import Callable
+from typing import Any
 
 from jellyfish import metaphone
 from rapidfuzz.distance import OSA, JaroWinkler, Prefix
 
-from merge_rules.matching.aspects import Grade
+from merge_rules.matching.aspects import DIFFERENT, INITIAL, MISSING, SAME, SHARED, Grade
+from merge_rules.matching.emails import is_role_inbox
 from merge_rules.phones import is_renumbered, one_has_prefix
 from merge_rules.word_lists import related_names
 
@@ -167,3 +169,28 @@ BY_KIND: dict[str, tuple[Callable[[str, str], Grade], int]] = {
     "identifier": (code, 1),
     "text": (label, 2),
 }
+
+
+def is_within_reach(kind: str, edits: Any, gap: Any) -> Any:
+    """Whether values, or arrays of them, are near enough for their grader. Not for names."""
+    reach = BY_KIND[kind][1]
+    return edits <= (reach if kind == "email" else gap + reach)
+
+
+def of_values(kind: str, a: str, b: str) -> int:
+    """Grade any two values of one kind. "" is a missing one."""
+    if not (a and b):
+        return MISSING
+    if a == b:
+        if kind == "email" and is_role_inbox(a):
+            return SHARED
+        return INITIAL if len(a) == 1 and kind.endswith("_name") else SAME
+    if kind not in BY_KIND:
+        # Where email domains differ, the addresses differ too, and that is counted.
+        return MISSING if kind == "email_domain" else DIFFERENT
+    gap = abs(len(a) - len(b))
+    if not (kind.endswith("_name") or is_within_reach(kind, OSA.distance(a, b), gap)):
+        return DIFFERENT
+    found = int(BY_KIND[kind][0](a, b))
+    is_role = kind == "email" and found != DIFFERENT and (is_role_inbox(a) or is_role_inbox(b))
+    return DIFFERENT if is_role else found

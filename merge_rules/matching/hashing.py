@@ -14,8 +14,7 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Arrays = dict[str, NDArray[Any]]
 
-_ODD = np.uint64(0x9E3779B97F4A7C15)
-_SHIFT = np.uint64(29)
+_ODD, _SHIFT = np.array(0x9E3779B97F4A7C15, np.uint64), np.array(29, np.uint64)
 _NOTHING = bytes(8)
 _HASHER = blake2b(digest_size=8)
 
@@ -41,16 +40,8 @@ def mix(first: Hashes, *others: Hashes) -> Hashes:
 
 
 @lru_cache(maxsize=1024)
-def label(name: str) -> Hashes:
-    """A hash to mix in, so that equal values of different meaning stay apart."""
-    hashes = of_texts([name])
-    hashes.setflags(write=False)
-    return hashes
-
-
-@lru_cache(maxsize=1024)
-def labels(names: tuple[str, ...]) -> Hashes:
-    """The `label()` of each name."""
+def label(*names: str) -> Hashes:
+    """A hash for each name, to mix in so that equal values of different meaning stay apart."""
     hashes = of_texts(names)
     hashes.setflags(write=False)
     return hashes

@@ -66,6 +66,7 @@ def judge(
     With `matches_only`, the safeguards tell nothing about the pairs that are no match.
     """
     comparison = compare(table, statistics, left, right)
+    left, right = comparison.left, comparison.right
     weighed = Scorer(table, comparison, statistics).weigh(statistics)
     scores, limits = 100 * weighed.same_person, table.rules.thresholds
     facts = Facts(table, comparison, statistics)

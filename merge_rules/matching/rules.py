@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import MISSING, asdict, dataclass, field, fields
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, Self
 
 from merge_rules.translation import gettext_noop as _
@@ -22,11 +23,14 @@ class Confidence(StrEnum):
     @property
     def rank(self) -> int:
         """1 for possible, 2 for likely, 3 for certain."""
-        return list(Confidence).index(self) + 1
+        return _BY_RANK.index(self)
 
     @classmethod
     def of_rank(cls, rank: int) -> "Confidence | None":
-        return list(cls)[rank - 1] if rank else None
+        return _BY_RANK[rank]
+
+
+_BY_RANK = (None, *Confidence)
 
 
 KINDS = {
@@ -119,7 +123,7 @@ class Thresholds:
             )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class MatchRules:
     """A checked match-rule document."""
 
@@ -156,7 +160,7 @@ class MatchRules:
             "thresholds": asdict(self.thresholds),
         }
 
-    @property
+    @cached_property
     def field_names(self) -> tuple[str, ...]:
         """Every field that matching reads, in the order that rows give them."""
         exact = [name for rule in self.exact for name in rule.fields]

@@ -26,7 +26,7 @@ from merge_rules.matching.aspects import (
 )
 from merge_rules.matching.compare import PairComparison
 from merge_rules.matching.hashing import Floats, Hashes, Indexes
-from merge_rules.matching.statistics import Statistics
+from merge_rules.matching.statistics import Statistics, total_hashes_of
 from merge_rules.matching.table import RecordTable
 
 #: A small table says little about how common a value is: it is padded with typical records.
@@ -77,7 +77,7 @@ class Scorer:
         grades = grades[present]
         scopes, scope = _distinct(table.scopes[comparison.left])
         names = ("", *(aspect.name for aspect in aspects))
-        totals = counted.count(total_hashes(names, scopes))
+        totals = counted.count(total_hashes_of(names, scopes))
         self.population = np.maximum(totals[0], _LEAST_POPULATION)[scope]
 
         # The cases: two for each aspect and scope, and then the alike values.
@@ -117,7 +117,7 @@ class Scorer:
                 hashes = self.table.columns[aspect.name][0].vocabulary.hashes
                 one[start:end] = hashes.take(compared.left[own])
                 two[start:end] = hashes.take(compared.right[own])
-        pools = hashing.labels(tuple(aspect.pool for aspect in self._aspects))[rows]
+        pools = hashing.label(*(aspect.pool for aspect in self._aspects))[rows]
         scopes = self.table.scopes[self.comparison.left[pairs]]
         counts = counted.count(hashing.mix(pools, scopes, one))
         if len(at := (one != two).nonzero()[0]):
@@ -168,10 +168,6 @@ class Scorer:
                 chosen == np.arange(len(rows))[:, None], own, self._missing[rows]
             )
         return cases
-
-
-def total_hashes(aspects: tuple[str, ...], scopes: Hashes) -> Hashes:
-    return hashing.mix(hashing.labels(tuple(f"total {name}" for name in aspects))[:, None], scopes)
 
 
 def _distinct(scopes: Hashes) -> tuple[Hashes, Indexes]:

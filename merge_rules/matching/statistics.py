@@ -31,8 +31,10 @@ class Statistics:
         """How many records hold each value; 0 for the rare ones."""
         if not len(self.hashes):
             return np.zeros(hashes.shape, np.int64)
-        at = np.minimum(np.searchsorted(self.hashes, hashes), len(self.hashes) - 1)
-        return np.where(self.hashes[at] == hashes, self.counts[at], 0).astype(np.int64)
+        at = self.hashes.searchsorted(hashes)
+        is_held = self.hashes.take(at, mode="clip") == hashes
+        counts: Indexes = self.counts.take(at, mode="clip").astype(np.int64) * is_held
+        return counts
 
     def to_bytes(self) -> bytes:
         learnt = {name: getattr(self, name) for name in _LEARNT}
@@ -54,4 +56,10 @@ def value_hashes(pool: str, scopes: Hashes, values: Hashes) -> Hashes:
 
 def total_hashes(aspect: str, scopes: Hashes) -> Hashes:
     """Under these are counted the records that have the aspect at all; under "", all records."""
-    return hashing.mix(hashing.label(f"total {aspect}"), scopes)
+    hashes: Hashes = total_hashes_of((aspect,), scopes)[0]
+    return hashes
+
+
+def total_hashes_of(aspects: tuple[str, ...], scopes: Hashes) -> Hashes:
+    """A row of `total_hashes()` for each aspect."""
+    return hashing.mix(hashing.label(*(f"total {name}" for name in aspects))[:, None], scopes)

@@ -13,7 +13,7 @@ from merge_rules.matching.columns import ValueColumn
 from merge_rules.matching.compare import Compared, PairComparison, graded
 from merge_rules.matching.facts import Doubts, Facts, Reasons
 from merge_rules.matching.hashing import Flags, Hashes, Indexes
-from merge_rules.matching.keys import anchored, first_letters, key
+from merge_rules.matching.keys import Key, anchored, first_letters, key
 from merge_rules.matching.normalise import Reader
 from merge_rules.matching.rules import Confidence, FieldRule, MatchRules
 from merge_rules.matching.statistics import Statistics
@@ -88,13 +88,13 @@ class Profile:
         """In a large block, only records whose initials are equal or 0 are compared."""
         return np.zeros(len(table), np.uint64)
 
-    def keys(self, table: "RecordTable") -> Iterator[list[Hashes]]:
+    def keys(self, table: "RecordTable") -> Iterator[list[Key]]:
         """The families of keys that are made from a record's name."""
         for name, aspect in table.aspects.items():
             if aspect.kind in ("company", "text"):
                 columns = table.columns[name]
                 for family, reduce in (("start", _start), ("sound", _sound)):
-                    yield [key(table, f"{name} {family}", c.reduced(reduce)) for c in columns]
+                    yield [key(f"{name} {family}", c.reduced(reduce)) for c in columns]
                 starts = [column.reduced(first_letters) for column in columns]
                 yield from anchored(table, ("postal_code", "city"), starts)
 

@@ -21,7 +21,7 @@ from merge_rules.matching.company_names import GENERIC_WORDS, Registration, Weig
 from merge_rules.matching.compare import Compared, graded
 from merge_rules.matching.facts import Doubts, Facts
 from merge_rules.matching.hashing import Flags, Hashes, Indexes
-from merge_rules.matching.keys import first_letter, key
+from merge_rules.matching.keys import Key, first_letter, key
 from merge_rules.matching.profiles.base import NAMES_DIFFER, Profile
 from merge_rules.matching.rules import Confidence
 from merge_rules.matching.statistics import Statistics, total_hashes, value_hashes
@@ -104,10 +104,10 @@ class OrganisationProfile(Profile):
         holders = hashing.mix(np.repeat(names, sizes), places)
         yield value_hashes("company word", np.repeat(scopes[once], sizes), words), holders
 
-    def keys(self, table: "RecordTable") -> Iterator[list[Hashes]]:
+    def keys(self, table: "RecordTable") -> Iterator[list[Key]]:
         yield from super().keys(table)
         yield [
-            key(table, "company word", column.reduced(word))
+            key("company word", column.reduced(word))
             for column in table.columns["company"]
             for word in _KEY_WORDS
         ]

@@ -17,7 +17,7 @@ from merge_rules.matching.aspects import (
 from merge_rules.matching.compare import PairComparison
 from merge_rules.matching.facts import Doubts, Facts, Reasons
 from merge_rules.matching.hashing import Flags, Hashes
-from merge_rules.matching.keys import anchored, first_letter, first_letters, key
+from merge_rules.matching.keys import Key, anchored, first_letter, first_letters, key
 from merge_rules.matching.profiles import name_forms, person_safeguards
 from merge_rules.matching.profiles.base import Profile
 from merge_rules.matching.rules import Confidence, MatchRules
@@ -62,14 +62,14 @@ class PersonProfile(Profile):
         bits = np.array([1 << ord(text[:1] or " ") % 64 for text in texts], np.uint64)
         return np.where(first.filled & last.filled, bits[first.codes] | bits[last.codes], _NONE)
 
-    def keys(self, table: "RecordTable") -> Iterator[list[Hashes]]:
+    def keys(self, table: "RecordTable") -> Iterator[list[Key]]:
         (first,), (last,) = table.columns["first_name"], table.columns["last_name"]
         one, two = first.reduced(_sound), last.reduced(_sound)
-        yield [key(table, "name", np.minimum(one, two), np.maximum(one, two))]
+        yield [key("name", np.minimum(one, two), np.maximum(one, two))]
         parts = [first.reduced(first_letters), last.reduced(first_letters)]
         yield from anchored(table, _WITH_A_NAME, parts)
         # The domain of a work address stands in for a missing company.
-        employed = np.any([column.filled for column in table.columns.get("company", ())], axis=0)
+        employed = sum(column.codes for column in table.columns.get("company", ()))
         yield from anchored(table, ("email_domain",), [np.where(employed, _NONE, p) for p in parts])
 
     def regrade(self, table: "RecordTable", comparison: PairComparison) -> None:

@@ -140,7 +140,8 @@ def _name_conflicts(facts: Facts, likeness: Indexes) -> Reasons:
         facts.table.columns[part] for part in ("first_name", "middle_name", "last_name")
     )
     inexact = facts.are("last_name", VARIANT, TYPO, SIMILAR, DIFFERENT)
-    spelt = np.logical_or(*facts.with_details((given, family)))
+    detailed = facts.with_details((given, family))
+    spelt = detailed[0] | detailed[1]
     middles = facts.where(
         facts.are("middle_name", TYPO),
         lambda a, b: _likeness(a, b) == _TWO_NAMES,
