@@ -1,3 +1,6 @@
+import random
+from itertools import combinations
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -190,3 +193,29 @@ def test_any_two_records_score_the_same_in_either_order(one, two):
 
     assert 0 <= forth.score <= 100
     assert (forth.score, forth.confidence) == (pytest.approx(back.score), back.confidence)
+
+
+def test_a_pair_is_judged_the_same_alone_and_among_many():
+    """The check on save grades a few pairs one by one, and a scan grades many in arrays."""
+    rng, known = random.Random(0), ("Robert", "Bob", "R", "Maria", "Marine", "Mira")
+    whole = person("Mira Voss-Alder", company="Birch and Alder Holdings International", **HOME)
+    whole |= {"email": "info@a.example", "other_email": "m.i.r.a.v.oss@gmail.com", "title": "Buyer"}
+    whole |= {"mobile": "+44 7911 123456", "postal_code": "18512", "birthdate": "1971-03-09"}
+
+    def varied(text):
+        at = rng.randrange(len(text))
+        slip, cut = f"{text[:at]}{rng.choice('a17')}{text[at + 1 :]}", text[:at]
+        return rng.choice([text, text, "", slip, slip, cut, text.replace(".", "", 4)])
+
+    records = [{name: varied(text) for name, text in whole.items()} for _ in range(40)]
+    records += [record | {"first_name": rng.choice(known)} for record in records[:20]]
+    table, statistics = table_of(records), learnt_from(records)
+    pairs = rng.sample(list(combinations(range(len(records)), 2)), 400)
+
+    together = explain_pairs(table, statistics, pairs)
+
+    assert len({one.confidence for one in together.values()}) > 2
+    for start in range(0, len(pairs), 10):
+        few = explain_pairs(table, statistics, pairs[start : start + 10], matches_only=True)
+        matching = {at: together[start + at] for at in range(10) if together[start + at].confidence}
+        assert few == matching
