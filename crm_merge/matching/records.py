@@ -158,10 +158,12 @@ class MatchRecords:
         salt = f"{self.config.keys_digest[:16]}{scanned:d}".encode()
         if self.config.reads_encrypted:
             salt += encrypted_fields.hashing_key()
-        items: Iterable[Any] = rows.items()
-        if parents := self._parents:
-            items = ((*item, *parents.get(item[0], ())) for item in items)
-        hashes = b"".join(
-            blake2b(ascii(item).encode(), digest_size=8, key=salt).digest() for item in items
-        )
+        keyed, hashes = blake2b(salt + b"\0", digest_size=8), bytearray()
+        parents = self._parents.get
+        for key, row in rows.items():
+            # Nearly every value is text, and quoting it would take longer than the hash.
+            texts = [v if type(v) is str else f"\1{v!r}" for v in (*row, *parents(key, ()))]
+            hasher = keyed.copy()
+            hasher.update("\0".join([key, *texts]).encode("utf-8", "surrogatepass"))
+            hashes += hasher.digest()
         return np.frombuffer(hashes, "<i8")

@@ -77,12 +77,15 @@ class StoredPart(Part):
         self._writes.append(work)
 
     def commit(self, result: int) -> None:
+        row = ScanPart.objects.filter(pk=self.row.pk, finished_at=None)
+        if not row.exists():  # An earlier try went through, although its answer was lost.
+            return
         for work in self._writes:
             work()
         if self._dropped:
             self.scan.pieces.filter(name__in=self._dropped, receiver=self.number).delete()
         scan_pieces.insert(self.scan, self.number, self._sent)
-        ScanPart.objects.filter(pk=self.row.pk).update(result=result, finished_at=timezone.now())
+        row.update(result=result, finished_at=timezone.now())
 
 
 class PartRunner(JobRunner[ScanPart]):
@@ -121,8 +124,7 @@ class PartRunner(JobRunner[ScanPart]):
             raise StartAgain
         part = StoredPart(self.job, plan, config)
         result = phases_of(plan)[self.job.phase].run(part) or 0
-        unfinished = self.unfinished().filter(pk=self.job.pk)
-        atomically(lambda: unfinished.exists() and part.commit(result))
+        atomically(lambda: part.commit(result))
 
     def _start_again(self) -> None:
         scans = Scan.objects.filter(pk=self.job.scan_id)

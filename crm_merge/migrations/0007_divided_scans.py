@@ -1,11 +1,26 @@
+from typing import Any
+
 import django.db.models.deletion
 from django.db import migrations, models
 
 
-def store_pieces_uncompressed(apps, schema_editor):
-    """They are mostly hashes, which PostgreSQL would spend longer compressing than writing."""
+def tune_storage(apps: Any, schema_editor: Any) -> None:
+    """Two choices that a model cannot express. Neither changes what a query returns."""
     if schema_editor.connection.vendor == "postgresql":
+        # Pieces are mostly hashes, which take longer to compress than to write.
         schema_editor.execute("ALTER TABLE crm_merge_scanpiece ALTER data SET STORAGE EXTERNAL")
+    elif schema_editor.connection.vendor == "sqlite":
+        # The primary key is the whole row, which would otherwise be stored twice.
+        schema_editor.execute("ALTER TABLE crm_merge_matchkey RENAME TO crm_merge_matchkey_old")
+        schema_editor.execute(
+            'CREATE TABLE "crm_merge_matchkey" ("value" bigint NOT NULL, "digest" bigint NOT NULL,'
+            ' PRIMARY KEY ("value", "digest")) WITHOUT ROWID'
+        )
+        schema_editor.execute(
+            "INSERT INTO crm_merge_matchkey"
+            " SELECT value, digest FROM crm_merge_matchkey_old ORDER BY value, digest"
+        )
+        schema_editor.execute("DROP TABLE crm_merge_matchkey_old")
 
 
 class Migration(migrations.Migration):
@@ -92,5 +107,5 @@ class Migration(migrations.Migration):
                 ],
             },
         ),
-        migrations.RunPython(store_pieces_uncompressed, migrations.RunPython.noop),
+        migrations.RunPython(tune_storage, migrations.RunPython.noop),
     ]

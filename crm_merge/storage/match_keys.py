@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from django.db import connection, transaction
+from django.db import IntegrityError, connection, transaction
 from django.db.models import QuerySet, TextField
 from django.db.models.expressions import RawSQL
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from crm_merge.models import MatchEntry, MatchKey
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import table_of
-from crm_merge.storage import reads, sql
+from crm_merge.storage import binary, reads, sql
 
 Integers = NDArray[np.int64]
 
@@ -85,15 +86,8 @@ def insert_entries(
     data, ends = values.astype("<i8").tobytes(), (8 * sizes.cumsum(dtype=np.int64)).tolist()
     packed = [data[start:end] for start, end in pairwise([0, *ends])]
     type_ids = [schema.content_type.pk] * len(keys)
-    rows = list(zip(digests.tolist(), type_ids, keys, packed, strict=True))
-    table = f"{_ENTRIES} (digest, content_type_id, key, packed)"
-    with transaction.atomic(savepoint=False), connection.cursor() as cursor:
-        if hasattr(cursor.cursor, "copy"):  # psycopg 3
-            with connection.wrap_database_errors, cursor.copy(f"COPY {table} FROM STDIN") as copy:
-                for row in rows:
-                    copy.write_row(row)
-        else:
-            cursor.executemany(f"INSERT INTO {table} VALUES (%s, %s, %s, %s)", rows)
+    rows = zip(digests.tolist(), type_ids, keys, packed, strict=True)
+    binary.insert(MatchEntry, ["digest", "content_type_id", "key", "packed"], rows)
 
 
 def in_batches(values: Integers, digests: Integers) -> Iterator[Integers]:
@@ -103,6 +97,11 @@ def in_batches(values: Integers, digests: Integers) -> Iterator[Integers]:
 
 
 def insert_keys(pairs: Integers) -> None:
+    """Insert those of the pairs that are not stored yet, which is nearly always all."""
+    if binary.can_copy():
+        with suppress(IntegrityError), transaction.atomic():
+            binary.copy_integers(MatchKey, ["value", "digest"], pairs)
+            return
     source, parameters = _pairs_as_rows(pairs)
     # SQLite needs the WHERE to tell this ON from that of a join.
     insert = f"INSERT INTO {_KEYS} (value, digest) {source} WHERE true ON CONFLICT DO NOTHING"

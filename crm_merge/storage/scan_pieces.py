@@ -11,14 +11,14 @@ from typing import TypeAlias
 import numpy as np
 
 from crm_merge.models import Scan, ScanPiece
-from crm_merge.storage import encryption
+from crm_merge.storage import binary, encryption
 from merge_rules.matching.hashing import Arrays
 
 #: A piece's name, the number of the part that it is for, and its data.
 Piece: TypeAlias = tuple[str, int, bytes]
 
 _WORD = 8
-_PIECES_PER_QUERY = 50
+_PIECES_PER_QUERY = 20
 
 
 def dump(arrays: Arrays, encrypt: bool) -> bytes:
@@ -54,18 +54,16 @@ def load(data: bytes, encrypted: bool) -> Arrays:
 
 
 def insert(scan: Scan, sender: int, pieces: Sequence[Piece]) -> None:
-    rows = (
-        ScanPiece(scan=scan, name=name, receiver=receiver, sender=sender, data=data)
-        for name, receiver, data in pieces
-    )
-    ScanPiece.objects.bulk_create(rows, batch_size=_PIECES_PER_QUERY)
+    rows = [(scan.pk, sender, *piece) for piece in pieces]
+    if rows:
+        binary.insert(ScanPiece, ["scan_id", "sender", "name", "receiver", "data"], rows)
 
 
 def read(scan: Scan, name: str, receiver: int) -> Iterator[tuple[int, bytes]]:
     """Return each sender's piece, in order of their numbers."""
     query = scan.pieces.filter(name=name, receiver=receiver).order_by("sender")
     rows, last = query.values_list("sender", "data"), -1
-    while page := list(rows.filter(sender__gt=last)[:_PIECES_PER_QUERY]):
+    while page := binary.select(rows.filter(sender__gt=last)[:_PIECES_PER_QUERY]):
         yield from ((sender, bytes(data)) for sender, data in page)
         if len(page) < _PIECES_PER_QUERY:
             return

@@ -32,13 +32,13 @@ def key_holders(table: RecordTable) -> Iterator[Arrays]:
     for columns in table.columns.values():
         whole = hashing.mix(whole, *(column.hashes for column in columns))
     name = table.profile.name_hashes(table)
-    about = {
+    about: Arrays = {
         "name": (np.where(name != 0, name, whole) >> 32).astype(np.uint32),
         "whole": (whole >> 32).astype(np.uint32),
         "initials": table.profile.initials(table),
     }
     # An exact rule pairs its records whatever else they have.
-    alike = {kind: np.zeros_like(values) for kind, values in about.items()}
+    alike: Arrays = {kind: np.zeros_like(values) for kind, values in about.items()}
     families = [(family, alike) for family in exact_keys_of(table)]
     for number, (family, known) in enumerate(chain(families, zip(keys_of(table), repeat(about)))):
         records = np.concatenate([np.flatnonzero(keys) for keys in family]).astype(np.uint32)

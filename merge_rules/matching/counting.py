@@ -18,7 +18,8 @@ _NO_HASHES = np.zeros(0, np.uint64)
 
 def count_values(table: RecordTable) -> Statistics:
     counts = value_counts(table, copies_among(signatures(table)))
-    return Statistics(**common_values(counts, value_holders(table)))
+    common = common_values(counts, value_holders(table))
+    return Statistics(hashes=common["hashes"], counts=common["counts"])
 
 
 def signatures(table: RecordTable) -> Arrays:
@@ -44,7 +45,7 @@ def copies_among(signed: Arrays) -> Indexes:
     records = signed["record"]
     earliest = np.full(len(distinct), np.iinfo(records.dtype).max, records.dtype)
     np.minimum.at(earliest, places, records)
-    return records[records != earliest[places]]
+    return np.compress(records != earliest[places], records)
 
 
 def value_counts(table: RecordTable, copies: Indexes) -> Arrays:

@@ -29,7 +29,7 @@ _COLLECTIONS: dict[str, Any] = {
 
 def to_arrays(table: RecordTable, positions: Indexes) -> Arrays:
     """Return these records as arrays of numbers, and of objects that JSON can hold."""
-    arrays = {"scopes": table.scopes[positions]}
+    arrays: Arrays = {"scopes": table.scopes[positions]}
     arrays |= {f"exact {n}": hashes[positions] for n, hashes in enumerate(table.exact)}
     for pool, columns in enumerate(_pools(table)):
         vocabulary = columns[0].vocabulary

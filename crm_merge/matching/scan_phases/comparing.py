@@ -72,7 +72,8 @@ def count_values(part: Part) -> None:
 
 def learn(part: Part) -> None:
     records, pairs = int(part.starts[-1]), sum(part.results("collect pairs"))
-    statistics = Statistics(**part.take_joined("common values"))
+    common = part.take_joined("common values")
+    statistics = Statistics(hashes=common["hashes"], counts=common["counts"])
     table, positions = _joined_table(part, [piece for _, piece in part.take("sample records")])
     sample = block.unpacked(part.take_joined("sample pairs").get("pair", _NO_POSITIONS))
     statistics = learn_from_sample(
