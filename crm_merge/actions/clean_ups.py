@@ -137,8 +137,7 @@ def undo_now(clean_up: CleanUp, user: access.User, progress: Progress | None) ->
     if not (undo := clean_up_undo.create_undo(clean_up, user)):
         return UndoResult()
     runner = CleanUpUndoRunner(undo, progress)
-    if not runner.run_in_process():
-        raise Refused(_("Another process has taken this work over."), code="taken_over")
+    runner.run_or_refuse()
     return runner.result
 
 

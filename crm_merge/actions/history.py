@@ -99,8 +99,7 @@ def _undo_run(run: Run, user: access.User, progress: Progress | None) -> UndoRes
     if not (undo := create_undo(run, user)):
         return UndoResult()
     runner = UndoRunner(undo, progress)
-    if not runner.run_in_process():
-        raise Refused(_("Another process has taken this work over."), code="taken_over")
+    runner.run_or_refuse()
     # A batch that was interrupted and tried again has not reported its first part.
     undone = run.merges.filter(undone_at__gte=undo.created_at).order_by("-pk")
     runner.result.undone[:] = undone.values_list("pk", flat=True)

@@ -50,6 +50,10 @@ def format_error(error: BaseException) -> str:
     return _("It met an error (%s). The log says where.") % type(error).__name__
 
 
+def _taken_over() -> Refused:
+    return Refused(_("Another process has taken this work over."), code="taken_over")
+
+
 class JobRunner(ABC, Generic[J]):
     """Runs one job. A subclass for each kind says which jobs are unfinished, and what they do."""
 
@@ -170,14 +174,18 @@ class JobRunner(ABC, Generic[J]):
                 for _step in self._steps_with_retries(shared=False) if claimed else ():
                     pass
             except LeaseLost:
-                sentence = _("Another process has taken this work over.")
-                raise Refused(sentence, code="taken_over") from None
+                raise _taken_over() from None
             except BaseException as error:
                 with suppress(db.Error, LeaseLost):  # The sweep then deals with it.
                     self.lease.renew()
                     self._fail_with(error)
                 raise
         return claimed
+
+    def run_or_refuse(self) -> None:
+        """Like `run_in_process()`, but raise Refused if another process has the job."""
+        if not self.run_in_process():
+            raise _taken_over()
 
     def _fail_with(self, error: BaseException) -> None:
         if isinstance(error, Refused):

@@ -7,10 +7,8 @@ from collections.abc import Iterator
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
-from django.utils.translation import gettext as _
 
 from crm_merge import access
-from crm_merge.errors import Refused
 from crm_merge.jobs import dispatch, leases
 from crm_merge.jobs.runner import JobRunner, Progress
 from crm_merge.logs import log_done, who
@@ -73,8 +71,7 @@ class CleanUpUndoRunner(JobRunner[CleanUpUndo]):
         while (undo := atomically(self._current_undo)) and self.in_process:
             runner = run_undo.UndoRunner(undo, self._report if self.progress else None)
             runner.retries = self.retries
-            if not runner.run_in_process():
-                raise Refused(_("Another process has taken this work over."), code="taken_over")
+            runner.run_or_refuse()
             self.result.add(runner.result)
             yield
 

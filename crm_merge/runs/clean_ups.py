@@ -155,8 +155,7 @@ class CleanUpRunner(JobRunner[CleanUp]):
     def steps(self) -> Iterator[None]:
         clean_up = self.job
         while (run := atomically(self._current_run)) and clean_up.in_process:
-            if not worker.RunRunner(run, self._progress_of(run)).run_in_process():
-                raise Refused(_("Another process has taken this work over."), code="taken_over")
+            worker.RunRunner(run, self._progress_of(run)).run_or_refuse()
             yield
         if not clean_up.is_live:
             _close(clean_up)
