@@ -286,10 +286,16 @@ def _for_each_model(
 
 
 def _sees_set(schema: Schema, user: User, path: str = "") -> Q:
-    members = Member.objects.filter(duplicate_set=OuterRef(f"{path}pk"))
-    all_seen = ~Exists(members.filter(~_sees(schema, user, "key")))
-    merged = Q(**{f"{path}state": DuplicateSet.State.MERGED})
-    return (~merged & Q(all_seen)) | (merged & _sees(schema, user, "living_key", f"{path}merge__"))
+    """Each subquery is outside any OR, so that PostgreSQL can join it and need not repeat it."""
+    merged, state = DuplicateSet.State.MERGED, f"{path}state"
+    is_merged = Q(Exact(ExpressionWrapper(OuterRef(state), models.TextField()), merged.value))
+    members = Member.objects.filter(~is_merged, duplicate_set=OuterRef(f"{path}pk"))
+    merges = Merge.objects.filter(is_merged, pk=OuterRef(f"{path}merge"))
+    return Q(
+        ~Exists(members.filter(~_sees(schema, user, "key"))),
+        ~Exists(merges.filter(~_sees(schema, user, "living_key"))),
+        ~Q(**{state: merged, f"{path}merge": None}),
+    )
 
 
 def _sees(schema: Schema, user: User, column: str, path: str = "") -> Q:

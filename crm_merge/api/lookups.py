@@ -40,17 +40,23 @@ def for_model(rows: QuerySet[M], label: str | None) -> QuerySet[M]:
 
 
 def listed(rows: QuerySet[M], params: Mapping[str, Any]) -> QuerySet[M]:
-    """Filter a list by its `model` parameter.
+    """Filter a list by its `model` parameter."""
+    return rows.filter(content_type__in=[s.content_type.pk for s in listed_schemas(params)])
+
+
+def listed_schemas(params: Mapping[str, Any]) -> list[Schema]:
+    """Return the models that a list's `model` parameter asks for.
 
     Without one, the default model stands for its whole app: a client that works on contacts is
     not given accounts and leads. A filter by run or by merge says which model is meant.
     """
-    if params.get("model") or not {"run", "caused_by"}.isdisjoint(params):
-        return for_model(rows, params.get("model"))
+    if label := params.get("model"):
+        return [schema_named(label)]
+    if not {"run", "caused_by"}.isdisjoint(params):
+        return schemas()
     defaults = hooks.get("default_model")[:1]
     apps = {model._meta.app_label for model in defaults}
-    shown = [s for s in schemas() if s.model in defaults or s.model._meta.app_label not in apps]
-    return rows.filter(content_type__in=[schema.content_type.pk for schema in shown])
+    return [s for s in schemas() if s.model in defaults or s.model._meta.app_label not in apps]
 
 
 def readable(user: access.User, *any_of: str) -> list[Schema]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q, QuerySet, prefetch_related_objects
+from django.db.models import Exists, OuterRef, QuerySet, prefetch_related_objects
 from django.urls import path
 from rest_framework import serializers
 
@@ -20,7 +20,6 @@ from crm_merge.models import Confidence, DuplicateSet, Member
 from crm_merge.queries.causes import causes_of
 from crm_merge.queries.queue import TABS, Queue, users_named
 from crm_merge.queries.set_search import near_visible_records
-from crm_merge.registry import schemas
 from crm_merge.sets import visits
 
 State = DuplicateSet.State
@@ -189,12 +188,11 @@ class Sets(SetEndpoint):
         return Queue(schema=schema, user=self.user, state=tab, q=self.params["q"]).read(self._page)
 
     def _visible(self) -> QuerySet[DuplicateSet]:
-        sets, label = access.visible_sets(self.user), self.params.get("model")
-        for schema in [lookups.schema_named(label)] if label else schemas():
-            if near := near_visible_records(schema, self.user):
-                others = [other.content_type.pk for other in schemas() if other is not schema]
-                sets = sets.filter(near | Q(content_type__in=others))
-        return lookups.listed(sets, self.params)
+        if len(listed := lookups.listed_schemas(self.params)) != 1:
+            return lookups.listed(access.visible_sets(self.user), self.params)
+        (schema,) = listed
+        near = near_visible_records(schema, self.user)
+        return access.visible_sets(self.user, schema).filter(near)
 
     def _page(self, sets: QuerySet[DuplicateSet]) -> tuple[Any, list[int]]:
         """Return a page of those sets that pass the other filters, and their ids."""

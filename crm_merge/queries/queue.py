@@ -14,10 +14,13 @@ from crm_merge import access, record_names
 from crm_merge.models import DuplicateSet, Member
 from crm_merge.queries.set_search import SetSearch
 from crm_merge.schema.schema import Schema
+from crm_merge.sets import search_text
 from crm_merge.sets.facets import facets
 from crm_merge.storage import journal, model_code, reads
+from crm_merge.storage.chunking import chunks
 
 T = TypeVar("T")
+Counts = dict[str, int | None]
 State = DuplicateSet.State
 
 TABS: dict[str, list[str]] = {
@@ -45,6 +48,8 @@ _SORTS = {
 }
 #: How many sets of a list are compared with their records before a reviewer is led to the first.
 _CHECKED_AHEAD = 50
+#: How far down a list to look for a page of visible sets, before counting them all instead.
+_MOST_LOOKED_AT = 5000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,26 +73,47 @@ class Queue:
         values = {name: text for name in facets(self.schema) if (text := getattr(self, name))}
         return SetSearch(self.schema, self.user, words=self.q, values=values, sort=self.sort)
 
-    def page(self, number: Any, size: int) -> tuple[dict[str, int | None], "Page[int]"]:
+    def page(self, number: int, size: int) -> tuple[Counts, "Page[int]"]:
         """Return the number of sets in each tab, and a page of the chosen tab's set ids.
 
-        A tab has no number if counting it would mean reading the records of many decided sets.
+        A tab's number is None if counting would mean reading the records of many sets.
         """
         states = self.search.states_to_count(TABS[self.state])
-        sets = self._filtered(states)
+        found, is_short = self.search.condition(self._chosen(), states)
+        sets = access.visible_sets(self.user, self.schema).filter(found)
+        is_slow = (
+            access.is_limited(self.schema, self.user)
+            and not (is_short or self.search.reads_records)
+            and not search_text.is_small(self.schema, times=5)
+        )
+        needed = size * number + 1
 
-        def read() -> tuple[tuple[dict[str, int | None], "Page[int]"], list[int]]:
-            by_state, own, ids = self._count(sets)
-            counts = {
-                tab: sum(by_state[state] for state in listed) if states.issuperset(listed) else None
-                for tab, listed in TABS.items()
-            } | {"mine": own}
-            paginator = Paginator(ids, size)
-            paginator.count = counts[self.state] or 0
+        def read() -> tuple[tuple[Counts, "Page[int]"], list[int]]:
+            counts: Counts = dict.fromkeys(TABS)
+            if not (is_slow and (ids := self._first_visible(found, needed))):
+                by_state, counts["mine"], ids = self._count(sets)
+                counted = (t for t in TABS if t != "mine" and states.issuperset(TABS[t]))
+                counts |= {tab: sum(by_state[state] for state in TABS[tab]) for tab in counted}
+            paginator, count = Paginator(ids, size), counts[self.state]
+            paginator.count = needed if count is None else count
             page = paginator.get_page(number)
             return (counts, page), list(page)
 
         return self.search.checked(read, self._in_tab(sets))
+
+    def _first_visible(self, found: Q, needed: int) -> list[int] | None:
+        """Return the ids of the tab's first visible sets, if enough of them are near its start."""
+        if needed > _MOST_LOOKED_AT:
+            return None
+        sets = DuplicateSet.objects.filter(found, content_type=self.schema.content_type)
+        first = self._ordered(self._in_tab(sets)).values_list("pk", flat=True)[:_MOST_LOOKED_AT]
+        visible, ids = access.visible_sets(self.user, self.schema), list[int]()
+        for chunk in chunks(first, 300):
+            seen = reads.present(visible, chunk)
+            ids += (pk for pk in chunk if pk in seen)
+            if len(ids) >= needed:
+                return ids
+        return None
 
     def _count(self, sets: QuerySet[DuplicateSet]) -> tuple[Counter[str], int, Any]:
         """Return the number of sets by state, the number of the user's own, and the tab's ids."""
@@ -148,6 +174,11 @@ class Queue:
 
     def _filtered(self, states: Collection[str]) -> QuerySet[DuplicateSet]:
         """Return the visible sets that pass the filters, of at least these states."""
+        found, _is_short = self.search.condition(self._chosen(), states)
+        return access.visible_sets(self.user, self.schema).filter(found)
+
+    def _chosen(self) -> Q:
+        """Return the filters on the sets' own columns."""
         chosen = Q()
         if self.confidence:
             chosen &= Q(confidence=self.confidence)
@@ -157,8 +188,7 @@ class Queue:
             chosen &= Q(assigned_to=None)
         elif self.assigned:
             chosen &= Q(assigned_to__in=users_named([self.assigned]))
-        sets = access.visible_sets(self.user, self.schema)
-        return sets.filter(self.search.condition(chosen, states))
+        return chosen
 
     def _ordered(
         self, sets: QuerySet[DuplicateSet], states: Collection[str] = ()

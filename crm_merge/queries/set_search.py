@@ -60,33 +60,37 @@ class SetSearch:
         """Whether each query with `condition()` reads the records of every set."""
         return self._filters and not self._uses_copies
 
+    @cached_property
+    def _decided_sets(self) -> int:
+        """The number of decided sets, or enough of it to tell whether they are few."""
+        return self._sets.filter(state__in=_DECIDED)[: _FEW_DECIDED + 1].count()
+
     def states_to_count(self, shown: Collection[str]) -> frozenset[str]:
         """Return the states that are shown, and any others that are quick to search as well."""
-        slow = self._filters and self._uses_copies
-        if slow and self._sets.filter(state__in=_DECIDED)[_FEW_DECIDED:].exists():
+        if self._filters and self._uses_copies and self._decided_sets > _FEW_DECIDED:
             return _LIVE.union(shown)
         return _LIVE | _DECIDED
 
-    def condition(self, chosen: Q, states: Collection[str]) -> Q:
-        """Return a filter for the `chosen` sets that are found. It may miss other `states`."""
-        if not self._filters:
-            return chosen & near_visible_records(self.schema, self.user)
-        in_records = Q(*(self._in_records(name) for name in self.values))
-        if self.words:
-            in_records &= self._has_record(record_names.search(self.schema, self.words))
-        if not self._uses_copies:
-            return chosen & in_records
-        found = Q(*map(self._in_copy, self.values), self._words_in_copy() if self.words else Q())
-        if decided := _DECIDED.intersection(states):
-            others = self._sets.filter(chosen, in_records, state__in=decided)
-            ids = _ids_if_few(others)
-            found |= Q(pk__in=others) if ids is None else _among(ids)
-        # A search that finds little reads every copy. With the ids, later queries need not.
-        if (ids := _ids_if_few(self._sets.filter(chosen, found))) is None:
-            return chosen & found & near_visible_records(self.schema, self.user)
-        if len(ids) <= _FEW_HITS:
-            self._correct(ids)
-        return _among(ids) & chosen & found
+    def condition(self, chosen: Q, states: Collection[str]) -> tuple[Q, bool]:
+        """Return a filter for the `chosen` sets that are found, and whether it lists their ids.
+
+        It may miss sets of other `states`, and those that the user may not see.
+        """
+        if self._filters and not self._uses_copies:
+            chosen &= self._in_all_records()
+        elif self._filters:
+            found = Q(*map(self._in_copy, self.values), self._words_in_copy())
+            if (decided := _DECIDED.intersection(states)) and self._decided_sets:
+                others = self._sets.filter(chosen, self._in_all_records(), state__in=decided)
+                ids = _ids_if_few(others)
+                found |= Q(pk__in=others) if ids is None else _among(ids)
+            chosen &= found
+            # A search that finds little reads every copy. With the ids, later queries need not.
+            if (ids := _ids_if_few(self._sets.filter(chosen))) is not None:
+                self._correct(ids if len(ids) <= _FEW_HITS else ())
+                return _among(ids) & chosen, True
+        near = near_visible_records(self.schema, self.user)
+        return near & chosen, bool(near)
 
     def sort_key(self, states: Collection[str]) -> Any:
         """Return the text to sort sets of these states by, or None if the sort is not by one."""
@@ -103,7 +107,7 @@ class SetSearch:
         in_records, in_copy = Subquery(texts.values("text")[:1]), F(f"{self._sort}_order")
         if hides_links or self._sort not in self._copied or not self._uses_copies:
             return in_records
-        if _LIVE.issuperset(states):
+        if _LIVE.issuperset(states) or not self._decided_sets:
             return in_copy
         return Case(When(first_text__isnull=True, then=in_records), default=in_copy)
 
@@ -132,6 +136,8 @@ class SetSearch:
         return search_text.correct(self.schema, sorted(unchecked))
 
     def _words_in_copy(self) -> Q:
+        if not self.words:
+            return Q()
         found, table = search_text.has_words(self.words), self.schema.table
         if (pk := record_names.as_pk(self.schema, self.words)) is not None:
             keys = table.keys(table.query().filter(pk=pk).values_list("pk", flat=True))
@@ -150,6 +156,12 @@ class SetSearch:
         if len(values := list(linked[: _MOST_LINKED + 1])) > _MOST_LINKED:
             return self._in_records(name)
         return search_text.has_value(name, values)
+
+    def _in_all_records(self) -> Q:
+        found = Q(*map(self._in_records, self.values))
+        if self.words:
+            found &= self._has_record(record_names.search(self.schema, self.words))
+        return found
 
     def _in_records(self, name: str) -> Q:
         column = self._columns[name]

@@ -6,7 +6,7 @@ each search. Writes that send no signal are found by a scan, by the sweep, or by
 """
 
 from collections.abc import Collection, Iterable
-from functools import partial
+from functools import cache, partial
 from hashlib import sha256
 from typing import Any
 
@@ -15,6 +15,7 @@ from django.db.models import Exists, Q, QuerySet, TextField, Value
 from django.db.models.functions import Cast
 
 from crm_merge import record_names
+from crm_merge.jobs import dispatch
 from crm_merge.libraries.choices import holds_several
 from crm_merge.models import DuplicateSet, Member, SearchSetup, SetEdit
 from crm_merge.registry import schemas
@@ -28,7 +29,7 @@ from crm_merge.storage.transactions import atomically
 
 #: A queue with no more live sets than this keeps no copies. Its records are quick to read.
 SMALL_QUEUE = 1000
-_SETS_PER_SWEEP = 5000
+_SETS_PER_SWEEP = 2000
 _COLUMNS = DuplicateSet.SEARCH_COLUMNS
 NO_COPY: dict[str, Any] = dict.fromkeys(_COLUMNS)
 
@@ -113,8 +114,8 @@ def _share_rows(model: Any, schema: Schema) -> bool:
     return table_of(model).lineage[0].concrete is schema.table.lineage[0].concrete
 
 
-def prepare(schema: Schema) -> bool:
-    """Copy the sets that are new or were edited. Returns whether the queue keeps copies at all."""
+def prepare(schema: Schema, most: int | None = None) -> bool:
+    """Copy the edited sets, and all new ones or the `most`. Returns whether copies are kept."""
     digest, stored = _digest(schema), _setup(schema).values_list("fields_digest", flat=True).first()
     if stored is None and is_small(schema):
         return False
@@ -124,8 +125,8 @@ def prepare(schema: Schema) -> bool:
     for chunk in chunks(list(edits.values_list("pk", "set_id"))):
         atomically(partial(_copy, schema, _live(schema), {set_id for _pk, set_id in chunk}))
         atomically(partial(sql.delete, table_of(SetEdit), [pk for pk, _set_id in chunk]))
-    new = _live(schema).filter(first_text__isnull=True)
-    for ids in chunks(sorted(new.values_list("pk", flat=True))):
+    new = _not_copied(schema)
+    for ids in chunks(sorted(new.values_list("pk", flat=True)[:most])):
         atomically(partial(_copy, schema, new, ids))
     return True
 
@@ -142,28 +143,25 @@ def correct(schema: Schema, set_ids: Iterable[int]) -> bool:
 
 
 def refresh(schema: Schema) -> None:
-    """Bring every copy up to date. A scan calls this when it has stored its sets."""
-    earlier = sorted(_copied(schema).values_list("pk", flat=True))
-    if _prepare_or_stop(schema):
-        correct(schema, earlier)
+    """Compare every copy with its records, at the end of a scan. New sets are left to the sweep."""
+    if _setup(schema).filter(fields_digest=_digest(schema)).exists():
+        correct(schema, sorted(_copied(schema).values_list("pk", flat=True)))
 
 
 def refresh_some(schema: Schema) -> None:
-    """Like `refresh()`, for the sweep. Each call compares the next few thousand sets."""
-    if _prepare_or_stop(schema):
+    """Copy the new and edited sets, and compare the next of the others. The sweep calls this."""
+    if is_small(schema):
+        if _setup(schema).exists():
+            atomically(partial(_stop, schema))
+        return
+    # Without a worker, a command or a request is waiting for the sweep.
+    in_worker = dispatch.expects_worker() and dispatch.reaches_other_processes()
+    if prepare(schema, None if in_worker else _SETS_PER_SWEEP) and not _not_copied(schema).exists():
         last = _setup(schema).values_list("checked_to", flat=True).first() or 0
         following = _live(schema).filter(pk__gt=last).order_by("pk").values_list("pk", flat=True)
         ids = list(following[:_SETS_PER_SWEEP])
         correct(schema, ids)
         _setup(schema).update(checked_to=ids[-1] if len(ids) == _SETS_PER_SWEEP else 0)
-
-
-def _prepare_or_stop(schema: Schema) -> bool:
-    if not is_small(schema):
-        return prepare(schema)
-    if _setup(schema).exists():
-        atomically(partial(_stop, schema))
-    return False
 
 
 def _start(schema: Schema, digest: str) -> None:
@@ -195,8 +193,13 @@ def _copied(schema: Schema) -> QuerySet[DuplicateSet]:
     return _live(schema).filter(first_text__isnull=False)
 
 
-def is_small(schema: Schema) -> bool:
-    return not _live(schema)[SMALL_QUEUE:].exists()
+def _not_copied(schema: Schema) -> QuerySet[DuplicateSet]:
+    return _live(schema).filter(first_text__isnull=True)
+
+
+def is_small(schema: Schema, times: int = 1) -> bool:
+    """Whether the queue has no more live sets than `times` that of a small one."""
+    return not _live(schema)[times * SMALL_QUEUE :].exists()
 
 
 def _digest(schema: Schema) -> str:
@@ -228,18 +231,19 @@ def _read(schema: Schema, set_ids: Collection[int]) -> dict[int, tuple[Any, ...]
         if pk in found:
             rows[set_id].append(found[pk])
     places = {name: 1 + 2 * at for at, name in enumerate(own)}
-    copies = {}
+    # Many sets have the same owners.
+    copies, facet = {}, cache(lambda name, pairs: _facet(own[name], pairs))
     for set_id, records in rows.items():
         first, *others = [text_search.searchable(row[0]) for row in records] or [""]
         copy: list[Any] = [first, "\n".join(others)]
         for name in FACET_NAMES:
             at = places.get(name)
-            copy += _facet(own[name], {row[at : at + 2] for row in records}) if at else (None, None)
+            copy += facet(name, frozenset(r[at : at + 2] for r in records)) if at else (None, None)
         copies[set_id] = tuple(copy)
     return copies
 
 
-def _facet(column: Column, pairs: set[tuple[Any, Any]]) -> tuple[str, str | None]:
+def _facet(column: Column, pairs: frozenset[tuple[Any, Any]]) -> tuple[str, str | None]:
     """Return a set's values, each between line breaks, and the text that it is sorted by."""
     values = {value for value, _order in pairs if value}
     if column.kind == "text":

@@ -17,7 +17,7 @@ from typing import Any
 from anyascii import anyascii
 from django.db import connection
 from django.db.models import BooleanField, F, Func, JSONField, Q, TextField, Value
-from django.db.models.functions import Cast, Coalesce, Collate, Concat, StrIndex
+from django.db.models.functions import Cast, Collate, Concat, StrIndex
 from django.db.models.lookups import GreaterThan, IContains, Regex
 
 from merge_rules.phones import read_phone
@@ -191,9 +191,14 @@ def contains(field_name: str, text: str) -> Q:
 
 def joined(field_names: Sequence[str]) -> Func:
     """Return the columns as one text, a line each. `Concat` would nest too deeply for SQLite."""
-    parts = (Coalesce(_as_text(name), Value(""), output_field=TextField()) for name in field_names)
-    options: dict[str, Any] = {"template": "(%(expressions)s)", "arg_joiner": " || '\n' || "}
-    return Func(*parts, output_field=TextField(), **options)
+    # As `_as_text()`, but in a template: three expressions for each column are slow to build.
+    collation = ' COLLATE "default"' if connection.vendor == "postgresql" else ""
+    start, end = "COALESCE(CAST(", f" AS text){collation}, '')"
+    options: dict[str, Any] = {
+        "template": f"({start}%(expressions)s{end})",
+        "arg_joiner": f"{end} || '\n' || {start}",
+    }
+    return Func(*map(F, field_names), output_field=TextField(), **options)
 
 
 def lists_any(field_name: str, codes: Iterable[object]) -> Q:

@@ -41,7 +41,8 @@ def sets(request: HttpRequest) -> HttpResponse:
     schema = chosen_schema(request)
     form = QueueForm(request, schema)
     queue = form.queue
-    counts, current = queue.page(request.GET.get("page"), PAGE_SIZE)
+    counts, current = queue.page(as_id(request.GET.get("page")) or 1, PAGE_SIZE)
+    total = counts[queue.state]
     light = DuplicateSet.objects.defer("outline", "choices", *DuplicateSet.SEARCH_COLUMNS)
     found = light.select_related("assigned_to", "decided_by").in_bulk(list(current))
     rows = _rows(schema, [found[pk] for pk in current if pk in found], request.user, form.chosen)
@@ -81,7 +82,8 @@ def sets(request: HttpRequest) -> HttpResponse:
         "decide_url": page_url("decide", schema),
         "mixed": queue.state in ("all", "mine", "waiting"),
         "first": next((row for row in rows if row["waiting"]), None),
-        "may_dismiss_all": current.paginator.count <= bulk.MOST_DISMISSED,
+        "counted": total is not None,
+        "may_dismiss_all": total is not None and total <= bulk.MOST_DISMISSED,
         "done": done_notice(request, form),
     }
     return render(request, "crm_merge/sets.html", context)

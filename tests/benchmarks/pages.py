@@ -106,7 +106,7 @@ def fill(contacts):
     insert(Activity, members, contact_id=key, kind="'call'", occurred_at="now()")
     run("ANALYZE")
     start = time.perf_counter()
-    search_text.refresh(get_schema(Contact))  # The last step of a scan.
+    search_text.prepare(get_schema(Contact))  # As a worker's sweep, or the first search, does.
     print(f"The sets' text was copied in {time.perf_counter() - start:.1f} s")
     run("VACUUM ANALYZE")
 

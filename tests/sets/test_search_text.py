@@ -144,6 +144,7 @@ def test_a_value_that_update_removed_is_never_a_hit(monkeypatch, few_hits):
     ):
         Contact.objects.update(owner="West")
         search_text.refresh(schema)
+        assert len(listed(owner="west")) == 4
         Contact.objects.exclude(first_name="D").update(owner="East")
         assert find(Queue(schema=schema, user=None, owner="west")) == [last.pk]
 
@@ -151,7 +152,7 @@ def test_a_value_that_update_removed_is_never_a_hit(monkeypatch, few_hits):
 def test_the_sweep_goes_round_the_sets_for_what_update_wrote(monkeypatch):
     monkeypatch.setattr(search_text, "_SETS_PER_SWEEP", 2)
     ids, schema = [named(name, name).pk for name in "ABC"], get_schema(Contact)
-    search_text.refresh(schema)
+    search_text.prepare(schema)
 
     for owner in ("West", "East"):
         Contact.objects.update(owner=owner)
@@ -165,7 +166,7 @@ def test_a_copy_goes_with_a_decision_an_erasure_or_a_record_that_leaves():
     merged, dismissed = named("Ada", "Ada"), named("Bea", "Bea")
     named("Cyril", "Dora", "Edith", "Flora", owner="West")
     split = named("Gus", "Hal", "Ivy")
-    search_text.refresh(get_schema(Contact))
+    search_text.prepare(get_schema(Contact))
 
     actions.merge_set(merged)
     actions.dismiss(dismissed)
@@ -182,7 +183,7 @@ def test_a_copy_goes_with_a_decision_an_erasure_or_a_record_that_leaves():
 
 def test_copies_go_when_a_field_is_excluded_or_the_queue_is_small(monkeypatch):
     named("Ada", "Ada", email="ada@north.example")
-    search_text.refresh(schema := get_schema(Contact))
+    search_text.prepare(schema := get_schema(Contact))
     assert "north" in stored()
 
     monkeypatch.setitem(vars(schema), "exclude", frozenset({"email"}))
@@ -261,3 +262,19 @@ def test_a_limited_user_sees_the_same_sets_of_a_large_queue(
     assert sorted(listed(user=admin_user, state="all")) == [merged.pk, seen.pk]
     results = admin_client.get("/dedupe/api/sets/").json()["results"]
     assert [found["id"] for found in results] == [merged.pk, seen.pk]
+
+
+def test_a_user_who_sees_much_of_a_large_queue_gets_pages_without_counts(
+    monkeypatch, admin_user, admin_client
+):
+    monkeypatch.setattr(set_search, "_MOST_VISIBLE", 0)
+    made = [named("Ada", "Ada", title=title).pk for title in ("", "hidden", "", "")]
+    schema = get_schema(Contact)
+    monkeypatch.setitem(vars(schema), "visible_to", lambda _: Contact.objects.filter(title=""))
+
+    pages = [Queue(schema=schema, user=admin_user).page(number, 1) for number in (1, 2, 3)]
+
+    assert [list(page) for _counts, page in pages] == [[made[0]], [made[2]], [made[3]]]
+    assert [counts["open"] for counts, _page in pages] == [None, None, 3]
+    monkeypatch.setattr("crm_merge.views.queue.PAGE_SIZE", 2)
+    assert "1\u20132 of many" in admin_client.get("/dedupe/sets/").text
