@@ -70,4 +70,15 @@ class Migration(migrations.Migration):
                 name="crm_merge_set_not_copied",
             ),
         ),
+        *(
+            migrations.AddIndex(
+                model_name="duplicateset",
+                index=models.Index(
+                    condition=models.Q(("state", "open")),
+                    fields=["content_type", f"{facet}_order", "id"],
+                    name=f"crm_merge_set_{facet}",
+                ),
+            )
+            for facet in ("owner", "source")
+        ),
     ]

@@ -142,6 +142,14 @@ class DuplicateSet(AboutModel):
                 ),
                 name="crm_merge_set_not_copied",
             ),
+            *(
+                models.Index(
+                    fields=["content_type", f"{facet}_order", "id"],
+                    condition=models.Q(state="open"),
+                    name=f"crm_merge_set_{facet}",
+                )
+                for facet in ("owner", "source")
+            ),
         ]
 
     def __str__(self) -> str:

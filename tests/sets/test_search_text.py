@@ -1,5 +1,6 @@
 """A large queue is searched by its sets' copies of their records' text, which must stay true."""
 
+import random
 from dataclasses import replace
 
 import pytest
@@ -278,3 +279,16 @@ def test_a_user_who_sees_much_of_a_large_queue_gets_pages_without_counts(
     assert [counts["open"] for counts, _page in pages] == [None, None, 3]
     monkeypatch.setattr("crm_merge.views.queue.PAGE_SIZE", 2)
     assert "1\u20132 of many" in admin_client.get("/dedupe/sets/").text
+
+
+def test_a_copy_has_every_term_that_the_record_has():
+    pieces = [*"aséßSÆøİıΣςёЁƏ\u0259'\u2019 \n%_\\.-()+", "e\u0301", "ae", "0", "44", "555", "0134"]
+    choose, found = random.Random(1), 0
+    for _ in range(500):
+        text = "".join(parts := choose.choices(pieces, k=8))
+        typed = "".join(parts[choose.randrange(4) : choose.randint(4, 8)])
+        for term in text_search.terms(choose.choice([typed, typed.upper(), typed.lower()])):
+            if text_search.has_terms(text, [term]):
+                found += 1
+                assert any(s in text_search.searchable(text) for s in term.substrings), text
+    assert found > 300
