@@ -6,13 +6,12 @@ outdate every key. Until the next scan, the check on save also searches the host
 
 import re
 from collections.abc import Iterator
-from functools import cache, reduce
+from functools import cache
 from itertools import islice
-from operator import add, or_
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import connection, models
-from django.db.models import Case, F, Func, Max, Q, QuerySet, Value, When
+from django.db.models import F, Func, Max, QuerySet
 from django.db.models.fields.json import KeyTextTransform
 from django.db.models.functions import Cast, Collate
 
@@ -44,13 +43,40 @@ _POINTS_TO_FIND = 2
 _FAMILIES = {"mobile": "phone", "first_name": "name", "last_name": "name", "full_name": "name"}
 
 
-class _Like(Func):
-    """`text LIKE pattern`, whatever the case. Django's own lookups escape the wildcards."""
+class _Condition(NamedTuple):
+    """Any of these columns fits this LIKE pattern, whatever the case."""
 
-    template, arg_joiner, output_field = "(%(expressions)s)", " LIKE ", models.BooleanField()
+    columns: tuple[str, ...]
+    pattern: str
+    points: int
 
-    def as_postgresql(self, compiler: Any, connection: Any, **extra: Any) -> Any:
-        return self.as_sql(compiler, connection, arg_joiner=" ILIKE ", **extra)
+
+class _Fits(Func):
+    """Whether a row meets any of the conditions or, with `ranking`, the sum of their points.
+
+    Django's own lookups escape the wildcards, and dozens of them take longer to build than to run.
+    """
+
+    def __init__(
+        self, config: MatchConfig, conditions: list[_Condition], *, ranking: bool = False
+    ) -> None:
+        self.conditions, self.ranking = conditions, ranking
+        self.names = list(dict.fromkeys(name for each in conditions for name in each.columns))
+        stored = filter(None, (_stored_column(config.columns[name]) for name in self.names))
+        super().__init__(
+            *(_as_text(config.schema, column) for column in stored),
+            output_field=models.IntegerField() if ranking else models.BooleanField(),
+        )
+
+    def as_sql(self, compiler: Any, connection: Any, *_args: Any, **_extra: Any) -> Any:
+        like = "ILIKE" if connection.vendor == "postgresql" else "LIKE"
+        texts = dict(zip(self.names, map(compiler.compile, self.source_expressions), strict=True))
+        parts, parameters = [], []
+        for columns, pattern, points in self.conditions:
+            test = " OR ".join(f"{texts[name][0]} {like} %s" for name in columns)
+            parts.append(f"CASE WHEN {test} THEN {points} ELSE 0 END" if self.ranking else test)
+            parameters += [value for name in columns for value in (*texts[name][1], pattern)]
+        return f"({(' + ' if self.ranking else ' OR ').join(parts)})", parameters
 
 
 def high_water_mark(schema: Schema, records: int) -> str:
@@ -88,10 +114,10 @@ def search_all_scopes(config: MatchConfig, row: Row) -> dict[str, Row]:
 def _search(reader: MatchRecords, query: QuerySet[Any], row: Row) -> dict[str, Row]:
     found = _same_derived_value(reader, query, row)
     conditions = list(_conditions(reader.config, row))
-    if not (finding := [c for c, points in conditions if points >= _POINTS_TO_FIND]):
+    if not (finding := [each for each in conditions if each.points >= _POINTS_TO_FIND]):
         return found
-    rank = reduce(add, (Case(When(c, then=points), default=0) for c, points in conditions))
-    query = query.filter(reduce(or_, finding)).alias(_rank=rank).order_by("-_rank", "-pk")
+    rank = _Fits(reader.config, conditions, ranking=True)
+    query = query.filter(_Fits(reader.config, finding)).order_by(rank.desc(), "-pk")
     return found | reader.first(query, MOST_FOUND)
 
 
@@ -126,7 +152,7 @@ def _first_above(table: Table, name: str) -> ReusedQuery:
     return ReusedQuery(table.query().values_list(name), name, "gt")
 
 
-def _conditions(config: MatchConfig, row: Row) -> Iterator[tuple[Q, int]]:
+def _conditions(config: MatchConfig, row: Row) -> Iterator[_Condition]:
     """Yield a condition for each distinctive part of the row's values, with its points."""
     values = dict(zip(config.rules.field_names, row[1:], strict=True))
     families: dict[tuple[str, str], list[str]] = {}
@@ -139,14 +165,12 @@ def _conditions(config: MatchConfig, row: Row) -> Iterator[tuple[Q, int]]:
     for (family, _alone), all_names in families.items():
         # The database cannot read an encrypted column, and its log must not get such a value.
         stored = {name: _stored_column(config.columns[name]) for name in all_names}
-        names = {n: column for n, column in stored.items() if column and not column.role.encrypted}
+        names = tuple(n for n, column in stored.items() if column and not column.role.encrypted)
         if family not in _POINTS:
             continue
         texts = [str(values[name]) for name in names if values[name] is not None]
-        columns = [_as_text(config.schema, column) for column in names.values()]
         for pattern in dict.fromkeys(p for text in texts for p in _patterns(family, text)):
-            either = (Q(_Like(column, Value(pattern))) for column in columns)
-            yield reduce(or_, either), _POINTS[family]
+            yield _Condition(names, pattern, _POINTS[family])
 
 
 def _stored_column(column: Column) -> Column | None:
