@@ -27,6 +27,8 @@ __all__ = [
 
 logger = logging.getLogger(__name__)
 
+_BEST_FIRST = Confidence.values
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DuplicateWarning:
@@ -74,7 +76,7 @@ def _other_models(
 
 
 def _best_first(matches: list[Match]) -> list[Match]:
-    return sorted(matches, key=lambda m: (Confidence.values.index(m.confidence), -m.score))
+    return sorted(matches, key=lambda m: (_BEST_FIRST.index(m.confidence), -m.score))
 
 
 def check_on_save(record: Model, *, user: access.User) -> DuplicateWarning | None:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from django.db.models import Q
 
 from crm_merge.matching import index, on_save, unindexed
 from crm_merge.matching.config import MatchConfig
@@ -91,12 +92,12 @@ def _indexed_holders(config: MatchConfig, values: Integers) -> Holders:
 def _unindexed_holders(
     config: MatchConfig, reader: MatchRecords, values: Integers, use_index: bool
 ) -> Holders:
-    query = unindexed.narrowed(config, reader.query()) if use_index else reader.query()
+    missing = unindexed.maybe_missing(config) if use_index else Q()
     holders: dict[int, list[str]] = defaultdict(list)
     wanted = np.unique(values[values != 0])
-    if query is None or not len(wanted):
+    if missing is None or not len(wanted):
         return holders
-    for page in filter(None, reader.pages(query)):
+    for page in filter(None, reader.pages(reader.query().filter(missing))):
         theirs, keys = index.key_values(config, RecordTable(config.rules, page.values())), [*page]
         places = np.minimum(np.searchsorted(wanted, theirs), len(wanted) - 1)
         shared = wanted[places] == theirs

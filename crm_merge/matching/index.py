@@ -31,7 +31,7 @@ def key_values(config: MatchConfig, table: RecordTable) -> Integers:
 def neighbours(schema: Schema, values: Integers) -> Counter[str]:
     """Return the records indexed under any of these match keys. Rarer keys count for more."""
     closeness: dict[str, float] = defaultdict(float)
-    for chunk in chunks(np.unique(values[values != 0]).tolist(), 5000):
+    for chunk in chunks(sorted(set(values[values != 0].tolist())), 5000):
         found = match_keys.holders(schema, chunk, MAX_BLOCK)
         sizes = Counter(value for value, _key in found)
         for value, key in found:

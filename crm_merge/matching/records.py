@@ -69,6 +69,8 @@ class MatchRecords:
     def read(self, keys: Iterable[str]) -> dict[str, Row]:
         """Those of these records that exist, in key order."""
         pks = sorted(map(self.schema.table.pk, keys))
+        if not pks:
+            return {}
         if is_unfiltered(query := self.query()):
             return self._by_key(_by_pk(query.model, self.schema.scope, self._names).rows(pks))
         return self._by_key(list(reads.where_in(self._values(query).order_by("pk"), "pk", pks)))

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from django.db import connection, models
-from django.db.models import F, Func, Max, QuerySet
+from django.db.models import F, Func, Max, Q, QuerySet
 from django.db.models.fields.json import KeyTextTransform
 from django.db.models.functions import Cast, Collate
 
@@ -87,6 +87,7 @@ def high_water_mark(schema: Schema, records: int) -> str:
     return "" if highest is None else str(highest)
 
 
+@cache
 def _increasing_field(schema: Schema) -> Field | None:
     """Return a field whose value is higher in each new row: a serial key, or a time stamp."""
     fields = schema.table.fields.values()
@@ -98,10 +99,10 @@ def _increasing_field(schema: Schema) -> Field | None:
 
 def similar_rows(config: MatchConfig, row: Row) -> dict[str, Row]:
     """Return the possibly unindexed records that have values like this row's, by key."""
-    reader = MatchRecords(config)
-    if (query := narrowed(config, reader.query())) is None:
+    if (missing := maybe_missing(config)) is None:
         return {}
-    scope = config.schema.scope
+    reader, scope = MatchRecords(config), config.schema.scope
+    query = reader.query().filter(missing)
     return _search(reader, query.filter(**{scope: row[0]}) if scope else query, row)
 
 
@@ -135,16 +136,16 @@ def _same_derived_value(reader: MatchRecords, query: QuerySet[Any], row: Row) ->
     return dict(islice(same, MOST_FOUND))
 
 
-def narrowed(config: MatchConfig, query: QuerySet[Any]) -> QuerySet[Any] | None:
-    """Narrow the query to the rows that may be missing from the index. None if there are none."""
+def maybe_missing(config: MatchConfig) -> Q | None:
+    """Return a filter for the rows that may be missing from the index. None if there are none."""
     stored, field = config.stored, _increasing_field(config.schema)
     indexed = stored.indexed_digest == config.keys_digest and not stored.written_in_bulk
     if not (indexed and stored.indexed_until and field):
-        return query
+        return Q()
     mark = field.to_python(stored.indexed_until)
     if not _first_above(config.schema.table, field.attname).rows([mark]):
         return None
-    return query.filter(**{f"{field.attname}__gt": mark})
+    return Q(**{f"{field.attname}__gt": mark})
 
 
 @cache

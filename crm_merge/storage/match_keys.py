@@ -65,9 +65,11 @@ def digests_among(wanted: Integers) -> Integers:
 
 def holders(schema: Schema, values: Collection[int], limit: int) -> list[tuple[int, str]]:
     """Return (value, record key) pairs, for at most `limit` indexed records with each value."""
-    wanted = list(values) if connection.vendor == "postgresql" else json.dumps(list(values))
     with connection.cursor() as cursor:
-        cursor.execute(_HOLDERS[connection.vendor], [wanted, limit, schema.content_type.pk])
+        vendor, wanted = cursor.db.vendor, json.dumps(list(values))
+        if vendor == "postgresql":
+            wanted = f"{{{wanted[1:-1]}}}"
+        cursor.execute(_HOLDERS[vendor], [wanted, limit, schema.content_type.pk])
         return list(cursor.fetchall())
 
 

@@ -141,7 +141,8 @@ class Facts:
 
         The test is given the left and the right record's value of each column, or its detail.
         """
-        found, (at,) = self.none(), (pairs & self.wanted).nonzero()
+        found = pairs & self.wanted
+        (at,) = found.nonzero()
         if len(at):
             read = ValueColumn.details_of if details else ValueColumn.texts_of
             sides = (self.left[at], self.right[at])

@@ -13,7 +13,7 @@ from statistics import median, quantiles
 
 import django
 
-LIMIT_MS = 25
+LIMIT_MS = 10
 SAMPLES = 1000
 
 
@@ -53,7 +53,8 @@ def main():
     )
     print(f"Target: p95 under {LIMIT_MS} ms. It found {found} of the {SAMPLES} originals.")
     with transaction.atomic():
-        timed("save(), with its match keys", Contact.save, copies)
+        timed("save() of a new contact", Contact.save, copies)
+        timed("save() with nothing changed", Contact.save, copies)
         transaction.set_rollback(True)
     return p95 >= LIMIT_MS
 
