@@ -30,7 +30,7 @@ KEY_FORMAT = 2
 #: The latest statistics of each model, with their digest. They can run to megabytes.
 _statistics: dict[str, tuple[str, Statistics]] = {}
 #: The latest rules of each model, with the document, sample and columns that they were made from.
-_rules: dict[str, tuple[tuple[Any, ...], MatchRules]] = {}
+_rules: dict[str, tuple[tuple[str, list[Column]], MatchRules]] = {}
 
 _ACTIVE_MERGE_RULES = f"""
     SELECT saved.digest FROM {RuleVersion._meta.db_table} saved
@@ -133,10 +133,11 @@ class MatchConfig:
     def rules(self) -> MatchRules:
         """The rules to match with. Raises Refused if a stored rule names a removed field."""
         document, label = self.stored.document, self.schema.label
-        inputs = (document, self.sampled["kinds"] if document is None else None, dict(self.columns))
+        kinds = self.sampled["kinds"] if document is None else None
+        inputs = (json.dumps([document, kinds]), list(self.columns.values()))
         if (latest := _rules.get(label)) is None or latest[0] != inputs:
-            stored = None if document is None else checked_rules(self.schema, document, inputs[2])
-            latest = _rules[label] = inputs, self._with_safeguards(stored)
+            own = None if document is None else checked_rules(self.schema, document, self.columns)
+            latest = _rules[label] = inputs, self._with_safeguards(own)
         return latest[1]
 
     @property
