@@ -97,7 +97,9 @@ def pytest_itemcollected(item):
         item.add_marker("database")
     # Tests that share a fixture of their module go to one worker, so that it is set up once.
     fixtures = item._fixtureinfo.name2fixturedefs.values()
-    if any(definitions[-1].scope == "module" for definitions in fixtures):
+    if "_migrated_once" in item.fixturenames:
+        item.add_marker(pytest.mark.xdist_group("migrated"))
+    elif any(definitions[-1].scope == "module" for definitions in fixtures):
         item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
 
     on_postgres = item.config.getoption("--postgres")

@@ -242,6 +242,8 @@ class Worker(Service):
         super().__init__()
         self.options = [f"--pool={pool}", f"--concurrency={concurrency}"]
         self.environment = django_environment(broker_url=broker_url) | (environment or {})
+        # Django's system checks would load every page. The test of the manual's set-up runs them.
+        self.environment["CELERY_SKIP_CHECKS"] = "1"
 
     def process_options(self):
         return super().process_options() | {"env": self.environment}

@@ -12,6 +12,212 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        # The old tables change first, since each operation takes longer the more models there are.
+        migrations.AddField(
+            model_name="duplicateset",
+            name="assigned_to",
+            field=models.ForeignKey(
+                blank=True,
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.SET_NULL,
+                related_name="+",
+                to=settings.AUTH_USER_MODEL,
+                verbose_name="assigned to",
+            ),
+        ),
+        migrations.AddField(
+            model_name="duplicateset",
+            name="decided_at",
+            field=models.DateTimeField(blank=True, null=True, verbose_name="decided"),
+        ),
+        migrations.AddField(
+            model_name="duplicateset",
+            name="dismissal_reason",
+            field=models.CharField(blank=True, max_length=200, verbose_name="reason"),
+        ),
+        migrations.AddField(
+            model_name="duplicateset",
+            name="was_split",
+            field=models.BooleanField(default=False),
+        ),
+        migrations.AddField(
+            model_name="matchsetup",
+            name="indexed_digest",
+            field=models.CharField(blank=True, max_length=64),
+        ),
+        migrations.AddField(
+            model_name="matchsetup",
+            name="indexed_until",
+            field=models.TextField(blank=True),
+        ),
+        migrations.AddField(
+            model_name="matchsetup",
+            name="sampled",
+            field=models.JSONField(blank=True, null=True),
+        ),
+        migrations.AddField(
+            model_name="matchsetup",
+            name="version",
+            field=models.PositiveIntegerField(default=0),
+        ),
+        migrations.AddField(
+            model_name="matchsetup",
+            name="written_in_bulk",
+            field=models.BooleanField(default=False),
+        ),
+        migrations.AddField(
+            model_name="merge",
+            name="converted_in",
+            field=models.ForeignKey(
+                blank=True,
+                db_constraint=False,
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.DO_NOTHING,
+                related_name="+",
+                to="crm_merge.merge",
+            ),
+        ),
+        migrations.AddField(
+            model_name="merge",
+            name="kind",
+            field=models.CharField(
+                choices=[("merge", "Merge"), ("convert", "Conversion"), ("link", "Link")],
+                default="merge",
+                max_length=10,
+                verbose_name="kind",
+            ),
+        ),
+        migrations.AddField(
+            model_name="run",
+            name="action",
+            field=models.CharField(
+                choices=[("merge", "Merge"), ("convert", "Conversion"), ("link", "Link")],
+                default="merge",
+                max_length=10,
+                verbose_name="action",
+            ),
+        ),
+        migrations.AddField(
+            model_name="run",
+            name="filtered_out",
+            field=models.PositiveIntegerField(db_default=0, default=0),
+        ),
+        migrations.AddField(
+            model_name="run",
+            name="match_content_type",
+            field=models.ForeignKey(
+                blank=True,
+                db_constraint=False,
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="contenttypes.contenttype",
+            ),
+        ),
+        migrations.AddField(
+            model_name="run",
+            name="scan",
+            field=models.ForeignKey(
+                blank=True,
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.SET_NULL,
+                related_name="+",
+                to="crm_merge.scan",
+            ),
+        ),
+        migrations.AddField(
+            model_name="run",
+            name="step",
+            field=models.PositiveSmallIntegerField(db_default=0, default=0),
+        ),
+        migrations.AddField(
+            model_name="run",
+            name="where",
+            field=models.JSONField(blank=True, db_default=[], default=list),
+        ),
+        migrations.AddField(
+            model_name="runentry",
+            name="other_problems",
+            field=models.JSONField(blank=True, null=True),
+        ),
+        migrations.AddField(
+            model_name="runundo",
+            name="notes",
+            field=models.JSONField(blank=True, default=list),
+        ),
+        migrations.AddField(
+            model_name="scan",
+            name="expired_leases",
+            field=models.PositiveSmallIntegerField(default=0),
+        ),
+        migrations.AddField(
+            model_name="scan",
+            name="lease",
+            field=models.CharField(blank=True, max_length=32),
+        ),
+        migrations.AddField(
+            model_name="scan",
+            name="lease_until",
+            field=models.DateTimeField(blank=True, null=True),
+        ),
+        migrations.AddField(
+            model_name="scan",
+            name="matches_closed",
+            field=models.PositiveIntegerField(
+                db_default=0, default=0, verbose_name="closed matches"
+            ),
+        ),
+        migrations.AddField(
+            model_name="scan",
+            name="matches_opened",
+            field=models.PositiveIntegerField(db_default=0, default=0, verbose_name="new matches"),
+        ),
+        migrations.AddField(
+            model_name="scan",
+            name="nudges",
+            field=models.PositiveIntegerField(default=0),
+        ),
+        migrations.AddField(
+            model_name="scan",
+            name="where",
+            field=models.JSONField(blank=True, db_default=[], default=list),
+        ),
+        migrations.AlterField(
+            model_name="scan",
+            name="stage",
+            field=models.CharField(
+                blank=True,
+                choices=[
+                    ("read", "Reading records"),
+                    ("compare", "Comparing"),
+                    ("sets", "Storing sets"),
+                    ("across", "Matching against other models"),
+                    ("keys", "Storing match keys"),
+                ],
+                max_length=10,
+                verbose_name="stage",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="duplicateset",
+            index=models.Index(
+                condition=models.Q(("assigned_to__isnull", False)),
+                fields=["assigned_to", "content_type", "state"],
+                name="crm_merge_set_assigned",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="merge",
+            index=models.Index(
+                condition=models.Q(("converted_in__isnull", False)),
+                fields=["converted_in"],
+                name="crm_merge_merge_converted",
+            ),
+        ),
         migrations.CreateModel(
             name="CleanUp",
             fields=[
@@ -1265,211 +1471,6 @@ class Migration(migrations.Migration):
             options={
                 "default_permissions": (),
             },
-        ),
-        migrations.AddField(
-            model_name="duplicateset",
-            name="assigned_to",
-            field=models.ForeignKey(
-                blank=True,
-                db_index=False,
-                null=True,
-                on_delete=django.db.models.deletion.SET_NULL,
-                related_name="+",
-                to=settings.AUTH_USER_MODEL,
-                verbose_name="assigned to",
-            ),
-        ),
-        migrations.AddField(
-            model_name="duplicateset",
-            name="decided_at",
-            field=models.DateTimeField(blank=True, null=True, verbose_name="decided"),
-        ),
-        migrations.AddField(
-            model_name="duplicateset",
-            name="dismissal_reason",
-            field=models.CharField(blank=True, max_length=200, verbose_name="reason"),
-        ),
-        migrations.AddField(
-            model_name="duplicateset",
-            name="was_split",
-            field=models.BooleanField(default=False),
-        ),
-        migrations.AddField(
-            model_name="matchsetup",
-            name="indexed_digest",
-            field=models.CharField(blank=True, max_length=64),
-        ),
-        migrations.AddField(
-            model_name="matchsetup",
-            name="indexed_until",
-            field=models.TextField(blank=True),
-        ),
-        migrations.AddField(
-            model_name="matchsetup",
-            name="sampled",
-            field=models.JSONField(blank=True, null=True),
-        ),
-        migrations.AddField(
-            model_name="matchsetup",
-            name="version",
-            field=models.PositiveIntegerField(default=0),
-        ),
-        migrations.AddField(
-            model_name="matchsetup",
-            name="written_in_bulk",
-            field=models.BooleanField(default=False),
-        ),
-        migrations.AddField(
-            model_name="merge",
-            name="converted_in",
-            field=models.ForeignKey(
-                blank=True,
-                db_constraint=False,
-                db_index=False,
-                null=True,
-                on_delete=django.db.models.deletion.DO_NOTHING,
-                related_name="+",
-                to="crm_merge.merge",
-            ),
-        ),
-        migrations.AddField(
-            model_name="merge",
-            name="kind",
-            field=models.CharField(
-                choices=[("merge", "Merge"), ("convert", "Conversion"), ("link", "Link")],
-                default="merge",
-                max_length=10,
-                verbose_name="kind",
-            ),
-        ),
-        migrations.AddField(
-            model_name="run",
-            name="action",
-            field=models.CharField(
-                choices=[("merge", "Merge"), ("convert", "Conversion"), ("link", "Link")],
-                default="merge",
-                max_length=10,
-                verbose_name="action",
-            ),
-        ),
-        migrations.AddField(
-            model_name="run",
-            name="filtered_out",
-            field=models.PositiveIntegerField(db_default=0, default=0),
-        ),
-        migrations.AddField(
-            model_name="run",
-            name="match_content_type",
-            field=models.ForeignKey(
-                blank=True,
-                db_constraint=False,
-                db_index=False,
-                null=True,
-                on_delete=django.db.models.deletion.PROTECT,
-                related_name="+",
-                to="contenttypes.contenttype",
-            ),
-        ),
-        migrations.AddField(
-            model_name="run",
-            name="scan",
-            field=models.ForeignKey(
-                blank=True,
-                db_index=False,
-                null=True,
-                on_delete=django.db.models.deletion.SET_NULL,
-                related_name="+",
-                to="crm_merge.scan",
-            ),
-        ),
-        migrations.AddField(
-            model_name="run",
-            name="step",
-            field=models.PositiveSmallIntegerField(db_default=0, default=0),
-        ),
-        migrations.AddField(
-            model_name="run",
-            name="where",
-            field=models.JSONField(blank=True, db_default=[], default=list),
-        ),
-        migrations.AddField(
-            model_name="runentry",
-            name="other_problems",
-            field=models.JSONField(blank=True, null=True),
-        ),
-        migrations.AddField(
-            model_name="runundo",
-            name="notes",
-            field=models.JSONField(blank=True, default=list),
-        ),
-        migrations.AddField(
-            model_name="scan",
-            name="expired_leases",
-            field=models.PositiveSmallIntegerField(default=0),
-        ),
-        migrations.AddField(
-            model_name="scan",
-            name="lease",
-            field=models.CharField(blank=True, max_length=32),
-        ),
-        migrations.AddField(
-            model_name="scan",
-            name="lease_until",
-            field=models.DateTimeField(blank=True, null=True),
-        ),
-        migrations.AddField(
-            model_name="scan",
-            name="matches_closed",
-            field=models.PositiveIntegerField(
-                db_default=0, default=0, verbose_name="closed matches"
-            ),
-        ),
-        migrations.AddField(
-            model_name="scan",
-            name="matches_opened",
-            field=models.PositiveIntegerField(db_default=0, default=0, verbose_name="new matches"),
-        ),
-        migrations.AddField(
-            model_name="scan",
-            name="nudges",
-            field=models.PositiveIntegerField(default=0),
-        ),
-        migrations.AddField(
-            model_name="scan",
-            name="where",
-            field=models.JSONField(blank=True, db_default=[], default=list),
-        ),
-        migrations.AlterField(
-            model_name="scan",
-            name="stage",
-            field=models.CharField(
-                blank=True,
-                choices=[
-                    ("read", "Reading records"),
-                    ("compare", "Comparing"),
-                    ("sets", "Storing sets"),
-                    ("across", "Matching against other models"),
-                    ("keys", "Storing match keys"),
-                ],
-                max_length=10,
-                verbose_name="stage",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="duplicateset",
-            index=models.Index(
-                condition=models.Q(("assigned_to__isnull", False)),
-                fields=["assigned_to", "content_type", "state"],
-                name="crm_merge_set_assigned",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="merge",
-            index=models.Index(
-                condition=models.Q(("converted_in__isnull", False)),
-                fields=["converted_in"],
-                name="crm_merge_merge_converted",
-            ),
         ),
         migrations.AddField(
             model_name="run",

@@ -28,6 +28,9 @@ def main() -> None:
         arguments = list(sys.argv)
         if chosen == SETTINGS and not any(word.startswith("--settings") for word in arguments):
             import_module(SETTINGS)  # Django would hide its error behind "Unknown command".
+            if arguments[1:2] in (["migrate"], ["demo"]):
+                # Each step of a migration builds the model classes anew, which is much garbage.
+                gc.set_threshold(20_000)
             if arguments[1:2] == ["dedupe"]:
                 _load_project()
                 if _passes_checks():

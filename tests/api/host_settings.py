@@ -7,6 +7,14 @@ INSTALLED_APPS = [app for app in INSTALLED_APPS if not app.startswith(("rest_", 
 ROOT_URLCONF = "tests.api.host_urls"
 ALLOWED_HOSTS = ["testserver"]
 DATABASES["default"]["ATOMIC_REQUESTS"] = True
+# Tables are made straight from the models, which is much quicker.
+MIGRATION_MODULES = dict.fromkeys(
+    [
+        *(app.rpartition(".")[2] for app in INSTALLED_APPS),
+        "crm_merge_schedules",
+        "crm_merge_standalone",
+    ]
+)
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["rest_framework.authentication.BasicAuthentication"],

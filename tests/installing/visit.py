@@ -1,5 +1,6 @@
 """Run in a host project's shell: set it up, merge and undo, and follow the links of its pages."""
 
+import gc
 import re
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urljoin, urlsplit
@@ -41,6 +42,7 @@ def follow_links():
                     waiting.append(urljoin(path, link["href"]))
 
 
+gc.set_threshold(50_000)  # Migrations make many objects, so look for garbage less often.
 call_command("check", fail_level="WARNING")
 call_command("makemigrations", "sales", verbosity=0)
 call_command("migrate", verbosity=0)

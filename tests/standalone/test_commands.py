@@ -1,6 +1,5 @@
 """Commands succeed, or end in a sentence and a non-zero exit: never in a traceback."""
 
-import shutil
 import socket
 from subprocess import PIPE, Popen
 
@@ -16,14 +15,6 @@ def assert_fails_with(result, sentence):
     assert "Traceback" not in result.stderr
 
 
-@pytest.fixture(scope="module")
-def migrated(tmp_path_factory):
-    """A data folder just after `migrate`, which is quicker to copy than to make again."""
-    folder = tmp_path_factory.mktemp("migrated")
-    manage(folder, "migrate").check_returncode()
-    return folder / "data"
-
-
 def test_a_fresh_data_folder_needs_migrate_and_then_takes_an_import(tmp_path):
     (tmp_path / "Zoë.csv").write_text("first_name\nZoë\n", encoding="utf-8")
     assert_fails_with(manage(tmp_path, "dedupe", "import", "Zoë.csv"), "Run the migrate command")
@@ -36,8 +27,8 @@ def test_a_fresh_data_folder_needs_migrate_and_then_takes_an_import(tmp_path):
     assert (tmp_path / "data" / "db.sqlite3").exists()
 
 
-def test_an_export_whose_reader_goes_away_ends_in_a_sentence(tmp_path, migrated):
-    shutil.copytree(migrated, tmp_path / "data")
+def test_an_export_whose_reader_goes_away_ends_in_a_sentence(tmp_path, migrate):
+    migrate(tmp_path)
     (tmp_path / "many.csv").write_text("first_name\n" + "Ann\n" * 2000)
     manage(tmp_path, "dedupe", "import", "many.csv")
     command = [*MANAGE, "dedupe", "export", "contacts", "--out=-"]
@@ -72,8 +63,8 @@ def test_the_demo_names_a_busy_port(tmp_path):
 @pytest.mark.parametrize(
     ("name", "sentence"), [("gone.csv", "There is no file gone.csv"), ("bad.csv", "Row 2")]
 )
-def test_the_demo_says_what_is_wrong_with_its_file(tmp_path, migrated, name, sentence):
-    shutil.copytree(migrated, tmp_path / "data")
+def test_the_demo_says_what_is_wrong_with_its_file(tmp_path, migrate, name, sentence):
+    migrate(tmp_path)
     (tmp_path / "bad.csv").write_text('first_name,last_name\nAnn,"Lee\n')
 
     assert_fails_with(manage(tmp_path, "demo", name, "--port=0"), sentence)

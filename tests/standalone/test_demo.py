@@ -59,9 +59,11 @@ def test_its_own_beat_and_worker_merge_what_is_queued(demo):
     assert wait_until(lambda: count(demo, "crm_merge_run WHERE state = 'done' AND merged > 20"))
 
 
-def test_a_file_is_loaded_and_scanned_instead_of_the_invented_contacts(tmp_path):
+def test_a_file_is_loaded_and_scanned_instead_of_the_invented_contacts(tmp_path, migrate):
     row = "Ann,Lee,ann.lee@example.com,04/03/1980\n"
     (tmp_path / "mine.csv").write_text("first_name,last_name,email,birthdate\n" + row * 2)
 
-    with Demo(tmp_path / "mine.csv", "--date-order=dmy") as demo:
+    migrate((demo := Demo(tmp_path / "mine.csv", "--date-order=dmy")).folder)
+
+    with demo:
         assert (count(demo, "contacts_contact"), count(demo, "crm_merge_duplicateset")) == (2, 1)
