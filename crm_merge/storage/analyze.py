@@ -11,9 +11,10 @@ from crm_merge.models import DuplicateSet, Member, Merge, MergedRecord, RunEntry
 from crm_merge.schema.schema import Schema
 from crm_merge.storage.transactions import is_contention
 
+# With IN instead of an array, PostgreSQL measures every table of the database before it joins.
 _OUTGROWN = """
     SELECT oid::regclass::text FROM pg_class
-    WHERE oid IN (SELECT to_regclass(name) FROM unnest(%s::text[]) name)
+    WHERE oid = ANY(ARRAY(SELECT to_regclass(name)::oid FROM unnest(%s::text[]) name))
     AND pg_has_role(relowner, 'USAGE')
     AND pg_relation_size(oid) / current_setting('block_size')::int > 2 * relpages + 32
 """
