@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db import migrations
 
 HAS_LZ4 = """
@@ -5,7 +7,7 @@ HAS_LZ4 = """
 """
 
 
-def compress_with_lz4(apps, schema_editor):
+def compress_with_lz4(apps: Any, schema_editor: Any) -> None:
     """PostgreSQL's default method takes several times as long. Stored rows are not rewritten."""
     if schema_editor.connection.vendor != "postgresql":
         return
