@@ -1,3 +1,5 @@
+from typing import Any
+
 import django.db.models.deletion
 from django.db import migrations, models
 
@@ -11,11 +13,11 @@ COPIED = [
 ]
 
 
-def about_a_model():
-    key = models.BigAutoField(
+def about_a_model() -> list[tuple[str, Any]]:
+    key: Any = models.BigAutoField(
         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
     )
-    content_type = models.ForeignKey(
+    content_type: Any = models.ForeignKey(
         db_constraint=False,
         db_index=False,
         on_delete=django.db.models.deletion.PROTECT,

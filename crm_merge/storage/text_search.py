@@ -143,7 +143,7 @@ def has_substrings(column: str, wanted: Iterable[Term]) -> Q:
 
 def has_any(column: str, substrings: Iterable[str]) -> Q:
     """Whether the column has one of these. PostgreSQL finds them sooner so than with LIKE."""
-    each = (GreaterThan(StrIndex(column, Value(text)), 0) for text in substrings)
+    each: Iterable[Any] = (GreaterThan(StrIndex(column, Value(text)), 0) for text in substrings)
     return Q(Q(pk__in=[]), *each, _connector=Q.OR)
 
 

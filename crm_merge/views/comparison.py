@@ -75,7 +75,9 @@ class ComparisonTable:
             result = self.formatter.text(column, self.after.get(name))
             line = FieldLine(name=name, label=column.label, anchor=f"field-{at}", result=result)
             shown = [*values, self.after.get(name, values[0])]
-            if name in self.pinned or any(differ(value, values[0]) for value in shown):
+            if name in self.pinned or any(
+                v is not values[0] and differ(v, values[0]) for v in shown
+            ):
                 self._explain(line, column, values)
                 different.append(line)
             else:

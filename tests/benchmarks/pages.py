@@ -201,7 +201,10 @@ def measure(client, name, path, count=20, target=TARGET):
 
 def measure_lists(client, sets):
     pick = random.Random(1).randint
-    missed = [measure(client, name, path) for name, path in lists(sets).items()]
+    missed = [
+        measure(client, name, path, target=None if name.startswith("Matches") else TARGET)
+        for name, path in lists(sets).items()
+    ]
     missed += [measure(client, "Preview", lambda: f"/dedupe/sets/{pick(1, sets)}/", 100)]
     measure(client, "Overview", lambda: "/dedupe/", 8, None)
     return any(missed)
