@@ -43,10 +43,12 @@ def write_exactly(table: Table, edits: Sequence[Edit]) -> None:
             sql.update(part, fields, part.pk_fields, values)
 
 
-def save(table: Table, edits: Sequence[Edit], *, may_overwrite: bool = True) -> list[Row]:
+def save(
+    table: Table, edits: Sequence[Edit], *, may_overwrite: bool = True, as_if: Sequence[Row] = ()
+) -> list[Row]:
     """Write as `save()` would. Returns what really changed in each row, which hooks can add to.
 
-    Without `may_overwrite`, it refuses to replace a value that an earlier row's code has written.
+    The options are those of `save_each()`.
     """
     if not model_code.has_save_hooks(table):
         now = {name: _now(table.fields[name]) for name in table.modified_times}
@@ -55,7 +57,7 @@ def save(table: Table, edits: Sequence[Edit], *, may_overwrite: bool = True) -> 
         if not (catalog.current().has_triggers([table]) or _has_objects(table, edits)):
             return [changes for _, changes in edits]
     else:
-        save_each(table, edits, may_overwrite=may_overwrite)
+        save_each(table, edits, may_overwrite=may_overwrite, as_if=as_if)
     saved = reads.rows_by_pk(table, [table.pk_of(row) for row, _ in edits])
     if len(saved) < len(edits):
         raise MergeRefused("The model's own code deleted the surviving record.", code="guard")
@@ -77,8 +79,10 @@ def save_each(
 ) -> None:
     """Save the rows in turn, each as it is once the host's code has run for those before it.
 
-    `only_changes` passes `update_fields`, if the model's `save()` takes it. With `as_if`, each
-    instance is loaded with these values, so that code which tracks changes compares with them.
+    `only_changes` passes `update_fields`, if the model's `save()` takes it. Without
+    `may_overwrite`, it refuses to replace a value that an earlier row's code has written. With
+    `as_if`, each instance is loaded with these values, so that code which tracks changes compares
+    with them.
     """
     options = save_options(table)
     only_changes = only_changes and model_code.takes_update_fields(table)

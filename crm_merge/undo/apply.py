@@ -158,7 +158,7 @@ def _finish_survivors(table: Table, plans: Sequence[UndoPlan], classes: Classes)
     if rows := reads.rows_by_pk(table, mixed):
         edits = [(row, mixed[pk].reverts) for pk, row in rows.items()]
         merged = [{name: mixed[pk].survivor[name] for name in mixed[pk].reverts} for pk in rows]
-        writes.save_each(table, edits, as_if=merged)
+        writes.save(table, edits, as_if=merged)
 
 
 def _moves_of_new_children(schema: Schema, plans: Sequence[UndoPlan]) -> Iterator[Move]:

@@ -1,6 +1,5 @@
 """Undoing a batch of merges, newest first, and keeping what was changed since."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -22,8 +21,6 @@ from crm_merge.storage.transactions import RowClaims, atomically, bisect_failure
 from crm_merge.undo import apply
 from crm_merge.undo.plan import UndoPlan
 from crm_merge.undo.planner import plan_undos
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
