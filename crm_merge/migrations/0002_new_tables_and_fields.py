@@ -218,6 +218,199 @@ class Migration(migrations.Migration):
                 name="crm_merge_merge_converted",
             ),
         ),
+        migrations.AddField(
+            model_name="duplicateset",
+            name="first_text",
+            field=models.TextField(blank=True, editable=False, null=True),
+        ),
+        migrations.AddField(
+            model_name="duplicateset",
+            name="other_texts",
+            field=models.TextField(blank=True, editable=False, null=True),
+        ),
+        migrations.AddField(
+            model_name="duplicateset",
+            name="owner_values",
+            field=models.TextField(blank=True, editable=False, null=True),
+        ),
+        migrations.AddField(
+            model_name="duplicateset",
+            name="owner_order",
+            field=models.TextField(blank=True, editable=False, null=True),
+        ),
+        migrations.AddField(
+            model_name="duplicateset",
+            name="source_values",
+            field=models.TextField(blank=True, editable=False, null=True),
+        ),
+        migrations.AddField(
+            model_name="duplicateset",
+            name="source_order",
+            field=models.TextField(blank=True, editable=False, null=True),
+        ),
+        migrations.AddIndex(
+            model_name="duplicateset",
+            index=models.Index(
+                condition=models.Q(
+                    ("first_text__isnull", True),
+                    ("state__in", ("open", "queued", "merging", "held")),
+                ),
+                fields=["content_type", "id"],
+                name="crm_merge_set_not_copied",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="duplicateset",
+            index=models.Index(
+                condition=models.Q(("state", "open")),
+                fields=["content_type", "owner_order", "id"],
+                name="crm_merge_set_owner",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="duplicateset",
+            index=models.Index(
+                condition=models.Q(("state", "open")),
+                fields=["content_type", "source_order", "id"],
+                name="crm_merge_set_source",
+            ),
+        ),
+        migrations.AddField(
+            model_name="scan",
+            name="plan",
+            field=models.JSONField(blank=True, null=True),
+        ),
+        migrations.AddField(
+            model_name="scan",
+            name="restarts",
+            field=models.PositiveSmallIntegerField(db_default=0, default=0),
+        ),
+        migrations.CreateModel(
+            name="SearchSetup",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "content_type",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="contenttypes.contenttype",
+                        verbose_name="model",
+                    ),
+                ),
+                ("fields_digest", models.CharField(max_length=64)),
+                ("checked_to", models.BigIntegerField(default=0)),
+            ],
+            options={
+                "default_permissions": (),
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("content_type",), name="crm_merge_search_one_setup"
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="SetEdit",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "content_type",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="contenttypes.contenttype",
+                        verbose_name="model",
+                    ),
+                ),
+                ("set_id", models.BigIntegerField()),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="ScanPart",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("lease", models.CharField(blank=True, max_length=32)),
+                ("lease_until", models.DateTimeField(blank=True, null=True)),
+                ("expired_leases", models.PositiveSmallIntegerField(default=0)),
+                ("nudges", models.PositiveIntegerField(default=0)),
+                ("phase", models.CharField(max_length=20)),
+                ("number", models.PositiveIntegerField()),
+                ("result", models.PositiveBigIntegerField(default=0)),
+                ("finished_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "scan",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="parts",
+                        to="crm_merge.scan",
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("scan", "phase", "number"), name="crm_merge_scan_part"
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="ScanPiece",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=20)),
+                ("receiver", models.PositiveIntegerField()),
+                ("sender", models.PositiveIntegerField()),
+                ("data", models.BinaryField()),
+                (
+                    "scan",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="pieces",
+                        to="crm_merge.scan",
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("scan", "name", "receiver", "sender"), name="crm_merge_scan_piece"
+                    )
+                ],
+            },
+        ),
         migrations.CreateModel(
             name="CleanUp",
             fields=[
