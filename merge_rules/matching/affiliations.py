@@ -102,25 +102,26 @@ class Affiliation:
         return [*self.domain_keys(), *self.name_keys(), *places]
 
 
-@lru_cache(maxsize=2**16)
+@lru_cache(maxsize=2**14)
 def _company(text: str) -> tuple[str, Registration | None]:
-    if is_placeholder(text, "company") or not company_names.employer(text):
+    name, registration = company_names.read_company(text)
+    if is_placeholder(text, "company") or name.replace(" ", "") in company_names.NO_EMPLOYER:
         return "", None
-    return company_names.read_company(text)
+    return name, registration
 
 
-@lru_cache(maxsize=2**16)
+@lru_cache(maxsize=2**14)
 def _website(text: str) -> str:
     return domains.website(text)[0]
 
 
-@lru_cache(maxsize=2**16)
+@lru_cache(maxsize=2**14)
 def _work_domain(host: str) -> str:
     domain = domains.registered_domain(host) if host else ""
     return "" if domains.is_free_mail(host) or domains.is_free_mail(domain) else domain
 
 
-@lru_cache(maxsize=2**16)
+@lru_cache(maxsize=2**14)
 def _place(kind: str, text: str) -> str:
     if kind not in normalise.UNCHECKED and is_placeholder(text, kind):
         return ""

@@ -65,7 +65,7 @@ GENERIC_WORDS = frozenset(_ABBREVIATIONS.values()) | word_set("""
     restaurant school shop society software solutions store studio supply trading trust ventures
     for de la le el du des der di van
 """)
-_NO_EMPLOYER = word_set("""
+NO_EMPLOYER = word_set("""
     self selfemployed freelance freelancer retired student unemployed personal individual home
 """)
 _DIGITS = re.compile(r"\d+")
@@ -138,7 +138,7 @@ def read_company(value: str) -> tuple[str, Registration | None]:
 def employer(value: str) -> str:
     """The name of a person's employer, as one word."""
     name = "".join(_split(value)[0])
-    return "" if name in _NO_EMPLOYER else name
+    return "" if name in NO_EMPLOYER else name
 
 
 def _split(value: str) -> tuple[list[str], set[str], str]:

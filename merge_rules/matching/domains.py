@@ -49,7 +49,7 @@ def _free_mail() -> frozenset[str]:
     return frozenset(whitelist)
 
 
-@lru_cache(maxsize=2**15)
+@lru_cache(maxsize=2**14)
 def registered_domain(host: str) -> str:
     """`acme.co.uk` for `shop.acme.co.uk`; "" for a public suffix or a bare word."""
     if "xn--" in host:

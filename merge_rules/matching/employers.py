@@ -15,7 +15,7 @@ def same_employer(first: str, second: str) -> bool:
     return _grade(one, two, generic_weight=0.5) <= Grade.TYPO
 
 
-@lru_cache(maxsize=2**16)
+@lru_cache(maxsize=2**14)
 def grade_employers(one: str, two: str) -> Grade:
     """Grade two names in their standard spelling. Words such as "group" alone make no match."""
     return _grade(one, two, generic_weight=0.15)
