@@ -1,23 +1,20 @@
-"""What a release stored opens, whole, in this code.
+"""What release 0.1.0 stored opens, whole, in this code.
 
-Each folder holds one release's files, which are never edited: `contacts.csv` as imported,
+Its folder's files are never edited: `contacts.csv` as imported,
 `before.csv` as exported then, `rules.json`, and a dump of the SQLite database. In that, the
 synthetic contacts A1 and A2 are merged, at the cost of a campaign membership; B1 and B2 are
 approved, with a typed title; and C1 and C2 are dismissed.
 """
 
-import csv
 import json
-import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from tests.released.tools import open_release, records
 from tests.standalone.project import manage
 
-RELEASES = sorted(dump.parent for dump in Path(__file__).parent.glob("*/database.sql"))
+RELEASE = Path(__file__).with_name("0.1.0")
 USE = """
 from django.core.management import call_command
 from crm_merge.contacts.models import Contact
@@ -57,22 +54,9 @@ for line in (
 """
 
 
-def open_release(release, folder, sql=""):
-    shutil.copytree(release, folder, dirs_exist_ok=True)
-    (folder / "data").mkdir()
-    with closing(sqlite3.connect(folder / "data" / "db.sqlite3")) as database:
-        database.executescript((release / "database.sql").read_text(encoding="utf-8") + sql)
-
-
-def contacts(path):
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return {row["external_id"]: row for row in csv.DictReader(file)}
-
-
 @pytest.mark.sqlite
-@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
-def test_a_released_database_migrates_and_keeps_its_merges_approvals_and_rules(release, tmp_path):
-    open_release(release, tmp_path)
+def test_a_released_database_migrates_and_keeps_its_merges_approvals_and_rules(tmp_path):
+    open_release(RELEASE, tmp_path)
 
     result = manage(tmp_path, "shell", "-c", USE)
 
@@ -82,10 +66,10 @@ def test_a_released_database_migrates_and_keeps_its_merges_approvals_and_rules(r
     proposed, earlier = dumped["matching"].pop("fields"), rules["matching"].pop("fields")
     assert all(field in proposed for field in earlier)
     assert dumped == rules
-    merged = contacts(tmp_path / "merged.csv")
+    merged = records(tmp_path / "merged.csv")
     assert list(merged) == ["A1", "B1", "C1", "C2"]
     assert merged["B1"]["title"] == "Buyer"
-    restored, before = contacts(tmp_path / "restored.csv"), contacts(release / "before.csv")
+    restored, before = records(tmp_path / "restored.csv"), records(RELEASE / "before.csv")
     for key in ("A1", "A2"):
         assert restored[key].items() >= before[key].items()
     assert result.stdout.endswith("Call A2; 10.10; Spring (Replied)\n")
@@ -93,13 +77,13 @@ def test_a_released_database_migrates_and_keeps_its_merges_approvals_and_rules(r
 
 @pytest.mark.sqlite
 def test_a_file_of_accounts_links_the_contacts_that_the_first_release_imported(tmp_path):
-    open_release(RELEASES[0], tmp_path, WITH_ACCOUNT_IDS)
+    open_release(RELEASE, tmp_path, WITH_ACCOUNT_IDS)
     (tmp_path / "accounts.csv").write_text("Id,Name,Website\n00417,Nib Ltd,\n00982,Tesk Ltd,\n")
 
     result = manage(tmp_path, "shell", "-c", LINK)
 
     assert result.returncode == 0, result.stderr
-    linked, restored = contacts(tmp_path / "linked.csv"), contacts(tmp_path / "restored.csv")
+    linked, restored = records(tmp_path / "linked.csv"), records(tmp_path / "restored.csv")
     assert (linked["A1"]["account"], linked["B1"]["account"]) == ("1", "")
     assert (restored["A1"]["account"], restored["A2"]["account"]) == ("1", "2")
-    assert contacts(tmp_path / "changes.csv") == {}
+    assert records(tmp_path / "changes.csv") == {}
