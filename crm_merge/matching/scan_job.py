@@ -22,8 +22,9 @@ from crm_merge.jobs.runner import JobRunner, Progress
 from crm_merge.matching import scan_parts
 from crm_merge.matching.config import MatchConfig
 from crm_merge.matching.records import MatchRecords
-from crm_merge.matching.scan_parts import MemoryPart, PartRunner
+from crm_merge.matching.scan_parts import PartRunner
 from crm_merge.matching.scan_phases import order, planning
+from crm_merge.matching.scan_phases.local_part import LocalPart
 from crm_merge.matching.scan_phases.part import ScanPlan, StartAgain
 from crm_merge.models import Scan, ScanPart
 from crm_merge.registry import matched_models
@@ -184,14 +185,12 @@ class ScanRunner(JobRunner[Scan]):
             atomically(partial(scan_parts.create_parts, scan, plan))
             self._wake_workers()
             return
-        part, phases = MemoryPart(scan, plan, config), order.phases_of(plan)
+        part, phases = LocalPart(scan, plan, config), order.phases_of(plan)
         left = {name: phase.parts(plan) for name, phase in phases.items()}
         with suppress(StartAgain):
             for name, phase in phases.items():
                 self._report(plan, left)
-                for part.number in range(left.pop(name)):
-                    part.returned[name].append(phase.run(part) or 0)
-                part.number = 0
+                part.run_phase(name, phase.run, left.pop(name))
                 yield
             atomically(partial(self._finish, plan, part.results))
 

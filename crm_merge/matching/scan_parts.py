@@ -1,6 +1,5 @@
-"""Doing one part of a scan: from stored pieces in a large table, and in memory in a small one."""
+"""The stored parts of a large scan: creating them, doing one, and deleting them."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Any
@@ -23,31 +22,6 @@ from merge_rules.matching.hashing import Arrays
 
 #: Workers that disagree about the rules, as with different secret keys, would never finish.
 _MOST_RESTARTS = 5
-
-
-class MemoryPart(Part):
-    """Every part of a scan whose table needs no dividing. It stores nothing along the way."""
-
-    def __init__(self, scan: Scan, plan: ScanPlan, config: MatchConfig) -> None:
-        super().__init__(scan, plan, config, 0)
-        self._pieces: dict[str, Arrays] = {}
-        self.returned: dict[str, list[int]] = defaultdict(list)
-
-    def send(self, name: str, to: int, piece: Arrays) -> None:
-        self._pieces[name] = piece
-
-    def read(self, name: str, to: int | None = None) -> Iterator[tuple[int, Arrays]]:
-        if name in self._pieces:
-            yield 0, self._pieces[name]
-
-    def drop(self, name: str) -> None:
-        self._pieces.pop(name, None)
-
-    def results(self, phase: str) -> list[int]:
-        return self.returned[phase]
-
-    def write(self, work: Callable[[], object]) -> None:
-        atomically(work)
 
 
 class StoredPart(Part):

@@ -46,6 +46,8 @@ def _load_project() -> None:
     try:
         django.setup()
         gc.freeze()
+        # A batch makes many thousands of objects, and frees them without the collector's help.
+        gc.set_threshold(50_000)
     finally:
         gc.enable()
 

@@ -1,14 +1,16 @@
 """The arrays that the parts of a scan leave for each other in the database.
 
-A piece is the length of its header, the header as JSON, and then the bytes of its numeric arrays.
-The header has each array's name, type and shape, or for an array of objects its values.
+A piece is the length of its header, the header as JSON, and then each array's bytes. The header has
+each array's name, type, shape and length.
 """
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from contextlib import suppress
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from crm_merge.models import Scan, ScanPiece
 from crm_merge.storage import binary, encryption
@@ -22,34 +24,37 @@ _PIECES_PER_QUERY = 20
 
 
 def dump(arrays: Arrays, encrypt: bool) -> bytes:
-    header = json.dumps(
-        [
-            [name, None, values.tolist()]
-            if values.dtype == object
-            else [name, values.dtype.str, values.shape]
-            for name, values in arrays.items()
-        ],
-        separators=(",", ":"),
-    ).encode()
-    numbers = [values.tobytes() for values in arrays.values() if values.dtype != object]
-    sections = [len(header).to_bytes(_WORD), header, *numbers]
-    data = b"".join(
-        each for section in sections for each in (section, bytes(-len(section) % _WORD))
-    )
+    encoded = {name: _encode(values) for name, values in arrays.items()}
+    listed = [[name, kind, arrays[name].shape, len(data)] for name, (kind, data) in encoded.items()]
+    header = json.dumps(listed).encode()
+    sections = [len(header).to_bytes(_WORD), header, *(data for _kind, data in encoded.values())]
+    # NumPy is slow on numbers that do not start at a multiple of their size.
+    data = b"".join(each for one in sections for each in (one, bytes(-len(one) % _WORD)))
     return encryption.cipher().encrypt(data) if encrypt else data
+
+
+def _encode(values: NDArray[Any]) -> tuple[str, bytes]:
+    if values.dtype != object:
+        return values.dtype.str, values.tobytes()
+    with suppress(TypeError):  # Texts are far quicker to join than to write as JSON.
+        if (text := "\0".join(values.tolist())).count("\0") == len(values) - 1:
+            return "texts", text.encode("utf-8", "surrogatepass")
+    return "json", json.dumps(values.tolist()).encode()
 
 
 def load(data: bytes, encrypted: bool) -> Arrays:
     data = encryption.cipher().decrypt(data) if encrypted else data
     end = _WORD + int.from_bytes(data[:_WORD])
     arrays = {}
-    for name, dtype, content in json.loads(data[_WORD:end]):
-        if dtype is None:
-            arrays[name] = np.fromiter(content, object, len(content))
+    for name, kind, shape, length in json.loads(data[_WORD:end]):
+        start = end + -end % _WORD
+        end = start + length
+        if kind in ("texts", "json"):
+            text = data[start:end].decode("utf-8", "surrogatepass")
+            values = text.split("\0") if kind == "texts" else json.loads(text)
+            arrays[name] = np.fromiter(values, object, len(values))
         else:
-            start = end + -end % _WORD
-            arrays[name] = np.ndarray(content, dtype, data, start)
-            end = start + arrays[name].nbytes
+            arrays[name] = np.ndarray(shape, kind, data, start)
     return arrays
 
 

@@ -73,6 +73,8 @@ def _variants(
 ) -> tuple[Table, list[Field], list[Sequence[Any]]]:
     table = table_of(type(template))
     fixed = [f for f in table.own_fields if not f.primary_key and f.attname not in names]
+    # A column that is left out is null too, and costs the driver nothing.
+    fixed = [f for f in fixed if getattr(template, f.attname) is not None or f.has_db_default()]
     shared = [getattr(template, field.attname) for field in fixed]
     fields = [*fixed, *(table.fields[name] for name in names)]
     return table, fields, [(*shared, *row) for row in rows]

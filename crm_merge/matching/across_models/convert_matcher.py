@@ -165,10 +165,9 @@ class ConvertMatcher(Matcher):
             for page in self.source.pages():
                 yield from zip(page, _picked(page.values(), self._source_places), strict=True)
 
-        config = in_parts.SharedConfig(self.target.config, self.rules)
+        config = in_parts.SharedConfig(self.target.config, self.rules, self._reads_encrypted)
         expected = self.target.query().count() + self.source.query().count()
-        encrypt = self._reads_encrypted
-        for found in in_parts.matching_records(config, rows(), expected, encrypt=encrypt):
+        for found in in_parts.matching_records(config, rows(), expected):
             self.statistics, size = config.statistics, int(found.positions.searchsorted(targets))
             ours, theirs = found.keys[size:], found.keys[:size]
             yield ours, partial(self._find, found.table, ours, theirs, found.pairs)

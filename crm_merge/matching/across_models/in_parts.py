@@ -4,21 +4,20 @@ It runs the phases of a scan in this process, on both models' rows under their s
 pieces that the parts exchange wait in a temporary file.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from tempfile import SpooledTemporaryFile
 from types import SimpleNamespace
-from typing import IO, cast
+from typing import cast
 
 import numpy as np
 
 from crm_merge.matching.config import MatchConfig
 from crm_merge.matching.scan_phases import clustering, comparing, planning, reading
+from crm_merge.matching.scan_phases.local_part import LocalPart
 from crm_merge.matching.scan_phases.part import Part, ScanPlan, objects
 from crm_merge.models import Scan
-from crm_merge.storage import scan_pieces
 from merge_rules.matching import (
     MatchRules,
     RecordTable,
@@ -27,7 +26,7 @@ from merge_rules.matching import (
     block,
     table_arrays,
 )
-from merge_rules.matching.hashing import Arrays, Indexes
+from merge_rules.matching.hashing import Indexes
 
 _BYTES_IN_MEMORY = 2**24
 #: The phases between reading and `_matching_records()`: the name by which later ones ask for its
@@ -59,56 +58,26 @@ class MatchingRecords:
 class SharedConfig(MatchConfig):
     """As much of a `MatchConfig` as the phases use. It keeps what they learn in memory."""
 
-    def __init__(self, target: MatchConfig, rules: MatchRules) -> None:
-        self.schema, self.rules = target.schema, rules
+    def __init__(self, target: MatchConfig, rules: MatchRules, encrypted: bool) -> None:
+        self.schema, self.rules, self._encrypted = target.schema, rules, encrypted
+
+    @property
+    def reads_encrypted(self) -> bool:
+        return self._encrypted
 
     def store_statistics(self, statistics: Statistics) -> None:
         self.statistics = statistics
 
 
-class _FilePart(Part):
-    """Each part in turn: set `number` before running a phase."""
-
-    def __init__(self, config: MatchConfig, parts: int, file: IO[bytes], encrypt: bool) -> None:
-        # The phases ask the plan only for the number of parts, and the scan for nothing.
-        plan = cast(ScanPlan, SimpleNamespace(parts=parts))
-        super().__init__(Scan(), plan, config, 0)
-        self._file, self._encrypt = file, encrypt
-        #: By name and receiver: the sender, start and length of each piece.
-        self._places: dict[tuple[str, int], list[tuple[int, int, int]]] = defaultdict(list)
-        self.returned: dict[str, list[int]] = defaultdict(list)
-
-    def send(self, name: str, to: int, piece: Arrays) -> None:
-        start = self._file.seek(0, 2)
-        length = self._file.write(scan_pieces.dump(piece, self._encrypt))
-        self._places[name, to].append((self.number, start, length))
-
-    def read(self, name: str, to: int | None = None) -> Iterator[tuple[int, Arrays]]:
-        for sender, start, length in self._places[name, self.number if to is None else to]:
-            self._file.seek(start)
-            yield sender, scan_pieces.load(self._file.read(length), self._encrypt)
-
-    def drop(self, name: str) -> None:
-        self._places.pop((name, self.number), None)
-
-    def results(self, phase: str) -> list[int]:
-        return self.returned[phase]
-
-    def write(self, work: Callable[[], object]) -> None:
-        work()
-
-
 def matching_records(
-    config: SharedConfig,
-    rows: Iterator[tuple[str, Row]],
-    expected: int,
-    *,
-    encrypt: bool,
+    config: SharedConfig, rows: Iterator[tuple[str, Row]], expected: int
 ) -> Iterator[MatchingRecords]:
     """Learn `config.statistics` from these keys and rows, and return those that match another."""
     parts = planning.parts_for(expected)
     with SpooledTemporaryFile(_BYTES_IN_MEMORY) as file:
-        part = _FilePart(config, parts, file, encrypt)
+        # The phases ask the plan only for the number of parts, and the scan for nothing.
+        plan = cast(ScanPlan, SimpleNamespace(parts=parts))
+        part = LocalPart(Scan(), plan, config, file if parts > 1 else None)
 
         def read(part: Part) -> int:
             # The last part also takes the records that were added since they were counted.
@@ -116,8 +85,7 @@ def matching_records(
             return _read(part, list(islice(rows, size)))
 
         for name, run, only_first in (("read", read, False), *_PHASES):
-            for part.number in range(1 if only_first else parts):
-                part.returned[name].append(run(part) or 0)
+            part.run_phase(name, run, 1 if only_first else parts)
         for part.number in range(parts):
             if found := _matching_records(part):
                 yield found
