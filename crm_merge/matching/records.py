@@ -14,7 +14,7 @@ from crm_merge.matching import encrypted_fields
 from crm_merge.matching.columns import LinkedColumn
 from crm_merge.matching.config import MatchConfig
 from crm_merge.schema.columns import Column
-from crm_merge.schema.tables import table_of
+from crm_merge.schema.tables import Table
 from crm_merge.storage import journal, model_code, reads
 from crm_merge.storage.match_keys import Integers
 from crm_merge.storage.reused_query import ReusedQuery, is_unfiltered
@@ -29,8 +29,8 @@ def _values(query: QuerySet[Any], scope: str | None, names: Iterable[Any]) -> Qu
 
 
 @lru_cache(maxsize=256)
-def _by_pk(model: type[Model], scope: str | None, names: tuple[str, ...]) -> ReusedQuery:
-    return ReusedQuery(_values(table_of(model).query(), scope, names).order_by("pk"), "pk")
+def _by_pk(table: Table, scope: str | None, names: tuple[str, ...]) -> ReusedQuery:
+    return ReusedQuery(_values(table.query(), scope, names).order_by("pk"), "pk")
 
 
 class MatchRecords:
@@ -72,7 +72,7 @@ class MatchRecords:
         if not pks:
             return {}
         if is_unfiltered(query := self.query()):
-            return self._by_key(_by_pk(query.model, self.schema.scope, self._names).rows(pks))
+            return self._by_key(_by_pk(self.schema.table, self.schema.scope, self._names).rows(pks))
         return self._by_key(list(reads.where_in(self._values(query).order_by("pk"), "pk", pks)))
 
     def read_one(self, key: str, *more: Any) -> tuple[dict[str, Row], tuple[Any, ...]] | None:

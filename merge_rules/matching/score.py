@@ -123,7 +123,7 @@ class Scorer:
         if len(at := (one != two).nonzero()[0]):
             theirs = counted.count(hashing.mix(pools[at], scopes[at], two[at]))
             counts[at] = np.maximum(counts[at], theirs)
-        return np.maximum(counts - 2.0, 0)
+        return np.asarray(np.maximum(counts - 2.0, 0))
 
     def weigh(self, statistics: Statistics) -> Weighed:
         by_grade = np.array([_by_grade(aspect, statistics) for aspect in self._aspects])
@@ -156,7 +156,7 @@ class Scorer:
 
         Returns the cases, with the others of each group as missing.
         """
-        cases = self._cases.copy()
+        cases: Indexes = self._cases.copy()
         groups: dict[str, list[int]] = {}
         for row, aspect in enumerate(self._aspects):
             groups.setdefault(aspect.group, []).append(row)
