@@ -1,7 +1,8 @@
 """Compare many pairs of records at once, aspect by aspect."""
 
 from dataclasses import dataclass, field
-from itertools import product, repeat
+from functools import partial
+from itertools import compress, product, repeat
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +21,7 @@ from merge_rules.matching.aspects import (
     VARIANT,
 )
 from merge_rules.matching.columns import ValueColumn, Vocabulary
+from merge_rules.matching.emails import is_role_inbox
 from merge_rules.matching.hashing import Flags, Indexes
 from merge_rules.matching.statistics import Statistics, value_hashes
 from merge_rules.word_lists import related_pairs
@@ -80,8 +82,8 @@ def _compare_aspect(
     aspect = table.aspects[name]
     columns = [column for column in table.columns[name] if column.field not in aspect.muted]
     # Most fields are blank in most records, so a few pairs often have nothing to grade.
-    ones = [c for c in columns if len(c.vocabulary.texts) > 1 and len(c.codes[left].nonzero()[0])]
-    twos = [c for c in columns if ones and len(c.codes[right].nonzero()[0])]
+    ones = [column for column in columns if _has_values(column, left)]
+    twos = [column for column in columns if ones and _has_values(column, right)]
     best, crosswise = None, []
     for one, two in product(ones, twos):
         result = table.profile.grade(table, statistics, aspect.kind, (one, two), left, right)
@@ -98,6 +100,13 @@ def _compare_aspect(
         return Compared(_all_missing(len(left)), columns[0].codes[left], columns[0].codes[right])
     best.crosswise = crosswise
     return best
+
+
+def _has_values(column: ValueColumn, records: Indexes) -> bool:
+    """False only if these records have none. For many records, the whole column is asked."""
+    if len(column.vocabulary.texts) == 1:
+        return False
+    return bool(np.count_nonzero(column.codes[records] if len(records) <= _MANY else column.codes))
 
 
 def _all_missing(size: int) -> Indexes:
@@ -156,7 +165,8 @@ def graded(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -> 
     if kind.endswith("_name"):
         grades[same[vocabulary.lengths[left[same]] == 1]] = INITIAL
     elif kind == "email":
-        grades[same] = _one_by_one(kind, vocabulary, left[same], right[same])
+        roles = map(is_role_inbox, vocabulary.texts[left[same]])
+        grades[same[np.fromiter(roles, bool, len(same))]] = SHARED
     if kind != "email_domain":
         grades[unequal] = DIFFERENT
     if kind in ("email", "phone") and len(unequal) > _MANY:
@@ -187,8 +197,8 @@ def _unequal(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -
     if len(left) > _MANY and kind not in ("email", "phone"):
         distinct, back = np.unique(left.astype(np.int64) << 32 | right, return_inverse=True)
         left, right = distinct >> 32, distinct & 0xFFFFFFFF
-    one, two = vocabulary.texts[left].tolist(), vocabulary.texts[right].tolist()
-    lengths = vocabulary.lengths[left], vocabulary.lengths[right]
+    one, two = vocabulary.texts.take(left).tolist(), vocabulary.texts.take(right).tolist()
+    lengths = vocabulary.lengths.take(left), vocabulary.lengths.take(right)
     gap = np.abs(lengths[0] - lengths[1])
     edits = cpdist(one, two, scorer=OSA.distance)
     if kind.endswith("_name"):
@@ -201,5 +211,6 @@ def _unequal(kind: str, vocabulary: Vocabulary, left: Indexes, right: Indexes) -
     else:
         near = grade.is_within_reach(kind, edits, gap)
     grades = np.full(len(left), DIFFERENT, np.int8)
-    grades[near] = _one_by_one(kind, vocabulary, left[near], right[near])
+    grader = partial(grade.of_values, kind) if kind == "email" else grade.BY_KIND[kind][0]
+    grades[near] = np.fromiter(map(grader, compress(one, near), compress(two, near)), np.int8)
     return grades[back]

@@ -72,8 +72,7 @@ class Facts:
         for name, aspect in table.aspects.items():
             if aspect.weight:
                 self._by_kind.setdefault(aspect.kind, []).append(name)
-                grades = comparison.aspects[name].grades.astype(np.intp)
-                self._grades.setdefault(aspect.kind, []).append(grades)
+                self._grades.setdefault(aspect.kind, []).append(comparison.aspects[name].grades)
 
     def none(self) -> Flags:
         return np.zeros(self._size, bool)
@@ -100,7 +99,7 @@ class Facts:
         """The pairs that have a chosen grade in any aspect of this kind."""
         if not (grades := self._grades.get(kind)):
             return np.zeros(self._size, bool)
-        return chosen[grades[0]] if len(grades) == 1 else self.any_of(map(chosen.take, grades))
+        return chosen.take(grades[0]) if len(grades) == 1 else self.any_of(map(chosen.take, grades))
 
     def columns(self, *kinds: str) -> list[ValueColumn]:
         return [

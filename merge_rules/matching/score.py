@@ -82,11 +82,13 @@ class Scorer:
 
         # The cases: two for each aspect and scope, and then the alike values.
         alike = (grades < DIFFERENT).ravel().nonzero()[0]
-        rows, pairs = np.divmod(alike, max(size, 1))
+        rows = alike // max(size, 1)
+        pairs = alike - rows * size
         shared = np.arange(2 * len(aspects) * len(scopes))
         firsts = shared[:: 2 * len(scopes) or 1, None]
         #: Each pair's case, and the case of a missing value.
-        self._cases = firsts + (2 * scope - DIFFERENT) + grades
+        self._cases = firsts + (2 * scope - DIFFERENT)
+        self._cases += grades
         self._cases.put(alike, np.arange(len(shared), len(shared) + len(alike)))
         self._missing = firsts + 1
         #: For each case: its aspect's row, its place in a table by aspect and grade, and how often
