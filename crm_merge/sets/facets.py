@@ -2,8 +2,11 @@
 
 from typing import Any
 
-from django.db.models import Q, QuerySet, TextField, Value
+from django.conf import settings
+from django.db.models import Case, Q, QuerySet, TextField, Value, When
 from django.db.models.functions import Cast, Left, Lower, NullIf
+from django.db.models.lookups import Exact
+from django.utils import translation
 
 from crm_merge import access, record_names
 from crm_merge.libraries.choices import choices_of, holds_several
@@ -62,6 +65,19 @@ def sort_path(column: Column) -> str:
     return f"{field.name}__{names[0].name}" if names else str(field.name)
 
 
+def sort_labels(column: Column) -> dict[str, str]:
+    """Return the text that a choice is sorted by, for each code that is not just its label.
+
+    It is in the project's own language, because all users share a large queue's copies.
+    """
+    choices = choices_of(column.field) if column.kind == "choice" else []
+    with translation.override(settings.LANGUAGE_CODE):
+        labels = {str(code): text_search.fold(str(label)) for code, label in choices if code != ""}
+    return {code: label for code, label in labels.items() if label != code.lower()}
+
+
 def sort_text(column: Column) -> NullIf:
-    text = Lower(Left(Cast(sort_path(column), TextField()), _SORTED_LENGTH))
-    return NullIf(text, Value(""), output_field=TextField())
+    stored = Cast(sort_path(column), TextField())
+    labels = (When(Exact(stored, code), then=Value(to)) for code, to in sort_labels(column).items())
+    shown = Case(*labels, default=stored, output_field=TextField())
+    return NullIf(Lower(Left(shown, _SORTED_LENGTH)), Value(""), output_field=TextField())

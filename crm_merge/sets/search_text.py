@@ -22,7 +22,7 @@ from crm_merge.registry import schemas
 from crm_merge.schema.columns import Column
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import table_of
-from crm_merge.sets.facets import FACET_NAMES, facets, sort_path, sort_text
+from crm_merge.sets.facets import FACET_NAMES, facets, sort_labels, sort_path, sort_text
 from crm_merge.storage import reads, sql, text_search
 from crm_merge.storage.chunking import chunks
 from crm_merge.storage.transactions import atomically
@@ -203,7 +203,7 @@ def is_small(schema: Schema, times: int = 1) -> bool:
 
 
 def _digest(schema: Schema) -> str:
-    own = [(name, column.kind, sort_path(column)) for name, column in copied_facets(schema).items()]
+    own = [(n, c.kind, sort_path(c), sort_labels(c)) for n, c in copied_facets(schema).items()]
     searched = [field.name for field in record_names.searched_fields(schema.model)]
     return sha256(repr((searched, own)).encode()).hexdigest()
 

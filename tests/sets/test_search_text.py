@@ -226,6 +226,22 @@ def test_a_linked_owner_goes_by_its_name_today(monkeypatch, few_lines):
 
 
 @pytest.mark.parametrize("small_queue", [0, 1000])
+def test_a_choice_is_sorted_by_its_label(monkeypatch, small_queue):
+    monkeypatch.setattr(search_text, "SMALL_QUEUE", small_queue)
+    columns = get_schema(host.Customer).fixed_layout.columns
+    monkeypatch.setitem(columns, "source", replace(columns["status"], name="source"))
+    none, new, unlisted, vip = (
+        set_of(host.Customer, {}, {"status": code}).pk for code in ("", "new", "old", "vip")
+    )
+    assert listed(host.Customer, sort="source") == [new, unlisted, vip, none]
+
+    relabelled = [("", "Any"), ("new", "Recent"), ("vip", "Élite")]
+    monkeypatch.setattr(columns["status"].field, "choices", relabelled)
+
+    assert listed(host.Customer, sort="source") == [vip, unlisted, new, none]
+
+
+@pytest.mark.parametrize("small_queue", [0, 1000])
 def test_no_hit_count_or_order_tells_of_a_hidden_record(monkeypatch, admin_user, small_queue):
     monkeypatch.setattr(search_text, "SMALL_QUEUE", small_queue)
     schema = get_schema(Contact)
