@@ -74,7 +74,7 @@ def _variants(
     table = table_of(type(template))
     fixed = [f for f in table.own_fields if not f.primary_key and f.attname not in names]
     # A column that is left out is null too, and costs the driver nothing.
-    fixed = [f for f in fixed if getattr(template, f.attname) is not None or f.has_db_default()]
+    fixed = [f for f in fixed if getattr(template, f.attname) is not None]
     shared = [getattr(template, field.attname) for field in fixed]
     fields = [*fixed, *(table.fields[name] for name in names)]
     return table, fields, [(*shared, *row) for row in rows]

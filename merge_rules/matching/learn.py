@@ -18,8 +18,8 @@ from merge_rules.matching.statistics import Statistics
 from merge_rules.matching.table import RecordTable
 
 _ROUNDS = 8
-#: The fewest and the most candidate pairs to learn from, if there are that many.
-_CANDIDATES = 60_000, 100_000
+#: The most candidate pairs to learn from. Their records must fit in one process.
+_CANDIDATES = 60_000
 _STRANGERS = 20_000
 #: What the starting values count as: pairs of one person, pairs of strangers, and records.
 _PRIOR_PAIRS, _PRIOR_STRANGERS, _PRIOR_RECORDS = 50, 2000, 200
@@ -30,15 +30,14 @@ _FIXED = ("suffix", "gender", "country", "email_domain")
 
 def learn(table: RecordTable, left: Indexes, right: Indexes) -> Statistics:
     """Learn from a table and its candidate pairs. The same table gives the same result."""
-    step = sample_step(len(table), len(left))
+    step = sample_step(len(left))
     sample, strangers = (left[::step], right[::step]), random_pairs(len(table))
     return learn_from_sample(table, count_values(table), sample, strangers, len(table), step)
 
 
-def sample_step(records: int, pairs: int) -> int:
+def sample_step(pairs: int) -> int:
     """Of a table's candidate pairs, in order, one in this many is learnt from."""
-    fewest, most = _CANDIDATES
-    return max(1, -(-pairs // min(max(fewest, records // 4), most)))
+    return max(1, -(-pairs // _CANDIDATES))
 
 
 def random_pairs(records: int) -> tuple[Indexes, Indexes]:

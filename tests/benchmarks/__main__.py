@@ -29,7 +29,6 @@ RUNS = [
     ("scan", [], SPLINK),
     ("scan", ["--postgres"], SPLINK),
     ("scan", ["--workers"], FAKER),
-    ("list_check", ["--postgres"], FAKER),
     ("imports", [], FAKER),
     ("imports", ["--postgres", "--small-only"], FAKER),
     ("exports", [], []),

@@ -1,25 +1,23 @@
 """How much faster `check_list()` is than one check on save for each row, on synthetic contacts.
 
-uv run --with faker==40.83.0 python -m tests.benchmarks.list_check [--postgres] [--data FOLDER]
+DATABASE_URL=postgres://... uv run python -m tests.benchmarks.list_check OTHER_PEOPLE.csv
+
+`tests.benchmarks.scan --workers` runs it on its 1,000,000 scanned contacts.
 
 Half the list is stored contacts with a slip in the last name, and half is other people. The time of
 the list includes reading the file and writing the result. The single checks get ready instances.
 """
 
-import argparse
 import csv
 import io
+import os
 import random
 import sys
-import tempfile
 import time
 
 import django
 
-from tests.benchmarks.scan import loaded
-from tests.benchmarks.standalone import python, synthetic
-
-LEAST_SPEED_UP = 10
+ROWS, LEAST_SPEED_UP = 10_000, 10
 FIELDS = ("first_name", "last_name", "email", "phone", "company", "city")
 
 
@@ -42,14 +40,14 @@ def make_list(contacts, others, count):
     return [{name: value.strip() for name, value in row.items()} for row in rows]
 
 
-def measure(others, count):
+def measure(others):
     django.setup()
     from crm_merge import actions
     from crm_merge.contacts.models import Contact
     from crm_merge.exports.checked_list import checked_sheet
     from crm_merge.exports.csv_file import sheet_lines
 
-    rows = make_list(Contact.objects, others, count)
+    rows = make_list(Contact.objects, others, ROWS)
     writer = csv.DictWriter(text := io.StringIO(), FIELDS)
     writer.writeheader()
     writer.writerows(rows)
@@ -75,24 +73,6 @@ def measure(others, count):
     return slow / fast < LEAST_SPEED_UP
 
 
-def main(folder):
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--postgres", action="store_true", help="instead of SQLite")
-    parser.add_argument("--data", default=folder, help="keep synthetic files here between runs")
-    parser.add_argument("--contacts", type=int, default=1_000_000)
-    parser.add_argument("--rows", type=int, default=10_000)
-    parser.add_argument("--measure", metavar="FILE", help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.measure:
-        return measure(options.measure, options.rows)
-    others = synthetic(options.data, options.rows // 2, seed=4)
-    with loaded(synthetic(options.data, options.contacts, seed=3), options.postgres) as project:
-        project.dedupe("scan")
-        arguments = ("--measure", others, "--rows", options.rows)
-        python("-m", "tests.benchmarks.list_check", *arguments, env=project.env, quiet=False)
-    return 0
-
-
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(main(scratch))
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "crm_merge.standalone.settings")
+    sys.exit(measure(sys.argv[1]))

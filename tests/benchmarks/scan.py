@@ -4,7 +4,8 @@ uv run --with splink==5.0.0 --with duckdb==2.0.1 --with pandas --with pyarrow \\
     --with faker==40.83.0 python -m tests.benchmarks.scan [--postgres | --workers]
 
 Each scan is the first of its table, and is timed until all sets and match keys are stored. With
---workers, Celery scans a large table on PostgreSQL, on which the check on save is timed too.
+--workers, Celery scans a large table on PostgreSQL, against which single records and a list are
+then checked.
 """
 
 import argparse
@@ -111,23 +112,28 @@ def peak_megabytes(worker):
     return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def two_workers_against_one(contacts):
+def two_workers_against_one(contacts, others):
     with loaded(contacts, postgres=True) as project:
         alone, alone_megabytes = scan_in_workers(project, 1)
         # A worker's peak memory would start at that of this process, so the sets are read last.
         with loaded(contacts, postgres=True) as second:
             shared, megabytes = scan_in_workers(second, 2)
             show("  again, incremental, by the command", second.dedupe("scan", "--incremental"))
-            checked = python(
-                "-m", "tests.benchmarks.check_on_save", env=second.env, quiet=False, check=False
-            )
+            checks = [
+                python("-m", *command, env=second.env, quiet=False, check=False)
+                for command in (
+                    ["tests.benchmarks.check_on_save"],
+                    ["tests.benchmarks.list_check", others],
+                )
+            ]
             f1, sets = found_sets(second, contacts)
         same = sets == found_sets(project, contacts)[1]
     gain = alone / shared
     print(f"Two are {gain:.2f} times as fast (target: at least {LEAST_GAIN_OF_A_SECOND_WORKER})")
     print(f"F1 {f1:.4f}. The sets are {'the same' if same else 'DIFFERENT'}.")
     small = max(alone_megabytes, megabytes) < MOST_MEGABYTES
-    return same and small and gain >= LEAST_GAIN_OF_A_SECOND_WORKER and not checked.failed
+    checked = not any(check.failed for check in checks)
+    return same and small and gain >= LEAST_GAIN_OF_A_SECOND_WORKER and checked
 
 
 def main(folder):
@@ -137,7 +143,8 @@ def main(folder):
     parser.add_argument("--workers", action="store_true", help="the large table, on PostgreSQL")
     options = parser.parse_args()
     if options.workers:
-        return not two_workers_against_one(synthetic(options.data, LARGE, seed=3))
+        others = synthetic(options.data, 5000, seed=4)
+        return not two_workers_against_one(synthetic(options.data, LARGE, seed=3), others)
     return not against_splink(synthetic(options.data, SMALL, seed=2), options.postgres, folder)
 
 

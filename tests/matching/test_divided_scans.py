@@ -102,7 +102,7 @@ def add_accounts():
 @pytest.mark.parametrize("model", [Contact, Account])
 def test_parts_in_any_order_find_what_one_process_finds(model, broker, parts_of, monkeypatch):
     """Each part is also cut short once, just before it would commit."""
-    monkeypatch.setattr(import_module("merge_rules.matching.learn"), "_CANDIDATES", (70, 70))
+    monkeypatch.setattr(import_module("merge_rules.matching.learn"), "_CANDIDATES", 70)
     monkeypatch.setattr(comparing, "_PARTNERS_AT_ONCE", 5)
     add(*people_with_copies(150)) if model is Contact else add_accounts()
     wanted, rng, commit = sets_in_one_process(model), random.Random(0), scan_parts.StoredPart.commit

@@ -46,7 +46,7 @@ def send_records(part: Part) -> None:
     """Send this part's records to be compared and to be learnt from, and count their values."""
     table, (start, end) = own_table(part), part.starts[part.number : part.number + 2]
     first_pairs = np.cumsum([0, *part.results("collect pairs")])
-    step = sample_step(int(part.starts[-1]), int(first_pairs[-1]))
+    step = sample_step(int(first_pairs[-1]))
     sampled = [side[(side >= start) & (side < end)] for side in random_pairs(int(part.starts[-1]))]
     for owner, wanted in part.take("wanted"):
         if owner != part.number:
@@ -82,7 +82,7 @@ def learn(part: Part) -> None:
         _among(positions, *sample),
         _among(positions, *random_pairs(records)),
         records,
-        sample_step(records, pairs),
+        sample_step(pairs),
     )
     part.write(partial(part.config.store_statistics, statistics))
 
