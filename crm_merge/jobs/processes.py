@@ -11,11 +11,12 @@ from typing import Any
 
 import django
 from django.apps import apps
-from django.db import connection, connections
+from django.db import InterfaceError, OperationalError, connection, connections
 from django.utils.module_loading import import_string
 
 #: How long a process waits before it looks for work again.
 POLL_SECONDS = 0.02
+_RECONNECT_SECONDS = 1
 
 
 @contextmanager
@@ -23,8 +24,11 @@ def extra_processes(count: int, function: str, *arguments: Any) -> Iterator[None
     """Have `count` processes call the function with this dotted path over and over, meanwhile.
 
     It returns whether it found work. The caller must be able to do all the work itself, because
-    none is started where it could not see the caller's data.
+    none is started where it could not see the caller's data, or by a daemon such as a prefork
+    Celery worker, which may have no children.
     """
+    if multiprocessing.current_process().daemon:
+        count = 0
     if connection.in_atomic_block or (connection.vendor == "sqlite" and _is_in_memory(connection)):
         count = 0
     # A fork is ready at once, but is safe only on Linux and without threads.
@@ -55,5 +59,9 @@ def _work(database: dict[str, Any], function: str, arguments: tuple[Any, ...]) -
     connection.settings_dict.update(database)
     work, parent = import_string(function), multiprocessing.parent_process()
     while parent and parent.is_alive():
-        if not work(*arguments):
-            time.sleep(POLL_SECONDS)
+        try:
+            if not work(*arguments):
+                time.sleep(POLL_SECONDS)
+        except (OperationalError, InterfaceError):  # The parent reports it, and gives up or not.
+            connection.close()
+            time.sleep(_RECONNECT_SECONDS)

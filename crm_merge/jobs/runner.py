@@ -47,6 +47,8 @@ def format_error(error: BaseException) -> str:
     """Describe an error for a page or an email. Its own text could quote a record."""
     if isinstance(error, Refused):
         return str(error)
+    if isinstance(error, KeyboardInterrupt):
+        return _("It was interrupted.")
     return _("It met an error (%s). The log says where.") % type(error).__name__
 
 
@@ -132,7 +134,8 @@ class JobRunner(ABC, Generic[J]):
         try:
             more = self._work_under_lease(between or (lambda: None))
         except LeaseLost:
-            logger.warning("%s was taken over by another process.", self.name)
+            if self.row.exists():  # A scan that ends or starts again deletes its parts.
+                logger.warning("%s was taken over by another process.", self.name)
             return False
         except (db.OperationalError, db.InterfaceError, SoftTimeLimitExceeded) as error:
             log_failure(logger, f"{self.name} was left to the sweep", error)
@@ -190,6 +193,8 @@ class JobRunner(ABC, Generic[J]):
     def _fail_with(self, error: BaseException) -> None:
         if isinstance(error, Refused):
             logger.warning("%s was stopped (%s).", self.name, error.code)
+        elif isinstance(error, KeyboardInterrupt):
+            logger.info("%s was interrupted.", self.name)
         else:
             log_failure(logger, f"{self.name} was stopped", error)
         self.fail(format_error(error))

@@ -48,16 +48,25 @@ def queue_scan(
     schema: Schema, *, incremental: bool, user: access.User, where: Any = None
 ) -> Scan | None:
     """Send a scan to the workers, as `waiting_scan()` gives it."""
+    # A divided scan keeps its finished parts, however long the workers are away.
+    _requeue_abandoned(scans_of(schema).filter(plan__isnull=True), leases.length())
     if scan := waiting_scan(schema, incremental=incremental, user=user, where=where):
         ScanRunner(scan).send()
     return scan
 
 
 def scan_now(
-    schema: Schema, *, progress: Progress | None = None, most_processes: int = 1, **options: Any
+    schema: Schema,
+    *,
+    where: Any = None,
+    progress: Progress | None = None,
+    most_processes: int = 1,
+    **options: Any,
 ) -> Scan:
     """Do here the scan that `waiting_scan()` gives, or raise Refused."""
-    if not (scan := waiting_scan(schema, **options)):
+    _requeue_abandoned(scans_of(schema), leases.length())
+    _end_interrupted(schema, unless_where=_checked_filter(schema, where))
+    if not (scan := waiting_scan(schema, where=where, **options)):
         raise scan_running(schema)
     extra = most_processes - 1
     if extra:
@@ -89,12 +98,11 @@ def waiting_scan(
 ) -> Scan | None:
     """Return the model's scan that no process has started, or a new one. It is a full scan if
     either request was for one. Return None if a scan is under way, or waits with another filter."""
-    where = record_filter.checked(where, [schema], matched_models(schema))
+    where = _checked_filter(schema, where)
     if not MatchConfig(schema).rules.field_names:
         sentence = _("No field of %s is known to identify a record. Set up its match rules first.")
         raise Refused(sentence % schema.label, code="no_match_rules")
     scans = scans_of(schema)
-    _requeue_abandoned(scans, leases.length())
     waiting = scans.filter(state=Scan.State.QUEUED)
     if any(other != where for other in waiting.values_list("where", flat=True)):
         return None
@@ -105,6 +113,19 @@ def waiting_scan(
             content_type=schema.content_type, incremental=incremental, user=user, where=where
         )
     return None
+
+
+def _checked_filter(schema: Schema, where: Any) -> Any:
+    return record_filter.checked(where, [schema], matched_models(schema))
+
+
+def _end_interrupted(schema: Schema, *, unless_where: Any) -> None:
+    """Fail a scan that was cut short and has another filter. No worker may ever come for it."""
+    waiting = scans_of(schema).filter(leases.free(), state=Scan.State.QUEUED)
+    for pk, where in waiting.exclude(stage="", lease="").values_list("pk", "where"):
+        if where != unless_where:
+            reason = _("It was interrupted, and a scan with another filter took its place.")
+            scan_parts.fail(waiting.filter(pk=pk), reason)
 
 
 def _requeue_abandoned(scans: QuerySet[Scan], idle: timedelta) -> None:
@@ -171,7 +192,7 @@ class ScanRunner(JobRunner[Scan]):
                 yield
             elif self._in_process:
                 time.sleep(processes.POLL_SECONDS)
-            else:
+            elif not self.row.filter(plan__isnull=True).exists():  # Or else it was started again.
                 return
 
     def _begin(self) -> Iterator[None]:

@@ -125,12 +125,22 @@ def remove(schema: Schema, column: str, values: Iterable[Any]) -> list[str]:
     query = entries(schema).values_list("digest", "key", "packed")
     found = list(reads.where_in(query, column, values))
     if found:
-        source, parameters = _keys_as_rows({digest: packed for digest, _, packed in found})
-        with transaction.atomic(savepoint=False), connection.cursor() as cursor:
-            # The entries first: `replace()` locks in that order too.
-            sql.delete(table_of(MatchEntry), [digest for digest, _, _ in found])
-            cursor.execute(f"DELETE FROM {_KEYS} WHERE (value, digest) IN ({source})", parameters)
+        packed = {digest: packed for digest, _, packed in found}
+        _delete(list(packed), *_keys_as_rows(packed))
     return [key for _, key, _ in found]
+
+
+def remove_with_keys(digests: Integers, sizes: Integers, values: Integers) -> None:
+    """Delete entries, given as for `insert_entries()`. The keys go even if their entry has gone."""
+    pairs = np.column_stack([values, np.repeat(digests, sizes)])
+    _delete(digests.tolist(), *_pairs_as_rows(pairs))
+
+
+def _delete(digests: list[int], keys: str, parameters: list[str]) -> None:
+    with transaction.atomic(savepoint=False), connection.cursor() as cursor:
+        # The entries first: `replace()` locks in that order too.
+        sql.delete(table_of(MatchEntry), digests)
+        cursor.execute(f"DELETE FROM {_KEYS} WHERE (value, digest) IN ({keys})", parameters)
 
 
 def _keys_as_rows(packed: Mapping[int, bytes]) -> tuple[str, list[str]]:

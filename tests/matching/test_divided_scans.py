@@ -16,7 +16,7 @@ from crm_merge.contacts.models import Account, Contact
 from crm_merge.errors import Refused
 from crm_merge.matching import scan_parts
 from crm_merge.matching.config import MatchConfig
-from crm_merge.matching.scan_job import ScanRunner
+from crm_merge.matching.scan_job import ScanRunner, forget_records_read, queue_scan
 from crm_merge.matching.scan_phases import comparing, order, planning
 from crm_merge.matching.scan_phases.part import ScanPlan
 from crm_merge.models import MatchEntry, MatchKey, MatchSetup, Scan, ScanPart, ScanPiece
@@ -232,6 +232,63 @@ def test_it_is_not_taken_over_between_two_parts_but_only_when_abandoned(halfway)
     assert actions.scan(Contact) == halfway
 
     assert pks(*late) in live_members()
+
+
+def test_asking_the_workers_for_a_scan_keeps_the_parts_of_an_idle_one(halfway):
+    """A run or an upload that waits for a scan asks again at each sweep."""
+    finished = ScanPart.objects.exclude(finished_at=None)
+    count = finished.update(finished_at=timezone.now() - timedelta(hours=1))
+
+    assert queue_scan(get_schema(Contact), incremental=True, user=None) is None
+
+    assert finished.count() == count
+
+
+def test_an_abandoned_scan_gives_way_to_one_with_another_filter(halfway):
+    ScanPart.objects.exclude(finished_at=None).update(
+        finished_at=timezone.now() - timedelta(hours=1)
+    )
+
+    scan = actions.scan(Contact, where=[{"field": "first_name", "in": [MIRA["first_name"]]}])
+
+    assert (scan.state, len(live_members()), nothing_is_left()) == ("done", 1, True)
+    assert "another filter" in Scan.objects.get(pk=halfway.pk, state="failed").error
+
+
+def test_what_was_ready_before_it_started_again_is_not_started(halfway, broker):
+    halfway.refresh_from_db()
+    left = scan_parts.parts_left(halfway)
+    forget_records_read()
+    ScanRunner.handle_message(halfway.pk)
+
+    assert ScanRunner(halfway).do_a_part(left) is None
+
+
+def test_ctrl_c_is_not_reported_as_an_error(parts_of, caplog):
+    def interrupt(done, total):
+        raise KeyboardInterrupt
+
+    parts_of(2)
+    crowd(4)
+    with pytest.raises(KeyboardInterrupt):
+        actions.scan(Contact, progress=interrupt)
+
+    assert (Scan.objects.get().error, nothing_is_left()) == ("It was interrupted.", True)
+    assert "ERROR" not in caplog.text
+
+
+@pytest.mark.parametrize("phase", ["find pairs", "store entries"])
+def test_nothing_stays_indexed_of_what_is_deleted_or_replaced_meanwhile(halfway, broker, phase):
+    deliver_until(broker, phase)
+    deleted, edited = Contact.objects.order_by("pk")[:2]
+    key, edited.email = deleted.pk, "new@b.example"
+    deleted.delete(), edited.save()
+
+    broker.deliver_all()
+
+    assert not MatchEntry.objects.filter(key=key).exists()
+    assert MatchEntry.objects.values("key").distinct().count() == Contact.objects.count()
+    assert not MatchKey.objects.exclude(digest__in=MatchEntry.objects.values("digest")).exists()
 
 
 def test_the_sweep_deletes_the_pieces_after_a_day_without_work(halfway):

@@ -9,14 +9,15 @@ from functools import partial
 import numpy as np
 
 from crm_merge.matching import index
-from crm_merge.matching.scan_phases.part import Part
-from crm_merge.storage import match_keys
+from crm_merge.matching.records import MatchRecords
+from crm_merge.matching.scan_phases.part import Part, joined
+from crm_merge.storage import match_keys, reads
 from crm_merge.storage.chunking import chunks
 from crm_merge.storage.match_keys import Integers
 from crm_merge.storage.transactions import atomically
 from merge_rules.matching import RecordTable
 from merge_rules.matching.columns import Objects
-from merge_rules.matching.hashing import Flags
+from merge_rules.matching.hashing import Arrays, Flags
 
 _ENTRIES_PER_TRANSACTION = 10_000
 
@@ -66,7 +67,7 @@ def send_for_storing(
 
 
 def store_entries(part: Part) -> int:
-    if not (new := part.take_joined("new entries")):
+    if not (new := joined([piece for _sender, piece in part.read("new entries")])):
         return 0
     entries = new["key"].tolist(), new["digest"], new["size"], new["values"]
 
@@ -86,7 +87,25 @@ def store_keys(part: Part) -> None:
 
 
 def remove_outdated(part: Part) -> None:
+    if new := part.take_joined("new entries"):
+        _remove_overtaken(part, new)
     for digests in chunks(
         part.take_joined("outdated")["digest"].tolist(), _ENTRIES_PER_TRANSACTION
     ):
         atomically(partial(match_keys.remove, part.schema, "digest", digests))
+
+
+def _remove_overtaken(part: Part, new: Arrays) -> None:
+    """Remove what this scan has indexed of records that were deleted or saved since it read them.
+
+    Deleting a record may have come before its entry was stored. Deleting or saving it may also
+    have removed the entry before its keys were stored, and erasure could not find those.
+    """
+    pks = list(map(part.schema.table.pk, new["key"].tolist()))
+    present = reads.present(MatchRecords(part.config).query(), pks)
+    entered = match_keys.digests_among(new["digest"])
+    if min(len(present), len(entered)) < len(pks):
+        stale = ~np.isin(new["digest"], entered) | np.array([pk not in present for pk in pks])
+        digests, sizes = new["digest"][stale], new["size"][stale]
+        values = new["values"][np.repeat(stale, new["size"])]
+        atomically(partial(match_keys.remove_with_keys, digests, sizes, values))

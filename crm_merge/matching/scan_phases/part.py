@@ -18,6 +18,8 @@ from merge_rules.matching.hashing import Arrays, Indexes
 class ScanPlan:
     """What is settled when a scan begins."""
 
+    #: Random, so that a scan that starts again never has the plan that it had before.
+    token: str
     incremental: bool
     rules_digest: str
     keys_digest: str

@@ -1,6 +1,7 @@
 """The start of a scan: deciding whether it can be incremental, and dividing the table."""
 
 from math import ceil
+from uuid import uuid4
 
 from django.db.models import Max
 
@@ -31,6 +32,7 @@ def plan_scan(scan: Scan, config: MatchConfig) -> ScanPlan:
             last_keys.append(schema.table.key(last))
             rest = pks.filter(pk__gt=last)
     return ScanPlan(
+        token=uuid4().hex,
         incremental=_may_be_incremental(scan, config, records),
         rules_digest=config.digest,
         keys_digest=config.keys_digest,
