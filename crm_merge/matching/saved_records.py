@@ -4,12 +4,15 @@ A save that changes no matched field costs one query. It reads the record, its i
 what the config that this process has kept was made from.
 """
 
-from collections.abc import Callable, Collection
-from contextlib import nullcontext
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from django.apps import apps
-from django.db import DEFAULT_DB_ALIAS, connection
+from django.db import DEFAULT_DB_ALIAS, connection, transaction
 from django.db.models import Model
 from django.db.models.signals import post_save
 
@@ -28,6 +31,8 @@ from merge_rules.matching import RecordTable
 
 #: The config that this process last used for each model. Every save checks that it still holds.
 _kept: dict[Schema, MatchConfig] = {}
+#: The keys of the records that have been saved during the current merge or undo.
+_deferred: ContextVar[dict[Schema, set[str]] | None] = ContextVar("crm_merge_saved", default=None)
 
 
 def install(schema: Schema, **kwargs: Any) -> None:
@@ -43,11 +48,41 @@ def keep(config: MatchConfig) -> None:
     _kept[config.schema] = config
 
 
+@contextmanager
+def deferred() -> Iterator[dict[Schema, set[str]]]:
+    """Collect the keys of the records that a merge or an undo saves, to deal with them together.
+
+    The caller may add and remove keys. The records are indexed once the transaction commits.
+    """
+    saved: dict[Schema, set[str]] = defaultdict(set)
+    token = _deferred.set(saved)
+    try:
+        yield saved
+    finally:
+        _deferred.reset(token)
+    for schema, keys in saved.items():
+        if keys:
+            search_text.note_edits(schema, keys)
+            transaction.on_commit(partial(_index_together, schema, keys), robust=True)
+
+
+def _index_together(schema: Schema, keys: Collection[str]) -> None:
+    with suppress(Refused):
+        config = MatchConfig(schema)
+        if config.on_save != MatchSetup.OnSave.OFF and config.rules.field_names:
+            index.index_records(config, keys)
+
+
 @model_code.skipped_in_bulk
 def _index_saved_record(
     sender: type[Model], instance: Model, raw: bool, using: str, **kwargs: Any
 ) -> None:
-    if raw or using != DEFAULT_DB_ALIAS or signals.merge_in_progress():
+    if raw or using != DEFAULT_DB_ALIAS:
+        return
+    if signals.merge_in_progress():
+        if (saved := _deferred.get()) is not None:
+            for schema in registrations_of(sender):
+                saved[schema].add(index.key_of(schema, instance))
         return
     for schema in registrations_of(sender):
         key = index.key_of(schema, instance)

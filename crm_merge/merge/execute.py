@@ -10,7 +10,7 @@ from django.db import transaction
 from crm_merge import access, signals
 from crm_merge.errors import MergeRefused
 from crm_merge.logs import log_done, who
-from crm_merge.matching import follow_up
+from crm_merge.matching import follow_up, saved_records
 from crm_merge.matching.across_models import upkeep
 from crm_merge.merge import apply, would_merge
 from crm_merge.merge.batch_order import BatchOrder
@@ -129,7 +129,7 @@ class MergeBatch:
         # Always lock records first and sets second, so that two merges cannot deadlock.
         members = MemberRecords(self.schema, pks, user=self.planner.user, lock=True)
         sets = states.lock_many(item.set_id for item in items if item.set_id)
-        with signals._merging():
+        with signals._merging(), saved_records.deferred() as saved:
             order = BatchOrder(self.planner)
             plans = self._plan(self._still_wanted(items, sets), members, order)
             self._check(plans, sets)
@@ -140,7 +140,7 @@ class MergeBatch:
                     self.outcomes[item] = record_filter.outside_refusal()
             self._send_pre_merge(plans)
             if ready := {item: plan for item, plan in plans.items() if item not in self.outcomes}:
-                self._apply(ready)
+                self._apply(ready, saved[self.schema])
         return self.outcomes
 
     def _records_written(self, item: MergeItem) -> Sequence[Hashable]:
@@ -199,12 +199,20 @@ class MergeBatch:
             except MergeRefused as refusal:
                 self.outcomes[item] = refusal
 
-    def _apply(self, plans: dict[MergeItem, Plan]) -> None:
+    def _apply(self, plans: dict[MergeItem, Plan], to_index: set[str]) -> None:
         merge_ids = apply.apply(
             self.schema,
             [apply.Approved(plan, item.user) for item, plan in plans.items()],
             version_id=documents.save_version(self.planner.version).pk,
             run_id=self.run.pk if self.run else None,
+        )
+        # What a survivor takes from a loser is found under the loser. No entry has a typed value,
+        # or one from another model.
+        keys = self.schema.table.keys
+        if to_index:
+            to_index.difference_update(keys(pk for plan in plans.values() for pk in plan.rows))
+        to_index.update(
+            keys(p.survivor for p in plans.values() if p.request.overrides or not p.losers)
         )
         done = dict(zip(plans, merge_ids, strict=True))
         self._after_writing(plans, done)

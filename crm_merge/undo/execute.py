@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from crm_merge import access, hooks, signals
 from crm_merge.errors import UndoRefused
-from crm_merge.matching import follow_up
+from crm_merge.matching import follow_up, saved_records
 from crm_merge.matching.across_models import upkeep
 from crm_merge.matching.index import note_bulk_write
 from crm_merge.merge.error_messages import as_refusal
@@ -80,7 +80,7 @@ def undo_in_transaction(
         else:
             ready.append(plan)
     if ready:
-        with signals._merging():
+        with signals._merging(), saved_records.deferred():
             _mark_undone(schema, ready, user)
             apply.restore(schema, ready)
             for hook in hooks.get("after_undo"):

@@ -9,7 +9,7 @@ import pytest
 from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
-from crm_merge import actions
+from crm_merge import actions, signals
 from crm_merge.actions.match_rules import save_match_rules
 from crm_merge.actions.rules import save_rules
 from crm_merge.contacts.models import Account, Contact, CustomField, Lead
@@ -127,6 +127,36 @@ def test_noting_an_edit_for_a_large_queue_costs_a_query_only_on_sqlite(monkeypat
     assert not SetEdit.objects.exists()
     assert edit(mira, {"source": "Fair"}, named=False) == 1 + (connection.vendor == "sqlite")
     assert SetEdit.objects.count() == 1
+
+
+def test_what_a_merge_or_its_receivers_write_is_indexed(
+    monkeypatch, django_capture_on_commit_callbacks
+):
+    monkeypatch.setattr(search_text, "SMALL_QUEUE", 0)
+    mira, copy, tom, twin = (Contact.objects.create(**values) for values in (MIRA, MIRA, TOM, TOM))
+    waiting = actions.create_set([tom, twin])
+    search_text.prepare(get_schema(Contact))
+    lead = Lead.objects.create(**MIRA, mobile_phone="+44 7700 900417")
+
+    def rename_tom(**kwargs):
+        tom.last_name += "son"
+        tom.save()
+
+    typed = {"email": {"value": "mira@typed.example"}}
+    signals.post_merge.connect(rename_tom, sender=Contact)
+    try:
+        for change in (
+            lambda: actions.merge([mira, copy], survivor=mira, overrides=typed),
+            lambda: actions.convert(lead, mira),
+        ):
+            before = stored_keys(mira)
+            with django_capture_on_commit_callbacks(execute=True):
+                change()
+            assert before != stored_keys(mira) == expected_keys(mira)
+            assert stored_keys(tom) == expected_keys(tom)
+    finally:
+        signals.post_merge.disconnect(rename_tom, sender=Contact)
+    assert set(SetEdit.objects.values_list("set_id", flat=True)) == {waiting.pk}
 
 
 def test_a_save_follows_rules_that_were_stored_since_the_last_one(monkeypatch):

@@ -17,7 +17,7 @@ from crm_merge.merge.plan import Plan
 from crm_merge.models import CrossMatch, DuplicateSet, Merge, Run
 from crm_merge.rules.documents import choose_rules
 from crm_merge.schema.matches import CONVERT, ModelMatch
-from crm_merge.sets import decisions, record_filter, search_text, states
+from crm_merge.sets import decisions, record_filter, states
 from crm_merge.storage import journal, reads, sql
 from crm_merge.storage.chunking import chunks
 
@@ -120,7 +120,6 @@ class MatchBatch(MergeBatch):
         is_conversion = model_match.action == CONVERT
         if is_conversion:
             states.recount(states.remove_members(source, keys), keep_queued=True)
-        search_text.note_edits(self.schema, self.schema.table.keys(r.survivor for r in requests))
         live = CrossMatch.objects.filter(state__in=CrossMatch.LIVE)
         ours = live.filter(content_type=source.content_type, match_content_type=target.content_type)
         columns = ours.values_list("key", "match_key", "pk")
