@@ -18,6 +18,7 @@ from crm_merge.schema.schema import Schema
 from crm_merge.storage import match_keys, reads
 from crm_merge.storage.chunking import chunks
 from crm_merge.storage.match_keys import Integers
+from crm_merge.storage.transactions import after_commit
 from merge_rules.matching import MAX_BLOCK, RecordTable, stored_keys
 
 
@@ -72,4 +73,4 @@ def note_bulk_write(sender: type[Model], **kwargs: Any) -> None:
         rows.filter(written_in_bulk=False).update(written_in_bulk=True)
 
     # After the commit, so that no long transaction holds the row, and no scan misses the write.
-    transaction.on_commit(note, robust=True)
+    after_commit(note)

@@ -8,11 +8,10 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
-from functools import partial
 from typing import Any
 
 from django.apps import apps
-from django.db import DEFAULT_DB_ALIAS, connection, transaction
+from django.db import DEFAULT_DB_ALIAS, connection
 from django.db.models import Model
 from django.db.models.signals import post_save
 
@@ -27,6 +26,7 @@ from crm_merge.registry import get_schema, registrations_of
 from crm_merge.schema.schema import Schema
 from crm_merge.sets import search_text
 from crm_merge.storage import match_keys, model_code
+from crm_merge.storage.transactions import after_commit
 from merge_rules.matching import RecordTable
 
 #: The config that this process last used for each model. Every save checks that it still holds.
@@ -63,13 +63,13 @@ def deferred() -> Iterator[dict[Schema, set[str]]]:
     for schema, keys in saved.items():
         if keys:
             search_text.note_edits(schema, keys)
-            transaction.on_commit(partial(_index_together, schema, keys), robust=True)
+            after_commit(_index_together, schema, keys)
 
 
 def _index_together(schema: Schema, keys: Collection[str]) -> None:
     with suppress(Refused):
         config = MatchConfig(schema)
-        if config.on_save != MatchSetup.OnSave.OFF and config.rules.field_names:
+        if config.stored.on_save != MatchSetup.OnSave.OFF and config.rules.field_names:
             index.index_records(config, keys)
 
 

@@ -107,6 +107,12 @@ def in_transaction(work: Callable[[], T], *, is_retry: bool = False) -> T:
     return result
 
 
+def after_commit(work: Callable[..., object], *arguments: object) -> None:
+    """Call `work` once the transaction has committed. Its errors are logged, and never raised."""
+    # Not a partial(): Django needs the function's name to log an error, and else raises its own.
+    transaction.on_commit(lambda: work(*arguments), robust=True)
+
+
 def _sqlstate(error: BaseException) -> str | None:
     cause = error.__cause__
     return getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None)

@@ -136,7 +136,7 @@ def test_what_a_merge_or_its_receivers_write_is_indexed(
     mira, copy, tom, twin = (Contact.objects.create(**values) for values in (MIRA, MIRA, TOM, TOM))
     waiting = actions.create_set([tom, twin])
     search_text.prepare(get_schema(Contact))
-    lead = Lead.objects.create(**MIRA, mobile_phone="+44 7700 900417")
+    lead = Lead.objects.create(**MIRA, mobile="+44 7700 900417")
 
     def rename_tom(**kwargs):
         tom.last_name += "son"
@@ -157,6 +157,19 @@ def test_what_a_merge_or_its_receivers_write_is_indexed(
     finally:
         signals.post_merge.disconnect(rename_tom, sender=Contact)
     assert set(SetEdit.objects.values_list("set_id", flat=True)) == {waiting.pk}
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("step", ["index.index_records", "across_models.upkeep.rows_of"])
+def test_a_merge_stands_although_the_upkeep_after_its_commit_fails(monkeypatch, caplog, step):
+    def fail(*arguments):
+        raise RuntimeError("The disk is full.")
+
+    mira, copy = (Contact.objects.create(**MIRA) for _ in range(2))
+    monkeypatch.setattr(f"crm_merge.matching.{step}", fail)
+    actions.merge([mira, copy], survivor=mira, overrides={"city": {"value": "Leeds"}})
+    assert Contact.objects.get().city == "Leeds"
+    assert "The disk is full." in caplog.text
 
 
 def test_a_save_follows_rules_that_were_stored_since_the_last_one(monkeypatch):

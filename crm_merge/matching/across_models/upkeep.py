@@ -2,10 +2,8 @@
 
 import logging
 from collections.abc import Collection
-from functools import partial
 from typing import Any
 
-from django.db import transaction
 from django.db.models import Model, QuerySet
 from django.utils import timezone
 
@@ -20,6 +18,7 @@ from crm_merge.schema.matches import ModelMatch
 from crm_merge.schema.schema import Schema
 from crm_merge.storage import personal_keys, reads
 from crm_merge.storage.chunking import chunks
+from crm_merge.storage.transactions import after_commit
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +37,7 @@ def after_merge(schema: Schema, keys: Collection[str]) -> None:
     If none of them has a match, this takes one query for each other model.
     """
     if keys and model_matches(schema):
-        transaction.on_commit(partial(_refresh_matched, schema, keys), robust=True)
+        after_commit(_refresh_matched, schema, keys)
 
 
 def _refresh_matched(schema: Schema, keys: Collection[str]) -> None:
