@@ -27,6 +27,7 @@ from django.utils.translation import gettext as _
 
 from crm_merge.errors import Refused, log_failure, withholding_error_text
 from crm_merge.jobs import dispatch, leases
+from crm_merge.jobs.garbage_collector import collecting_rarely
 from crm_merge.models.base import Job
 from crm_merge.storage.transactions import LeaseLost, before_each_commit, is_outage, is_transient
 
@@ -203,7 +204,8 @@ class JobRunner(ABC, Generic[J]):
         steps, failures, ended = self.steps(), 0, object()
         while True:
             try:
-                with nullcontext() if shared else before_each_commit(self.lease.renew):
+                guard = nullcontext() if shared else before_each_commit(self.lease.renew)
+                with guard, collecting_rarely():
                     if failures and not shared:
                         self.lease.renew()
                     if next(steps, ended) is ended:

@@ -11,6 +11,8 @@ import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 
+from crm_merge.jobs import garbage_collector
+
 SETTINGS = "crm_merge.standalone.settings"
 _EXTRA = ("axes", "csp", "dj_database_url", "django_celery_beat", "prometheus_client", "whitenoise")
 
@@ -46,8 +48,7 @@ def _load_project() -> None:
     try:
         django.setup()
         gc.freeze()
-        # A batch makes many thousands of objects, and frees them without the collector's help.
-        gc.set_threshold(50_000)
+        gc.set_threshold(garbage_collector.THRESHOLD)
     finally:
         gc.enable()
 

@@ -1,5 +1,7 @@
 """Every kind of job is treated alike when its worker or its database fails."""
 
+import gc
+
 import pytest
 from celery.exceptions import SoftTimeLimitExceeded
 from django.db import OperationalError, connection
@@ -9,7 +11,7 @@ from crm_merge import actions
 from crm_merge.actions import history, runs
 from crm_merge.contacts.models import Contact
 from crm_merge.imports.uploads.worker import UploadRunner
-from crm_merge.jobs import runner
+from crm_merge.jobs import garbage_collector, runner
 from crm_merge.matching.scan_job import ScanRunner
 from crm_merge.models import Scan, Upload
 from crm_merge.registry import get_schema
@@ -137,3 +139,22 @@ def test_work_under_way_before_the_lease_fields_is_taken_over(transactional_db, 
     scan.update(lease_until=ago(seconds=1))
     sweep_and_work(broker, 2)
     assert scan.get().state == "done"
+
+
+@pytest.mark.django_db
+@pytest.mark.parametrize("usual", [700, 0, 200_000])
+def test_a_job_collects_garbage_rarely_and_leaves_the_hosts_threshold_as_it_was(usual):
+    def stop(done, total):
+        seen.append(gc.get_threshold())
+        raise RuntimeError
+
+    make_sets(1)
+    seen, before = [], gc.get_threshold()
+    gc.set_threshold(usual)
+    try:
+        with pytest.raises(RuntimeError):
+            actions.scan(Customer, progress=stop)
+        assert seen == [(usual and max(usual, garbage_collector.THRESHOLD), *before[1:])]
+        assert gc.get_threshold() == (usual, *before[1:])
+    finally:
+        gc.set_threshold(*before)
