@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from crm_merge.conf import setting
 from crm_merge.models.base import Job
-from crm_merge.storage.transactions import LeaseLost, is_transient
+from crm_merge.storage.transactions import LeaseLost, is_transient, reconnecting_if_interrupted
 
 #: Work is given up after this many expired leases, in case it is what kills the process.
 MAX_ATTEMPTS = 3
@@ -49,14 +49,17 @@ class Lease:
         expired = F("expired_leases") + Case(When(lease="", then=Value(0)), default=Value(1))
         claimed = {"lease": self.token, "lease_until": expiry(), "expired_leases": expired}
         # Reading first keeps a repeated message from waiting for SQLite's write lock.
-        if not (row.exists() and row.update(**claimed)):
+        if not row.exists():
             yield False
             return
         ended = threading.Event()
-        threading.Thread(target=self._beat, args=[ended], name="Heartbeat", daemon=True).start()
+        heartbeat = threading.Thread(target=self._beat, args=[ended], name="Heartbeat", daemon=True)
         release: dict[str, Any] = {"lease": "", "lease_until": None}
         try:
-            yield True
+            with reconnecting_if_interrupted():
+                if is_ours := bool(row.update(**claimed)):
+                    heartbeat.start()
+            yield is_ours
             release["expired_leases"] = 0
         except Exception as error:
             if not is_transient(error):

@@ -29,7 +29,13 @@ from crm_merge.errors import Refused, log_failure, withholding_error_text
 from crm_merge.jobs import dispatch, leases
 from crm_merge.jobs.garbage_collector import collecting_rarely
 from crm_merge.models.base import Job
-from crm_merge.storage.transactions import LeaseLost, before_each_commit, is_outage, is_transient
+from crm_merge.storage.transactions import (
+    LeaseLost,
+    before_each_commit,
+    is_outage,
+    is_transient,
+    reconnecting_if_interrupted,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -175,8 +181,9 @@ class JobRunner(ABC, Generic[J]):
         """
         with self.lease.claim(self.row) as claimed:
             try:
-                for _step in self._steps_with_retries(shared=False) if claimed else ():
-                    pass
+                with reconnecting_if_interrupted():
+                    for _step in self._steps_with_retries(shared=False) if claimed else ():
+                        pass
             except LeaseLost:
                 raise _taken_over() from None
             except BaseException as error:

@@ -5,7 +5,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -111,6 +111,21 @@ def after_commit(work: Callable[..., object], *arguments: object) -> None:
     """Call `work` once the transaction has committed. Its errors are logged, and never raised."""
     # Not a partial(): Django needs the function's name to log an error, and else raises its own.
     transaction.on_commit(lambda: work(*arguments), robust=True)
+
+
+@contextmanager
+def reconnecting_if_interrupted() -> Iterator[None]:
+    """Ctrl+C may come halfway through a query. Give the code that tidies up a new connection."""
+    is_ours = not connection.in_atomic_block
+    try:
+        yield
+    except KeyboardInterrupt:
+        if is_ours:
+            with suppress(Error):
+                connection.close()
+                if connection.closed_in_transaction:  # Django would not open one by itself.
+                    connection.connect()
+        raise
 
 
 def _sqlstate(error: BaseException) -> str | None:

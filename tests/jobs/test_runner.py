@@ -4,7 +4,7 @@ import gc
 
 import pytest
 from celery.exceptions import SoftTimeLimitExceeded
-from django.db import OperationalError, connection
+from django.db import OperationalError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
 from crm_merge import actions
@@ -158,3 +158,20 @@ def test_a_job_collects_garbage_rarely_and_leaves_the_hosts_threshold_as_it_was(
         assert gc.get_threshold() == (usual, *before[1:])
     finally:
         gc.set_threshold(*before)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_ctrl_c_halfway_through_a_query_ends_the_job_and_frees_it(monkeypatch):
+    def steps(self):
+        if connection.vendor == "postgresql":
+            connection.connection.pgconn.send_query(b"SELECT 1")
+        else:
+            transaction.atomic().__enter__()
+        raise KeyboardInterrupt
+        yield
+
+    monkeypatch.setattr(ScanRunner, "steps", steps)
+    with pytest.raises(KeyboardInterrupt):
+        actions.scan(Customer)
+    assert not connection.in_atomic_block
+    assert Scan.objects.values_list("state", "lease").get() == ("failed", "")
