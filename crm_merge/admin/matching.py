@@ -206,10 +206,7 @@ class MatchRulesAdmin(_ConfigureAdmin):
 
 @register(Scan)
 class ScanAdmin(_ConfigureAdmin):
-    list_display = [
-        *("__str__", "about", "started", "user", "incremental", "only", "outcome", "records"),
-        *("sets_created", "sets_updated", "sets_closed"),
-    ]
+    list_display = ["id", "about", "started", "user", "kind", "outcome", "records", "sets"]
     list_display_links = None
     list_filter = ["state"]
     list_select_related = ["user"]
@@ -219,15 +216,27 @@ class ScanAdmin(_ConfigureAdmin):
 
     def get_urls(self) -> list[URLPattern]:
         view = self.admin_site.admin_view(self.changelist_view)
-        return [path("", view, name="crm_merge_scan_changelist")]
+        # Django's own title asks the user to select a row, but a scan has no page.
+        options = {"extra_context": {"title": _("Scans")}}
+        return [path("", view, options, name="crm_merge_scan_changelist")]
 
     @admin.display(description=_("started"), ordering="created_at")
     def started(self, scan: Scan) -> str:
         return with_zone(scan.created_at)
 
-    @admin.display(description=_("only"))
-    def only(self, scan: Scan) -> str:
-        return "; ".join(record_filter.describe(scan.where))
+    @admin.display(description=_("kind"))
+    def kind(self, scan: Scan) -> str:
+        kind = _("Incremental") if scan.incremental else _("Full")
+        return "; ".join([str(kind), *record_filter.describe(scan.where)])
+
+    @admin.display(description=_("sets"))
+    def sets(self, scan: Scan) -> str:
+        counts = {
+            "new": scan.sets_created,
+            "changed": scan.sets_updated,
+            "closed": scan.sets_closed,
+        }
+        return _("%(new)d new, %(changed)d changed, %(closed)d closed") % counts
 
     @admin.display(description=_("state"))
     def outcome(self, scan: Scan) -> str:

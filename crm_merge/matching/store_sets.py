@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -109,11 +110,18 @@ class SetWriter:
     """Stores found sets, a batch to a transaction. A set that overlaps an old one keeps its id."""
 
     def __init__(
-        self, setup: MatchConfig, origin: str, count: Callable[..., None] = lambda **amounts: None
+        self,
+        setup: MatchConfig,
+        origin: str,
+        count: Callable[..., None] = lambda **amounts: None,
+        began: datetime | None = None,
     ) -> None:
         """Each transaction tells `count` what it has done, by the names of a scan's totals."""
         self.schema, self.thresholds, self.origin = setup.schema, setup.rules.thresholds, origin
-        self.count = count
+        self.count, self._began = count, began
+        #: The members of the sets that it met, and that others had changed since the scan `began`.
+        self.changed_meanwhile: set[str] = set()
+        self._met: set[int] = set()
         #: The ids of the sets that this scan has found or created.
         self.claimed: set[int] = set()
         #: Who each record's set was assigned to. Its new set may come in a later batch.
@@ -137,7 +145,12 @@ class SetWriter:
 
     def _lock(self, set_ids: Collection[int]) -> dict[int, DuplicateSet]:
         query = replaceable(self.schema).select_for_update().order_by("pk")
-        return {found.pk: found for found in reads.where_in(query, "pk", sorted(set_ids))}
+        locked = {found.pk: found for found in reads.where_in(query, "pk", sorted(set_ids))}
+        if self._began:
+            newer = [pk for pk in locked.keys() - self._met if locked[pk].changed_at > self._began]
+            self.changed_meanwhile.update(*states.member_keys(newer).values())
+            self._met.update(locked)
+        return locked
 
     def _store(self, batch: Sequence[ScoredSet]) -> list[int]:
         """Return the ids of the stored sets."""

@@ -58,7 +58,7 @@ def nothing_else_lost(table: Table, staying: Collection[Table]) -> Iterator[Call
     def check() -> None:
         if lost:
             raise MergeRefused(
-                f"Deleting a {table.model._meta.verbose_name} would also delete or unlink "
+                f"Deleting the {table.model._meta.verbose_name} would also delete or unlink "
                 f"{_host_tables()[lost[0]]}, so nothing was merged.",
                 code="guard",
             )

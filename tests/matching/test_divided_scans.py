@@ -14,7 +14,7 @@ from crm_merge import actions
 from crm_merge.actions.match_rules import save_match_rules
 from crm_merge.contacts.models import Account, Contact
 from crm_merge.errors import Refused
-from crm_merge.matching import scan_parts
+from crm_merge.matching import on_save, scan_parts
 from crm_merge.matching.config import MatchConfig
 from crm_merge.matching.scan_job import ScanRunner, forget_records_read, queue_scan
 from crm_merge.matching.scan_phases import comparing, order, planning
@@ -328,6 +328,26 @@ def test_a_record_that_is_saved_meanwhile_stays_indexed(halfway, broker):
     broker.deliver_all()
 
     assert MatchEntry.objects.filter(key=late.pk).count() == 1
+
+
+@pytest.mark.parametrize("incremental", [False, True])
+def test_what_the_check_on_save_finds_meanwhile_stays_in_its_set(broker, parts_of, incremental):
+    parts_of(12)
+    crowd(20)
+    miras, toms = add(MIRA, MIRA), add(TOM, TOM)
+    actions.scan(Contact)
+    Contact.objects.filter(pk=miras[0].pk).update(title="Buyer")
+    Contact.objects.filter(pk=toms[0].pk).update(**dict.fromkeys(TOM, ""))
+    actions.start_scan(Contact, incremental=incremental)
+    deliver_until(broker, "compare")
+    late = [Contact.objects.create(**values) for values in (MIRA, TOM)]
+    for record in late:
+        on_save.store_matches(MatchConfig(get_schema(Contact)), record)
+
+    broker.deliver_all()
+
+    assert Scan.objects.latest("pk").incremental == incremental
+    assert live_members() == [pks(*miras, late[0]), pks(toms[1], late[1])]
 
 
 def test_the_pieces_of_a_model_with_an_encrypted_field_are_encrypted(broker, parts_of):

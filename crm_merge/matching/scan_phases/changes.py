@@ -1,5 +1,6 @@
 """The phases of an incremental scan. It reads every record, but compares only the changed ones."""
 
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,7 @@ from crm_merge.matching.scan_phases.reading import own_rows
 from crm_merge.matching.search import MOST_CHANGES, sets_around
 from crm_merge.models import Scan
 from crm_merge.storage import match_keys
+from crm_merge.storage.chunking import chunks
 from merge_rules.matching import RecordTable
 
 
@@ -57,8 +59,25 @@ def store_sets_found(part: Part) -> None:
         ScoredSet(keys=frozenset(keys), score=score, confidence=confidence)
         for keys, score, confidence in piece["set"]
     ]
+    writer = _replace_sets(part, piece["examined"].tolist(), found)
+    clustering.send_changed_meanwhile(part, "overwritten", writer)
+
+
+def catch_up(part: Part) -> None:
+    """End a scan of either kind by making again the sets that the check on save made meanwhile.
+
+    The scan had read their records before, and has overwritten or closed them.
+    """
+    pieces = [piece for name in ("overwritten", "closed") for _sender, piece in part.take(name)]
+    for keys in chunks(sorted({key for piece in pieces for key in piece["key"]}), MOST_CHANGES):
+        found, examined = sets_around(part.config, set(keys), partial(clustering.stored_sets, part))
+        _replace_sets(part, examined, found)
+
+
+def _replace_sets(part: Part, old: Iterable[int], found: list[ScoredSet]) -> store_sets.SetWriter:
     stored = clustering.stored_sets(part, [key for one in found for key in one.keys])
-    clustering.store(part, found, stored).close(piece["examined"].tolist())
+    (writer := clustering.store(part, found, stored)).close(old)
+    return writer
 
 
 def _require_few(part: Part, changed: int) -> None:

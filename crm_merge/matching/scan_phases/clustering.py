@@ -6,7 +6,7 @@ import numpy as np
 
 from crm_merge.matching import store_sets
 from crm_merge.matching.rescore import ScoredSet, kept_apart
-from crm_merge.matching.scan_phases.part import Part, grouped
+from crm_merge.matching.scan_phases.part import Part, grouped, objects
 from crm_merge.matching.scan_phases.reading import own_table
 from crm_merge.matching.search import StoredSets
 from crm_merge.models import DuplicateSet
@@ -74,7 +74,9 @@ def make_sets(part: Part) -> None:
         for within in divide(table, config.statistics, groups, kept_apart(config, keys))
         for cluster in within
     ]
-    part.send("kept sets", 0, {"set": np.array(sorted(store(part, found, stored).claimed), int)})
+    writer = store(part, found, stored)
+    part.send("kept sets", 0, {"set": np.array(sorted(writer.claimed), int)})
+    send_changed_meanwhile(part, "overwritten", writer)
 
 
 def stored_sets(part: Part, keys: Collection[str]) -> StoredSets:
@@ -86,7 +88,7 @@ def stored_sets(part: Part, keys: Collection[str]) -> StoredSets:
 
 def store(part: Part, found: Sequence[ScoredSet], stored: StoredSets) -> store_sets.SetWriter:
     """Store the sets that are not stored as they are. A second call finds nothing to do."""
-    writer = store_sets.SetWriter(part.config, DuplicateSet.Origin.SCAN, part.count)
+    writer = _writer(part)
     unchanged = {one: pk for pk, one in stored.replaceable.items() if pk not in stored.outdated}
     writer.claimed.update(unchanged[one] for one in found if one in unchanged)
     for batch in chunks([one for one in found if one not in unchanged], SETS_PER_TRANSACTION):
@@ -97,7 +99,7 @@ def store(part: Part, found: Sequence[ScoredSet], stored: StoredSets) -> store_s
 def close_sets(part: Part) -> None:
     """Close the sets from before the scan that it has not found again."""
     kept = part.take_joined("kept sets").get("set", ())
-    writer = store_sets.SetWriter(part.config, DuplicateSet.Origin.SCAN, part.count)
+    writer = _writer(part)
     query = store_sets.replaceable(part.schema).filter(pk__lte=part.plan.last_set_id)
     ids, last = query.order_by("pk").values_list("pk", flat=True), 0
     while last < part.plan.last_set_id and (page := list(ids.filter(pk__gt=last)[:_SETS_PER_PAGE])):
@@ -106,3 +108,14 @@ def close_sets(part: Part) -> None:
             keys = [key for own in states.member_keys(lost).values() for key in own]
             lost = list(stored_sets(part, keys).replaceable)
         writer.close(lost)
+    send_changed_meanwhile(part, "closed", writer)
+
+
+def _writer(part: Part) -> store_sets.SetWriter:
+    origin = DuplicateSet.Origin.SCAN
+    return store_sets.SetWriter(part.config, origin, part.count, part.scan.created_at)
+
+
+def send_changed_meanwhile(part: Part, name: str, writer: store_sets.SetWriter) -> None:
+    if writer.changed_meanwhile:
+        part.send(name, 0, {"key": objects(sorted(writer.changed_meanwhile))})

@@ -79,6 +79,7 @@ FULL = (
     Phase("across", _match_other_model, ("read",), Stage.ACROSS, 5, _one_for_each_model),
     _FIND_OUTDATED,
     *_INDEXING,
+    Phase("catch up", changes.catch_up, ("close sets", "remove"), Stage.KEYS, 1, _one),
 )
 
 INCREMENTAL = (
@@ -90,6 +91,7 @@ INCREMENTAL = (
     Phase("refresh search", _refresh_search, ("store sets",), Stage.SETS, 5, _one),
     Phase("across", _match_other_model, ("compare",), Stage.ACROSS, 5, _one_for_each_model),
     *_INDEXING,
+    Phase("catch up", changes.catch_up, ("store sets", "remove"), Stage.KEYS, 1, _one),
 )
 
 
