@@ -181,9 +181,9 @@ def near_visible_records(schema: Schema, user: access.User) -> Q:
     if not access.is_limited(schema, user) or search_text.is_small(schema):
         return Q()
     pks = access.visible_records(schema, user).order_by().values_list("pk", flat=True)
-    if len(keys := schema.table.keys(pks[: _MOST_VISIBLE + 1])) > _MOST_VISIBLE:
+    if pks[_MOST_VISIBLE:].exists():
         return Q()
-    about = {"content_type": schema.content_type}
+    keys, about = schema.table.keys(pks), {"content_type": schema.content_type}
     members = Member.objects.filter(**about).values_list("duplicate_set_id", flat=True)
     ids = set(reads.where_in(members, "key", keys))
     merges = Merge.objects.filter(**about)

@@ -55,6 +55,7 @@ def fill(contacts):
     from django.db import connection
 
     from crm_merge.contacts.models import Account, Activity, Contact, Lead
+    from crm_merge.matching.config import MatchConfig
     from crm_merge.models import CrossMatch, DuplicateSet, Member
     from crm_merge.registry import get_schema
     from crm_merge.sets import search_text
@@ -105,6 +106,10 @@ def fill(contacts):
     insert(Member, members, content_type_id=kind, duplicate_set_id="n", key=key, live="true")
     insert(Activity, members, contact_id=key, kind="'call'", occurred_at="now()")
     run("ANALYZE")
+    for config in map(MatchConfig, map(get_schema, (Contact, Lead))):
+        # As after a scan. Until then, explaining a match searches the whole table for rivals.
+        config.begin_scan()
+        config.mark_indexed(config.keys_digest, str(contacts))
     start = time.perf_counter()
     search_text.prepare(get_schema(Contact))  # As a worker's sweep, or the first search, does.
     print(f"The sets' text was copied in {time.perf_counter() - start:.1f} s")
@@ -269,6 +274,25 @@ def measure_wide(client, sets):
     return missed
 
 
+def measure_decided(client, sets):
+    """Search a tab that has decided sets, whose records are read because they keep no copy."""
+    from django.db import connection
+
+    from crm_merge.models import DuplicateSet, Member
+    from crm_merge.sets.search_text import NO_COPY
+
+    Member.objects.filter(duplicate_set__gt=sets * 0.9).update(live=False)
+    DuplicateSet.objects.filter(pk__gt=sets * 0.9).update(state="dismissed", **NO_COPY)
+    connection.cursor().execute(f"VACUUM ANALYZE {DuplicateSet._meta.db_table}")
+    paths, missed = lists(sets), []
+    for state in ("open", "all"):
+        for name in ("a rare email", "one owner of 199"):
+            path = paths[f"Queue, {name}"]
+            title = f"A tenth dismissed, {state} sets, {name}"
+            missed += [measure(client, title, lambda p=path, s=state: f"{p()}&state={s}", 10)]
+    return any(missed)
+
+
 def sheet(response):
     return html.unescape(re.search(r'name="sheet" value="([^"]*)"', response.text)[1])
 
@@ -308,7 +332,8 @@ def main():
         print(f"{contacts:,} contacts, {(sets := contacts // 10):,} open sets", flush=True)
         missed = [measure_lists(client, sets)]
         missed += [measure_limited(client, sets, accounts) for accounts in (1, ACCOUNTS // 2)]
-        return measure_wide(client, sets) or any(missed)
+        missed += [measure_wide(client, sets), measure_decided(client, sets)]
+        return any(missed)
 
 
 if __name__ == "__main__":
