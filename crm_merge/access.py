@@ -1,6 +1,7 @@
 """Who may do what, and to which records. A user of `None` is trusted code."""
 
 from collections.abc import Callable, Collection
+from copy import copy
 from typing import Any
 
 from django.core.exceptions import PermissionDenied
@@ -20,9 +21,10 @@ from crm_merge.models import (
     MergedRecord,
     Run,
     RunEntry,
+    Scan,
     SpotCheck,
 )
-from crm_merge.registry import model_matches, schemas
+from crm_merge.registry import matched_models, model_matches, schemas
 from crm_merge.schema.matches import ModelMatch
 from crm_merge.schema.schema import Schema
 from crm_merge.schema.tables import stored_as
@@ -261,6 +263,15 @@ def visible_spot_checks(user: User, schema: Schema | None = None) -> QuerySet[Sp
     """A spot check counts the sets that its author saw. Under `visible_to`, it is theirs alone."""
     own = _for_each_model(user, schema, lambda _schema, user: Q(user=user.pk, user__isnull=False))
     return SpotCheck.objects.filter(own)
+
+
+def scan_as_seen_by(user: User, scan: Scan) -> Scan:
+    """A scan's totals count every record. Under `visible_to`, they are None but for superusers."""
+    counted = (scan.schema, *matched_models(scan.schema))
+    if getattr(user, "is_superuser", False) or not any(is_limited(s, user) for s in counted):
+        return scan
+    vars(seen := copy(scan)).update(dict.fromkeys(Scan.TOTALS))
+    return seen
 
 
 def _schema_of(model: type[DuplicateSet | Merge | Run], pk: int | None) -> Schema | None:

@@ -18,6 +18,7 @@ from crm_merge.admin.matching_changes import differences, effect_context
 from crm_merge.admin.matching_forms import MatchRulesForms
 from crm_merge.admin.sites import register
 from crm_merge.errors import Refused
+from crm_merge.matching import scan_job
 from crm_merge.matching.config import MatchConfig
 from crm_merge.models import MatchRuleVersion, MatchSetup, Scan
 from crm_merge.registry import content_types, matched_models, schema_labelled, schemas
@@ -85,14 +86,18 @@ class MatchRulesAdmin(_ConfigureAdmin):
 
     def models_view(self, request: HttpRequest) -> HttpResponse:
         access.require(request.user, "configure")
-        rows = sorted(map(self._summary, schemas()), key=lambda row: row["name"])
+        rows = sorted(
+            (self._summary(s, request.user) for s in schemas()), key=lambda row: row["name"]
+        )
         scanning = any(row["scan"] and row["scan"].is_active for row in rows)
         return self._page(request, "models", title=_("Match rules"), rows=rows, scanning=scanning)
 
-    def _summary(self, schema: Schema) -> dict[str, Any]:
+    def _summary(self, schema: Schema, user: access.User) -> dict[str, Any]:
         setup = MatchConfig(schema)
         scan = Scan.objects.filter(content_type=schema.content_type).order_by("pk").last()
         row = {"name": plural(schema), "label": schema.table.label, "stored": setup.stored}
+        if scan:
+            scan, row["stopped"] = access.scan_as_seen_by(user, scan), scan_job.has_stopped(scan)
         try:
             fields = [setup.columns[name].label for name in setup.rules.field_names]
         except Refused as refusal:
@@ -206,7 +211,7 @@ class MatchRulesAdmin(_ConfigureAdmin):
 
 @register(Scan)
 class ScanAdmin(_ConfigureAdmin):
-    list_display = ["id", "about", "started", "user", "kind", "outcome", "records", "sets"]
+    list_display = ["id", "about", "started", "user", "kind", "outcome", "read", "sets"]
     list_display_links = None
     list_filter = ["state"]
     list_select_related = ["user"]
@@ -220,6 +225,11 @@ class ScanAdmin(_ConfigureAdmin):
         options = {"extra_context": {"title": _("Scans")}}
         return [path("", view, options, name="crm_merge_scan_changelist")]
 
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        listing: Any = super().get_changelist_instance(request)
+        listing.result_list = [access.scan_as_seen_by(request.user, s) for s in listing.result_list]
+        return listing
+
     @admin.display(description=_("started"), ordering="created_at")
     def started(self, scan: Scan) -> str:
         return with_zone(scan.created_at)
@@ -229,14 +239,14 @@ class ScanAdmin(_ConfigureAdmin):
         kind = _("Incremental") if scan.incremental else _("Full")
         return "; ".join([str(kind), *record_filter.describe(scan.where)])
 
+    @admin.display(description=_("records"))
+    def read(self, scan: Scan) -> int | None:
+        return scan.records if scan.state == Scan.State.DONE else None
+
     @admin.display(description=_("sets"))
-    def sets(self, scan: Scan) -> str:
-        counts = {
-            "new": scan.sets_created,
-            "changed": scan.sets_updated,
-            "closed": scan.sets_closed,
-        }
-        return _("%(new)d new, %(changed)d changed, %(closed)d closed") % counts
+    def sets(self, scan: Scan) -> str | None:
+        summary = _("%(sets_created)d new, %(sets_updated)d changed, %(sets_closed)d closed")
+        return None if vars(scan)["sets_created"] is None else summary % vars(scan)
 
     @admin.display(description=_("state"))
     def outcome(self, scan: Scan) -> str:

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.urls import path
 
-from crm_merge import actions
+from crm_merge import access, actions
 from crm_merge.api import fields, lookups
 from crm_merge.api.endpoint import Endpoint, Paging, operation
 from crm_merge.api.fields import Serializer, StrictSerializer
@@ -33,12 +33,16 @@ class ScanSerializer(Serializer):
     where = fields.where_field()
     stage = fields.Text(allow_blank=True)
     percent = fields.Integer()
-    records = fields.Integer()
-    sets_created = fields.Integer()
-    sets_updated = fields.Integer()
-    sets_closed = fields.Integer()
-    matches_opened = fields.Integer(help_text="New matches with the records of other models.")
-    matches_closed = fields.Integer()
+    records = fields.Integer(
+        allow_null=True, help_text="Like each total, null for a user whom `visible_to` limits."
+    )
+    sets_created = fields.Integer(allow_null=True)
+    sets_updated = fields.Integer(allow_null=True)
+    sets_closed = fields.Integer(allow_null=True)
+    matches_opened = fields.Integer(
+        allow_null=True, help_text="New matches with the records of other models."
+    )
+    matches_closed = fields.Integer(allow_null=True)
     problem = fields.Text(source="error", allow_blank=True, help_text="Why it failed.")
     created_at = fields.DateTime()
     finished_at = fields.DateTime(allow_null=True)
@@ -49,7 +53,11 @@ class Scans(Endpoint):
     def get(self) -> Any:
         """List scans, newest first"""
         scans = lookups.listed(Scan.objects.all(), self.params)
-        return self.page(self.filtered(scans, state="state"), newest_first=True)
+        return self.page(
+            self.filtered(scans, state="state"),
+            lambda page: [access.scan_as_seen_by(self.user, scan) for scan in page],
+            newest_first=True,
+        )
 
     @operation(
         "start_scan",
@@ -69,7 +77,8 @@ class OneScan(Endpoint):
     @operation("get_scan", needs=("configure",), returns=ScanSerializer)
     def get(self, id: int) -> Any:
         """Follow a scan"""
-        return find(lookups.for_model(Scan.objects.all(), None), id)
+        scan = find(lookups.for_model(Scan.objects.all(), None), id)
+        return access.scan_as_seen_by(self.user, scan)
 
 
 urlpatterns = [

@@ -128,14 +128,22 @@ def _end_interrupted(schema: Schema, *, unless_where: Any) -> None:
             scan_parts.fail(waiting.filter(pk=pk), reason)
 
 
-def _requeue_abandoned(scans: QuerySet[Scan], idle: timedelta) -> None:
-    """Take back to its start each scan that no process has, and whose parts are idle this long."""
+def has_stopped(scan: Scan) -> bool:
+    """Whether the scan is running in name only, because its processes have died."""
+    return _abandoned(Scan.objects.filter(pk=scan.pk), leases.length()).exists()
+
+
+def _abandoned(scans: QuerySet[Scan], idle: timedelta) -> QuerySet[Scan]:
+    """Return the scans that no process has, and whose parts have been idle this long."""
     now = timezone.now()
     busy = ScanPart.objects.filter(scan=OuterRef("pk")).filter(
         Q(lease_until__gte=now) | Q(finished_at__gte=now - idle)
     )
-    abandoned = scans.filter(leases.free(), ~Exists(busy), state=Scan.State.RUNNING)
-    if abandoned.exists():
+    return scans.filter(leases.free(), ~Exists(busy), state=Scan.State.RUNNING)
+
+
+def _requeue_abandoned(scans: QuerySet[Scan], idle: timedelta) -> None:
+    if (abandoned := _abandoned(scans, idle)).exists():
         scan_parts.reset(abandoned, state=Scan.State.QUEUED)
 
 

@@ -123,6 +123,10 @@ class Scan(AboutModel, Job):
         KEYS = "keys", _("Storing match keys")
 
     ACTIVE = (State.QUEUED, State.RUNNING)
+    TOTALS = (
+        *("records", "changed", "sets_created", "sets_updated", "sets_closed"),
+        *("matches_opened", "matches_closed"),
+    )
 
     state = models.CharField(_("state"), max_length=10, choices=State, default=State.QUEUED)
     #: An incremental scan turns into a full one when too much has changed.

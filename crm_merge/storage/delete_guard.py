@@ -59,7 +59,8 @@ def nothing_else_lost(table: Table, staying: Collection[Table]) -> Iterator[Call
         if lost:
             raise MergeRefused(
                 f"Deleting the {table.model._meta.verbose_name} would also delete or unlink "
-                f"{_host_tables()[lost[0]]}, so nothing was merged.",
+                f"{_host_tables()[lost[0]]}, so nothing was merged. If a delete hook does that, "
+                "have it check merge_in_progress().",
                 code="guard",
             )
         allowed.update(one_row)

@@ -1,14 +1,18 @@
 import io
 import json
+import re
 
 import pytest
 from django.core.management import CommandError, call_command
+from django.utils import timezone
 from playwright.sync_api import expect
 
 from crm_merge.actions.match_rules import match_rules, save_match_rules
 from crm_merge.contacts.models import Contact
+from crm_merge.jobs import leases
 from crm_merge.models import MatchSetup, Scan
 from crm_merge.registry import get_schema
+from tests.host.models import Device
 from tests.host.tools import make_user
 from tests.matching.tools import MIRA, TOM, add, live_members, pks
 from tests.merge_rules.matching.people import RULES
@@ -103,6 +107,28 @@ def test_a_double_click_starts_one_scan(admin_client):
     assert "under way" in admin_client.post(f"{EDIT}scan/", follow=True).text
     assert "Waiting for a worker" in admin_client.get(SCANS).text
     assert Scan.objects.count() == 1
+
+
+def test_a_scans_totals_are_hidden_from_a_user_who_sees_only_some_records(client, admin_client):
+    kind = get_schema(Device).content_type
+    scan = Scan.objects.create(content_type=kind, state="done", records=777, sets_created=888)
+    urls = [MODELS, SCANS, "/dedupe/api/scans/", f"/dedupe/api/scans/{scan.pk}/"]
+    client.force_login(make_user("ana", "configure", is_staff=True))
+
+    def totals(page):
+        assert page.status_code == 200
+        return re.findall(r"[ :>](777|888)[ ,<]", page.text)
+
+    assert [totals(admin_client.get(url)) for url in urls] == [["777", "888"]] * 4
+    assert [totals(client.get(url)) for url in urls] == [[]] * 4
+
+
+def test_a_scan_whose_process_has_died_says_so(admin_client):
+    kind = get_schema(Contact).content_type
+    Scan.objects.create(content_type=kind, state="running", lease="a", lease_until=leases.expiry())
+    assert "Nothing is working on it" not in admin_client.get(MODELS).text
+    Scan.objects.update(lease_until=timezone.now())
+    assert "Nothing is working on it" in admin_client.get(MODELS).text
 
 
 def rules_command(*arguments):
