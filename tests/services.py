@@ -236,12 +236,16 @@ class Redis(Service):
 
 
 class Worker(Service):
-    """A Celery worker on this process's database. It sees only what has been committed."""
+    """A Celery worker on this process's database. It sees only what has been committed.
 
-    def __init__(self, *, broker_url, pool="solo", concurrency=1, environment=None):
+    Without `broker_url`, it belongs to whichever project `environment` describes.
+    """
+
+    def __init__(self, *, broker_url=None, pool="solo", concurrency=1, environment=None):
         super().__init__()
         self.options = [f"--pool={pool}", f"--concurrency={concurrency}"]
-        self.environment = django_environment(broker_url=broker_url) | (environment or {})
+        own = django_environment(broker_url=broker_url) if broker_url else {"PYTHONPATH": str(ROOT)}
+        self.environment = own | (environment or {})
         # Django's system checks would load every page. The test of the manual's set-up runs them.
         self.environment["CELERY_SKIP_CHECKS"] = "1"
 

@@ -1,8 +1,8 @@
 """The key table. It is large, so it is written as integers in bulk and read through one index."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -77,8 +77,8 @@ def add(schema: Schema, keys: Sequence[str], digests: Integers, values: Integers
     """Index records. `values` has a row of match keys for each, with 0 in the gaps."""
     flat, sizes = values[values != 0], np.count_nonzero(values, axis=1)
     insert_entries(schema, keys, digests, sizes, flat)
-    for batch in in_batches(flat, np.repeat(digests, sizes)):
-        insert_keys(batch)
+    for insert in key_inserts(flat, np.repeat(digests, sizes)):
+        insert()
 
 
 def insert_entries(
@@ -92,19 +92,29 @@ def insert_entries(
     binary.insert(MatchEntry, ["digest", "content_type_id", "key", "packed"], rows)
 
 
-def in_batches(values: Integers, digests: Integers) -> Iterator[Integers]:
-    """Return (value, digest) pairs for `insert_keys()`, in the order of the table's index."""
+def key_inserts(values: Integers, digests: Integers) -> Iterator[Callable[[], None]]:
+    """Yield functions that each store a batch of these keys, in the order of the table's index.
+
+    What can be worked out without SQLite's write lock is done before a function is called.
+    """
     pairs = np.column_stack([values, digests])[np.argsort(values)]
-    return (pairs[start : start + _PAGE] for start in range(0, len(pairs), _PAGE))
+    for start in range(0, len(pairs), _PAGE):
+        batch = pairs[start : start + _PAGE]
+        if binary.can_copy():
+            yield partial(_copy_keys, batch)
+        else:
+            yield partial(_insert_missing_keys, *_pairs_as_rows(batch))
 
 
-def insert_keys(pairs: Integers) -> None:
-    """Insert those of the pairs that are not stored yet, which is nearly always all."""
-    if binary.can_copy():
-        with suppress(IntegrityError), transaction.atomic():
+def _copy_keys(pairs: Integers) -> None:
+    try:
+        with transaction.atomic():
             binary.copy_integers(MatchKey, ["value", "digest"], pairs)
-            return
-    source, parameters = _pairs_as_rows(pairs)
+    except IntegrityError:  # Some are stored already, which is rare.
+        _insert_missing_keys(*_pairs_as_rows(pairs))
+
+
+def _insert_missing_keys(source: str, parameters: list[str]) -> None:
     # SQLite needs the WHERE to tell this ON from that of a join.
     insert = f"INSERT INTO {_KEYS} (value, digest) {source} WHERE true ON CONFLICT DO NOTHING"
     with connection.cursor() as cursor:

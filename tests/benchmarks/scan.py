@@ -81,9 +81,7 @@ def scan_in_workers(project, count):
     with ExitStack() as stack:
         url = stack.enter_context(Redis()).url
         env = project.env | {"CELERY_BROKER_URL": url}
-        workers = [
-            stack.enter_context(Worker(broker_url=url, environment=env)) for _ in range(count)
-        ]
+        workers = [stack.enter_context(Worker(environment=env)) for _ in range(count)]
         database, busy, most_stored = stack.enter_context(connect(project)), Counter(), 0
         python("manage.py", "dedupe", "scan", "--background", env=env)
         state, looked = "queued", time.perf_counter()

@@ -313,7 +313,7 @@ def test_a_part_that_kills_three_workers_fails_it(halfway, broker):
 
 def test_the_scan_after_a_failure_completes_the_index(halfway, broker, monkeypatch, parts_of):
     with monkeypatch.context() as patch:
-        patch.setattr(match_keys, "insert_keys", lambda pairs: 1 / 0)
+        patch.setattr(match_keys, "key_inserts", lambda *arrays: 1 / 0)
         broker.deliver_all()
     assert (Scan.objects.get().state, MatchKey.objects.count()) == ("failed", 0)
 

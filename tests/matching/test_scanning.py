@@ -463,13 +463,13 @@ def test_a_scan_whose_worker_died_is_taken_up_again():
 
 
 def test_a_workers_scan_is_tried_again_after_a_temporary_error(monkeypatch):
-    def locked(pairs):
+    def locked(*arrays):
         raise OperationalError("database is locked")
 
     add(MIRA, MIRA)
     queued = actions.start_scan(Contact)
     with monkeypatch.context() as patch:
-        patch.setattr(match_keys, "insert_keys", locked)
+        patch.setattr(match_keys, "key_inserts", locked)
         scan_job.ScanRunner.handle_message(queued.pk)
     assert Scan.objects.get().state == "queued"
 
@@ -483,7 +483,7 @@ def test_a_failed_scan_says_so_and_the_next_one_misses_nothing(monkeypatch):
     actions.scan(Contact)
     pair = add(MIRA, MIRA)
     with monkeypatch.context() as patch:
-        patch.setattr(match_keys, "insert_keys", lambda pairs: 1 / 0)
+        patch.setattr(match_keys, "key_inserts", lambda *arrays: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             actions.scan(Contact, incremental=True)
     assert "ZeroDivisionError" in Scan.objects.get(state="failed").error

@@ -82,8 +82,8 @@ def store_entries(part: Part) -> int:
 def store_keys(part: Part) -> None:
     """Store one range of match keys. In that order, each page of their index is written once."""
     if new := part.take_joined("new keys"):
-        for batch in match_keys.in_batches(new["value"], new["digest"]):
-            atomically(partial(match_keys.insert_keys, batch))
+        for insert in match_keys.key_inserts(new["value"], new["digest"]):
+            atomically(insert)
 
 
 def remove_outdated(part: Part) -> None:

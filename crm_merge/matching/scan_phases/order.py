@@ -57,11 +57,12 @@ _FIND_OUTDATED = Phase("find outdated", indexing.find_outdated, ("read",), Stage
 _INDEXING = (
     Phase("store entries", indexing.store_entries, ("read", "across"), Stage.KEYS, 5),
     Phase("store keys", indexing.store_keys, ("store entries",), Stage.KEYS, 15),
-    Phase("remove", indexing.remove_outdated, ("store keys", "find outdated"), Stage.KEYS),
 )
+_REMOVE = Phase("remove", indexing.remove_outdated, ("store keys", "find outdated"), Stage.KEYS)
 
 #: Of the parts that can start, the first here is taken. The index thus fills the time in which a
-#: worker would otherwise wait for a phase that has only one part.
+#: worker would otherwise wait for a phase that has only one part. It is stored before the short
+#: parts that follow the comparing, each of which would have to wait for SQLite's write lock.
 FULL = (
     _LIST,
     Phase("read", reading.read, ("list entries",), Stage.READ, 35),
@@ -70,15 +71,16 @@ FULL = (
     Phase("send records", comparing.send_records, ("collect pairs",), Stage.COMPARE, 4),
     Phase("count values", comparing.count_values, ("send records",), Stage.COMPARE),
     Phase("learn", comparing.learn, ("count values",), Stage.COMPARE, 3, _one),
+    Phase("across", _match_other_model, ("read",), Stage.ACROSS, 5, _one_for_each_model),
+    _FIND_OUTDATED,
+    *_INDEXING,
     Phase("compare", comparing.compare, ("learn",), Stage.COMPARE, 15),
     Phase("group", clustering.group, ("compare",), Stage.SETS, 1, _one),
     Phase("send members", clustering.send_members, ("group",), Stage.SETS),
     Phase("make sets", clustering.make_sets, ("send members",), Stage.SETS, 12),
     Phase("close sets", clustering.close_sets, ("make sets",), Stage.SETS, 1, _one),
     Phase("refresh search", _refresh_search, ("close sets",), Stage.SETS, 2, _one),
-    Phase("across", _match_other_model, ("read",), Stage.ACROSS, 5, _one_for_each_model),
-    _FIND_OUTDATED,
-    *_INDEXING,
+    _REMOVE,
     Phase("catch up", changes.catch_up, ("close sets", "remove"), Stage.KEYS, 1, _one),
 )
 
@@ -91,6 +93,7 @@ INCREMENTAL = (
     Phase("refresh search", _refresh_search, ("store sets",), Stage.SETS, 5, _one),
     Phase("across", _match_other_model, ("compare",), Stage.ACROSS, 5, _one_for_each_model),
     *_INDEXING,
+    _REMOVE,
     Phase("catch up", changes.catch_up, ("store sets", "remove"), Stage.KEYS, 1, _one),
 )
 
