@@ -58,7 +58,7 @@ _INDEXING = (
     Phase("store entries", indexing.store_entries, ("read", "across"), Stage.KEYS, 5),
     Phase("store keys", indexing.store_keys, ("store entries",), Stage.KEYS, 15),
 )
-_REMOVE = Phase("remove", indexing.remove_outdated, ("store keys", "find outdated"), Stage.KEYS)
+_REMOVE = Phase("remove", indexing.remove_outdated, ("store keys", "find outdated"), Stage.SETS)
 
 #: Of the parts that can start, the first here is taken. The index thus fills the time in which a
 #: worker would otherwise wait for a phase that has only one part. It is stored before the short
@@ -71,8 +71,8 @@ FULL = (
     Phase("send records", comparing.send_records, ("collect pairs",), Stage.COMPARE, 4),
     Phase("count values", comparing.count_values, ("send records",), Stage.COMPARE),
     Phase("learn", comparing.learn, ("count values",), Stage.COMPARE, 3, _one),
-    Phase("across", _match_other_model, ("read",), Stage.ACROSS, 5, _one_for_each_model),
     _FIND_OUTDATED,
+    Phase("across", _match_other_model, ("read",), Stage.ACROSS, 5, _one_for_each_model),
     *_INDEXING,
     Phase("compare", comparing.compare, ("learn",), Stage.COMPARE, 15),
     Phase("group", clustering.group, ("compare",), Stage.SETS, 1, _one),
@@ -81,7 +81,7 @@ FULL = (
     Phase("close sets", clustering.close_sets, ("make sets",), Stage.SETS, 1, _one),
     Phase("refresh search", _refresh_search, ("close sets",), Stage.SETS, 2, _one),
     _REMOVE,
-    Phase("catch up", changes.catch_up, ("close sets", "remove"), Stage.KEYS, 1, _one),
+    Phase("catch up", changes.catch_up, ("close sets", "remove"), Stage.SETS, 1, _one),
 )
 
 INCREMENTAL = (
@@ -94,7 +94,7 @@ INCREMENTAL = (
     Phase("across", _match_other_model, ("compare",), Stage.ACROSS, 5, _one_for_each_model),
     *_INDEXING,
     _REMOVE,
-    Phase("catch up", changes.catch_up, ("store sets", "remove"), Stage.KEYS, 1, _one),
+    Phase("catch up", changes.catch_up, ("store sets", "remove"), Stage.SETS, 1, _one),
 )
 
 
@@ -120,4 +120,4 @@ def progress_of(plan: ScanPlan, left: Mapping[str, int]) -> tuple[str, int]:
     unfinished = [phase for phase in phases if left.get(phase.name)]
     undone = sum(phase.weight * left[phase.name] / phase.parts(plan) for phase in unfinished)
     percent = 99 * (1 - undone / sum(phase.weight for phase in phases))
-    return (unfinished[0].stage if unfinished else Stage.KEYS), int(percent)
+    return (unfinished[0].stage if unfinished else Stage.SETS), int(percent)
