@@ -117,6 +117,8 @@ def two_workers_against_one(contacts, others):
         with loaded(contacts, postgres=True) as second:
             shared, megabytes = scan_in_workers(second, 2)
             show("  again, incremental, by the command", second.dedupe("scan", "--incremental"))
+            with connect(second) as database:
+                database.execute("VACUUM ANALYZE")  # Autovacuum would do it during the checks.
             checks = [
                 python("-m", *command, env=second.env, quiet=False, check=False)
                 for command in (
