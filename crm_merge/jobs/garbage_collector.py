@@ -1,4 +1,4 @@
-"""Keeping Python's garbage collector from going through a batch's objects again and again."""
+"""Keeping Python's garbage collector from going through the same objects again and again."""
 
 import gc
 from collections.abc import Iterator
@@ -22,3 +22,14 @@ def collecting_rarely() -> Iterator[None]:
     finally:
         if raises:
             gc.set_threshold(usual)
+
+
+@contextmanager
+def loading_for_good() -> Iterator[None]:
+    """Load what lasts as long as the process, and have the collector ignore it from then on."""
+    gc.disable()
+    try:
+        yield
+        gc.freeze()
+    finally:
+        gc.enable()

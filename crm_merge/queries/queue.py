@@ -108,7 +108,7 @@ class Queue:
         sets = DuplicateSet.objects.filter(found, content_type=self.schema.content_type)
         first = self._ordered(self._in_tab(sets)).values_list("pk", flat=True)[:_MOST_LOOKED_AT]
         visible, ids = access.visible_sets(self.user, self.schema), list[int]()
-        for chunk in chunks(first, 300):
+        for chunk in chunks(first, max(needed, 300)):
             seen = reads.present(visible, chunk)
             ids += (pk for pk in chunk if pk in seen)
             if len(ids) >= needed:

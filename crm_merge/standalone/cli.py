@@ -34,23 +34,14 @@ def main() -> None:
                 # Each step of a migration builds the model classes anew, which is much garbage.
                 gc.set_threshold(20_000)
             if arguments[1:2] == ["dedupe"]:
-                _load_project()
+                with garbage_collector.loading_for_good():
+                    django.setup()
+                gc.set_threshold(garbage_collector.THRESHOLD)
                 if _passes_checks():
                     arguments.insert(2, "--skip-checks")
         execute_from_command_line(arguments)
     except ImproperlyConfigured as error:
         sys.exit(str(error))
-
-
-def _load_project() -> None:
-    """Set Django up, and spare the garbage collector the modules, which last as long as we do."""
-    gc.disable()
-    try:
-        django.setup()
-        gc.freeze()
-        gc.set_threshold(garbage_collector.THRESHOLD)
-    finally:
-        gc.enable()
 
 
 def _passes_checks() -> bool:

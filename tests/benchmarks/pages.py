@@ -4,8 +4,7 @@ uv run python -m tests.benchmarks.pages [--contacts N]
 
 Each request goes through Django's test client: middleware, view, queries and template, but no
 network. A tenth as many sets as contacts are open, each of two records, and a hundredth as many
-leads match a contact. Beside the time on the clock is the processor time of Python and
-PostgreSQL together, which is read from Linux's /proc.
+leads match a contact.
 """
 
 import argparse
@@ -17,8 +16,7 @@ import statistics
 import sys
 import tempfile
 import time
-from functools import cache
-from pathlib import Path
+from importlib import import_module
 from unittest import mock
 
 from tests.services import Postgres
@@ -116,37 +114,18 @@ def fill(contacts):
     run("VACUUM ANALYZE")
 
 
-@cache
-def backend():
-    """The file with our PostgreSQL process's time. Without parallel queries, that is all of it."""
-    from django.db import connection
-
-    with connection.cursor() as cursor:
-        cursor.execute("SET max_parallel_workers_per_gather = 0")
-        cursor.execute("SELECT pg_backend_pid()")
-        return Path(f"/proc/{cursor.fetchone()[0]}/schedstat")
-
-
-def clocks():
-    database = int(backend().read_text().split()[0]) / 1e9
-    return time.perf_counter(), time.process_time() + database
-
-
 def timed(request, *arguments, status=200):
-    start = clocks()
+    start = time.perf_counter()
     response = request(*arguments)
     assert response.status_code == status, response.status_code
-    return [1000 * (now - then) for now, then in zip(clocks(), start, strict=True)], response
+    return 1000 * (time.perf_counter() - start), response
 
 
 def report(name, times, target=None):
     """Returns whether the target was missed."""
-    p95, processor = (
-        statistics.quantiles(each, n=20, method="inclusive")[-1]
-        for each in zip(*times, strict=True)
-    )
+    p95 = statistics.quantiles(times, n=20, method="inclusive")[-1]
     aim = f" (target: under {target} ms)" if target else ""
-    print(f"{name}: p95 {p95:.0f} ms{aim}, {processor:.0f} ms of processor time", flush=True)
+    print(f"{name}: median {statistics.median(times):.0f} ms, p95 {p95:.0f} ms{aim}", flush=True)
     return bool(target) and p95 >= target
 
 
@@ -299,7 +278,6 @@ def sheet(response):
 
 def start_django(url, folder):
     """Returns a logged-in client."""
-    import django
     from django.core.management import call_command
     from django.test import Client
 
@@ -311,7 +289,7 @@ def start_django(url, folder):
         CRM_MERGE_LOG_LEVEL="WARNING",
         ALLOWED_HOSTS="testserver",
     )
-    django.setup()
+    import_module("crm_merge.standalone.wsgi")
     call_command("migrate", verbosity=0)
     from django.contrib.auth.models import Group, User
 
