@@ -57,7 +57,7 @@ def related_rows(plan: Plan) -> list[RelatedRows]:
     """One entry for each relation in which any member has a row."""
     schema, related, found = plan.schema, plan.related, []
     moved, theirs = _count_moves(related.moves, related.added), _count_converted_rows(plan)
-    for relation in _shown_relations(schema) if plan.kind != Merge.Kind.LINK else ():
+    for relation in schema.shown_relations if plan.kind != Merge.Kind.LINK else ():
         counts = reads.count_children(relation, list(plan.rows.values()))
         counts += [theirs[relation]] if plan.converted else []
         if any(counts):
@@ -113,7 +113,7 @@ def returning_rows(plan: UndoPlan) -> list[ReturningRows]:
     if (plan.problems and not plan.survivor) or plan.merge.kind == Merge.Kind.LINK:
         return []
     found = []
-    for relation in _shown_relations(plan.merge.schema):
+    for relation in plan.merge.schema.shown_relations:
         (total,) = reads.count_children(relation, [plan.survivor])
         children = relation.query().filter(**{relation.column: relation.value_for(plan.survivor)})
         own = [m for m in plan.moves if (m.table, m.column) == (relation.table, relation.column)]
@@ -179,10 +179,6 @@ def undo_preview(plan: UndoPlan) -> UndoPreview:
     )
 
 
-def _shown_relations(schema: Schema) -> list[Relation]:
-    return [relation for relation in schema.relations if not (relation.mirror or relation.subclass)]
-
-
 def _count_moves(moves: Sequence[Move], added: Sequence[Added]) -> Counter[Any]:
     moved: Counter[Any] = Counter((step.table, step.column) for step in added)
     for move in moves:
@@ -246,7 +242,7 @@ def merge_details(merge: Merge) -> MergeDetails | None:
             n: codec.untagged(lost) for n, lost in why["dropped"].items() if n in layout.columns
         },
         choices=why["choices"],
-        moved=[(r, n) for r in _shown_relations(schema) if (n := moved[r.table, r.column])],
+        moved=[(r, n) for r in schema.shown_relations if (n := moved[r.table, r.column])],
         folded=folded(snapshot.drops),
     )
 

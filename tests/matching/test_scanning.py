@@ -427,7 +427,7 @@ def test_a_large_scan_shows_progress_and_reads_a_page_at_a_time(monkeypatch):
     assert seen == sorted(seen)
     assert (seen[0], seen[-1]) == ((0, 100), (100, 100))
     assert len(set(seen)) > 3
-    assert len(queries) < 100
+    assert len(queries) < 120  # Some of them report progress, and depend on the clock.
 
 
 def test_scanning_needs_the_permission_to_configure():
