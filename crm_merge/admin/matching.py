@@ -8,7 +8,7 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllow
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext_lazy as _
 
 from crm_merge import access, actions
@@ -244,9 +244,14 @@ class ScanAdmin(_ConfigureAdmin):
         return scan.records if scan.state == Scan.State.DONE else None
 
     @admin.display(description=_("sets"))
-    def sets(self, scan: Scan) -> str | None:
-        summary = _("%(sets_created)d new, %(sets_updated)d changed, %(sets_closed)d closed")
-        return None if vars(scan)["sets_created"] is None else summary % vars(scan)
+    def sets(self, scan: Scan) -> str:
+        totals = {
+            _("new"): scan.sets_created,
+            _("changed"): scan.sets_updated,
+            _("closed"): scan.sets_closed,
+        }
+        shown = [(count, word) for word, count in totals.items() if count is not None]
+        return format_html_join("", "<div>{}&nbsp;{}</div>", shown)
 
     @admin.display(description=_("state"))
     def outcome(self, scan: Scan) -> str:

@@ -117,7 +117,7 @@ def test_a_scans_totals_are_hidden_from_a_user_who_sees_only_some_records(client
 
     def totals(page):
         assert page.status_code == 200
-        return re.findall(r"[ :>](777|888)[ ,<]", page.text)
+        return re.findall(r"[ :>](777|888)[ ,<&]", page.text)
 
     assert [totals(admin_client.get(url)) for url in urls] == [["777", "888"]] * 4
     assert [totals(client.get(url)) for url in urls] == [[]] * 4
