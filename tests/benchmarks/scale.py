@@ -86,7 +86,9 @@ def measure(sets, size, children):
         worker.process.terminate()
         usage = os.wait4(worker.process.pid, 0)[2]
     run.refresh_from_db()
-    assert (run.merged, Contact.objects.count()) == (sets, sets + 1), run.entries.first()
+    # A few random addresses look like a shared mailbox, and their sets wait for a person.
+    assert run.merged + run.held == sets and run.held <= sets // 1000, run.entries.first()
+    assert Contact.objects.count() == run.merged + size * run.held + 1
     assert Activity.objects.count() == sets * size * children
     return {
         "seconds": (run.finished_at - run.created_at).total_seconds(),
