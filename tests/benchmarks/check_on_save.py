@@ -2,7 +2,7 @@
 
 DATABASE_URL=postgres://... uv run python -m tests.benchmarks.check_on_save
 
-It leaves the database as it was. `tests.benchmarks.scan --postgres` runs it on 1,000,000 contacts.
+It leaves the database as it was. `tests.benchmarks.scan --workers` runs it on 1,000,000 contacts.
 """
 
 import os
