@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models import Model
 
 from crm_merge import access
-from crm_merge.jobs import dispatch
+from crm_merge.jobs import dispatch, leases
 from crm_merge.jobs.runner import Progress
 from crm_merge.matching import scan_job
 from crm_merge.models import Scan
@@ -52,3 +52,8 @@ def start_scan(
     if not (queued := scan_job.queue_scan(schema, incremental=incremental, user=user, where=where)):
         raise scan_job.scan_running(schema)
     return queued
+
+
+def has_stopped(scan: Scan) -> bool:
+    """Whether the scan is running in name only, because its processes have died."""
+    return scan_job.abandoned(Scan.objects.filter(pk=scan.pk), leases.length()).exists()

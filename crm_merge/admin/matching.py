@@ -12,13 +12,12 @@ from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext_lazy as _
 
 from crm_merge import access, actions
-from crm_merge.actions import match_rules
+from crm_merge.actions import match_rules, scans
 from crm_merge.admin.base import ListAdmin
 from crm_merge.admin.matching_changes import differences, effect_context
 from crm_merge.admin.matching_forms import MatchRulesForms
 from crm_merge.admin.sites import register
 from crm_merge.errors import Refused
-from crm_merge.matching import scan_job
 from crm_merge.matching.config import MatchConfig
 from crm_merge.models import MatchRuleVersion, MatchSetup, Scan
 from crm_merge.registry import content_types, matched_models, schema_labelled, schemas
@@ -97,7 +96,7 @@ class MatchRulesAdmin(_ConfigureAdmin):
         scan = Scan.objects.filter(content_type=schema.content_type).order_by("pk").last()
         row = {"name": plural(schema), "label": schema.table.label, "stored": setup.stored}
         if scan:
-            scan, row["stopped"] = access.scan_as_seen_by(user, scan), scan_job.has_stopped(scan)
+            scan, row["stopped"] = access.scan_as_seen_by(user, scan), scans.has_stopped(scan)
         try:
             fields = [setup.columns[name].label for name in setup.rules.field_names]
         except Refused as refusal:

@@ -128,12 +128,7 @@ def _end_interrupted(schema: Schema, *, unless_where: Any) -> None:
             scan_parts.fail(waiting.filter(pk=pk), reason)
 
 
-def has_stopped(scan: Scan) -> bool:
-    """Whether the scan is running in name only, because its processes have died."""
-    return _abandoned(Scan.objects.filter(pk=scan.pk), leases.length()).exists()
-
-
-def _abandoned(scans: QuerySet[Scan], idle: timedelta) -> QuerySet[Scan]:
+def abandoned(scans: QuerySet[Scan], idle: timedelta) -> QuerySet[Scan]:
     """Return the scans that no process has, and whose parts have been idle this long."""
     now = timezone.now()
     busy = ScanPart.objects.filter(scan=OuterRef("pk")).filter(
@@ -143,8 +138,8 @@ def _abandoned(scans: QuerySet[Scan], idle: timedelta) -> QuerySet[Scan]:
 
 
 def _requeue_abandoned(scans: QuerySet[Scan], idle: timedelta) -> None:
-    if (abandoned := _abandoned(scans, idle)).exists():
-        scan_parts.reset(abandoned, state=Scan.State.QUEUED)
+    if (stopped := abandoned(scans, idle)).exists():
+        scan_parts.reset(stopped, state=Scan.State.QUEUED)
 
 
 def forget_records_read() -> None:

@@ -87,7 +87,8 @@ def measure(sets, size, children):
         usage = os.wait4(worker.process.pid, 0)[2]
     run.refresh_from_db()
     # A few random addresses look like a shared mailbox, and their sets wait for a person.
-    assert run.merged + run.held == sets and run.held <= sets // 1000, run.entries.first()
+    assert run.held <= sets // 1000, run.entries.first()
+    assert run.merged + run.held == sets
     assert Contact.objects.count() == run.merged + size * run.held + 1
     assert Activity.objects.count() == sets * size * children
     return {
