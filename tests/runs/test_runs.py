@@ -334,6 +334,8 @@ def test_a_merge_names_the_reviewer_and_not_the_worker(broker):
 
 @pytest.mark.postgres
 def test_a_long_run_analyses_a_table_that_has_outgrown_its_statistics(transactional_db):
+    with connection.cursor() as cursor:  # Earlier tests leave dead rows, and statistics of those.
+        cursor.execute("TRUNCATE host_customer CASCADE")
     Customer.objects.bulk_create(Customer(name="Bystander") for _ in range(5000))
     make_sets(3)
 
